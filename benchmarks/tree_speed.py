@@ -17,6 +17,7 @@ from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, Budget
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.effort import COMPILED, REAL
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learners import fit_tree
 from protox_ray.trees.named import NamedTree
@@ -166,8 +167,9 @@ def measure(task):
     with one_thread():
         pilot = Pilot.play(agent.policy, arena, 0)
         visited = training_states(agent.policy, arena, 0, 30_000, pilot.episodes)
-        judge = Simulator(interface, map) if has_simulator(interface) else arena
-        search = Search(agent, judge, map, TreeSettings(), seed=0)
+        compiled = has_simulator(interface)
+        judge, effort = (Simulator(interface, map), COMPILED) if compiled else (arena, REAL)
+        search = Search(agent, judge, map, TreeSettings(), 0, effort.heats)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
         opct = median_seconds(lambda: fit_tree(samples, 6, "opct", (0,)))
         cart = cart_seconds(samples, 6)
@@ -178,7 +180,7 @@ def measure(task):
                 "ratio": round(opct / cart, 2),
             }
         }
-        if has_simulator(interface):
+        if compiled:
             figures["steps_a_second"] = evaluation_rates(interface, best_tree(search, visited, 3))
         if task in SEARCHES:
             figures["search"] = search_times(search, arena, visited, SEARCHES[task])
@@ -186,6 +188,13 @@ def measure(task):
     return figures
 
 
+def main():
+    stored = json.loads(STORED.read_text()) if STORED.exists() else {}
+    for task in AGENTS:
+        if task not in stored:
+            stored[task] = measure(task)
+            STORED.write_text(json.dumps(stored, indent=1, sort_keys=True) + "\n")
+
+
 if __name__ == "__main__":
-    results = {task: measure(task) for task in AGENTS}
-    STORED.write_text(json.dumps(results, indent=1) + "\n")
+    main()

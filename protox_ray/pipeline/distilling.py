@@ -89,10 +89,9 @@ def distil(agent: Agent, settings: TreeSettings, seed: int, backend: Backend) ->
 def _search_and_test(distilled: Distilled, agent: Agent, arena: Arena, seed: int) -> None:
     settings, compiled = distilled.settings, has_simulator(agent.interface)
     judge = Simulator(agent.interface, arena.map) if compiled else arena
-    search = Search(agent, judge, arena.map, settings, seed)
-    distillation = Distillation(
-        search, distilled.reference, COMPILED if compiled else REAL, distilled.findings
-    )
+    effort = COMPILED if compiled else REAL
+    search = Search(agent, judge, arena.map, settings, seed, effort.heats)
+    distillation = Distillation(search, distilled.reference, effort, distilled.findings)
     try:
         try:
             _search(distillation, settings)

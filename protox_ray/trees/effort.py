@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from protox_ray.errors import ProtoxError
-from protox_ray.trees.judge import HEATS
+from protox_ray.trees.judge import HEATS, Heats
 from protox_ray.trees.samplers import SAMPLERS
 from protox_ray.trees.settings import TreeSettings
 
@@ -15,6 +15,7 @@ class Effort:
     """The work that goes beyond the paper's protocol.
 
     Attributes:
+        heats: How soon a round's candidates are narrowed down.
         attempts: Independent searches at one depth. A search can get stuck exploring where an
             early, bad tree goes.
         finalists: How many of a search's round winners play again, on fresh episodes.
@@ -24,6 +25,7 @@ class Effort:
         generation_episodes: The episodes that each of them plays.
     """
 
+    heats: Heats
     attempts: int
     finalists: int
     final_episodes: int
@@ -34,15 +36,31 @@ class Effort:
 
 
 COMPILED = Effort(
-    4, 4, 3, refine_steps=240_000_000, starts=6, population=32, generation_episodes=16
+    heats=HEATS,
+    attempts=4,
+    finalists=4,
+    final_episodes=3,
+    refine_steps=240_000_000,
+    starts=6,
+    population=32,
+    generation_episodes=16,
 )
-REAL = Effort(2, 1, 1, refine_steps=3_000_000, starts=1, population=14, generation_episodes=8)
+REAL = Effort(
+    heats=((0.04, 0.4), (0.12, 0.2), (0.3, 0.1), (0.6, 0.1), (1.0, 0.0)),
+    attempts=2,
+    finalists=1,
+    final_episodes=1,
+    refine_steps=3_000_000,
+    starts=1,
+    population=14,
+    generation_episodes=8,
+)
 
 
 def search_episodes(settings: TreeSettings) -> float:
-    """The most episodes that one search at one depth plays."""
+    """The most episodes that one search at one depth plays in a real environment."""
     field, played, episodes = settings.candidates, 0.0, 0.0
-    for share, survivors in HEATS:
+    for share, survivors in REAL.heats:
         episodes += field * (share - played) * settings.select_episodes
         field, played = max(1, round(survivors * settings.candidates)), share
     return episodes * (SAMPLERS[settings.sampler].rounds(settings) + 1)
