@@ -19,6 +19,7 @@ from benchmarks.subjects import SCRATCH, SHARED
 from protox_ray.agents.onnx import load_onnx
 from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.data.parquet import write_part
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
@@ -43,6 +44,9 @@ SETTINGS = ("repeating", "varied", "small")
 PUBLISHED = ("pong", "mario-1-1")
 NEVER_JUMPS = "never-jumps"
 JUMPS = [2, 4, 5]
+# As in the published demonstrations. A level takes about 300 steps, and a Mario who is stuck
+# against a pipe would otherwise fill 2,000 with one picture.
+MARIO_HORIZON = 500
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ def agent_in(game: str, setting: str) -> Agent:
     if not game.startswith("mario"):
         sticky = 0.0 if setting == "repeating" else 0.25
         return _load(game, env.replace(args={"repeat_action_probability": sticky}))
+    env = env.replace(args={"max_episode_steps": MARIO_HORIZON})
     plain, grounded = _load(game, env), setting == NEVER_JUMPS
     if setting in ("varied", "small"):
         return plain
@@ -163,7 +168,7 @@ def _record(agent: Agent, noise: float, size: Size, folder: Location, workers: i
                     enough = size.is_met(split, episodes, steps, flips)
                     if enough or sum(map(len, part)) >= STEPS_PER_PART:
                         names.append(f"part-{len(names):06d}.parquet")
-                        backend.write_part(pa.concat_tables(part), folder / names[-1])
+                        write_part(pa.concat_tables(part), folder / names[-1])
                         part = []
                     if enough:
                         break

@@ -47,6 +47,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "supervised": {},
     "no-isometry": {"isometry_layer": False},
     "no-appearance": {"appearance": 0},
+    "no-scores": {"soft_labels": 0},
     "no-quadruplet": {"quadruplet": 0},
     "paper": {"recipe": "paper"},
     "paper-no-quadruplet": {"recipe": "paper", "quadruplet": 0},
@@ -68,6 +69,7 @@ def cells() -> list[Cell]:
         ("repeating", atari, "viper"),
         ("repeating", GAMES, "compact-bc paper no-isometry"),
         ("varied", GAMES, "supervised"),
+        ("varied", small, "no-scores"),
         ("small", small, "no-quadruplet paper-no-quadruplet"),
         ("varied", GAMES, "compact-bc paper"),
         ("varied", atari, "viper"),
@@ -116,7 +118,8 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
         env = agent_in(game, setting).interface.spec.replace(wrappers=[])
         rounds = gaifo(shown, env, 0, updates=1 if size == TINY else 8)
     else:
-        rounds = clone(shown, "resnet18" if method == "resnet-bc" else "compact", 0)
+        compact = method == "compact-bc"
+        rounds = clone(shown, "compact" if compact else "resnet18", 0, soft=compact)
     budget = Budget(seconds=1 if size == TINY else BUDGETS[method])
     fitted = train_within(budget, rounds)
     if method == "viper":

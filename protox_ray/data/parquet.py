@@ -125,6 +125,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             features=header.features,
             named_features=True,
             pixels=pixels,
+            scores=column("scores"),
             split=column("split"),
             preprocessing=header.preprocessing,
         )

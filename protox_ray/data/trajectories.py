@@ -23,6 +23,7 @@ class Trajectories:
         observation: (steps, features), where the agent saw numbers.
         named_features: Whether the features' names came with the data, or are our placeholders.
         pixels: Where there are frames.
+        scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         split: Each row's `Split`, where the file stores one.
         parts: For our own recordings, the files, which hold whole episodes in order.
     """
@@ -35,6 +36,7 @@ class Trajectories:
     features: tuple[Feature, ...] | None = None
     named_features: bool = False
     pixels: PixelStates | None = None
+    scores: np.ndarray | None = None
     split: np.ndarray | None = None
     has_episodes: bool = True
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
@@ -46,6 +48,8 @@ class Trajectories:
         for name, values in (("observation", self.observation), ("action", self.action)):
             if values is not None:
                 check_finite(values, name, self.source)
+        if self.scores is not None:  # −∞ is how an agent rules an action out
+            check_finite(self.scores.max(axis=1), "best score", self.source)
 
     def __len__(self) -> int:
         return len(self.episode)
@@ -75,7 +79,7 @@ class Trajectories:
         """A hash of everything that a model could learn from."""
         described = self.features, self.actions, self.preprocessing, self.has_episodes
         combined = hashlib.sha256(repr((described, self.pixels and self.pixels.digest)).encode())
-        for array in (self.episode, self.action, self.observation, self.split):
+        for array in (self.episode, self.action, self.observation, self.scores, self.split):
             combined.update(b"" if array is None else np.ascontiguousarray(array).data)
         return combined.hexdigest()
 

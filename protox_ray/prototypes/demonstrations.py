@@ -16,19 +16,20 @@ class Steps:
     Attributes:
         labels: Actions as positions among the `action_count` choices.
         group: The episode, or block, of each row. Rows of one are consecutive steps.
+        scores: The agent's score for each action, where the demonstrations have them.
     """
 
     states: PixelStates
     labels: np.ndarray
     group: np.ndarray
     action_count: int
+    scores: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Trajectories, rows: np.ndarray, splits: Splits) -> "Steps":
-        states = data.pictures().only(rows)
-        return cls(
-            states, data.actions.index(data.action[rows]), splits.group[rows], len(data.actions)
-        )
+        states, labels = data.pictures().only(rows), data.actions.index(data.action[rows])
+        scores = None if data.scores is None else data.scores[rows]
+        return cls(states, labels, splits.group[rows], len(data.actions), scores)
 
     def __len__(self) -> int:
         return len(self.labels)

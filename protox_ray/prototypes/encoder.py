@@ -55,13 +55,13 @@ class Encoder(nn.Module):
             self.components[:, :count] = torch.pca_lowrank(halves, count, niter=4)[2]
 
     @torch.no_grad()
-    def calibrate(self, states: Tensor) -> None:
+    def calibrate(self, states: Tensor, appearance: float) -> None:
         """Centre the embedding of sample states, and fix the spread of its two parts."""
         self.centre.zero_()
         self.scale.fill_(1)
         raw = torch.cat([self(batch) for batch in states.split(BATCH)])
         split = self.settings.dimensions
-        for part, spread in ((slice(split), 1.0), (slice(split, None), self.settings.appearance)):
+        for part, spread in ((slice(split), 1.0), (slice(split, None), appearance)):
             variance = (raw[:, part] - raw[:, part].mean(dim=0)).square().sum(dim=1).mean()
             self.scale[part] = spread / variance.sqrt().clamp(min=1e-6)
         self.centre.copy_(raw.mean(dim=0))

@@ -20,7 +20,9 @@ from protox_ray.seeds import Purpose, generator
 from protox_ray.workers import Report
 
 EPOCHS_PER_PROJECTION = 25
-BATCHES_PER_EPOCH = 24
+BATCHES_PER_EPOCH = 16
+# An epoch draws at most this many states, so that a trial stays brief however many there are.
+STATES_PER_EPOCH = 8000
 STARTING_SAMPLE = 600
 LEARNING_RATES = {"isometry": 1e-3, "prototypes": 0.1, "weights": 0.1}
 # Keeps the weights readable: on training states that are all told apart, they would grow forever.
@@ -54,7 +56,8 @@ def fit_layers(
     else:
         rows = torch.tensor(_starting_rows(embedded, settings.per_action, seed), device=device)
         layers, done = PrototypeLayers.start(embeddings, labels, rows, train.action_count), 0
-        _fit_weights(layers, embeddings, labels)
+        stride = 1 + len(labels) // STATES_PER_EPOCH
+        _fit_weights(layers, embeddings[::stride], labels[::stride])
     limit = settings.max_prototypes or default_count(train.action_count)
     resemblance = Resemblance(train, select)
     for cycle in range(done + 1, settings.projections + 1):
@@ -99,7 +102,7 @@ def _train(
     lambdas = dict(settings) | {"cross_entropy": 1.0}
     history = []
     for _ in range(EPOCHS_PER_PROJECTION):
-        order = torch.tensor(rng.permutation(len(labels)), device=labels.device)
+        order = torch.tensor(rng.permutation(len(labels))[:STATES_PER_EPOCH], device=labels.device)
         for rows in order.split(max(64, len(order) // BATCHES_PER_EPOCH + 1)):
             terms = layers.terms(embeddings[rows], labels[rows])
             loss = torch.stack([lambdas[name] * term for name, term in terms.items()]).sum()
@@ -123,14 +126,15 @@ def _pruned(
 
 def _fit_weights(layers: PrototypeLayers, embeddings: Tensor, labels: Tensor) -> None:
     """Train W alone, which is logistic regression on the similarities."""
-    similarities = losses.similarity(layers.distances(embeddings)).detach()
+    # States come last: a softmax over a few actions is several times faster that way.
+    similarities = losses.similarity(layers.distances(embeddings)).detach().T.contiguous()
     optimiser = torch.optim.LBFGS(
         [layers.weights], max_iter=150, history_size=20, line_search_fn="strong_wolfe"
     )
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        value = F.cross_entropy(similarities @ layers.weights, labels)
+        value = F.cross_entropy((layers.weights.T @ similarities)[None], labels[None])
         value = value + WEIGHT_DECAY * layers.weights.square().sum()
         value.backward()
         return value

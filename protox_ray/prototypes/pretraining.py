@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -13,18 +12,16 @@ from protox_ray.envs.frames import STACK
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.demonstrations import Demonstrations
 from protox_ray.prototypes.encoder import Encoder
-from protox_ray.prototypes.medoids import by_action, medoids, pairwise_distances
+from protox_ray.prototypes.encoder_scores import EncoderScorer
 from protox_ray.prototypes.networks import GRID, PATCH
 from protox_ray.prototypes.quadruplets import QuadrupletSampler
-from protox_ray.prototypes.ranking import default_count, shortfall
-from protox_ray.prototypes.resemblance import MEDOID_SAMPLE, Resemblance
 from protox_ray.prototypes.settings import EncoderSettings
+from protox_ray.prototypes.soft_labels import soft_labels
 from protox_ray.seeds import Purpose, generator
 from protox_ray.workers import Report
 
 REPORTS = 5
 SAMPLE = 2000
-NEIGHBOURS = 6000
 TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0}
 
 
@@ -43,8 +40,13 @@ class SiameseVAE(nn.Module):
             nn.Unflatten(1, (STACK, GRID, GRID)),
         )
         self.action = nn.Linear(settings.dimensions, action_count)
+        # On the features: scores in the embedding would spread out each action's states, and then
+        # a few prototypes could no longer tell the actions apart.
+        self.scores = nn.Linear(self.encoder.feature_width, action_count)
 
-    def terms(self, states: Tensor, labels: Tensor, quadruplets: Tensor) -> dict[str, Tensor]:
+    def terms(
+        self, states: Tensor, labels: Tensor, quadruplets: Tensor, soft: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """The loss terms for uint8 states, given positions (4, quadruplets) among them."""
         settings = self.encoder.settings
         standardised = self.encoder.standardise(states)
@@ -66,6 +68,8 @@ class SiameseVAE(nn.Module):
         }
         if settings.recipe == "supervised":
             terms["action"] = F.cross_entropy(self.action(code), labels, label_smoothing=0.05)
+            if soft is not None:
+                terms["soft_labels"] = F.cross_entropy(self.scores(features.float()), soft)
         return terms
 
     @torch.no_grad()
@@ -104,8 +108,9 @@ def pretrain(
         vae.load_state_dict(checkpoints.under("vae", tensors))
         checkpoints.restore_optimiser(optimiser, checkpoints.under("optimiser", tensors))
         done = int(tensors["steps"])
-    sampler, scorer = QuadrupletSampler(train, settings.window), _Scorer(data)
-    weights = TERM_WEIGHTS | {"quadruplet": settings.quadruplet}
+    sampler, scorer = QuadrupletSampler(train, settings.window), EncoderScorer(data)
+    soft = None if train.scores is None else soft_labels(train.scores)
+    weights = dict(settings) | TERM_WEIGHTS
     stops = sorted(
         {math.ceil(settings.encoder_steps * (part + 1) / REPORTS) for part in range(REPORTS)}
     )
@@ -117,7 +122,8 @@ def pretrain(
         for step in range(done, stop):
             rows = sampler.batch(rng)
             states = train.states[rows] if frames is None else frames[train.states.stacks[rows]]
-            batch = (states, train.labels[rows], sampler.mine(rows, rng))
+            batch = [states, train.labels[rows], sampler.mine(rows, rng)]
+            batch += [] if soft is None else [soft[rows]]
             terms = vae.terms(*(torch.as_tensor(part, device=device) for part in batch))
             optimiser.param_groups[0]["lr"] = settings.learning_rate * _schedule(
                 step, settings.encoder_steps
@@ -128,50 +134,14 @@ def pretrain(
             history.append({name: term.detach() for name, term in terms.items()})
         done = stop
         metrics = checkpoints.mean_losses(history) | {"steps": done}
-        vae.encoder.eval().calibrate(sample)
+        vae.encoder.eval().calibrate(sample, appearance=1.0)
+        metrics |= scorer.score(vae.encoder)
+        vae.encoder.calibrate(sample, metrics["appearance_spread"])
         tensors = checkpoints.prefixed("vae", vae.state_dict()) | {"steps": torch.tensor(done)}
         tensors |= checkpoints.prefixed("optimiser", checkpoints.optimiser_tensors(optimiser))
-        yield Report(
-            metrics | scorer.score(vae.encoder),
-            checkpoints.dump_tensors(tensors),
-            last=stop == stops[-1],
-        )
+        yield Report(metrics, checkpoints.dump_tensors(tensors), last=stop == stops[-1])
 
 
 def _schedule(step: int, steps: int) -> float:
     """A short warm-up, then a cosine down to zero."""
     return min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
-
-
-class _Scorer:
-    """Ranks encoders on selection episodes. Losses can't: a margin changes the loss it is in."""
-
-    def __init__(self, data: Demonstrations) -> None:
-        self._data = data
-        self._resemblance = Resemblance(data.train, data.select)
-        self._count = default_count(data.train.action_count)
-        self._yardstick = self._resemblance.of_medoids(self._count)
-
-    def score(self, encoder: Encoder) -> dict[str, float]:
-        """Nearest-neighbour accuracy, and the resemblance of the embedding's per-action medoids."""
-        train, select, rows = self._data.train, self._data.select, self._resemblance.rows
-        known_rows = train.spread(NEIGHBOURS)
-        known, asked = (
-            encoder.embed(steps.states.only(chosen))
-            for steps, chosen in ((train, known_rows), (select, rows))
-        )
-        labels = train.labels[known_rows]
-        nearest = np.concatenate(
-            [pairwise_distances(block, known).argmin(axis=1) for block in np.array_split(asked, 8)]
-        )
-        accuracy = float(np.mean(labels[nearest] == select.labels[rows]))
-        few = np.unique(np.linspace(0, len(known) - 1, MEDOID_SAMPLE).astype(int))
-        among = by_action(pairwise_distances(known[few], known[few]), labels[few], labels[few])
-        chosen = few[medoids(among, self._count)]
-        closest = pairwise_distances(asked, known[chosen]).argmin(axis=1)
-        resemblance = self._resemblance.of(known_rows[chosen][closest])
-        return {
-            "neighbour_accuracy": accuracy,
-            "resemblance": resemblance,
-            "score": accuracy - shortfall(resemblance, self._yardstick),
-        }

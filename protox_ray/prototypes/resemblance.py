@@ -60,13 +60,17 @@ class Resemblance:
         """The figure when each of `rows` is explained by the training state in `train_rows`."""
         return self._distance_to(train_rows) / self._chance if self._chance else 1.0
 
-    def of_medoids(self, count: int) -> float:
-        """The yardstick: per-action pixel medoids, each state taking its own action's nearest."""
+    @cached_property
+    def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Training rows that may be medoids, their frames, and the distances among them."""
         sample = self.train.spread(MEDOID_SAMPLE)
         frames, labels = _newest(self.train, sample), self.train.labels[sample]
-        chosen = medoids(by_action(pairwise_distances(frames, frames), labels, labels), count)
+        return sample, frames, by_action(pairwise_distances(frames, frames), labels, labels)
+
+    def of_medoids(self, count: int) -> float:
+        """The yardstick: per-action pixel medoids, each state taking its own action's nearest."""
+        sample, frames, among = self._candidates
+        chosen = medoids(among, count)
         distances = pairwise_distances(self._frames, frames[chosen])
-        nearest = by_action(distances, self.held_out.labels[self.rows], labels[chosen]).argmin(
-            axis=1
-        )
-        return self.of(sample[chosen][nearest])
+        labels = self.held_out.labels[self.rows], self.train.labels[sample[chosen]]
+        return self.of(sample[chosen][by_action(distances, *labels).argmin(axis=1)])

@@ -19,6 +19,9 @@ class EncoderSettings(Settings):
         margin_far: m2 of equation 1.
         window: δ, the most steps between states that count as close in time.
         appearance: The spread of the appearance part, as a multiple of the learnt part's.
+            Unset, the least that keeps prototypes looking like their states.
+        soft_labels: The weight of predicting the agent's scores, where the demonstrations have
+            them, beside 1 for predicting its action.
     """
 
     recipe: Literal["supervised", "paper"] = "supervised"
@@ -30,7 +33,8 @@ class EncoderSettings(Settings):
     margin_near: float = Field(2.0, ge=0)
     margin_far: float = Field(2.5, ge=0)
     window: int = Field(15, ge=1)
-    appearance: float = Field(1.0, ge=0)
+    appearance: float | None = Field(None, ge=0)
+    soft_labels: float = Field(4.0, ge=0)
 
 
 class LayerSettings(Settings):
@@ -47,11 +51,11 @@ class LayerSettings(Settings):
         isometry_layer: False holds A at the identity.
     """
 
-    per_action: int = Field(10, ge=1, le=1000)
+    per_action: int = Field(8, ge=1, le=1000)
     max_prototypes: int | None = Field(None, ge=1)
     projections: int = Field(3, ge=1, le=1000)
     separation: float = Field(1e-3, ge=0)
     clustering: float = Field(2e-2, ge=0)
     representability: float = Field(1e-4, ge=0)
-    isometry: float = Field(0.3, ge=0)
+    isometry: float = Field(0.5, ge=0)
     isometry_layer: bool = True

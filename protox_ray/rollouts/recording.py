@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.data.parquet import Header, to_table
 from protox_ray.data.pictures import to_png
 from protox_ray.data.splits import split_of
@@ -114,6 +114,10 @@ def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpis
                 row |= {} if rendered is None else {"colour": to_png(rendered)}
                 row |= {} if (ram := ram_of(env)) is None else {"ram": ram.tobytes()}
             (action,) = decide(agent.policy, states, [game])
+            if frames and isinstance(agent.policy, ScoringPolicy):
+                (scores,) = agent.policy.scores(states).astype(np.float32)
+                # A prototype model scores only the actions that its demonstrations showed.
+                row |= {"scores": scores} if len(scores) == len(interface.actions) else {}
             executed, reward = game.step(action)
             row |= {
                 "action": action,

@@ -38,6 +38,7 @@ def write_everything():
     protox_ray.fit_tree(ENV, name_corner, out="tree", **SMALL)
     with patch.object(checkpoints, "dump_tensors", sparse):
         protox_ray.fit_prototypes("steps", out="prototypes", workers=0, dimensions=4, **PROTOTYPES)
+    protox_ray.record(ENV, "prototypes", out="scored", steps=1, workers=0)
     write_yaml(
         Path("run.yaml"), format_version=1, data="steps", tree={"depth": 1}, prototypes=False
     )

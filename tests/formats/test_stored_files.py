@@ -37,6 +37,12 @@ def test_trajectories_hold_what_the_agent_saw_and_did():
     assert np.argwhere(steps.pixels[np.array([40])][0, -1])[0].tolist() == [top, left]
 
 
+def test_a_recordings_scores_are_its_agents():
+    steps = protox_ray.load_trajectories("scored")
+    scores = protox_ray.load_policy("prototypes").scores(steps.pixels)
+    np.testing.assert_allclose(steps.scores, scores, atol=1e-3)
+
+
 def test_models_act_as_they_did(expected):
     for model, actions in expected["actions"].items():
         assert protox_ray.predict(model, "steps").tolist() == actions

@@ -31,6 +31,7 @@ def terms_of(vae, data, device="cpu"):
         data.train.states[np.array([0, 11, 22, 33])],
         data.train.labels[:4],
         [[0], [1], [2], [3]],
+        np.full((4, 3), [0.6, 0.3, 0.1], np.float32),
     )
     return vae.terms(*(torch.tensor(part, device=device) for part in batch))
 
@@ -42,12 +43,13 @@ def terms_of(vae, data, device="cpu"):
         ("divergence", FEATURES | {"log_variance"}),
         ("quadruplet", FEATURES),
         ("action", FEATURES | {"log_variance", "action"}),
+        ("soft_labels", FEATURES - {"encoder.mean"} | {"scores"}),
     ],
 )
 def test_every_pretraining_term_moves_what_it_should(data, term, moved):
     vae = SiameseVAE(SMALL.replace(margin_near=1000), 3)
     terms_of(vae, data)[term].backward()
-    parts = FEATURES | {"log_variance", "decoder", "action"}
+    parts = FEATURES | {"log_variance", "decoder", "action", "scores"}
     with_gradient = [n for n, p in vae.named_parameters() if p.grad is not None and p.grad.any()]
     assert {part for part in parts if any(n.startswith(part) for n in with_gradient)} == moved
 
@@ -75,9 +77,9 @@ def test_a_frozen_encoder_embeds_a_state_alike_in_any_batch(data, reports):
 
 
 def test_calibration_fixes_the_scale_and_the_appearance_parts_share(data):
-    encoder, states = Encoder(SMALL.replace(appearance=2)).eval(), data.select.states[:]
+    encoder, states = Encoder(SMALL).eval(), data.select.states[:]
     encoder.observe(torch.tensor(states[:, -1]))
-    encoder.calibrate(torch.tensor(states))
+    encoder.calibrate(torch.tensor(states), appearance=2)
     variance = encoder.embed(states).var(axis=0)
     assert np.sqrt(2 * variance.sum()) == pytest.approx(TYPICAL_DISTANCE, rel=1e-3)
     assert variance[8:].sum() / variance[:8].sum() == pytest.approx(2**2, rel=1e-3)
