@@ -15,9 +15,13 @@ def share_ci95(hits: np.ndarray, episodes: np.ndarray) -> float | None:
     """Half the width of the 95% interval for `hits.mean()`.
 
     Steps of one episode aren't independent, so this is a ratio estimate over whole episodes.
+    Where all steps hit or all miss, that has no width however few they are, and Clopper and
+    Pearson's bound stands in for it.
     """
     _, episode = np.unique(episodes, return_inverse=True)
     steps = np.bincount(episode)
+    if len(steps) > 1 and hits.min() == hits.max():
+        return 1 - 0.025 ** (1 / len(hits))
     return ci95((np.bincount(episode, hits) - hits.mean() * steps) / steps.mean())
 
 

@@ -20,3 +20,9 @@ def test_repeating_every_step_adds_no_confidence():
     hits, episodes = np.array([1, 0, 1, 1, 0, 1], bool), np.array([0, 0, 0, 1, 2, 2])
     longer = share_ci95(hits.repeat(100), episodes.repeat(100))
     assert longer == pytest.approx(share_ci95(hits, episodes))
+
+
+@pytest.mark.parametrize("hit", [True, False])
+def test_a_few_steps_that_all_agree_leave_a_wide_interval(hit):
+    # Four hits in a row have a chance of 2.5% when the share is 0.398.
+    assert share_ci95(np.full(4, hit), np.array([0, 0, 1, 1])) == pytest.approx(0.602, abs=1e-3)

@@ -14,13 +14,10 @@ from protox_ray.baselines.fidelity import agreement
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.encoder import Encoder
 from protox_ray.prototypes.settings import EncoderSettings
-from protox_ray.prototypes.soft_labels import soft_labels
 from protox_ray.seeds import Purpose, generator
 
 BATCH = 64
 SAMPLE = 2000
-SMOOTHING = 0.05
-SOFT_SHARE = 0.7
 # Batch normalisation's running statistics need about this many batches to catch up.
 LEAST_BATCHES = 20
 
@@ -35,16 +32,10 @@ class Clone:
         return self.encoder.embed(states).argmax(axis=1)
 
 
-def clone(
-    data: Demonstrations, network: str, seed: int, device: str = "cpu", soft: bool = False
-) -> Iterator[Round]:
-    """A round is an epoch over the distinct training states. With `resnet18`, this is ResNet-BC.
-
-    Args:
-        soft: Whether to learn from the agent's scores too, where they are known, as ProtoX does.
-    """
+def clone(data: Demonstrations, network: str, seed: int, device: str = "cpu") -> Iterator[Round]:
+    """A round is an epoch over the distinct training states. With `resnet18`, this is ResNet-BC."""
     train = data.train
-    rows, targets = _distinct(train, _targets(train, soft))
+    rows, labels = _distinct(train)
     torch.manual_seed(seed)
     settings = {"recipe": "paper", "encoder": network, "dimensions": train.action_count}
     encoder = Encoder(EncoderSettings.parse(settings)).to(device)
@@ -58,9 +49,9 @@ def clone(
         encoder.train()
         for batch in np.resize(rng.permutation(len(rows)), (batches, BATCH)):
             logits = encoder(torch.tensor(train.states[rows[batch]], device=device))
-            wanted = torch.tensor(targets[batch], device=device)
+            wanted = torch.tensor(labels[batch], device=device)
             optimiser.zero_grad()
-            F.cross_entropy(logits, wanted).backward()
+            F.cross_entropy(logits, wanted, label_smoothing=0.05).backward()
             optimiser.step()
         policy = Clone(deepcopy(encoder))
         fidelity = float(agreement(policy, data.select).mean())
@@ -68,17 +59,9 @@ def clone(
         yield Round(policy, fidelity, epoch * batches * BATCH)
 
 
-def _targets(steps: Steps, soft: bool) -> np.ndarray:
-    count = steps.action_count
-    chosen = (1 - SMOOTHING) * np.eye(count, dtype=np.float32)[steps.labels] + SMOOTHING / count
-    if soft and steps.scores is not None:
-        return chosen + SOFT_SHARE * (soft_labels(steps.scores) - chosen)
-    return chosen
-
-
-def _distinct(steps: Steps, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each distinct state, and the mean of the targets there."""
+def _distinct(steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each distinct state, and the commonest action there."""
     _, rows, inverse = np.unique(steps.states.identities(), return_index=True, return_inverse=True)
-    sums = np.zeros_like(targets[rows])
-    np.add.at(sums, inverse, targets)
-    return rows, sums / sums.sum(axis=1, keepdims=True)
+    votes = np.zeros((len(rows), steps.action_count), int)
+    np.add.at(votes, (inverse, steps.labels), 1)
+    return rows, votes.argmax(axis=1)

@@ -180,7 +180,7 @@ def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
         )
     if model["novel_share"] < FEW_NOVEL:
         yield (
-            f"Only {share(model['novel_share'])} of test states are new, and a lookup table scores "
+            f"Few test states are new ({share(model['novel_share'])}), and a lookup table scores "
             f"{share(model['lookup_fidelity'])}: this fidelity mostly measures memory. "
             "Record with --noise for a harder test."
         )
