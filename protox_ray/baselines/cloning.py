@@ -14,10 +14,12 @@ from protox_ray.baselines.fidelity import agreement
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.encoder import Encoder
 from protox_ray.prototypes.settings import EncoderSettings
+from protox_ray.prototypes.soft_labels import soft_labels
 from protox_ray.seeds import Purpose, generator
 
 BATCH = 64
 SAMPLE = 2000
+SOFT_SHARE = 0.7
 # Batch normalisation's running statistics need about this many batches to catch up.
 LEAST_BATCHES = 20
 
@@ -32,10 +34,19 @@ class Clone:
         return self.encoder.embed(states).argmax(axis=1)
 
 
-def clone(data: Demonstrations, network: str, seed: int, device: str = "cpu") -> Iterator[Round]:
-    """A round is an epoch over the distinct training states. With `resnet18`, this is ResNet-BC."""
+def clone(
+    data: Demonstrations, network: str, seed: int, device: str = "cpu", soft: bool = False
+) -> Iterator[Round]:
+    """A round is an epoch over the distinct training states. With `resnet18`, this is ResNet-BC.
+
+    Args:
+        soft: Whether to learn from the agent's scores too, where they are known, as ProtoX does.
+    """
     train = data.train
-    rows, labels = _distinct(train)
+    rows, targets = _distinct(train)
+    if soft and train.scores is not None:
+        chosen = np.eye(train.action_count, dtype=np.float32)[targets]
+        targets = (1 - SOFT_SHARE) * chosen + SOFT_SHARE * soft_labels(train.scores[rows])
     torch.manual_seed(seed)
     settings = {"recipe": "paper", "encoder": network, "dimensions": train.action_count}
     encoder = Encoder(EncoderSettings.parse(settings)).to(device)
@@ -49,7 +60,7 @@ def clone(data: Demonstrations, network: str, seed: int, device: str = "cpu") ->
         encoder.train()
         for batch in np.resize(rng.permutation(len(rows)), (batches, BATCH)):
             logits = encoder(torch.tensor(train.states[rows[batch]], device=device))
-            wanted = torch.tensor(labels[batch], device=device)
+            wanted = torch.tensor(targets[batch], device=device)
             optimiser.zero_grad()
             F.cross_entropy(logits, wanted, label_smoothing=0.05).backward()
             optimiser.step()

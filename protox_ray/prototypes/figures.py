@@ -13,6 +13,8 @@ from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.prototypes.resemblance import Resemblance, half_size
 
 BLOCK = 2048
+# The nearest training state is found for at most this many test states: each meets all of them.
+NEIGHBOUR_SAMPLE = 10_000
 
 
 def measure(
@@ -21,18 +23,20 @@ def measure(
     """The `prototypes` section of `result.json`, given the test states' similarities."""
     agrees = (similar @ model.weights).argmax(axis=1) == test.labels
     remembered, novel = look_up(train, test)
-    neighbour, distance = nearest_in_pixels(train, test)
-    neighbour_agrees = train.labels[neighbour] == test.labels
+    asked = test.spread(NEIGHBOUR_SAMPLE)
+    neighbour, distance = nearest_in_pixels(train.states, test.states.only(asked))
+    is_asked, neighbour_agrees = np.zeros((2, len(test)), bool)
+    is_asked[asked], neighbour_agrees[asked] = True, train.labels[neighbour] == test.labels[asked]
     resemblance = Resemblance(train, test)
     sources = model.layers.sources.numpy()
     share = partial(_share, test)
-    quartiles = np.array_split(np.argsort(distance, kind="stable"), min(4, len(test)))
+    quartiles = np.array_split(np.argsort(distance, kind="stable"), min(4, len(asked)))
     return {
         "count": len(model.layers),
         **fidelities("fidelity", agrees, test, novel),
         "novel_share": float(novel.mean()),
         **share("lookup_fidelity", remembered == test.labels),
-        **fidelities("neighbour_fidelity", neighbour_agrees, test, novel),
+        **fidelities("neighbour_fidelity", neighbour_agrees, test, novel, is_asked),
         **share("constant_fidelity", test.labels == np.bincount(train.labels).argmax()),
         "resemblance": resemblance.of(sources[similar.argmax(axis=1)][resemblance.rows]),
         "medoid_resemblance": resemblance.of_medoids(len(sources)),
@@ -47,19 +51,21 @@ def measure(
         ],
         "by_distance": [
             {"distance": float(distance[rows].mean())}
-            | share("fidelity", agrees, rows)
-            | share("neighbour_fidelity", neighbour_agrees, rows)
+            | share("fidelity", agrees, asked[rows])
+            | share("neighbour_fidelity", neighbour_agrees, asked[rows])
             for rows in quartiles
         ],
     }
 
 
-def fidelities(name: str, agrees: np.ndarray, test: Steps, novel: np.ndarray) -> dict[str, Any]:
+def fidelities(
+    name: str, agrees: np.ndarray, test: Steps, novel: np.ndarray, among: np.ndarray | bool = True
+) -> dict[str, Any]:
     """The share of agreement on all steps, on flip points and on novel states, with intervals."""
     return (
-        _share(test, name, agrees)
-        | _share(test, f"{name}_flip", agrees, test.flips())
-        | _share(test, f"{name}_novel", agrees, novel)
+        _share(test, name, agrees, np.full(len(test), among))
+        | _share(test, f"{name}_flip", agrees, test.flips() & among)
+        | _share(test, f"{name}_novel", agrees, novel & among)
     )
 
 
@@ -85,11 +91,11 @@ def look_up(train: Steps, test: Steps) -> tuple[np.ndarray, np.ndarray]:
     return np.where(novel, votes.sum(axis=0).argmax(), votes[asked].argmax(axis=1)), novel
 
 
-def nearest_in_pixels(train: Steps, test: Steps) -> tuple[np.ndarray, np.ndarray]:
+def nearest_in_pixels(train: PixelStates, test: PixelStates) -> tuple[np.ndarray, np.ndarray]:
     """Each test state's nearest training row and distance, on the last two frames at half size."""
-    frames = train.states.frames
-    known, first = np.unique(train.states.stacks[:, -2:], axis=0, return_index=True)
-    asked, inverse = np.unique(test.states.stacks[:, -2:], axis=0, return_inverse=True)
+    frames = train.frames
+    known, first = np.unique(train.stacks[:, -2:], axis=0, return_index=True)
+    asked, inverse = np.unique(test.stacks[:, -2:], axis=0, return_inverse=True)
     background = half_size(frames[known[:BLOCK]]).mean(axis=0)
     rows, squared = np.zeros(len(asked), int), np.full(len(asked), np.inf)
     for start in range(0, len(asked), 4 * BLOCK):

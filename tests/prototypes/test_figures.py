@@ -26,7 +26,9 @@ def test_the_lookup_table_takes_a_states_commonest_action_and_else_the_commonest
 
 def test_the_neighbour_is_found_on_the_last_two_frames():
     train = plain_steps([(0, 0, 50, 50), (200, 200, 13, 14), 0], [0] * 3)
-    rows, distance = figures.nearest_in_pixels(train, plain_steps([(0, 0, 10, 10)], [0]))
+    rows, distance = figures.nearest_in_pixels(
+        train.states, plain_steps([(0, 0, 10, 10)], [0]).states
+    )
     assert rows.tolist() == [1]
     assert distance == pytest.approx([42 * 5], rel=1e-3)  # √(3² + 4²) in each of 42² pixels
 
@@ -34,7 +36,7 @@ def test_the_neighbour_is_found_on_the_last_two_frames():
 def test_the_neighbour_is_the_same_whatever_the_block_size(monkeypatch):
     monkeypatch.setattr(figures, "BLOCK", 2)
     known, asked = np.arange(250, -1, -10), np.arange(3, 250, 20)
-    rows, _ = figures.nearest_in_pixels(plain_steps(known, [0] * 26), plain_steps(asked, [0] * 13))
+    rows, _ = figures.nearest_in_pixels(*(plain_steps(g, 0 * g).states for g in (known, asked)))
     assert known[rows].tolist() == (asked - 3).tolist()
 
 
@@ -73,3 +75,15 @@ def test_the_figures_of_a_small_case_are_as_counted():
     assert [row["fidelity"] for row in found["by_action"]] == [2 / 3, 2 / 3, None]
     # By distance the rows go 0 and 1, 2 and 3, then 5, then 4.
     assert [row["fidelity"] for row in found["by_distance"]] == [1, 0.5, 1, 0]
+
+
+def test_the_neighbour_is_judged_on_the_states_that_it_was_asked_about(monkeypatch):
+    monkeypatch.setattr(figures, "NEIGHBOUR_SAMPLE", 8)
+    train = plain_steps([0, 100], [0, 1], action_count=2)
+    test = plain_steps([10, 90] * 20, [0, 1] * 20, action_count=2)
+    layers = PrototypeLayers.start(torch.eye(2), torch.tensor(train.labels), torch.arange(2), 2)
+    card = SimpleNamespace(actions=Actions.choices(range(2)))
+    model = SimpleNamespace(layers=layers, weights=layers.weights.detach().numpy(), card=card)
+    found = figures.measure(model, np.eye(2)[test.labels], train, test)
+    assert [found[f"neighbour_fidelity{among}"] for among in ("", "_flip", "_novel")] == [1, 1, 1]
+    assert [row["neighbour_fidelity"] for row in found["by_distance"]] == [1, 1, 1, 1]
