@@ -41,6 +41,7 @@ COLUMNS = """
     test_episodes flip_points converged budget seconds
 """.split()  # noqa: SIM905
 
+SMALL = ("pong", "seaquest", "mario-1-1")
 # The paper's counts are 33, 42, 17 and 12.
 MAX_PROTOTYPES = {"pong": 24, "seaquest": 36, "mario-1-1": 14, "mario-8-3": 12}
 RECIPES: dict[str, dict[str, Any]] = {
@@ -60,19 +61,19 @@ BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 1800, "gaifo": 1800}
 def cells() -> list[Cell]:
     """Every cell, the most important first."""
     atari = ("pong", "seaquest")
-    small = (*atari, "mario-1-1")
     stages = [
-        ("small", small, "supervised"),
         ("repeating", GAMES, "supervised"),
-        ("small", small, "no-isometry no-appearance"),
-        ("small", small, "compact-bc paper"),
+        ("varied", SMALL, "supervised"),
+        ("small", SMALL, "supervised"),
+        ("repeating", GAMES, "no-isometry"),
+        ("varied", SMALL, "no-isometry"),
         ("repeating", atari, "viper"),
-        ("repeating", GAMES, "compact-bc paper no-isometry"),
-        ("varied", GAMES, "supervised"),
-        ("varied", small, "no-scores"),
-        ("small", small, "no-quadruplet paper-no-quadruplet"),
-        ("varied", GAMES, "compact-bc paper"),
+        ("repeating", GAMES, "paper compact-bc"),
+        ("varied", SMALL, "compact-bc no-scores no-appearance paper"),
         ("varied", atari, "viper"),
+        ("varied", SMALL, "no-quadruplet"),
+        ("repeating", GAMES, "paper-no-quadruplet"),
+        ("varied", ("mario-8-3",), "supervised compact-bc paper"),
         ("repeating", GAMES, "resnet-bc"),
         ("repeating", ("mario-1-1",), "paper-resnet18"),
         ("repeating", GAMES, "gaifo"),

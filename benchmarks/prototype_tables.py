@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from benchmarks import prototype_diagnosis, prototype_speed, prototype_study
+from benchmarks import prototype_diagnosis, prototype_fresh, prototype_speed, prototype_study
 from benchmarks.markdown import Row, table
 
 NAMES = {"pong": "Pong", "seaquest": "Seaquest", "mario-1-1": "Mario 1-1", "mario-8-3": "Mario 8-3"}
@@ -54,7 +54,17 @@ def varied() -> str:
                 likeness(r),
                 f"{float(r['isometry_error']):.2f}",
             ]
-            for r in measured("small", "varied", methods=["supervised"])
+            for r in measured("varied", "small", methods=["supervised"])
+        ),
+    )
+
+
+def fresh() -> str:
+    return table(
+        "Game | Test episodes | All | Flips | Novel",
+        (
+            [NAMES[r["game"]], r["test_episodes"], *fidelities(r)]
+            for r in prototype_fresh.LEDGER.rows()
         ),
     )
 
@@ -161,4 +171,4 @@ def unmeasured() -> str:
     )
 
 
-TABLES = (varied, repeating, ablations, baselines, diagnosis, speed, unmeasured)
+TABLES = (varied, fresh, repeating, ablations, baselines, diagnosis, speed, unmeasured)

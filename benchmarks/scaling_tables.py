@@ -1,5 +1,9 @@
 """The tables of scaling, and of the training presets."""
 
+from collections import defaultdict
+
+import numpy as np
+
 from benchmarks import presets, scaling_frames, scaling_workers
 from benchmarks.markdown import signed, table
 
@@ -19,17 +23,19 @@ def training_presets() -> str:
 
 
 def workers() -> str:
+    rates: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for r in scaling_workers.LEDGER.rows():
+        rates[r["subject"], r["workers"]].append(float(r["amount"]) / float(r["seconds"]))
+
+    def cells(subject: str, workers: str) -> list[str]:
+        ratios = np.divide(rates[subject, workers], rates[subject, "0"])
+        spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if np.ptp(ratios) else ""
+        rate = signed(np.median(rates[subject, workers]))
+        return [subject.replace("_", " "), workers, rate, f"{np.median(ratios):.2f}×{spread}"]
+
     return table(
         "Work | Workers | Steps or episodes a second | Against in-process",
-        (
-            [
-                r["subject"].replace("_", " "),
-                r["workers"],
-                signed(r["per_second"]),
-                f"{float(r['speed_up']):.2f}×",
-            ]
-            for r in scaling_workers.LEDGER.rows()
-        ),
+        (cells(*key) for key in sorted(rates)),
     )
 
 

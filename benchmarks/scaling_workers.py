@@ -2,6 +2,7 @@
 
 The clock starts once Ray is up and every worker has played an episode. `sleeping` is a simulation
 of a cluster on one machine: its environment sleeps 10 ms in each step, and no network is crossed.
+A virtual machine's speed drifts by more than a worker costs, so the numbers of workers take turns.
 """
 
 import os
@@ -30,7 +31,7 @@ from protox_ray.rollouts.episodes import play
 from protox_ray.rollouts.recording import RecordSettings
 from protox_ray.storage import Location
 
-LEDGER = Ledger(RESULTS / "scaling_workers.csv", ("subject", "workers"))
+LEDGER = Ledger(RESULTS / "scaling_workers.csv", ("subject", "repeat", "workers"))
 
 
 def record(space: Workspace, agent: Agent, steps: int) -> None:
@@ -48,6 +49,7 @@ class Subject(NamedTuple):
     env: object
     agent: object
     amounts: dict[int, int]
+    repeats: int = 3
 
 
 SUBJECTS = {
@@ -55,19 +57,20 @@ SUBJECTS = {
         record,
         {"id": "ALE/Pong-v5", "args": {"repeat_action_probability": 0}},
         str(SHARED / "agents" / "onnx" / "pong.onnx"),
-        dict.fromkeys((0, 1, 2), 22_500),
+        dict.fromkeys((0, 1, 2), 13_000),
     ),
     "lunar_lander_evaluation": Subject(
         evaluate,
         "LunarLander-v3",
         str(agent_path("LunarLander-v3")),
-        dict.fromkeys((0, 1, 2), 600),
+        dict.fromkeys((0, 1, 2), 400),
     ),
     "sleeping": Subject(
         evaluate,
         {"id": scaling_task.ENV, "args": {"sleep": 0.01, "max_episode_steps": 20}},
         scaling_task.AGENT,
         {0: 30, 32: 3000},
+        repeats=1,
     ),
 }
 
@@ -94,16 +97,16 @@ def seconds(subject: Subject, workers: int, amount: int) -> float:
 
 
 def main() -> None:
-    cells = [(name, workers) for name, subject in SUBJECTS.items() for workers in subject.amounts]
-    for name, workers in LEDGER.missing(cells):
+    cells = [
+        (name, repeat, workers)
+        for name, subject in SUBJECTS.items()
+        for repeat in range(subject.repeats)
+        for workers in subject.amounts
+    ]
+    for name, repeat, workers in LEDGER.missing(cells):
         amount = SUBJECTS[name].amounts[workers]
         taken = seconds(SUBJECTS[name], workers, amount)
-        rates = [float(row["per_second"]) for row in LEDGER.rows() if row["subject"] == name]
-        rate = amount / taken
-        speed_up = rate / (rates or [rate])[0]
-        LEDGER.add(
-            (name, workers), amount=amount, seconds=taken, per_second=rate, speed_up=speed_up
-        )
+        LEDGER.add((name, repeat, workers), amount=amount, seconds=taken)
 
 
 if __name__ == "__main__":
