@@ -118,15 +118,6 @@ def parameters() -> str:
     )
 
 
-def repeats() -> str:
-    done = _study().groupby(["task", "method"]).repeat.nunique()
-
-    def cell(task: str, method: str, _: pd.DataFrame) -> str:
-        return f"{done[task, method]} of {tree_study.repeats(task, method)}"
-
-    return _by_method(cell)
-
-
 def return_by_depth() -> Figure:
     figure = Figure(figsize=(11, 5.2), layout="constrained")
     *panels, spare = figure.subplots(2, 4).ravel()
@@ -206,6 +197,6 @@ def memory() -> str:
 
 
 TABLES = (
-    *(small_trees, repeats, higher_mean, solves_matches_surpasses, parameters, training_samples),
+    *(small_trees, higher_mean, solves_matches_surpasses, parameters, training_samples),
     *(evaluation_speed, fit_speed, search_speed, memory),
 )
