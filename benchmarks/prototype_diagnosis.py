@@ -49,7 +49,7 @@ def summary(model: PrototypeModel, states: np.ndarray, black: bool) -> dict[str,
 
 
 def draw(models: dict[str, PrototypeModel], state: np.ndarray, names: tuple[str, ...]) -> None:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = Figure(figsize=(9, 3.7), layout="constrained")
     first, *others = figure.subplots(1, 3)
     first.imshow(state[-1], cmap="gray", vmin=0, vmax=255)
     first.set(title="The state")
@@ -57,7 +57,7 @@ def draw(models: dict[str, PrototypeModel], state: np.ndarray, names: tuple[str,
         nearest = int(model.similarities(state[None]).argmax())
         shown = highlighted(model.frames[nearest, -1], importance_map(model, nearest, state))
         axes.imshow(shown.astype(np.uint8))
-        axes.set(title=f"The {agent} agent's nearest prototype\n{names[model.act(state[None])[0]]}")
+        axes.set(title=f"Nearest prototype, {agent} agent\n{names[model.act(state[None])[0]]}")
     for axes in figure.axes:
         axes.set_axis_off()
     figure.savefig(PICTURE, dpi=90)
