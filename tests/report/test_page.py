@@ -125,7 +125,7 @@ def test_a_perfect_tree_disagrees_nowhere(tmp_path):
     states, actions = np.array([[1.0], [-1.0]] * 5), np.array([1, 0] * 5)
     text = words(drawn(store_tree(tmp_path, tree, states, actions, np.arange(10) // 2)))
     assert "Nowhere: the tree takes the agent's action in every test state." in text
-    assert "100% ± 0.0 of the time" in text
+    assert "100% ± 30.8 of the time" in text  # ten hits in a row have a 2.5% chance at 69.2%
 
 
 def test_listings_too_long_for_the_page_are_left_in_their_files(deep_tree, monkeypatch):
