@@ -126,7 +126,7 @@ def _pruned(
 
 def _fit_weights(layers: PrototypeLayers, embeddings: Tensor, labels: Tensor) -> None:
     """Train W alone, which is logistic regression on the similarities."""
-    # States come last: a softmax over a few actions is several times faster that way.
+    # States come last: a softmax along a short last axis vectorises badly.
     similarities = losses.similarity(layers.distances(embeddings)).detach().T.contiguous()
     optimiser = torch.optim.LBFGS(
         [layers.weights], max_iter=150, history_size=20, line_search_fn="strong_wolfe"
