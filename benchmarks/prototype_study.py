@@ -42,20 +42,21 @@ COLUMNS = """
 """.split()  # noqa: SIM905
 
 SMALL = ("pong", "seaquest", "mario-1-1")
-# The paper's counts are 33, 42, 17 and 12.
 MAX_PROTOTYPES = {"pong": 24, "seaquest": 36, "mario-1-1": 14, "mario-8-3": 12}
+PAPER_PROTOTYPES = {"pong": 33, "seaquest": 42, "mario-1-1": 17, "mario-8-3": 12}
 RECIPES: dict[str, dict[str, Any]] = {
     "supervised": {},
+    "longer": {"encoder_steps": 8000},
     "no-isometry": {"isometry_layer": False},
     "no-appearance": {"appearance": 0},
     "no-scores": {"soft_labels": 0},
     "no-quadruplet": {"quadruplet": 0},
     "paper": {"recipe": "paper"},
     "paper-no-quadruplet": {"recipe": "paper", "quadruplet": 0},
-    "paper-resnet18": {"recipe": "paper", "encoder": "resnet18"},
+    "paper-resnet18": {"recipe": "paper", "encoder": "resnet18", "encoder_steps": 400},
 }
 # Seconds of processor time.
-BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 1800, "gaifo": 1800}
+BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 480, "gaifo": 420}
 
 
 def cells() -> list[Cell]:
@@ -69,7 +70,7 @@ def cells() -> list[Cell]:
         ("varied", SMALL, "no-isometry"),
         ("repeating", atari, "viper"),
         ("repeating", GAMES, "paper compact-bc"),
-        ("varied", SMALL, "compact-bc no-scores no-appearance paper"),
+        ("varied", SMALL, "compact-bc longer no-scores no-appearance paper"),
         ("varied", atari, "viper"),
         ("varied", SMALL, "no-quadruplet"),
         ("repeating", GAMES, "paper-no-quadruplet"),
@@ -96,7 +97,8 @@ def fit(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     folder, default = run_folder(cell, size), run_folder((setting, game, "supervised"), size)
     if default.exists() and not folder.exists():
         shutil.copytree(default, folder)  # a run keeps the stages that its settings leave alone
-    settings = RECIPES[method] | {"max_prototypes": MAX_PROTOTYPES[game], "workers": 0}
+    limits = PAPER_PROTOTYPES if method.startswith("paper") else MAX_PROTOTYPES
+    settings = RECIPES[method] | {"max_prototypes": limits[game], "workers": 0}
     settings |= {"encoder_steps": 2, "projections": 1} if size == TINY else {}
     data = demonstrations(game, setting, size)
     return protox_ray.fit_prototypes(data, out=folder, **settings)["prototypes"]

@@ -23,6 +23,7 @@ from protox_ray.workers import Report
 REPORTS = 5
 SAMPLE = 2000
 TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0}
+QUADRUPLET_WEIGHTS = {"paper": 1.0, "supervised": 0.05}
 
 
 class SiameseVAE(nn.Module):
@@ -110,7 +111,8 @@ def pretrain(
         done = int(tensors["steps"])
     sampler, scorer = QuadrupletSampler(train, settings.window), EncoderScorer(data)
     soft = None if train.scores is None else soft_labels(train.scores)
-    weights = dict(settings) | TERM_WEIGHTS
+    weights = TERM_WEIGHTS | {"quadruplet": QUADRUPLET_WEIGHTS[settings.recipe]}
+    weights |= settings.model_dump(include={"quadruplet", "soft_labels"}, exclude_none=True)
     stops = sorted(
         {math.ceil(settings.encoder_steps * (part + 1) / REPORTS) for part in range(REPORTS)}
     )

@@ -14,7 +14,8 @@ class EncoderSettings(Settings):
         recipe: `paper` is a VAE with the quadruplet loss. `supervised` adds an action head during
             pre-training, and an appearance part to the embedding.
         encoder_steps: Gradient steps, each on a batch of 64 states.
-        quadruplet: The weight of equation 1, beside 1 for the reconstruction error.
+        quadruplet: The weight of equation 1, beside 1 for the reconstruction error. Unset, 1 in
+            the `paper` recipe, and 0.05 where the action head does most of its work.
         margin_near: m1 of equation 1.
         margin_far: m2 of equation 1.
         window: δ, the most steps between states that count as close in time.
@@ -29,7 +30,7 @@ class EncoderSettings(Settings):
     dimensions: int = Field(64, ge=2, le=1024)
     encoder_steps: int = Field(4000, ge=1)
     learning_rate: float = Field(2e-3, gt=0)
-    quadruplet: float = Field(0.05, ge=0)
+    quadruplet: float | None = Field(None, ge=0)
     margin_near: float = Field(2.0, ge=0)
     margin_far: float = Field(2.5, ge=0)
     window: int = Field(15, ge=1)

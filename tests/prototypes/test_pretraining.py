@@ -71,6 +71,15 @@ def test_the_quadruplet_weight_reaches_training(data, reports):
     assert without.checkpoint != reports[0].checkpoint
 
 
+@pytest.mark.parametrize(("recipe", "weight"), [("paper", 1), ("supervised", 0.05)])
+def test_each_recipe_has_its_own_quadruplet_weight(data, recipe, weight):
+    unset, same, other = (
+        next(pretrain(data, SMALL.replace(recipe=recipe, quadruplet=given), 0, "cpu", None))
+        for given in (None, weight, 1.05 - weight)
+    )
+    assert unset.checkpoint == same.checkpoint != other.checkpoint
+
+
 def test_a_frozen_encoder_embeds_a_state_alike_in_any_batch(data, reports):
     encoder, states = load_vae(reports[-1].checkpoint, SMALL, 3).encoder, data.select.states
     np.testing.assert_allclose(encoder.embed(states[5:6])[0], encoder.embed(states)[5], atol=1e-3)
