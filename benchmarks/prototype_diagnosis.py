@@ -16,6 +16,7 @@ from benchmarks.subjects import DOCS, RESULTS
 from protox_ray.data.splits import split_for_learning
 from protox_ray.prototypes.importance import highlighted, importance_map
 from protox_ray.prototypes.model import PrototypeModel
+from protox_ray.storage import Location
 
 GAME = "mario-1-1"
 LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent", "mask"))
@@ -70,8 +71,8 @@ def main() -> None:
     )
     fit(good)
     models = {
-        "bad": protox_ray.load_policy(bad.folder),
-        "good": protox_ray.load_policy(run_folder(good)),
+        "bad": PrototypeModel.load(Location.of(bad.folder)),
+        "good": PrototypeModel.load(Location.of(run_folder(good))),
     }
     data = protox_ray.load_trajectories(recording)
     rows = split_for_learning(data).test

@@ -11,8 +11,10 @@ from benchmarks.prototype_games import FULL, demonstrations
 from benchmarks.prototype_study import SMALL, fit, run_folder
 from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
+from protox_ray.pipeline.models import load_model
 from protox_ray.prototypes.demonstrations import Steps
 from protox_ray.prototypes.figures import fidelities
+from protox_ray.storage import Location
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "prototype_fresh.csv", ("game",))
@@ -37,7 +39,7 @@ def main() -> None:
         novel = np.array([state not in known for state in contents(test)])
         with one_thread():
             fit(cell)
-            agrees = protox_ray.load_policy(run_folder(cell)).act(test.states) == test.labels
+            agrees = load_model(Location.of(run_folder(cell))).act(test.states) == test.labels
         figures = fidelities("fidelity", agrees, test, novel)
         LEDGER.add((game,), **figures, test_episodes=len(np.unique(test.group)))
 

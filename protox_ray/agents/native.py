@@ -63,7 +63,7 @@ def one_of(batch: Any, row: int) -> Any:
 def checked_actions(space: Space, actions: Any, count: int) -> np.ndarray:
     """An agent's `count` actions as a `Policy` gives them, refusing any that aren't actions."""
     if isinstance(actions, tuple) and any(np.ndim(part) or part is None for part in actions):
-        raise ProtoxError("The agent gave a tuple of results. Have it return the action alone.")
+        raise ProtoxError("The agent gave a tuple of results in place of the action alone.")
     values = np.asarray(actions)
     size = 1 if isinstance(space, spaces.Discrete) else spaces.flatdim(space)
     if values.dtype.kind not in "biuf" or values.size != count * size:

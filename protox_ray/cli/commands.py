@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import protox_ray
 from protox_ray.cli import options as o
@@ -19,6 +20,15 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback(invoke_without_command=True)
+def program(
+    show_version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    if show_version:
+        print(f"protox-ray {version('protox-ray')}")
+        raise Exit
 
 
 @app.command()

@@ -51,7 +51,7 @@ Agent = Annotated[
     Option(
         metavar="SOURCE",
         help="An SB3 zip or folder, RLlib checkpoint, ONNX file, module:name, "
-        "hf://owner/repo/file, or one of our output folders.",
+        "file.py:name, hf://owner/repo/file, or one of our output folders.",
         rich_help_panel=_AGENT,
     ),
 ]

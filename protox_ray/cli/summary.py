@@ -57,7 +57,7 @@ def _prototypes(model: Mapping[str, Any]) -> Iterator[str]:
 def explanation(why: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"Episode {why['episode']}, step {why['episode_step']}: {why['action_name']} "
-        f"(action {why['action']}; the agent's was {why['agent_action']})"
+        f"(the agent: {why['agent_action_name']})"
     )
     if "path" in why:
         for split in why["path"]:

@@ -26,5 +26,10 @@ class DataSpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_source(cls, value: Any) -> Any:
+        if not isinstance(value, str | os.PathLike | dict | DataSpec):
+            raise ValueError(
+                f"Can't use a {type(value).__name__} as demonstrations. Save them, as with "
+                "numpy.savez(file, observations=…, actions=…), and give the file's path"
+            )
         values = value if isinstance(value, dict) else {"source": value}
         return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items()}

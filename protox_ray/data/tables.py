@@ -27,7 +27,7 @@ _SAY_WHICH = "Pass --data-arg decimal=comma or decimal=point"
 _MARKS = {"point": ".", "comma": ","}
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 # A tree would learn from these without complaint, though the agent never saw them.
-_OUTCOMES = {"reward", "rewards", "done", "terminated", "truncated", "step", "executed_action"}
+OUTCOMES = {"reward", "rewards", "done", "terminated", "truncated", "step", "executed_action"}
 
 
 def read_csv(path: Path, spec: DataSpec) -> Trajectories:
@@ -35,7 +35,7 @@ def read_csv(path: Path, spec: DataSpec) -> Trajectories:
         raise ProtoxError(
             f"{spec.source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV."
         )
-    with blame(f"Can't read {spec.source} as a UTF-8 table"):
+    with blame(f"Can't read {spec.source} as a table saved as “CSV UTF-8”"):
         above, header = _find_header(path, spec.source)
         cells = pd.read_csv(
             path,
@@ -80,7 +80,7 @@ def from_table(table: pd.DataFrame, spec: DataSpec) -> Trajectories:
     features = [name for name in table if name not in ("episode", *action_columns)]
     if not features:
         raise ProtoxError(f"{source} has no feature columns beside its action.")
-    if suspects := _OUTCOMES.intersection(features):
+    if suspects := OUTCOMES.intersection(features):
         log.warning(
             "%s: every column but action and episode is a feature, %s included. "
             "Remove any that the agent didn't see.",
@@ -98,10 +98,10 @@ def from_table(table: pd.DataFrame, spec: DataSpec) -> Trajectories:
         table = table.assign(action=[codes[column_key(name)] for name in table["action"]])
     numbers = _numbers(table[features + action_columns], spec)
     data = from_arrays(numbers[:, : len(features)], numbers[:, len(features) :], episode, spec)
-    actions = data.actions
     if action_names:
         actions = Actions.choices(range(len(action_names))).replace(names=action_names)
-    return replace(data, features=plain_features(features), named_features=True, actions=actions)
+        data = replace(data, actions=actions, alphabetical=spec.action_names is None)
+    return replace(data, features=plain_features(features), named_features=True)
 
 
 def column_key(name: str) -> str:
@@ -150,9 +150,7 @@ def _action_names(column: pd.Series, spec: DataSpec) -> list[str] | None:
         return None
     _refuse_cells(words.isin(set(_MISSING) - {"none"}), column, spec.source, "has no value")
     if spec.action_names is None:
-        names = sorted(set(words))
-        log.info("Actions are numbered from 0 in the order %s; --action-names sets another.", names)
-        return names
+        return sorted(set(words))
     known = words.isin([column_key(name) for name in spec.action_names])
     _refuse_cells(~known, column, spec.source, "isn't among the action names given")
     return list(spec.action_names)

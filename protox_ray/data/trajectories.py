@@ -22,6 +22,7 @@ class Trajectories:
         action: The agent's choice: integers (steps,) or floats (steps, dimensions).
         observation: (steps, features), where the agent saw numbers.
         named_features: Whether the features' names came with the data, or are our placeholders.
+        alphabetical: Whether the actions were words, which we numbered in that order.
         pixels: Where there are frames.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         split: Each row's `Split`, where the file stores one.
@@ -35,6 +36,7 @@ class Trajectories:
     observation: np.ndarray | None = None
     features: tuple[Feature, ...] | None = None
     named_features: bool = False
+    alphabetical: bool = False
     pixels: PixelStates | None = None
     scores: np.ndarray | None = None
     split: np.ndarray | None = None

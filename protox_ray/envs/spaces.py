@@ -95,6 +95,12 @@ class Actions(Settings):
     def name_of(self, action: int) -> str:
         return self.names[int(self.index(np.array(action)))]
 
+    def describe(self, action: int | list[float]) -> str:
+        """Any action in words, even one that isn't among these."""
+        if isinstance(action, list):
+            return ", ".join(f"{value:.4g}" for value in action)
+        return self.name_of(action) if action in (self.values or ()) else f"action {action}"
+
     def __str__(self) -> str:
         return f"{len(self)} {'discrete' if self.discrete else 'continuous'} action(s)"
 

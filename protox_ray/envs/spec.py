@@ -60,4 +60,9 @@ class EnvSpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_id(cls, value: Any) -> Any:
+        if not isinstance(value, str | dict | EnvSpec):
+            raise ValueError(
+                f"Can't use a {type(value).__name__} as an environment, since each worker makes "
+                "its own. Give its Gymnasium id, or module:name for a function that makes it"
+            )
         return {"id": value} if isinstance(value, str) else value

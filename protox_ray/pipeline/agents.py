@@ -16,7 +16,7 @@ from protox_ray.envs.make import make_env
 from protox_ray.envs.spaces import Actions
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError
-from protox_ray.pipeline.columns import columns_for
+from protox_ray.pipeline.matching import check_numbering, columns_for
 from protox_ray.pipeline.models import is_model, load_model
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import decide, observe
@@ -51,7 +51,10 @@ def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
 def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
     source = agent.source
     if not (callable(source) or isinstance(source, str)):
-        raise ProtoxError(f"Can't use a {type(source).__name__} as an agent. Give {_KINDS}.")
+        raise ProtoxError(
+            f"Can't use a {type(source).__name__} as an agent. Give the path of its saved file, "
+            "or a function from an observation to an action."
+        )
     if callable(source) or (names_function(source) and not Path(source).exists()):
         return _tried(load_function(agent, env))
     if source.startswith("hf://"):
@@ -119,9 +122,7 @@ def model_as_agent(place: Location, env: EnvSpec) -> Agent:
 
     model = load_model(place)
     if not isinstance(model, NamedTree):
-        interface = interface_for_frames(
-            env, model.card.preprocessing, model.card.actions, str(place)
-        )
+        interface = interface_for_frames(env, model.card.preprocessing, model.actions, str(place))
         return Agent(model, interface, _digest(*model.files().values()))
     interface = inspect_env(env.replace(preprocessing=model.preprocessing))
     if interface.features is None:
@@ -155,6 +156,7 @@ def _check_actions(actions: Actions, interface: Interface, source: str) -> None:
             f"{source} doesn't fit {interface.spec.id}: it has {actions}, "
             f"and the environment takes {interface.action_space}."
         )
+    check_numbering(actions, interface.actions, source, interface.spec.id)
 
 
 def _digest(*contents: bytes) -> str:

@@ -7,12 +7,14 @@ import numpy as np
 from protox_ray.data.pictures import data_uri, pictures_at
 from protox_ray.errors import ProtoxError
 from protox_ray.pipeline.loaders import load_trajectories
+from protox_ray.pipeline.matching import check_numbering
 from protox_ray.pipeline.models import load_model
 from protox_ray.pipeline.prediction import locate
 from protox_ray.pipeline.reporting import ensure_report
 from protox_ray.pipeline.result import Result, result_file
 from protox_ray.pipeline.stage import Stage
 from protox_ray.pipeline.workspace import Job, Place, default_place, workspace
+from protox_ray.progress import log
 from protox_ray.prototypes.importance import highlighted, importance_map
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.report.results import COMPARISON_DATA, REPORT_FORMAT
@@ -25,8 +27,14 @@ def compare(
     """For each model: its action, its most similar prototype, and what in it makes it similar."""
     places = [Location.of(first), Location.of(second)]
     models = [_prototype_model(place) for place in places]
+    check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
+    if len(models[0].actions) != len(models[1].actions):
+        log.warning(
+            "%s has %s and %s has %s. Check that they explain agents of one game.",
+            *(places[0], models[0].actions, places[1], models[1].actions),
+        )
     steps, row = load_trajectories(data), np.array([step])
-    where = locate(steps, step)
+    where = locate(steps, step, models[0].actions)
     (state,) = steps.pictures()[row]
     explanations, pictures = [], []
     for place, model in zip(places, models, strict=True):

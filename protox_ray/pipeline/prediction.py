@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.spaces import Actions
 from protox_ray.errors import ProtoxError
-from protox_ray.pipeline.columns import columns_for
 from protox_ray.pipeline.loaders import load_trajectories
+from protox_ray.pipeline.matching import columns_for, recorded_action
 from protox_ray.pipeline.models import load_model
 from protox_ray.pipeline.workspace import Place
 from protox_ray.progress import log
@@ -41,7 +42,7 @@ def predict(model: Place, data: Any, *, out: Place | None = None) -> np.ndarray:
 def explain(model: Place, data: Any, step: int) -> dict[str, Any]:
     """Why the model acts as it does at row `step` of `predict`'s order."""
     loaded, steps = load_model(Location.of(model)), load_trajectories(data)
-    where = locate(steps, step)
+    where = locate(steps, step, loaded.actions)
     if isinstance(loaded, NamedTree):
         return explain_state(loaded, _numbers_for(loaded, steps)[step]) | where
     explanation = loaded.explain(steps.pictures()[np.array([step])][0])
@@ -50,14 +51,16 @@ def explain(model: Place, data: Any, step: int) -> dict[str, Any]:
     return explanation | where
 
 
-def locate(data: Trajectories, row: int) -> dict[str, Any]:
-    """Where a row is in its episode, and what the agent did there."""
+def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
+    """Where a row is in its episode, and which of a model's `actions` the agent took there."""
     if not 0 <= row < len(data):
         raise ProtoxError(f"{data.source} has no step {row}: its rows are 0 to {len(data) - 1}.")
+    action = recorded_action(actions, data, row)
     return {
         "episode": int(data.episode[row]),
         "episode_step": int(data.step[row]),
-        "agent_action": data.action[row].tolist(),
+        "agent_action": action,
+        "agent_action_name": actions.describe(action),
     }
 
 

@@ -13,7 +13,7 @@ from protox_ray.pipeline.agents import open_agent
 from protox_ray.pipeline.evaluation import warn_if_weak
 from protox_ray.pipeline.stage import Stage, fingerprint, identity
 from protox_ray.pipeline.workspace import Job, Place, Workspace, default_place, workspace
-from protox_ray.progress import bar
+from protox_ray.progress import bar, log
 from protox_ray.rollouts import recording
 from protox_ray.rollouts.recording import RecordSettings
 from protox_ray.storage import Location
@@ -56,5 +56,6 @@ def record_stage(
         space.backend.write_parts(named(tables))
     # These would pass for rows of this recording, and no manifest names them after a crash.
     stage.adopt(names, stale=[n for n in folder.files(recursive=False) if n.startswith("part-")])
+    log.info("Recorded %d episodes, with a mean return of %.1f.", len(returns), np.mean(returns))
     if not settings.noise:
         warn_if_weak(agent, np.array(returns))

@@ -34,7 +34,10 @@ class Stage:
 
     def is_done(self) -> bool:
         manifest = Manifest.read(self.folder)
-        if manifest is None or manifest.fingerprint != self.fingerprint:
+        if manifest is None:
+            return False
+        if manifest.fingerprint != self.fingerprint:
+            log.info("The results in %s will be replaced once the new ones are whole.", self.folder)
             return False
         if damaged := manifest.damaged(self.folder):
             log.warning("%s is missing or damaged, so it is made again.", self.folder / damaged[0])
@@ -58,7 +61,10 @@ class Stage:
         earlier, names = Manifest.read(self.folder), list(names)
         (self.folder / MANIFEST).delete()
         for name in {*stale, *(earlier.files if earlier else ())} - set(names):
-            (self.folder / name).delete()
+            file = self.folder / name
+            file.delete()
+            if "/" in name and not file.parent.children():
+                file.parent.delete()
         for name in names:
             (self.scratch / name).move_to(self.folder / name)
         self.scratch.delete()

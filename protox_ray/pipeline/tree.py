@@ -102,6 +102,13 @@ def check_offline(data: Trajectories, settings: TreeSettings) -> Splits:
     playing = {"refine", "sampler", "max_env_steps", "epsilon"}
     if given := sorted(playing & settings.model_dump(exclude_defaults=True).keys()):
         raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
+    if data.alphabetical:
+        log.warning(
+            "%s has words for actions, so the tree numbers them alphabetically: %s. "
+            "If it is to play, list them in the environment's order with --action-names.",
+            data.source,
+            ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
+        )
     return split_for_learning(data)
 
 

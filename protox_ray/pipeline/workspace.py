@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.distributed.connect import connect
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str]
 
+_OWNERS = {
+    "feature_names": "`env`, beside `id`, or of `data`, beside `source`",
+    "action_names": "`env`, beside `id`, or of `data`, beside `source`",
+    "trust": "`agent`, beside `source`",
+    "vecnormalize": "`agent`, beside `source`",
+}
+
 
 class Job(Compute):
     """What every command that computes takes.
@@ -34,6 +41,14 @@ class Job(Compute):
     """
 
     seed: int = Field(0, ge=0, lt=2**31)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misplaced(cls, values: Any) -> Any:
+        """These have flags, so users expect to give them as they give any other setting."""
+        for key in _OWNERS.keys() & values:
+            raise ValueError(f"The setting {key} goes in the dict of {_OWNERS[key]}")
+        return values
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,10 @@ class PrototypeModel:
     card: ModelCard
 
     @property
+    def actions(self) -> Actions:
+        return self.card.actions
+
+    @property
     def weights(self) -> np.ndarray:
         return self.layers.weights.detach().double().numpy()
 
@@ -77,14 +81,14 @@ class PrototypeModel:
         return self.similarities(states) @ self.weights
 
     def act(self, states: PixelStates | np.ndarray) -> np.ndarray:
-        return np.array(self.card.actions.values)[self.scores(states).argmax(axis=1)]
+        return np.array(self.actions.values)[self.scores(states).argmax(axis=1)]
 
     def explain(self, state: np.ndarray) -> dict[str, Any]:
         """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence.
 
         The runner-up lost by `margin`, and `prototype` gave the largest part of that.
         """
-        (similar,), actions = self.similarities(state[None]), self.card.actions
+        (similar,), actions = self.similarities(state[None]), self.actions
         evidence = similar @ self.weights
         best, second = np.argsort(-evidence, kind="stable")[:2]
         leads = similar * (self.weights[:, best] - self.weights[:, second])

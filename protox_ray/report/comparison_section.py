@@ -41,7 +41,7 @@ def comparison_section(stored: Stored) -> ComparisonSection:
     first, second = (f"“{shortened(model['action_name'], NAME_LENGTH)}”" for model in models)
     choice = (
         f"both models choose {first}"
-        if models[0]["action_name"] == models[1]["action_name"]
+        if models[0]["action"] == models[1]["action"]
         else f"{names[0]} chooses {first} and {names[1]} chooses {second}"
     )
     cautions = [

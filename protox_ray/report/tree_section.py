@@ -63,8 +63,9 @@ def tree_section(stored: Stored) -> TreeSection:
     span = _action_span(list(trees.values()), surfaces)
     agent = surfaces and tree_charts.surface(surfaces, "agent", actions, span)
     views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
+    used = [feature.name for feature in trees["tree"].used_features]
     return TreeSection(
-        verdict=tree_verdict(result, actions.discrete, views["tree"].weak_leaves),
+        verdict=tree_verdict(result, actions.discrete, views["tree"].weak_leaves, used),
         boards=tree_boards(result, actions.discrete),
         discrete=actions.discrete,
         dimensions=1 if actions.discrete else len(actions),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from protox_ray.data.tables import OUTCOMES, column_key
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
 from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
 from protox_ray.report.scores import Figures
@@ -55,12 +56,20 @@ class WeakLeaf:
     blame: float
 
 
-def tree_verdict(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -> Verdict:
+def tree_verdict(
+    result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
+) -> Verdict:
+    """`features` are the names of those that the tree's rules use."""
     tree = result["tree"]
+    leaks = [
+        f"Its rules use the column “{name}”. If the agent didn't see that, remove it and fit again."
+        for name in features
+        if "agent" not in result and column_key(name) in OUTCOMES
+    ]
     return Verdict(
         f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
         f"and {_agrees(tree, discrete)}.",
-        list(_tree_cautions(result, discrete, leaves)),
+        [*leaks, *_tree_cautions(result, discrete, leaves)],
     )
 
 
@@ -220,6 +229,8 @@ def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
             "means what the encoder learnt."
         )
     yield from _few_episodes(model["test_episodes"])
+    if model.get("episodes", FEW_EPISODES) < FEW_EPISODES:
+        yield f"It played only {count(model['episodes'], 'episode')}, so its return is rough."
 
 
 def agent_verdict(agent: Figures) -> Verdict:

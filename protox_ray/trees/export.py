@@ -14,14 +14,14 @@ _RESERVED = {"observation", "float", "act"}
 def to_python(named: NamedTree) -> str:
     """The module's source. Users' names enter it as identifiers that we make, or as literals."""
     variables = _identifiers(named.features)
-    used = named.tree.weights[named.tree.splits].any(axis=0)
+    used = set(named.used_features)
     lines = ['"""A decision tree, written by protox-ray."""', "", "", "def act(observation):"]
     if named.preprocessing.stack > 1:
         lines.append(
             f"    # Takes the last {named.preprocessing.stack} observations, joined oldest first."
         )
-    for feature, variable, needed in zip(named.features, variables, used, strict=True):
-        if needed:
+    for feature, variable in zip(named.features, variables, strict=True):
+        if feature in used:
             lines.append(f"    {variable} = float({_accessor(feature)})")
     return "\n".join([*lines, *_body(named, variables, 0, "    ")]) + "\n"
 

@@ -1,6 +1,7 @@
 """A tree with its names, which is what `tree.json` holds."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,11 @@ class NamedTree:
 
     def act(self, states: np.ndarray) -> np.ndarray:
         return self.tree.act(states)
+
+    @property
+    def used_features(self) -> list[Feature]:
+        """Those that some rule gives a weight."""
+        return list(compress(self.features, self.tree.weights[self.tree.splits].any(axis=0)))
 
     def action_at(self, leaf: int) -> int | list[float]:
         values = self.tree.values[leaf]

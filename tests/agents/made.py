@@ -12,6 +12,9 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.pipeline.agents import open_agent
 from tests.envs.worlds import World
 
 STATES = 1000
@@ -81,3 +84,8 @@ def rewrite(path, data=None, weights=None):
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in files.items():
             archive.writestr(name, content)
+
+
+def policy_of(agent, env):
+    """With its scores, which `load_policy` doesn't offer."""
+    return open_agent(AgentSpec.parse(agent), EnvSpec.parse(env)).policy

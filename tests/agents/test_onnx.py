@@ -10,6 +10,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.pipeline.agents import open_agent
 from tests.agents.graphs import save_linear
+from tests.agents.made import policy_of
 from tests.envs.worlds import world
 
 RANDOM = np.random.default_rng(0)
@@ -26,7 +27,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("output", ["scores", "best"])
 @pytest.mark.parametrize("shape", [["batch", 4], [None, 4], [1, 4], [7, 4], [4]])
 def test_any_batch_axis_and_either_kind_of_output_give_the_same_actions(path, shape, output):
-    policy = load_policy(save_linear(path, WEIGHTS, shape, outputs=[output]), world())
+    policy = policy_of(save_linear(path, WEIGHTS, shape, outputs=[output]), world())
     np.testing.assert_array_equal(policy.act(STATES), BEST)
     assert hasattr(policy, "scores") == (output == "scores")
 
@@ -45,7 +46,7 @@ def test_pictures_reach_the_graph_in_its_own_order_and_range(path, sees, graph_f
     inputs = (first if graph_first else last) / (255 if white == 1 else 1)
     weights = RANDOM.uniform(size=(inputs[0].size, 3))
     save_linear(path, weights, [None, *inputs.shape[1:]], dtype)
-    policy = load_policy({"source": path, "pixel_range": white}, world(sees=sees))
+    policy = policy_of({"source": path, "pixel_range": white}, world(sees=sees))
     scores = policy.scores(last if sees == "colour" else first)
     np.testing.assert_allclose(scores, inputs.reshape(5, -1) @ weights, rtol=1e-4)
 

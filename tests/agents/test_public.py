@@ -40,6 +40,17 @@ def test_an_onnx_agent_earns_its_listed_score(shared, game, low, high):
     assert low <= protox_ray.evaluate(env, agent, episodes=1, workers=0)["return_mean"] <= high
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("level", "steps"), [("1-1", 322), ("8-3", 297)])
+def test_a_mario_agent_reaches_the_flag_in_its_listed_steps(shared, tmp_path, level, steps):
+    pytest.importorskip("gym_super_mario_bros", reason="the mario extra needs Python 3.13")
+    agent = shared / f"agents/onnx/mario-{level}.onnx"
+    protox_ray.record(f"SuperMarioBros-{level}-v0", agent, steps=1, out=tmp_path, workers=0)
+    recorded = protox_ray.load_trajectories(tmp_path)
+    assert np.bincount(recorded.episode).tolist() == [steps] * 3
+    assert recorded.actions.names[2] == "right A"
+
+
 def test_an_old_agent_needs_its_statistics_and_says_so_without_them(shared, protox, tmp_path):
     folder = shared / "agents/sb3/ppo/MountainCar-v0_1"
     bare = shutil.copy(folder / "MountainCar-v0.zip", tmp_path)

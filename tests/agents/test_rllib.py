@@ -11,7 +11,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.pipeline.agents import open_agent
-from tests.agents.made import STATES, assert_same_actions, flat, shake
+from tests.agents.made import STATES, assert_same_actions, flat, policy_of, shake
 from tests.envs.worlds import SPACES, World, world
 
 pytestmark = [
@@ -103,7 +103,7 @@ CASES = {
 def test_each_algorithm_acts_as_on_its_own_runner(tmp_path, case):
     algorithm, sees, takes, options = CASES[case]
     seen, theirs = save_and_play(build(algorithm, sees, takes, **options), tmp_path)
-    policy = load_policy({"source": tmp_path, "trust": True}, world(sees=sees, takes=takes))
+    policy = policy_of({"source": tmp_path, "trust": True}, world(sees=sees, takes=takes))
     states = flat(SPACES[sees], seen)
     assert_same_actions(policy.act(states), theirs)
     assert_same_actions(policy.act(states), theirs)  # nothing was learnt from the first batch

@@ -18,7 +18,15 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.pipeline.agents import open_agent
-from tests.agents.made import STATES, assert_same_actions, flat, rewrite, trained, vector_of
+from tests.agents.made import (
+    STATES,
+    assert_same_actions,
+    flat,
+    policy_of,
+    rewrite,
+    trained,
+    vector_of,
+)
 from tests.envs.worlds import SPACES, World, rollout, world
 
 SDE = {"use_sde": True}
@@ -78,14 +86,11 @@ def compare(model, path, env, **settings):
         batch = {key: np.array([parts[key] for parts in seen]) for key in seen[0]}
     if scaling := model.get_vec_normalize_env():
         batch = scaling.normalize_obs(batch)
-    policy, states = (
-        load_policy({"source": path} | settings, env),
-        flat(home.observation_space, seen),
-    )
+    agent, states = {"source": path} | settings, flat(home.observation_space, seen)
     theirs = model.predict(batch, deterministic=True)[0]
-    assert_same_actions(policy.act(states), theirs)
+    assert_same_actions(load_policy(agent, env).act(states), theirs)
     if isinstance(home.action_space, gymnasium.spaces.Discrete):
-        assert_same_actions(policy.scores(states).argmax(axis=1), theirs)
+        assert_same_actions(policy_of(agent, env).scores(states).argmax(axis=1), theirs)
 
 
 @pytest.mark.parametrize("case", CASES)

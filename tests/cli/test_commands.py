@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +29,11 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "ray", "numba", "gymnasium", "numpy"}
+
+
+def test_the_version_is_that_of_the_results(protox, made):
+    stored = json.loads(Path(made[0], "result.json").read_text())["versions"]["protox-ray"]
+    assert protox("--version").out == f"protox-ray {stored}\n"
 
 
 def test_evaluate_prints_only_json_when_asked(protox):
@@ -64,7 +70,7 @@ def test_predict_prints_or_saves_the_same_actions(protox, made, tmp_path):
 def test_explain_gives_the_path_and_its_margin(protox, made):
     tree, data = made
     why = json.loads(protox("explain", tree, "--data", data, "--step", 23, "--json").out)
-    root = json.loads(protox_ray.load_policy(tree).dumps())["root"]
+    root = json.loads(Path(tree, "tree.json").read_text())["root"]
     state = protox_ray.load_trajectories(data).observation[23]
     (split,) = why["path"]
     assert split["margin"] == pytest.approx(state @ root["weights"] - root["threshold"])

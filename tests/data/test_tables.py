@@ -139,8 +139,8 @@ def test_a_column_that_the_agent_cannot_have_seen_gets_a_warning(load, caplog):
         ("x,action\n1,left\n2,NaN", "row 3, column 'action': 'NaN' has no value"),
         ("x,action\n1,0\n2,left", "row 3, column 'action': 'left' isn't a number"),
         ("episode,x,action\n0,1,0\n,2,1", "row 3, column 'episode'"),
-        ("größe,action\n1,0".encode("cp1252"), "as a UTF-8 table"),
-        ("x,action\n1,0".encode("utf-16"), "as a UTF-8 table"),
+        ("größe,action\n1,0".encode("cp1252"), "saved as “CSV UTF-8”"),
+        ("x,action\n1,0".encode("utf-16"), "saved as “CSV UTF-8”"),
     ],
 )
 def test_a_table_that_cannot_be_read_is_refused_with_the_place_and_the_cause(load, text, message):

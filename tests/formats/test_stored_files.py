@@ -12,6 +12,7 @@ import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.distributed.space import SearchSpace
 from protox_ray.distributed.trials import Trial
+from protox_ray.pipeline.models import load_model
 from protox_ray.pipeline.searches import SEARCH_FORMAT
 from protox_ray.prototypes.fitting import load_layers
 from protox_ray.storage import Location
@@ -39,7 +40,7 @@ def test_trajectories_hold_what_the_agent_saw_and_did():
 
 def test_a_recordings_scores_are_its_agents():
     steps = protox_ray.load_trajectories("scored")
-    scores = protox_ray.load_policy("prototypes").scores(steps.pixels)
+    scores = load_model(Location.of("prototypes")).scores(steps.pixels)
     np.testing.assert_allclose(steps.scores, scores, atol=1e-3)
 
 

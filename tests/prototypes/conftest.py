@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import protox_ray
+from protox_ray.pipeline.models import load_model
+from protox_ray.storage import Location
 from protox_ray.workers import one_thread
 from tests.prototypes import toys
 
@@ -33,4 +35,4 @@ def lanes_run(lanes_file, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def lanes_model(lanes_run):
-    return protox_ray.load_policy(lanes_run.folder)
+    return load_model(Location.of(lanes_run.folder))

@@ -147,6 +147,13 @@ def test_compare_shows_how_two_agents_differ_at_one_state(protox, lanes_run, lan
     assert (out / "report.html").is_file()
 
 
+def test_compare_refuses_models_that_number_an_action_differently(lanes_run, lanes_file, tmp_path):
+    mirrored = {"source": lanes_file, "action_names": ["right", "middle", "left"]}
+    other = protox_ray.fit_prototypes(mirrored, out=tmp_path, **BRIEF).folder
+    with pytest.raises(protox_ray.ProtoxError, match="has 'right' as action 0, not 2"):
+        protox_ray.compare(lanes_run.folder, other, lanes_file, 5)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

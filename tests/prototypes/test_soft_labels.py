@@ -8,10 +8,12 @@ import pytest
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.baselines.cloning import clone
+from protox_ray.pipeline.models import load_model
 from protox_ray.prototypes.demonstrations import Demonstrations
 from protox_ray.prototypes.pretraining import pretrain
 from protox_ray.prototypes.settings import EncoderSettings
 from protox_ray.prototypes.soft_labels import soft_labels
+from protox_ray.storage import Location
 from tests.agents.graphs import save_linear
 from tests.prototypes import toys
 
@@ -58,7 +60,7 @@ def test_recorded_scores_reach_the_encoder_with_their_weight(recording, tmp_path
     def weights(**settings):
         out = tmp_path / str(settings)
         protox_ray.fit_prototypes(recording, out=out, **BRIEF | settings)
-        return protox_ray.load_policy(out).encoder.mean.weight
+        return load_model(Location.of(out)).encoder.mean.weight
 
     assert not weights().equal(weights(soft_labels=0))
 

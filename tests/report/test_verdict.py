@@ -43,7 +43,7 @@ MODEL = {
 def of_tree(search=(), weak=(), **changes):
     result = {"agent": AGENT, "tree": TREE | changes, "search": {"random_return": -200.0}}
     result["search"].update(search)
-    return tree_verdict(result, True, weak)
+    return tree_verdict(result, True, weak, ["reward"])
 
 
 def test_a_good_tree_gets_its_figures_with_intervals_and_baselines_and_no_caution():
@@ -141,6 +141,7 @@ RARE_MISS = [
         ({"resemblance": 0.97}, "resemblance is 0.97, where medoids reach 0.78"),
         ({"isometry_error": 1.3}, "isometry error is 1.30"),
         ({"test_episodes": 1}, "there are no intervals"),
+        ({"episodes": 4}, "played only 4 episodes"),
     ],
 )
 def test_each_weakness_of_prototypes_brings_its_own_caution(changes, caution):

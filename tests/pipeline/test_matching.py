@@ -1,0 +1,62 @@
+"""An action keeps its meaning between a model, a table of words and an environment."""
+
+from pathlib import Path
+
+import pytest
+
+import protox_ray
+from protox_ray import ProtoxError
+from tests.toys import QUIZ
+
+ORDER = ["slower", "keep", "faster"]
+
+
+def table(path, words=ORDER, column="x"):
+    """Ten episodes, in each of which the word is `words[x]`."""
+    rows = [f"{episode},{x},0,0,{word}" for episode in range(10) for x, word in enumerate(words)]
+    path.write_text("\n".join([f"episode,{column},y,dust,action", *rows * 10]))
+    return path
+
+
+def fit(data, out):
+    return protox_ray.fit_tree(data=data, out=out, depth=2, workers=0).folder
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("words")
+    return fit({"source": table(folder / "all.csv"), "action_names": ORDER}, folder / "tree")
+
+
+@pytest.mark.parametrize("words", [ORDER, ["SLOWER", "Keep"]])
+def test_explain_numbers_a_tables_words_as_the_model_does(tree, tmp_path, words):
+    why = protox_ray.explain(tree, table(tmp_path / "some.csv", words), 0)
+    assert (why["action"], why["agent_action"], why["agent_action_name"]) == (0, 0, "slower")
+
+
+def test_a_word_that_the_model_lacks_is_refused_until_the_user_places_it(tree, protox, tmp_path):
+    command = "explain", tree, "--data", table(tmp_path / "other.csv", ["brake"]), "--step", 0
+    assert "has the action 'brake', and the model has slower, keep" in protox(*command).err
+    assert "(the agent: slower)" in protox(*command, "--data-arg", "action_names=[brake]").out
+
+
+def test_fitting_to_words_warns_of_their_numbers_unless_they_are_given(tmp_path, caplog):
+    data = table(tmp_path / "words.csv")
+    fit({"source": data, "action_names": ORDER}, tmp_path / "listed")
+    assert "alphabetically" not in caplog.text
+    fit(data, tmp_path / "sorted")
+    assert "alphabetically: faster is 0, keep is 1, slower is 2" in caplog.text
+
+
+def test_a_model_doesnt_play_where_its_actions_have_other_numbers(tmp_path):
+    tree = fit(table(tmp_path / "words.csv", ["yes", "no"]), tmp_path / "tree")
+    env = {"id": QUIZ, "action_names": ["No", "Yes"]}
+    assert protox_ray.evaluate(env, tree, episodes=1, workers=0)["episodes"] == 1
+    with pytest.raises(ProtoxError, match=r"has 'no' as action 0, not 1.*order Yes, No"):
+        protox_ray.evaluate(env | {"action_names": ["Yes", "No"]}, tree, workers=0)
+
+
+def test_the_report_cautions_against_rules_that_use_an_outcome(tree, tmp_path):
+    leaky = fit(table(tmp_path / "leaky.csv", column="Reward"), tmp_path / "tree")
+    assert "use the column “reward”" in Path(leaky, "report.html").read_text()
+    assert "use the column" not in Path(tree, "report.html").read_text()
