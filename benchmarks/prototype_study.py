@@ -42,10 +42,12 @@ COLUMNS = """
 """.split()  # noqa: SIM905
 
 SMALL = ("pong", "seaquest", "mario-1-1")
+MAIN_METHODS = ("supervised", "more")
 MAX_PROTOTYPES = {"pong": 24, "seaquest": 36, "mario-1-1": 14, "mario-8-3": 12}
 PAPER_PROTOTYPES = {"pong": 33, "seaquest": 42, "mario-1-1": 17, "mario-8-3": 12}
 RECIPES: dict[str, dict[str, Any]] = {
     "supervised": {},
+    "more": {},  # prototypes: as many as the paper has
     "longer": {"encoder_steps": 8000},
     "no-isometry": {"isometry_layer": False},
     "no-appearance": {"appearance": 0},
@@ -64,8 +66,8 @@ def cells() -> list[Cell]:
     atari = ("pong", "seaquest")
     stages = [
         ("repeating", GAMES, "supervised"),
-        ("varied", SMALL, "supervised"),
-        ("small", SMALL, "supervised"),
+        ("varied", SMALL, "supervised more"),
+        ("small", SMALL, "supervised more"),
         ("repeating", GAMES, "no-isometry"),
         ("varied", SMALL, "no-isometry"),
         ("repeating", atari, "viper"),
@@ -97,7 +99,7 @@ def fit(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     folder, default = run_folder(cell, size), run_folder((setting, game, "supervised"), size)
     if default.exists() and not folder.exists():
         shutil.copytree(default, folder)  # a run keeps the stages that its settings leave alone
-    limits = PAPER_PROTOTYPES if method.startswith("paper") else MAX_PROTOTYPES
+    limits = PAPER_PROTOTYPES if method.startswith(("paper", "more")) else MAX_PROTOTYPES
     settings = RECIPES[method] | {"max_prototypes": limits[game], "workers": 0}
     settings |= {"encoder_steps": 2, "projections": 1} if size == TINY else {}
     data = demonstrations(game, setting, size)

@@ -1,9 +1,11 @@
 """The tables of the prototype benchmarks."""
 
 from collections.abc import Iterable
+from itertools import product
 
 from benchmarks import prototype_diagnosis, prototype_fresh, prototype_speed, prototype_study
 from benchmarks.markdown import Row, table
+from benchmarks.prototype_study import MAIN_METHODS
 
 NAMES = {"pong": "Pong", "seaquest": "Seaquest", "mario-1-1": "Mario 1-1", "mario-8-3": "Mario 8-3"}
 # Fidelity, fidelity at flip points and prototypes, from Tables 1 to 3 of the paper.
@@ -27,7 +29,13 @@ def likeness(row: Row) -> str:
 
 
 def fidelities(row: Row) -> list[str]:
-    return [percent(row, f"fidelity{among}") for among in ("", "_flip", "_novel")]
+    """In the repeating setting, too few states are novel for a figure on them."""
+    novel = "–" if row.get("setting") == "repeating" else percent(row, "fidelity_novel")
+    return [percent(row, "fidelity"), percent(row, "fidelity_flip"), novel]
+
+
+def cell_of(row: Row) -> list[str]:
+    return [NAMES[row["game"]], row["setting"], f"`{row['method']}`"]
 
 
 def measured(*settings: str, methods: Iterable[str]) -> list[Row]:
@@ -54,18 +62,17 @@ def varied() -> str:
                 likeness(r),
                 f"{float(r['isometry_error']):.2f}",
             ]
-            for r in measured("varied", "small", methods=["supervised"])
+            for r in measured("varied", "small", methods=MAIN_METHODS)
         ),
     )
 
 
 def fresh() -> str:
+    found = {(r["game"], r["method"]): r for r in prototype_fresh.LEDGER.rows()}
+    rows = (found[cell] for cell in product(NAMES, MAIN_METHODS) if cell in found)
     return table(
-        "Game | Test episodes | All | Flips | Novel",
-        (
-            [NAMES[r["game"]], r["test_episodes"], *fidelities(r)]
-            for r in prototype_fresh.LEDGER.rows()
-        ),
+        "Game | Prototypes | Test episodes | All | Flips | Novel",
+        ([NAMES[r["game"]], r["count"], r["test_episodes"], *fidelities(r)] for r in rows),
     )
 
 
@@ -90,11 +97,11 @@ def repeating() -> str:
 
 
 def ablations() -> str:
-    methods = [method for method in prototype_study.RECIPES if method != "supervised"]
+    methods = [method for method in prototype_study.RECIPES if method not in MAIN_METHODS]
     return table(
-        "Game | Data | Variant | All | Flips | Novel | Resemblance (medoids')",
+        "Game | Data | Variant | Prototypes | All | Flips | Novel | Resemblance (medoids')",
         (
-            [NAMES[r["game"]], r["setting"], f"`{r['method']}`", *fidelities(r), likeness(r)]
+            [*cell_of(r), r["count"], *fidelities(r), likeness(r)]
             for r in measured("small", "varied", "repeating", methods=methods)
         ),
     )
@@ -105,9 +112,7 @@ def baselines() -> str:
         "Game | Data | Baseline | All | Flips | Novel | CPU seconds: used / budget | Converged",
         (
             [
-                NAMES[r["game"]],
-                r["setting"],
-                f"`{r['method']}`",
+                *cell_of(r),
                 *fidelities(r),
                 f"{r['seconds']} / {r['budget']}",
                 "yes" if r["converged"] == "True" else "**no**",
