@@ -11,18 +11,25 @@ def ci95(values: np.ndarray) -> float | None:
     return float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
 
 
+def ratio_ci95(above: np.ndarray, below: np.ndarray, episodes: np.ndarray) -> float | None:
+    """Half the width of the 95% interval for `above.sum() / below.sum()`, each a value a step.
+
+    Steps of one episode aren't independent, so this is a ratio estimate over whole episodes.
+    """
+    _, episode = np.unique(episodes, return_inverse=True)
+    tops, bottoms = np.bincount(episode, above), np.bincount(episode, below)
+    return ci95((tops - tops.sum() / bottoms.sum() * bottoms) / bottoms.mean())
+
+
 def share_ci95(hits: np.ndarray, episodes: np.ndarray) -> float | None:
     """Half the width of the 95% interval for `hits.mean()`.
 
-    Steps of one episode aren't independent, so this is a ratio estimate over whole episodes.
-    Where all steps hit or all miss, that has no width however few they are, and Clopper and
-    Pearson's bound stands in for it.
+    Where all steps hit or all miss, a ratio's interval has no width however few they are, and
+    Clopper and Pearson's bound stands in for it.
     """
-    _, episode = np.unique(episodes, return_inverse=True)
-    steps = np.bincount(episode)
-    if len(steps) > 1 and hits.min() == hits.max():
+    if episodes.min() < episodes.max() and hits.min() == hits.max():
         return 1 - 0.025 ** (1 / len(hits))
-    return ci95((np.bincount(episode, hits) - hits.mean() * steps) / steps.mean())
+    return ratio_ci95(hits, np.ones(len(hits)), episodes)
 
 
 def summarise_returns(returns: np.ndarray) -> dict[str, float | None]:

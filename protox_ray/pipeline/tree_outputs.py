@@ -1,5 +1,6 @@
 """The figures and files of a tree's output folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +9,12 @@ import numpy as np
 from protox_ray.agents.policy import Agent, label
 from protox_ray.envs.spaces import Actions, Feature
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.intervals import ci95, share_ci95, summarise_returns
+from protox_ray.intervals import ci95, summarise_returns
 from protox_ray.pipeline.distilling import Distilled
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
-from protox_ray.rollouts.arena import returns_of, states_of
+from protox_ray.rollouts.arena import Episode, returns_of, states_of
 from protox_ray.trees.export import to_python
-from protox_ray.trees.fidelity import constant_fidelity, fidelity, size_of
+from protox_ray.trees.fidelity import constant_fidelity, fidelity, fidelity_ci95, size_of
 from protox_ray.trees.learners import Samples
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.reference import compare
@@ -25,7 +26,10 @@ REPLAY_STEPS = 1000
 REPLAY_NUMBERS = 100_000
 
 _UNPLAYED = dict.fromkeys(
-    ("return_mean", "return_ci95", "episodes", "fidelity_own", "matches_agent", "verdict")
+    (
+        *("return_mean", "return_ci95", "episodes", "matches_agent", "verdict", "lead_ci95"),
+        *("fidelity_own", "fidelity_own_ci95"),
+    )
 )
 
 
@@ -61,9 +65,7 @@ class TreeOutputs:
             | size_of(tree)
             | {
                 "fidelity": fidelity(acted, wanted),
-                "fidelity_ci95": share_ci95(acted == wanted, self.episode)
-                if tree.discrete
-                else None,
+                "fidelity_ci95": fidelity_ci95(acted, wanted, self.episode),
                 "constant_fidelity": constant_fidelity(wanted),
                 "rules": rules(named),
             }
@@ -99,7 +101,7 @@ def outputs_of(distilled: Distilled, agent: Agent) -> TreeOutputs:
         interface.actions,
         interface.spec.preprocessing,
         Samples(states, label(agent.policy, states)),
-        np.repeat(np.arange(len(reference.test)), [episode.steps for episode in reference.test]),
+        _episode_of_each_step(reference.test),
     )
     outputs.figures["agent"] = summarise_returns(agent_returns) | {"parameters": agent.parameters}
     for name, tree in distilled.trees.items():
@@ -109,8 +111,10 @@ def outputs_of(distilled: Distilled, agent: Agent) -> TreeOutputs:
         if played:
             returns = returns_of(played)
             verdict = compare(returns, agent_returns, reference.epsilon)
+            acted, wanted = tree.act(own), label(agent.policy, own)
             outputs.figures[name] |= summarise_returns(returns) | {
-                "fidelity_own": fidelity(tree.act(own), label(agent.policy, own)),
+                "fidelity_own": fidelity(acted, wanted),
+                "fidelity_own_ci95": fidelity_ci95(acted, wanted, _episode_of_each_step(played)),
                 "matches_agent": verdict != "falls short",
                 "verdict": verdict,
                 "lead_ci95": ci95(returns - agent_returns),
@@ -122,6 +126,10 @@ def outputs_of(distilled: Distilled, agent: Agent) -> TreeOutputs:
         policies, distilled.trees["tree"], states, interface
     )
     return outputs
+
+
+def _episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
+    return np.repeat(np.arange(len(episodes)), [episode.steps for episode in episodes])
 
 
 def _search_figures(distilled: Distilled) -> dict[str, Any]:

@@ -151,7 +151,7 @@ def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) 
         )
     if tree["episodes"] is not None:
         yield from _few_episodes(tree["episodes"])
-    elif discrete and tree["fidelity_ci95"] is None:
+    elif tree["fidelity_ci95"] is None:
         yield from _few_episodes(1)
     if "refined" in result:
         refined = result["refined"]

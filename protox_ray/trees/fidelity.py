@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from protox_ray.intervals import ratio_ci95, share_ci95
 from protox_ray.trees.tree import Tree
 
 
@@ -9,9 +10,23 @@ def fidelity(actions: np.ndarray, agent_actions: np.ndarray) -> float:
     """The share of discrete actions that agree, or R² over a continuous action's dimensions."""
     if agent_actions.ndim == 1:
         return float(np.mean(actions == agent_actions))
-    residual = np.square(actions - agent_actions).sum()
-    total = np.square(agent_actions - agent_actions.mean(axis=0, dtype=float)).sum()
+    residual, total = (part.sum() for part in _squares(actions, agent_actions))
     return float(1 - residual / total) if total > 0 else float(np.allclose(actions, agent_actions))
+
+
+def fidelity_ci95(
+    actions: np.ndarray, agent_actions: np.ndarray, episodes: np.ndarray
+) -> float | None:
+    if agent_actions.ndim == 1:
+        return share_ci95(actions == agent_actions, episodes)
+    residual, total = _squares(actions, agent_actions)
+    return ratio_ci95(residual, total, episodes) if total.any() else None
+
+
+def _squares(actions: np.ndarray, agent_actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's squared error, and that of the agent's mean action."""
+    mean = agent_actions.mean(axis=0, dtype=float)
+    return np.square(actions - agent_actions).sum(1), np.square(mean - agent_actions).sum(1)
 
 
 def constant_fidelity(agent_actions: np.ndarray) -> float:
