@@ -54,6 +54,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "no-scores": {"soft_labels": 0},
     "no-quadruplet": {"quadruplet": 0},
     "paper": {"recipe": "paper"},
+    "paper-longer": {"recipe": "paper", "encoder_steps": 16_000},
     "paper-no-quadruplet": {"recipe": "paper", "quadruplet": 0},
     "paper-resnet18": {"recipe": "paper", "encoder": "resnet18", "encoder_steps": 400},
 }
@@ -76,6 +77,7 @@ def cells() -> list[Cell]:
         ("varied", atari, "viper"),
         ("varied", SMALL, "no-quadruplet"),
         ("repeating", GAMES, "paper-no-quadruplet"),
+        ("repeating", ("pong",), "paper-longer"),
         ("varied", ("mario-8-3",), "supervised compact-bc paper"),
         ("repeating", GAMES, "resnet-bc"),
         ("repeating", ("mario-1-1",), "paper-resnet18"),
