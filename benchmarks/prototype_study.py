@@ -76,6 +76,7 @@ def cells() -> list[Cell]:
         ("varied", SMALL, "compact-bc longer no-scores no-appearance paper"),
         ("varied", atari, "viper"),
         ("varied", SMALL, "no-quadruplet"),
+        ("small", ("mario-1-1",), "no-quadruplet"),
         ("repeating", GAMES, "paper-no-quadruplet"),
         ("repeating", ("pong",), "paper-longer"),
         ("varied", ("mario-8-3",), "supervised compact-bc paper"),
