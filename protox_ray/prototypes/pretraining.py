@@ -24,6 +24,9 @@ REPORTS = 5
 SAMPLE = 2000
 TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0}
 QUADRUPLET_WEIGHTS = {"paper": 1.0, "supervised": 0.05}
+# A rare state, such as a flash of the whole screen, has huge features. The exponential of those
+# would overflow, or give one gradient so large that Adam stands still for the rest of training.
+MAX_LOG_VARIANCE = 4.0
 
 
 class SiameseVAE(nn.Module):
@@ -54,10 +57,8 @@ class SiameseVAE(nn.Module):
         shrunk = standardised.unflatten(1, (STACK, -1)).mean(dim=2)  # one pixel for each patch
         with torch.autocast("cuda", torch.bfloat16, enabled=_has_bfloat16(states)):
             features = self.encoder.network(standardised)
-        mean, log_variance = (
-            self.encoder.mean(features.float()),
-            self.log_variance(features.float()),
-        )
+        mean = self.encoder.mean(features.float())
+        log_variance = self.log_variance(features.float()).clamp(max=MAX_LOG_VARIANCE)
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         anchor, positive, near, far = mean[quadruplets]
         margins = settings.margin_near, settings.margin_far

@@ -94,6 +94,16 @@ def test_calibration_fixes_the_scale_and_the_appearance_parts_share(data):
     assert variance[8:].sum() / variance[:8].sum() == pytest.approx(2**2, rel=1e-3)
 
 
+@pytest.mark.parametrize("log_variance", [30, 300])
+def test_a_state_with_a_huge_variance_gives_an_ordinary_gradient(data, log_variance):
+    torch.manual_seed(0)
+    vae = SiameseVAE(SMALL, 3)
+    vae.encoder.observe(torch.tensor(data.train.states[:50][:, -1]))
+    torch.nn.init.constant_(vae.log_variance.bias, log_variance)
+    sum(terms_of(vae, data).values()).backward()
+    assert max(parameter.grad.abs().max() for parameter in vae.parameters()) < 100
+
+
 def test_training_that_diverges_says_so(data):
     with pytest.raises(DivergedError, match="learning rate"):
         list(pretrain(data, SMALL.replace(learning_rate=1e12), 0, "cpu", None))
