@@ -24,8 +24,8 @@ REPORTS = 5
 SAMPLE = 2000
 TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0}
 QUADRUPLET_WEIGHTS = {"paper": 1.0, "supervised": 0.05}
-# A rare state, such as a flash of the whole screen, has huge features. The exponential of those
-# would overflow, or give one gradient so large that Adam stands still for the rest of training.
+# A rare state can get a huge log-variance. Its exponential would overflow, or give one gradient so
+# large that Adam stands still for the rest of training.
 MAX_LOG_VARIANCE = 4.0
 
 
