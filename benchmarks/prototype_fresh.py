@@ -13,7 +13,7 @@ from benchmarks.prototype_games import FULL, demonstrations
 from benchmarks.prototype_study import MAIN_METHODS, SMALL, fit, run_folder
 from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
-from protox_ray.pipeline.models import load_model
+from protox_ray.loading.models import load_model
 from protox_ray.prototypes.demonstrations import Steps
 from protox_ray.prototypes.figures import fidelities
 from protox_ray.storage import Location

@@ -36,7 +36,7 @@ def run(*arguments: object) -> tuple[float, float, str]:
 
 
 def resnet_epoch(path: Path) -> float:
-    from protox_ray.baselines.cloning import clone
+    from benchmarks.baselines.cloning import clone
     from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 
     data = protox_ray.load_trajectories(path)

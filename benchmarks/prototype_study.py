@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 import protox_ray
+from benchmarks.baselines.budget import Round, TrainingBudget, train_within
+from benchmarks.baselines.cloning import clone
+from benchmarks.baselines.fidelity import agreement
+from benchmarks.baselines.gaifo import gaifo
+from benchmarks.baselines.viper import viper
 from benchmarks.ledger import Ledger
 from benchmarks.prototype_games import FULL, GAMES, TINY, Size, agent_in, demonstrations
 from benchmarks.subjects import RESULTS, SCRATCH
-from protox_ray.baselines.budget import Budget, Round, train_within
-from protox_ray.baselines.cloning import clone
-from protox_ray.baselines.fidelity import agreement
-from protox_ray.baselines.gaifo import gaifo
-from protox_ray.baselines.viper import viper
 from protox_ray.data.pictures import cells_at
 from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
@@ -128,7 +128,7 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     else:
         compact = method == "compact-bc"
         rounds = clone(shown, "compact" if compact else "resnet18", 0, soft=compact)
-    budget = Budget(seconds=1 if size == TINY else BUDGETS[method])
+    budget = TrainingBudget(seconds=1 if size == TINY else BUDGETS[method])
     fitted = train_within(budget, rounds)
     if method == "viper":
         agrees = fitted.policy.act(_ram(data, splits.test)) == data.action[splits.test]

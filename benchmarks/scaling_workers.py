@@ -21,14 +21,14 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SHARED, agent_path
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.commands import evaluate as evaluation
+from protox_ray.commands.record import record_stage
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline import evaluation
-from protox_ray.pipeline.agents import open_agent
-from protox_ray.pipeline.recording import record_stage
-from protox_ray.pipeline.workspace import Job, Workspace
+from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
 from protox_ray.rollouts.recording import RecordSettings
+from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.storage import Location
 
 LEDGER = Ledger(RESULTS / "scaling_workers.csv", ("subject", "repeat", "workers"))

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from benchmarks.subjects import AGENTS, RESULTS, load_agent
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.rollouts.arena import Arena, Budget
+from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.effort import COMPILED, REAL
 from protox_ray.trees.export import to_python
@@ -163,7 +163,7 @@ def search_times(search, arena, visited, depth):
 def measure(task):
     agent = load_agent(task)
     interface = agent.interface
-    arena = Arena(interface, map, Budget())
+    arena = Arena(interface, map, StepBudget())
     with one_thread():
         pilot = Pilot.play(agent.policy, arena, 0)
         visited = training_states(agent.policy, arena, 0, 30_000, pilot.episodes)

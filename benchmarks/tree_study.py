@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
 from protox_ray.intervals import ci95
-from protox_ray.rollouts.arena import Arena, Budget
+from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.reference import Pilot, Reference, compare
 from protox_ray.trees.search import Search
@@ -43,7 +43,7 @@ def repeats(task: str, method: str) -> int:
 @lru_cache(maxsize=1)
 def prepare(task: str, repeat: int):
     agent = load_agent(task)
-    arena = Arena(agent.interface, map, Budget())
+    arena = Arena(agent.interface, map, StepBudget())
     with one_thread():
         pilot = Pilot.play(agent.policy, arena, repeat)
         return agent, arena, Reference.play(agent.policy, arena, pilot, PROTOCOL, repeat)

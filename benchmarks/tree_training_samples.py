@@ -21,7 +21,7 @@ from protox_ray.agents.training import TrainSettings
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
-from protox_ray.rollouts.arena import Arena, Budget
+from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learners import Samples
 from protox_ray.trees.reference import Pilot, training_states
@@ -71,7 +71,7 @@ def train(task: str, seed: int) -> tuple[Agent, Samples]:
 
 def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     agent, taken = train(task, repeat)
-    arena, judge = Arena(agent.interface, map, Budget()), Simulator(agent.interface, map)
+    arena, judge = Arena(agent.interface, map, StepBudget()), Simulator(agent.interface, map)
     once = Search(agent, judge, map, TreeSettings(sampler="episodes"), repeat)
     iterative = Search(agent, judge, map, TreeSettings(), repeat)
     count, pilot = once.settings.samples, Pilot.play(agent.policy, arena, repeat)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from protox_ray.errors import ProtoxError
 
 if TYPE_CHECKING:
-    from protox_ray.pipeline.comparison import compare
-    from protox_ray.pipeline.evaluation import evaluate
-    from protox_ray.pipeline.loaders import load_policy, load_trajectories
-    from protox_ray.pipeline.prediction import explain, predict
-    from protox_ray.pipeline.prototypes import fit_prototypes
-    from protox_ray.pipeline.recording import record
-    from protox_ray.pipeline.reporting import draw_report
-    from protox_ray.pipeline.run import run
-    from protox_ray.pipeline.sweep import sweep
-    from protox_ray.pipeline.training import train
-    from protox_ray.pipeline.tree import fit_tree
+    from protox_ray.commands.compare import compare
+    from protox_ray.commands.evaluate import evaluate
+    from protox_ray.commands.predict import explain, predict
+    from protox_ray.commands.prototypes import fit_prototypes
+    from protox_ray.commands.record import record
+    from protox_ray.commands.report import draw_report
+    from protox_ray.commands.run import run
+    from protox_ray.commands.sweep import sweep
+    from protox_ray.commands.train import train
+    from protox_ray.commands.tree import fit_tree
+    from protox_ray.loading.public import load_policy, load_trajectories
     from protox_ray.trees.estimators import ObliqueTreeClassifier, ObliqueTreeRegressor
 
 __all__ = [
@@ -44,19 +44,19 @@ __all__ = [
 _HOMES = {
     "ObliqueTreeClassifier": "trees.estimators",
     "ObliqueTreeRegressor": "trees.estimators",
-    "compare": "pipeline.comparison",
-    "draw_report": "pipeline.reporting",
-    "evaluate": "pipeline.evaluation",
-    "explain": "pipeline.prediction",
-    "fit_prototypes": "pipeline.prototypes",
-    "fit_tree": "pipeline.tree",
-    "load_policy": "pipeline.loaders",
-    "load_trajectories": "pipeline.loaders",
-    "predict": "pipeline.prediction",
-    "record": "pipeline.recording",
-    "run": "pipeline.run",
-    "sweep": "pipeline.sweep",
-    "train": "pipeline.training",
+    "compare": "commands.compare",
+    "draw_report": "commands.report",
+    "evaluate": "commands.evaluate",
+    "explain": "commands.predict",
+    "fit_prototypes": "commands.prototypes",
+    "fit_tree": "commands.tree",
+    "load_policy": "loading.public",
+    "load_trajectories": "loading.public",
+    "predict": "commands.predict",
+    "record": "commands.record",
+    "run": "commands.run",
+    "sweep": "commands.sweep",
+    "train": "commands.train",
 }
 
 if not TYPE_CHECKING:

@@ -11,7 +11,7 @@ class ProtoxError(Exception):
 
 
 @contextmanager
-def blame(what: str) -> Iterator[None]:
+def failing_as(what: str) -> Iterator[None]:
     """Turn whatever someone else's file or code raises into a ProtoxError that begins `what`."""
     try:
         yield

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Format:
 
     def loads(self, text: bytes, source: str) -> dict[str, Any]:
         """The content of `text`, which must carry this format's stamp."""
-        with blame(f"{source} is damaged"):
+        with failing_as(f"{source} is damaged"):
             content = json.loads(text)
         if not isinstance(content, dict) or content.pop("format", None) != self.name:
             raise ProtoxError(f"{source} isn't a {self.name} file.")

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from protox_ray.errors import ProtoxError, blame, suggest
+from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_CODE_BYTES = 64 * 2**20
 
@@ -28,7 +28,7 @@ def import_module(name: str) -> ModuleType:
     """Import a module that is installed or lies in the current directory."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    with blame(f"Can't import {name!r}; it must be installed or in the current directory"):
+    with failing_as(f"Can't import {name!r}; it must be installed or in the current directory"):
         return importlib.import_module(name)
 
 

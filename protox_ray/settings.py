@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from protox_ray.errors import ProtoxError, blame, suggest
+from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_YAML_BYTES = 256 * 1024
 MAX_YAML_NESTING = 32
@@ -123,7 +123,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     """The value of a YAML document that is within the limits above."""
     if len(text) > MAX_YAML_BYTES:
         raise ProtoxError(f"{source} is larger than the limit of {MAX_YAML_BYTES // 1024} KiB.")
-    with blame(f"{source} isn't valid YAML"):
+    with failing_as(f"{source} isn't valid YAML"):
         try:
             _check_expansion(text, source)
             return yaml.load(text, _Loader)
@@ -154,7 +154,7 @@ def _check_expansion(text: str | bytes, source: str) -> None:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file; an empty file is an empty mapping."""
-    with blame(f"Can't read {path}"), path.open("rb") as file:
+    with failing_as(f"Can't read {path}"), path.open("rb") as file:
         content = file.read(MAX_YAML_BYTES + 1)
     values = parse_yaml(content, str(path))
     if not isinstance(values, dict | None):

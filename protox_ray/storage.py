@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyarrow import fs
 
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 PARTIAL = ".partial"
 
@@ -28,7 +28,7 @@ class Location:
         text = os.fspath(place)
         if "://" not in text:
             return cls(fs.LocalFileSystem(), Path(text).expanduser().resolve().as_posix())
-        with blame(f"Can't open {text}"):
+        with failing_as(f"Can't open {text}"):
             filesystem, path = fs.FileSystem.from_uri(text)
         local = isinstance(filesystem, fs.LocalFileSystem)
         return cls(filesystem, path.rstrip("/"), "" if local else text.partition("://")[0])
@@ -52,7 +52,7 @@ class Location:
         return not self.scheme
 
     def _type(self) -> fs.FileType:
-        with blame(f"Can't reach {self}"):
+        with failing_as(f"Can't reach {self}"):
             return self.filesystem.get_file_info(self.path).type
 
     def exists(self) -> bool:
@@ -71,20 +71,20 @@ class Location:
 
     def _entries(self, recursive: bool) -> list[tuple[str, bool]]:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        with blame(f"Can't list {self}"):
+        with failing_as(f"Can't list {self}"):
             entries = self.filesystem.get_file_info(selector)
         return sorted((e.path.removeprefix(self.path).lstrip("/"), e.is_file) for e in entries)
 
     def read(self) -> bytes:
         if not self.exists():
             raise ProtoxError(f"{self} doesn't exist.")
-        with blame(f"Can't read {self}"), self.filesystem.open_input_file(self.path) as file:
+        with failing_as(f"Can't read {self}"), self.filesystem.open_input_file(self.path) as file:
             return file.read()
 
     def write(self, content: bytes) -> None:
         """Write a whole file or nothing: an upload is atomic, and so is a local rename."""
         target = f"{self.path}.{uuid.uuid4().hex[:8]}{PARTIAL}" if self.is_local else self.path
-        with blame(f"Can't write {self}"):
+        with failing_as(f"Can't write {self}"):
             self.parent.make()
             try:
                 with self.filesystem.open_output_stream(target, compression=None) as file:
@@ -96,19 +96,19 @@ class Location:
                     Path(target).unlink(missing_ok=True)
 
     def move_to(self, target: "Location") -> None:
-        with blame(f"Can't write {target}"):
+        with failing_as(f"Can't write {target}"):
             target.parent.make()
             self.filesystem.move(self.path, target.path)
 
     def make(self) -> None:
         """Create this folder. An object store has no folders to create."""
         if self.is_local:
-            with blame(f"Can't create {self}"):
+            with failing_as(f"Can't create {self}"):
                 self.filesystem.create_dir(self.path)
 
     def delete(self) -> None:
         """Remove this file, or this folder with all that it holds, if it is there."""
-        with blame(f"Can't remove {self}"), suppress(FileNotFoundError):
+        with failing_as(f"Can't remove {self}"), suppress(FileNotFoundError):
             if self.is_file():
                 self.filesystem.delete_file(self.path)
             elif self.exists():

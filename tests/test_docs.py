@@ -15,14 +15,14 @@ from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
 from protox_ray.cli.commands import app
+from protox_ray.commands.evaluate import EvaluateJob
+from protox_ray.commands.prototypes import PrototypeSettings
+from protox_ray.commands.run_config import RunConfig
 from protox_ray.data.spec import DataSpec
-from protox_ray.distributed.space import SearchSpace
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline.config import RunConfig
-from protox_ray.pipeline.evaluation import EvaluateJob
-from protox_ray.pipeline.prototypes import PrototypeSettings
-from protox_ray.pipeline.workspace import Job
 from protox_ray.rollouts.recording import RecordSettings
+from protox_ray.runs.workspace import Job
 from protox_ray.trees.settings import TreeSettings
 
 ROOT = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_object, is_reference
 
 _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
@@ -61,7 +61,7 @@ def load_function(agent: AgentSpec, env: EnvSpec) -> Agent:
     elif in_file := _IN_FILE.fullmatch(source):
         file, name = in_file[1], in_file[2] or "act"
         source = f"{file}:{name}"
-        with blame(f"Can't run {file}"):
+        with failing_as(f"Can't run {file}"):
             function = runpy.run_path(file).get(name)
     else:
         function = import_object(source)

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from protox_ray.agents.onnx import external_data
 from protox_ray.agents.zoo import is_statistics
-from protox_ray.errors import ProtoxError, blame, require, suggest
+from protox_ray.errors import ProtoxError, failing_as, require, suggest
 
 _ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)")
 _SETTINGS = re.compile(r"config\.yml|args\.yml")
@@ -20,7 +20,7 @@ def download(address: str) -> Path:
     import huggingface_hub
 
     repository, revision, name = match[1], match[2], match[3].rstrip("/")
-    with blame(f"Can't fetch {address}"):
+    with failing_as(f"Can't fetch {address}"):
         info = huggingface_hub.HfApi().model_info(repository, revision=revision)
         files = [sibling.rfilename for sibling in info.siblings or ()]
         wanted = [file for file in files if file == name or file.startswith(f"{name}/")]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.inert_pickle import UntrustedCodeError, load_inert
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 MAX_STATISTICS_BYTES = 256 * 2**20
 
@@ -36,7 +36,7 @@ Scalers = dict[str | None, Scaler]
 
 def read_vecnormalize(path: Path, *, trust: bool) -> Scalers:
     """The observation scalers in a pickled `VecNormalize` of any version of Stable-Baselines3."""
-    with blame(f"{path} isn't a readable VecNormalize file"):
+    with failing_as(f"{path} isn't a readable VecNormalize file"):
         if path.stat().st_size > MAX_STATISTICS_BYTES:
             raise ProtoxError(f"{path} is past the limit of {MAX_STATISTICS_BYTES >> 20} MiB.")
         content = path.read_bytes()

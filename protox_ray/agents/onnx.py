@@ -15,7 +15,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.digest import digest_files
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError, blame, suggest
+from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_MODEL_BYTES = 2 * 2**30
 
@@ -131,14 +131,16 @@ def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     files = [path, *filter(Path.is_file, map(path.with_name, external_data(path.name)))]
     if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
         raise ProtoxError(f"{path} is past the limit of {MAX_MODEL_BYTES >> 30} GiB.")
-    with blame(f"{path} isn't a whole ONNX model, with its weights inside or in {path.name}.data"):
+    with failing_as(
+        f"{path} isn't a whole ONNX model, with its weights inside or in {path.name}.data"
+    ):
         model = Graph(path.read_bytes(), {file.name: file.read_bytes() for file in files[1:]})
         session = model.open()
     spaces_ = interface.observation_space, interface.action_space
     feed, output = _feed(session, interface, agent, path), _output(session, agent, path)
     policy = OnnxPolicy(model, feed, output, *spaces_, _has_unit_actions(interface, agent, path))
     flat = spaces.flatten_space(spaces_[0]) if interface.features else spaces_[0]
-    with blame(f"{path} doesn't fit {env.id}"):
+    with failing_as(f"{path} doesn't fit {env.id}"):
         probe = policy._run(np.zeros((1, *(flat.shape or ())), flat.dtype))
     width, actions = probe.shape[1], interface.actions
     if actions.discrete and width == len(actions) and probe.dtype.kind == "f":

@@ -26,7 +26,7 @@ from protox_ray.digest import digest_files
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spaces import is_picture
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 _MODULES = "learner_group/learner/rl_module"
 _CONNECTORS = "env_runner/env_to_module_connector", "env_runner/module_to_env_connector"
@@ -92,7 +92,7 @@ def load_rllib(path: Path, env: EnvSpec) -> Agent:
             "stack. Give the folder that `Algorithm.save_to_path` wrote: the module alone lacks "
             "its connectors."
         )
-    with blame(f"{path} isn't a whole RLlib checkpoint"):
+    with failing_as(f"{path} isn't a whole RLlib checkpoint"):
         module = RLModule.from_checkpoint(modules[0]).eval()
         to_module = EnvToModulePipeline.from_checkpoint(path / _CONNECTORS[0])
         to_env = ModuleToEnvPipeline.from_checkpoint(path / _CONNECTORS[1])

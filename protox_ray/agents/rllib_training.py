@@ -18,7 +18,7 @@ from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_for_learning
 from protox_ray.envs.portable import UserSetup
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import Advance
 
 
@@ -32,7 +32,7 @@ def configure(interface: Interface, settings: TrainSettings, seed: int) -> PPOCo
         raise ProtoxError("RLlib training is for agents that see numbers. Use --library sb3.")
     preset = preset_for(interface)
     connector = (lambda *_, **__: MeanStdFilter()) if preset.normalize else None
-    with blame("RLlib can't take these hyperparameters"):
+    with failing_as("RLlib can't take these hyperparameters"):
         return (
             PPOConfig()
             .env_runners(env_to_module_connector=connector)
@@ -73,7 +73,7 @@ def train_rllib(
     )
     saved: list[Path] = []
     done = 0
-    with blame("Training failed"), SummaryWriter(str(curves)) as writer:
+    with failing_as("Training failed"), SummaryWriter(str(curves)) as writer:
         algorithm = config.build_algo()
         try:
             while done < steps:

@@ -20,7 +20,7 @@ from protox_ray.digest import digest_files
 from protox_ray.envs.atari import is_atari
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 
 
@@ -72,7 +72,7 @@ def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     statistics = companions.statistics() if agent.vecnormalize is None else None
     statistics = Path(agent.vecnormalize).expanduser() if agent.vecnormalize else statistics
     scalers = read_vecnormalize(statistics, trust=agent.trust) if statistics else {}
-    with blame(f"{path} isn't a whole Stable-Baselines3 file"):
+    with failing_as(f"{path} isn't a whole Stable-Baselines3 file"):
         env = _with_stacking(companions.configure(env), saved, agent)
         env, scalers = _scale_before_stacking(env, scalers, saved)
         interface = inspect_env(env)

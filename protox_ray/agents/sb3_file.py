@@ -17,7 +17,7 @@ from stable_baselines3.common import torch_layers
 from stable_baselines3.common.policies import BasePolicy
 
 from protox_ray.agents.inert_pickle import load_inert, pickled_name
-from protox_ray.errors import ProtoxError, blame, require
+from protox_ray.errors import ProtoxError, failing_as, require
 from protox_ray.imports import import_object
 
 MAX_INFLATED_BYTES = 2 * 2**30
@@ -38,7 +38,10 @@ class SavedModel:
 
     @classmethod
     def read(cls, path: Path, *, trust: bool) -> "SavedModel":
-        with blame(f"{path} isn't a whole Stable-Baselines3 file"), zipfile.ZipFile(path) as zipped:
+        with (
+            failing_as(f"{path} isn't a whole Stable-Baselines3 file"),
+            zipfile.ZipFile(path) as zipped,
+        ):
             if "parameters" in zipped.namelist():
                 raise ProtoxError(
                     f"{path} comes from the TensorFlow Stable Baselines. Export it to ONNX."
@@ -117,7 +120,7 @@ class SavedModel:
                 f"{self.path} has {what}, which is stored as pickled code. "
                 "If you trust the file, pass --trust to let it run."
             )
-        with blame(f"Can't rebuild {what} from {self.path}"):
+        with failing_as(f"Can't rebuild {what} from {self.path}"):
             return pickle.loads(self._pickle(key))
 
 

@@ -13,7 +13,7 @@ from protox_ray.agents.native import refuse_shifted
 from protox_ray.agents.sb3_file import LIBRARY_POLICIES, SavedModel
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spaces import is_picture
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 Weights = dict[str, torch.Tensor]
 
@@ -46,7 +46,7 @@ def rebuild(saved: SavedModel, seen: Space, interface: Interface, *, scaled: boo
         arguments["lr_schedule"] = lambda _: 0.0
     if saved.data.get("use_sde"):
         arguments["use_sde"] = True
-    with blame(f"{saved.path} doesn't fit {interface.spec.id}"), torch.random.fork_rng([]):
+    with failing_as(f"{saved.path} doesn't fit {interface.spec.id}"), torch.random.fork_rng([]):
         policy = policy_class(observation_space, action_space, **arguments)
     _load_acting_weights(policy, weights, f"{saved.path} doesn't fit {interface.spec.id}")
     policy.set_training_mode(False)

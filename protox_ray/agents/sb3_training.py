@@ -22,7 +22,7 @@ from protox_ray.envs.atari import is_atari
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_for_learning, make_native
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import Advance
 from protox_ray.settings import merge
 
@@ -55,7 +55,7 @@ def build_model(
         arguments["action_noise"] = OrnsteinUhlenbeckActionNoise(zeros, zeros + preset.action_noise)
     policy = "MlpPolicy" if interface.features else "CnnPolicy"
     algorithm = getattr(stable_baselines3, settings.algo.upper())
-    with blame(f"Stable-Baselines3 can't set up {settings.algo} on {interface.spec.id}"):
+    with failing_as(f"Stable-Baselines3 can't set up {settings.algo} on {interface.spec.id}"):
         return algorithm(policy, env, seed=seed, device=device, **arguments)
 
 
@@ -109,7 +109,7 @@ def train_sb3(
 
     model.set_logger(configure(str(curves), ["tensorboard"]))
     try:
-        with blame("Training failed"):
+        with failing_as("Training failed"):
             model.learn(steps, callback=_Every(steps / checkpoints, checkpoint, advance))
             checkpoint(model.num_timesteps)
     finally:

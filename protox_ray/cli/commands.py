@@ -12,7 +12,7 @@ from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
 
 if TYPE_CHECKING:
-    from protox_ray.pipeline.result import Result
+    from protox_ray.runs.result import Result
 
 app = Typer(
     help="Explain a trained reinforcement-learning agent with a small tree or a few prototypes.",

@@ -12,7 +12,7 @@ from protox_ray.data.spec import DataSpec
 from protox_ray.data.tables import from_table, read_csv
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spaces import renamed, renamed_actions
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.manifest import Manifest
 from protox_ray.storage import Location
 
@@ -57,7 +57,7 @@ def _read(place: Location, spec: DataSpec, read_parts: parquet.ReadParts) -> Tra
         recording = None if place.is_file() else Manifest.read(place)
         untouched = recording and len(recording.files) == len(files)
         return replace(data, parts=tuple(files)) if untouched else data
-    with blame(f"Can't read {spec.source} as one table"):
+    with failing_as(f"Can't read {spec.source} as one table"):
         table = pa.concat_tables(parquet.read_parts(files)).to_pandas()
     named_index = any(table.index.names)
     return from_table(table.reset_index(drop=not named_index), spec)

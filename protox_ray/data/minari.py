@@ -21,7 +21,7 @@ from protox_ray.envs.spaces import (
     values_of,
 )
 from protox_ray.envs.tasks import task_of
-from protox_ray.errors import ProtoxError, blame, require
+from protox_ray.errors import ProtoxError, failing_as, require
 
 
 def data_folder(path: Path) -> Path | None:
@@ -33,7 +33,7 @@ def data_folder(path: Path) -> Path | None:
 def read_minari(folder: Path, spec: DataSpec) -> Trajectories:
     """Each episode has one more observation than actions; the last has no action and is dropped."""
     require("minari", "minari", spec.source)
-    with blame(f"{spec.source} isn't a whole Minari dataset"):
+    with failing_as(f"{spec.source} isn't a whole Minari dataset"):
         _check_spaces_are_stored(folder, spec.source)
         from minari import MinariDataset
 

@@ -11,7 +11,7 @@ from protox_ray.data.arrays import from_arrays
 from protox_ray.data.limits import check_inflated
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 OBSERVATIONS = ("observations", "observation", "obs", "states", "state", "frames", "images")
 ACTIONS = ("actions", "action", "acts", "act")
@@ -26,7 +26,7 @@ OFFSETS = "indices"  # the `imitation` library's: where each episode but the fir
 
 def read_npz(path: Path, spec: DataSpec) -> Trajectories:
     source = spec.source
-    with blame(f"{source} isn't a whole .npz file"), zipfile.ZipFile(path) as archive:
+    with failing_as(f"{source} isn't a whole .npz file"), zipfile.ZipFile(path) as archive:
         members = {name.removesuffix(".npy").strip().lower(): name for name in archive.namelist()}
         keys = [_only_key(members, names, source) for names in (OBSERVATIONS, ACTIONS)]
         marks = [key for key in members if key in (*STARTS, *ENDS, *EPISODES, OFFSETS)]

@@ -14,7 +14,7 @@ from protox_ray.data.states import FrameStore, PixelStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spaces import Actions, Feature
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.manifest import MARKER, Manifest
 from protox_ray.settings import Settings
@@ -60,7 +60,7 @@ def write_part(table: pa.Table, file: Location) -> None:
 
 def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
     for file in files:
-        with blame(f"{file} isn't a whole Parquet file"):
+        with failing_as(f"{file} isn't a whole Parquet file"):
             yield pq.ParquetFile(file.path, filesystem=file.filesystem).read()
 
 
@@ -83,7 +83,7 @@ def read_header(files: Sequence[Location]) -> Header | None:
     """
     headers, size = [], 0
     for file in files:
-        with blame(f"{file} isn't a whole Parquet file"):
+        with failing_as(f"{file} isn't a whole Parquet file"):
             footer = pq.read_metadata(file.path, filesystem=file.filesystem)
         groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
         check_inflated(sum(group.total_byte_size for group in groups), str(file))
@@ -103,7 +103,7 @@ def read_header(files: Sequence[Location]) -> Header | None:
 
 def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> Trajectories:
     """Rows in any order as trajectories."""
-    with blame(f"{source} isn't in our Parquet layout"), closing(FrameStore()) as store:
+    with failing_as(f"{source} isn't in our Parquet layout"), closing(FrameStore()) as store:
         table = pa.concat_tables(_with_frames_stored(part, store) for part in tables)
         episode, step = table["episode"].to_numpy(), table["step"].to_numpy()
         order = np.lexsort((step, episode))

@@ -14,7 +14,7 @@ from protox_ray.data.limits import MAX_TABLE_BYTES
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spaces import Actions, plain_features
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 
 _ACTION_DIMENSION = re.compile(r"action[ _\[]?(\d+)\]?")
@@ -35,7 +35,7 @@ def read_csv(path: Path, spec: DataSpec) -> Trajectories:
         raise ProtoxError(
             f"{spec.source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV."
         )
-    with blame(f"Can't read {spec.source} as a table saved as “CSV UTF-8”"):
+    with failing_as(f"Can't read {spec.source} as a table saved as “CSV UTF-8”"):
         above, header = _find_header(path, spec.source)
         cells = pd.read_csv(
             path,

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from protox_ray.data import parquet
 from protox_ray.data.states import PixelStates
-from protox_ray.distributed.space import SearchSpace
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch, run_trial
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings
@@ -60,7 +60,7 @@ class Backend(Protocol):
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         """Each piece's embeddings, in order."""
 
-    def trial_count(self, space: SearchSpace) -> int: ...
+    def trial_count(self, search_space: SearchSpace) -> int: ...
 
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]: ...
 
@@ -87,7 +87,7 @@ class InProcess:
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         return (encode(states_in(piece)) for piece in pieces)
 
-    def trial_count(self, space: SearchSpace) -> int:
+    def trial_count(self, search_space: SearchSpace) -> int:
         return 1
 
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:

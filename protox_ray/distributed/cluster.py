@@ -18,8 +18,8 @@ from protox_ray.data import parquet
 from protox_ray.distributed.backend import Compute, Encode, Piece
 from protox_ray.distributed.capacity import Ceiling, live_cpus, live_nodes
 from protox_ray.distributed.pool import Pool
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.session import is_remote, session
-from protox_ray.distributed.space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
@@ -80,16 +80,18 @@ class Cluster:
         pin = self._pin(pieces[0].parent) if isinstance(pieces[0], Location) else {}
         return datasets.embed(encode, pieces, self.cpus(), pin)
 
-    def trial_count(self, space: SearchSpace) -> int:
-        return space.trials
+    def trial_count(self, search_space: SearchSpace) -> int:
+        return search_space.trials
 
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:
         from protox_ray.distributed import tuning
 
-        resources = self._trial_resources(experiment.space, self._pin(experiment.folder))
+        resources = self._trial_resources(experiment.search_space, self._pin(experiment.folder))
         return tuning.search(experiment, self._compute, resources, self._setup, watch)
 
-    def _trial_resources(self, space: SearchSpace, pin: dict[str, float]) -> dict[str, float]:
+    def _trial_resources(
+        self, search_space: SearchSpace, pin: dict[str, float]
+    ) -> dict[str, float]:
         """What a trial asks for. It is never more than some node has, or it would wait forever."""
         nodes = [node for node in live_nodes().values() if {"CPU", *pin} <= node.keys()]
         if pin and not nodes:
@@ -103,10 +105,10 @@ class Cluster:
                 "--device cuda was asked for, but the cluster has no GPU for trials. Use "
                 "--device cpu, or set PROTOX_CLUSTER_GPUS if an autoscaler can add some."
             )
-        if has_gpu and self._compute.device != "cpu" and space.gpus_per_trial:
-            return pin | {"CPU": 1, "GPU": space.gpus_per_trial}
+        if has_gpu and self._compute.device != "cpu" and search_space.gpus_per_trial:
+            return pin | {"CPU": 1, "GPU": search_space.gpus_per_trial}
         smallest = min((node["CPU"] for node in nodes), default=1)
-        return pin | {"CPU": max(1, min(self.cpus() // space.trials, int(smallest)))}
+        return pin | {"CPU": max(1, min(self.cpus() // search_space.trials, int(smallest)))}
 
     def _pin(self, folder: Location) -> dict[str, float]:
         """The resource that holds a task to this node, unless every node sees `folder`."""

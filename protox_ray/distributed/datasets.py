@@ -16,7 +16,7 @@ from ray.util.annotations import RayDeprecationWarning
 from protox_ray.data.parquet import WRITE_OPTIONS
 from protox_ray.distributed.backend import Encode, Piece, states_in
 from protox_ray.distributed.pool import ATTEMPTS
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 from protox_ray.storage import Location
 
@@ -45,7 +45,7 @@ def write_part(table: pa.Table, file: Location, pin: dict[str, float]) -> None:
     """Write one file. The task takes no CPU, because the recording actors hold them all."""
     configure()
     scratch = file.parent / f"_{file.name}.writing"
-    with _blame(f"Can't write {file}"):
+    with _failing_as(f"Can't write {file}"):
         try:
             # Not `from_arrow`, which waits for a CPU to look at the table.
             ray.data.from_blocks([table]).write_parquet(
@@ -66,7 +66,7 @@ def write_part(table: pa.Table, file: Location, pin: dict[str, float]) -> None:
 def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
     configure()
     warnings.filterwarnings("ignore", "The maximum number of concurrent tasks for 'ListFiles'")
-    with _blame(f"Can't read {files[0].parent}"):
+    with _failing_as(f"Can't read {files[0].parent}"):
         dataset = ray.data.read_parquet(
             [file.path for file in files],
             filesystem=files[0].filesystem,
@@ -91,7 +91,7 @@ def embed(
     """When an actor dies, new ones go on from the first piece that wasn't handed over."""
     configure()
     done = losses = 0
-    with _blame("Embedding failed"):
+    with _failing_as("Embedding failed"):
         while done < len(pieces):
             try:
                 for block in _embed_once(encode, pieces[done:], actors, pin):
@@ -130,9 +130,9 @@ def _embed_once(
 
 
 @contextmanager
-def _blame(what: str) -> Iterator[None]:
-    """`blame`, for the error that a task met, and not for those that Ray wraps it in."""
-    with blame(what):
+def _failing_as(what: str) -> Iterator[None]:
+    """`failing_as`, for the error that a task met, and not for those that Ray wraps it in."""
+    with failing_as(what):
         try:
             yield
         except RayTaskError as error:

@@ -16,7 +16,7 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 
 from protox_ray.distributed.backend import Compute
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 
 _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -65,7 +65,7 @@ def _joined(address: str) -> Iterator[None]:
             f"Can't join {address}: give the head's host:port from a node of the cluster, or send "
             "the command there with `ray job submit`."
         )
-    with blame(f"Can't join the Ray cluster at {address}"):
+    with failing_as(f"Can't join the Ray cluster at {address}"):
         if address != "auto":  # Ray itself would keep trying for many minutes
             head = urlsplit(f"//{address}")
             socket.create_connection((head.hostname, head.port or 6379), timeout=10).close()
@@ -103,7 +103,7 @@ def _private(workers: int | None) -> Iterator[None]:
     with on_loopback():
         try:
             try:
-                with blame("Can't start Ray; --workers 0 runs without it"):
+                with failing_as("Can't start Ray; --workers 0 runs without it"):
                     ray.init("local", num_cpus=workers, include_dashboard=False, **_OPTIONS)
             finally:
                 daemons = set(psutil.Process().children()) - before

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from protox_ray.distributed.space import SearchSpace
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.storage import Location
@@ -37,7 +37,7 @@ class Experiment:
 
     folder: Location
     train: Train
-    space: SearchSpace
+    search_space: SearchSpace
     defaults: Config
     seed: int
 

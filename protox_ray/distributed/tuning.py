@@ -21,7 +21,7 @@ from ray.tune.search.basic_variant import BasicVariantGenerator
 
 from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.distributed.pool import ATTEMPTS, starved
-from protox_ray.distributed.space import Dimension
+from protox_ray.distributed.search_space import Dimension
 from protox_ray.distributed.trials import Config, Experiment, Train, Trial, Watch, run_trial
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
@@ -48,7 +48,7 @@ def search(
     trainable = tune.with_parameters(_trial, work=_Work(folder, train, setup, compute))
     tuner = tune.Tuner(
         tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
-        param_space={key: _domain(values) for key, values in experiment.space.space.items()},
+        param_space={key: _domain(values) for key, values in experiment.search_space.space.items()},
         tune_config=_tune_config(experiment, compute.workers),
         run_config=tune.RunConfig(
             name="ray",
@@ -61,7 +61,7 @@ def search(
     )
     with warnings.catch_warnings(action="ignore"):  # they speak of options that users don't have
         tuner.fit()
-    if len(observer.ended) < experiment.space.trials:
+    if len(observer.ended) < experiment.search_space.trials:
         raise KeyboardInterrupt  # Tune takes Ctrl-C, stops its trials, and returns as if done
     trials = []
     for number, (config, cause) in sorted(observer.ended.items()):
@@ -81,9 +81,9 @@ def _domain(dimension: Dimension) -> Any:
 
 
 def _tune_config(experiment: Experiment, concurrency: int | None) -> tune.TuneConfig:
-    space, defaults = experiment.space, experiment.defaults
-    spans = {key: d.uniform or d.loguniform for key, d in space.space.items()}
-    covers_defaults = space.samples > 1 and all(
+    search_space, defaults = experiment.search_space, experiment.defaults
+    spans = {key: d.uniform or d.loguniform for key, d in search_space.space.items()}
+    covers_defaults = search_space.samples > 1 and all(
         span and defaults[key] is not None and span[0] <= defaults[key] <= span[1]
         for key, span in spans.items()
     )
@@ -96,9 +96,9 @@ def _tune_config(experiment: Experiment, concurrency: int | None) -> tune.TuneCo
     return tune.TuneConfig(
         metric="score",
         mode="max",
-        num_samples=space.samples,
+        num_samples=search_space.samples,
         search_alg=generator,
-        scheduler=asha if space.scheduler == "asha" else None,
+        scheduler=asha if search_space.scheduler == "asha" else None,
         reuse_actors=True,
         trial_dirname_creator=lambda trial: f"trial-{_number(trial.trial_id):04d}",
     )

@@ -14,7 +14,7 @@ from protox_ray.envs.frames import LastFrames
 from protox_ray.envs.spaces import features_of, is_picture
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec
 from protox_ray.envs.stacking import JoinedObservations
-from protox_ray.errors import ProtoxError, blame, require, suggest
+from protox_ray.errors import ProtoxError, failing_as, require, suggest
 from protox_ray.imports import import_module, import_object
 
 
@@ -49,13 +49,13 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
 
 def make_native(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
     """The environment as its agent knows it."""
-    with blame(f"Can't make the environment {spec.id}"):
+    with failing_as(f"Can't make the environment {spec.id}"):
         env = _construct(spec, render)
         console_pixels = atari.is_atari(spec.id) and is_picture(env.observation_space.shape or ())
         if console_pixels:
             env = atari.preprocess(env, spec.preprocessing)
     for wrapper in spec.wrappers:
-        with blame(f"Can't wrap {spec.id} in {wrapper.name}"):
+        with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
             env = import_object(wrapper.name)(env, **wrapper.args)
     if spec.preprocessing.stack > 1 and not console_pixels:
         env = JoinedObservations(env, spec.preprocessing.stack, spec.preprocessing.padding)

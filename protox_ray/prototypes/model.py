@@ -11,7 +11,7 @@ from protox_ray.data.states import PixelStates
 from protox_ray.envs.frames import SIDE, STACK
 from protox_ray.envs.spaces import Actions
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder import Encoder
@@ -124,7 +124,7 @@ class PrototypeModel:
     def load(cls, folder: Location) -> Self:
         source = str(folder / CARD_FILE)
         card = ModelCard.parse(MODEL_FORMAT.loads((folder / CARD_FILE).read(), source), source)
-        with blame(f"{folder / WEIGHTS_FILE} is damaged"):
+        with failing_as(f"{folder / WEIGHTS_FILE} is damaged"):
             tensors = safetensors.torch.load((folder / WEIGHTS_FILE).read())
             encoder = Encoder(card.encoder)
             encoder.load_state_dict(checkpoints.under("encoder", tensors))

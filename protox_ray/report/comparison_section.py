@@ -10,7 +10,7 @@ from protox_ray.report.evidence import reasoning
 from protox_ray.report.results import COMPARISON_DATA
 from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored
-from protox_ray.report.verdict import NAME_LENGTH, Verdict
+from protox_ray.report.verdict import NAME_LENGTH, Headline
 from protox_ray.report.wording import shortened
 
 
@@ -27,7 +27,7 @@ class Account:
 
 @dataclass(frozen=True)
 class ComparisonSection:
-    verdict: Verdict
+    verdict: Headline
     where: Figures
     state: str
     accounts: list[Account]
@@ -51,7 +51,7 @@ def comparison_section(stored: Stored) -> ComparisonSection:
     ]
     cautions.append("This is one state. Each model's own report says how often it is right.")
     sentence = f"At step {comparison['episode_step']} of episode {comparison['episode']}, {choice}."
-    return ComparisonSection(Verdict(sentence, cautions), comparison, drawn["state"], accounts)
+    return ComparisonSection(Headline(sentence, cautions), comparison, drawn["state"], accounts)
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.report import palette, wording
 from protox_ray.report.comparison_section import comparison_section
 from protox_ray.report.prototype_section import prototype_section
@@ -26,7 +26,9 @@ _SCRIPTS = ("saving.js", "player.js", "tree_replay.js", "prototype_replay.js", "
 
 def render(folder: Location) -> str:
     """The page for a folder of any command's results."""
-    with blame(f"Can't draw a report from {folder}: its data is damaged. Run its command again"):
+    with failing_as(
+        f"Can't draw a report from {folder}: its data is damaged. Run its command again"
+    ):
         sections = _sections(Stored(folder))
         style, script = _static("page.css"), "\n".join(map(_static, _SCRIPTS))
         policy = (

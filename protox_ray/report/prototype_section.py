@@ -15,7 +15,7 @@ from protox_ray.report.results import PROTOTYPE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, prototype_boards
 from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
-from protox_ray.report.verdict import Verdict, prototype_verdict
+from protox_ray.report.verdict import Headline, prototype_verdict
 from protox_ray.report.wording import shortened
 
 CARD_WEIGHTS = 3
@@ -67,7 +67,7 @@ class PrototypeReplay:
 
 @dataclass(frozen=True)
 class PrototypeSection:
-    verdict: Verdict
+    verdict: Headline
     boards: list[Scoreboard]
     actions: list[str]
     prototypes: list[Figures]

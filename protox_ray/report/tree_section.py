@@ -12,7 +12,7 @@ from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
 from protox_ray.report.tree_diagram import Diagram, diagram, leaf_numbers
 from protox_ray.report.tree_replay import TreeReplay, path_to, rule_at, tree_replay
-from protox_ray.report.verdict import Verdict, WeakLeaf, refined_sentence, tree_verdict
+from protox_ray.report.verdict import Headline, WeakLeaf, refined_sentence, tree_verdict
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import outcome
 
@@ -39,7 +39,7 @@ class TreeView:
 class TreeSection:
     """`held` are the features that the surfaces keep fixed, with their values."""
 
-    verdict: Verdict
+    verdict: Headline
     boards: list[Scoreboard]
     discrete: bool
     dimensions: int
@@ -129,7 +129,7 @@ def _weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
             number=numbers[leaf],
             outcome=outcome(named, leaf),
             path=[(rule_at(named, node), holds) for node, holds in path_to(named, leaf)],
-            blame=held[leaf] / total,
+            disagreement=held[leaf] / total,
             **disagreement[str(leaf)],
         )
         for leaf in sorted(held, key=lambda leaf: -held[leaf])

@@ -25,7 +25,7 @@ NAME_LENGTH = 60
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     """`sentence` is the headline, and `cautions` are reasons for distrust, the gravest first."""
 
     sentence: str
@@ -45,7 +45,7 @@ class WeakLeaf:
     Attributes:
         share: Of the agent's test states, those that reach it.
         gap: How often the two differ there, or by how much on average.
-        blame: Its part of the disagreement over all leaves.
+        disagreement: Its part of the disagreement over all leaves.
     """
 
     number: int
@@ -53,12 +53,12 @@ class WeakLeaf:
     path: list[tuple[str, bool]]
     share: float
     gap: float
-    blame: float
+    disagreement: float
 
 
 def tree_verdict(
     result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
-) -> Verdict:
+) -> Headline:
     """`features` are the names of those that the tree's rules use."""
     tree = result["tree"]
     leaks = [
@@ -66,7 +66,7 @@ def tree_verdict(
         for name in features
         if "agent" not in result and column_key(name) in OUTCOMES
     ]
-    return Verdict(
+    return Headline(
         f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
         f"and {_agrees(tree, discrete)}.",
         [*leaks, *_tree_cautions(result, discrete, leaves)],
@@ -137,8 +137,8 @@ def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) 
         )
     if discrete:  # most of very little disagreement is no cause for distrust
         leaves = [leaf for leaf in leaves if 1 - leaf.gap < tree["fidelity"] - NOTABLE_DROP]
-    weakest = max(leaves, key=lambda leaf: leaf.blame - leaf.share, default=None)
-    if weakest and weakest.blame - weakest.share > NOTABLE_EXCESS:
+    weakest = max(leaves, key=lambda leaf: leaf.disagreement - leaf.share, default=None)
+    if weakest and weakest.disagreement - weakest.share > NOTABLE_EXCESS:
         differs = (
             f"the agent does something else {share(weakest.gap)} of the time"
             if discrete
@@ -146,8 +146,8 @@ def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) 
         )
         yield (
             f"Leaf {weakest.number} ({shortened(weakest.outcome, NAME_LENGTH)}) has "
-            f"{share(weakest.share)} of the agent's states but {share(weakest.blame)} of the "
-            f"disagreement: there {differs}."
+            f"{share(weakest.share)} of the agent's states but {share(weakest.disagreement)} "
+            f"of the disagreement: there {differs}."
         )
     if tree["episodes"] is not None:
         yield from _few_episodes(tree["episodes"])
@@ -162,13 +162,13 @@ def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) 
         )
 
 
-def prototype_verdict(model: Figures, agent: Figures | None) -> Verdict:
+def prototype_verdict(model: Figures, agent: Figures | None) -> Headline:
     if model.get("return_mean") is None:
         plays = "was not tested in play"
     else:
         rival = f" (the agent earns {returns(agent)})" if agent else ""
         plays = f"earns a return of {returns(model)}{rival}"
-    return Verdict(
+    return Headline(
         f"A model of {count(model['count'], 'prototype')} takes the agent's action "
         f"{share(model['fidelity'], model['fidelity_ci95'])} of the time (the nearest "
         f"training state scores {share(model['neighbour_fidelity'])}), and {plays}.",
@@ -233,9 +233,9 @@ def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
         yield f"It played only {count(model['episodes'], 'episode')}, so its return is rough."
 
 
-def agent_verdict(agent: Figures) -> Verdict:
+def agent_verdict(agent: Figures) -> Headline:
     sentence = f"The agent earns a return of {returns(agent)}."
-    return Verdict(sentence, list(_few_episodes(agent["episodes"])))
+    return Headline(sentence, list(_few_episodes(agent["episodes"])))
 
 
 def _few_episodes(episodes: int) -> Iterator[str]:

@@ -24,7 +24,7 @@ class OutOfStepsError(Exception):
 
 
 @dataclass
-class Budget:
+class StepBudget:
     """Counts steps in the real environment, and holds them under `limit`."""
 
     limit: int | None = None
@@ -53,7 +53,7 @@ class Arena:
 
     interface: Interface
     map: Map
-    budget: Budget
+    budget: StepBudget
 
     @property
     def steps(self) -> int:

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline.agents import open_agent
+from protox_ray.loading.agents import open_agent
 from tests.envs.worlds import World
 
 STATES = 1000

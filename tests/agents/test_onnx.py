@@ -8,7 +8,7 @@ import pytest
 from protox_ray import ProtoxError, load_policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline.agents import open_agent
+from protox_ray.loading.agents import open_agent
 from tests.agents.graphs import save_linear
 from tests.agents.made import policy_of
 from tests.envs.worlds import world

@@ -17,7 +17,7 @@ from protox_ray.agents import sb3_file
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline.agents import open_agent
+from protox_ray.loading.agents import open_agent
 from tests.agents.made import (
     STATES,
     assert_same_actions,

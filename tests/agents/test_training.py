@@ -13,11 +13,11 @@ from protox_ray.agents import presets
 from protox_ray.agents.sb3_training import build_model
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
+from protox_ray.commands import train as training
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import TASKS
-from protox_ray.pipeline import training
-from protox_ray.pipeline.agents import open_agent
+from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
 from protox_ray.seeds import Split, episode_seeds
 from tests.envs.worlds import WORLD, world

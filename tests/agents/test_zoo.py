@@ -13,7 +13,7 @@ from protox_ray import ProtoxError
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.pipeline.agents import open_agent
+from protox_ray.loading.agents import open_agent
 from tests.agents.made import trained, vector_of
 from tests.envs.worlds import world
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from protox_ray.baselines.cloning import clone
-from protox_ray.baselines.fidelity import agreement
+from benchmarks.baselines.cloning import clone
+from benchmarks.baselines.fidelity import agreement
 from protox_ray.prototypes.demonstrations import Demonstrations
 from tests.prototypes.toys import plain_steps
 

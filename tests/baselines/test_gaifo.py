@@ -7,7 +7,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from protox_ray.baselines.gaifo import Discriminator, gaifo, transitions
+from benchmarks.baselines.gaifo import Discriminator, gaifo, transitions
 from protox_ray.data.states import PixelStates
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from benchmarks.baselines.viper import viper
 from protox_ray import ProtoxError
 from protox_ray.agents.policy import Agent
-from protox_ray.baselines.viper import viper
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.trees.learners import Samples

@@ -4,7 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
-from protox_ray.distributed.space import SearchSpace
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment
 from protox_ray.storage import Location
 from protox_ray.workers import DivergedError, Report

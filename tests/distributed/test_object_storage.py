@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.plugin_event_multiplexer import EventM
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.pipeline.lock import LOCK, lock
+from protox_ray.runs.lock import LOCK, lock
 from protox_ray.storage import Location
 from tests.distributed.toys import TOY, pipeline_config
 
@@ -34,7 +34,7 @@ def s3():
 
 @pytest.fixture(autouse=True)
 def _short_lease(monkeypatch):
-    monkeypatch.setattr("protox_ray.pipeline.lock.LEASE_SECONDS", 2)
+    monkeypatch.setattr("protox_ray.runs.lock.LEASE_SECONDS", 2)
 
 
 def objects(s3, prefix):

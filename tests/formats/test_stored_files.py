@@ -10,11 +10,11 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.distributed.space import SearchSpace
+from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Trial
-from protox_ray.pipeline.models import load_model
-from protox_ray.pipeline.searches import SEARCH_FORMAT
+from protox_ray.loading.models import load_model
 from protox_ray.prototypes.fitting import load_layers
+from protox_ray.runs.searches import SEARCH_FORMAT
 from protox_ray.storage import Location
 from tests.report.runs import name_corner
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import protox_ray
-from protox_ray.pipeline.models import load_model
+from protox_ray.loading.models import load_model
 from protox_ray.storage import Location
 from protox_ray.workers import one_thread
 from tests.prototypes import toys

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import protox_ray
+from benchmarks.baselines.cloning import clone
 from protox_ray import ProtoxError
-from protox_ray.baselines.cloning import clone
-from protox_ray.pipeline.models import load_model
+from protox_ray.loading.models import load_model
 from protox_ray.prototypes.demonstrations import Demonstrations
 from protox_ray.prototypes.pretraining import pretrain
 from protox_ray.prototypes.settings import EncoderSettings

@@ -7,10 +7,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from protox_ray.commands.tree_outputs import TreeOutputs
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.pipeline.result import result_file
-from protox_ray.pipeline.stage import Stage
-from protox_ray.pipeline.tree_outputs import TreeOutputs
+from protox_ray.runs.result import result_file
+from protox_ray.runs.stage import Stage
 from protox_ray.storage import Location
 from protox_ray.trees.learners import Samples
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import protox_ray
-from protox_ray.pipeline.result import Result
+from protox_ray.runs.result import Result
 from protox_ray.storage import Location
 from tests.report.runs import ACTIONS, FEATURES, SHOWN_ACTIONS, SHOWN_FEATURES, edited_copy
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import protox_ray
+from protox_ray.commands.report import ensure_report
 from protox_ray.data.pictures import data_uri
-from protox_ray.pipeline.reporting import ensure_report
 from protox_ray.report import tree_section
 from protox_ray.report.wording import share
 from protox_ray.storage import Location

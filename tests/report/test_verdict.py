@@ -92,13 +92,16 @@ def test_each_weakness_of_a_tree_brings_its_own_caution(changes, caution):
 
 
 def test_the_leaf_to_distrust_is_one_that_errs_unduly_and_not_just_the_busiest():
-    busy = WeakLeaf(1, "push", [], share=0.9, gap=0.0625, blame=0.6)
-    wrong = WeakLeaf(3, "coast", [], share=0.1, gap=0.375, blame=0.4)
+    busy = WeakLeaf(1, "push", [], share=0.9, gap=0.0625, disagreement=0.6)
+    wrong = WeakLeaf(3, "coast", [], share=0.1, gap=0.375, disagreement=0.4)
     assert of_tree(weak=[busy, wrong]).cautions == [
         "Leaf 3 (coast) has 10.0% of the agent's states but 40.0% of the disagreement: there the "
         "agent does something else 37.5% of the time."
     ]
-    assert of_tree(weak=[WeakLeaf(1, "push", [], share=0.5, gap=0.12, blame=0.75)]).cautions == []
+    assert (
+        of_tree(weak=[WeakLeaf(1, "push", [], share=0.5, gap=0.12, disagreement=0.75)]).cautions
+        == []
+    )
 
 
 def test_a_tree_that_does_worse_than_a_constant_is_not_said_to_follow_the_agent():

@@ -5,14 +5,14 @@ import pytest
 from protox_ray import ProtoxError
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, Budget, OutOfStepsError
+from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
 from tests.toys import QUIZ, Quiz, stump
 
 LEAN = stump([0, 0, 1, 0], 0, 0, 1)
 
 
 def arena(env, limit=None, workers=map):
-    return Arena(inspect_env(EnvSpec.parse(env)), workers, Budget(limit))
+    return Arena(inspect_env(EnvSpec.parse(env)), workers, StepBudget(limit))
 
 
 def plain_return(seed):

@@ -8,7 +8,7 @@ import pytest
 from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, Budget
+from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.judge import Scored, race
 from protox_ray.trees.reference import compare
 from protox_ray.trees.simulator import Simulator, has_simulator
@@ -20,7 +20,7 @@ def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     interface = inspect_env(EnvSpec(id=task))
     rng, choices = np.random.default_rng(0), interface.actions.values
     trees = [random_tree(rng, 2, len(interface.features), choices) for _ in range(2)]
-    real, fused = Arena(interface, map, Budget()), Simulator(interface, map)
+    real, fused = Arena(interface, map, StepBudget()), Simulator(interface, map)
     assert fused.returns(trees, [1, 2]) == pytest.approx(real.returns(trees, [1, 2]), rel=1e-3)
     assert fused.steps == real.steps
     assert fused.visits(trees[0], [3])[:50] == pytest.approx(

@@ -1,0 +1,62 @@
+"""`protox compare`: two prototype models' explanations of one state, side by side (Figure 8)."""
+
+from typing import Any
+
+import numpy as np
+
+from protox_ray.commands.predict import locate
+from protox_ray.commands.report import ensure_report
+from protox_ray.data.pictures import data_uri, pictures_at
+from protox_ray.errors import ProtoxError
+from protox_ray.loading.matching import check_numbering
+from protox_ray.loading.models import load_model
+from protox_ray.loading.public import load_trajectories
+from protox_ray.progress import log
+from protox_ray.prototypes.importance import highlighted, importance_map
+from protox_ray.prototypes.model import PrototypeModel
+from protox_ray.report.results import COMPARISON_DATA, REPORT_FORMAT
+from protox_ray.runs.result import Result, result_file
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, claim, default_place
+from protox_ray.storage import Location
+
+
+def compare(
+    first: Place, second: Place, data: Any, step: int, *, out: Place | None = None
+) -> Result:
+    """For each model: its action, its most similar prototype, and what in it makes it similar."""
+    places = [Location.of(first), Location.of(second)]
+    models = [_prototype_model(place) for place in places]
+    check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
+    if len(models[0].actions) != len(models[1].actions):
+        log.warning(
+            "%s has %s and %s has %s. Check that they explain agents of one game.",
+            *(places[0], models[0].actions, places[1], models[1].actions),
+        )
+    steps, row = load_trajectories(data), np.array([step])
+    where = locate(steps, step, models[0].actions)
+    (state,) = steps.pictures()[row]
+    explanations, pictures = [], []
+    for place, model in zip(places, models, strict=True):
+        nearest = int(model.similarities(state[None]).argmax())
+        explanations.append({"model": str(place), "nearest": nearest} | model.explain(state))
+        frame, importance = model.frames[nearest, -1], importance_map(model, nearest, state)
+        pictures.append(
+            {"prototype": data_uri(frame), "importance": data_uri(highlighted(frame, importance))}
+        )
+    drawn = {"state": data_uri(pictures_at(steps, row)[step]), "models": pictures}
+    root = Location.of(out) if out else default_place("compare", steps.source, *map(str, places))
+    with claim(root, "compare", Job(workers=0), None):
+        result = result_file(
+            {"comparison": where | {"models": explanations}}, data=steps.source, step=step
+        )
+        Stage(root, "comparison").commit(result | {COMPARISON_DATA: REPORT_FORMAT.dumps(drawn)})
+        ensure_report(root)
+    return Result(root)
+
+
+def _prototype_model(place: Location) -> PrototypeModel:
+    model = load_model(place)
+    if not isinstance(model, PrototypeModel):
+        raise ProtoxError(f"{place} is a tree. Compare trees with `protox explain` on each.")
+    return model

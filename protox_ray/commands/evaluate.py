@@ -1,0 +1,90 @@
+"""`protox evaluate`, and noticing an agent that plays worse than it should."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.distributed.backend import Backend
+from protox_ray.distributed.connect import connect
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.intervals import summarise_returns
+from protox_ray.loading.agents import open_agent
+from protox_ray.progress import bar, log
+from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.runs.result import result_file
+from protox_ray.runs.stage import Stage, fingerprint, identity
+from protox_ray.runs.workspace import Job, Workspace
+from protox_ray.seeds import Split, episode_seeds
+from protox_ray.storage import Location
+
+# An agent is far below a mark when it misses it by this share of the mark's size.
+FAR_BELOW = 0.3
+
+
+class EvaluateJob(Job):
+    """How a policy is evaluated.
+
+    Attributes:
+        episodes: How many are played.
+    """
+
+    episodes: int = Field(100, ge=1, le=10_000_000)
+
+
+def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
+    """Play any policy. Episode `i` resets with `seed + i`.
+
+    Returns:
+        `return_mean`, `return_ci95`, `episodes`, and each episode's return under `returns`.
+    """
+    job, spec = EvaluateJob.parse(settings), EnvSpec.parse(env)
+    opened = open_agent(AgentSpec.parse(agent), spec)
+    with connect(job, spec.id) as backend:
+        returns = play(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
+    warn_if_weak(opened, returns)
+    return summarise_returns(returns) | {"returns": returns.tolist()}
+
+
+def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episodes: int) -> None:
+    """The agent's test episodes, for a run that has no tree stage to play them."""
+    seed = workspace.job.seed
+    stage = Stage(folder, fingerprint(identity(agent), episodes, seed))
+    if not stage.is_done():
+        returns = play(
+            agent, episode_seeds(seed, Split.TEST, episodes), workspace.backend, "Playing the agent"
+        )
+        stage.commit(
+            result_file({"agent": summarise_returns(returns)}, env=agent.interface.spec, seed=seed)
+        )
+
+
+def play(agent: Agent, seeds: Sequence[int], backend: Backend, description: str) -> np.ndarray:
+    """The return of each seed's episode."""
+    with backend.pool() as workers, bar(description, len(seeds)) as advance:
+        return Arena(agent.interface, workers, StepBudget()).returns(
+            [agent.policy], seeds, advance
+        )[0]
+
+
+def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
+    """We would be explaining the wrong thing if the agent had lost something on its way here."""
+    mean = float(np.mean(returns))
+    marks = {
+        "that its file records": agent.home_return,
+        "at which the task counts as solved": agent.interface.solved,
+    }
+    for meaning, mark in marks.items():
+        if mark is not None and mean < mark - FAR_BELOW * abs(mark):
+            log.warning(
+                "The agent earns %.1f, far below the %.1f %s. The usual causes are missing "
+                "VecNormalize statistics, frame stacking or wrappers, another version of the "
+                "environment, a policy that needs its random actions, and too little training.",
+                mean,
+                mark,
+                meaning,
+            )
+            return

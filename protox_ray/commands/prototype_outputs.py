@@ -1,0 +1,142 @@
+"""The figures, pictures and files of a prototype model's output folder."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from sklearn.decomposition import PCA
+
+from protox_ray.commands.prototype_training import Trained
+from protox_ray.data.pictures import data_uri, pictures_at
+from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.figures import measure
+from protox_ray.prototypes.importance import highlighted, importance_map
+from protox_ray.prototypes.medoids import pairwise_distances
+from protox_ray.prototypes.model import similarities
+from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
+
+if TYPE_CHECKING:
+    from tensorboardX import SummaryWriter
+
+OVERLAID = 60
+REPLAY_STEPS = 300
+FLIP_POINTS = 6
+MAPPED_STATES = 1000
+# The report pictures this many prototypes, those that cover most, to stay a page of a few MB.
+PICTURED = 64
+
+
+def outputs_of(
+    trained: Trained, writer: "SummaryWriter"
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The `prototypes` section of `result.json`, and the files that go beside it."""
+    model, data, splits = trained.model, trained.data, trained.splits
+    train, test = (Steps.of(data, rows, splits) for rows in (splits.train, splits.test))
+    similar = similarities(model.layers, trained.embeddings[splits.test])
+    confusion = np.zeros((test.action_count,) * 2, int)
+    np.add.at(confusion, (test.labels, (similar @ model.weights).argmax(axis=1)), 1)
+    drawn = {
+        "actions": list(data.actions.names),
+        "prototypes": _gallery(trained, train, test, similar),
+        "confusion": confusion.tolist(),
+        "replay": _replay(trained, test, similar),
+        "flip_points": _flip_points(trained, test, similar),
+        "embedding": _embedding(trained, test),
+        "familiar_similarity": model.card.familiar_similarity,
+    }
+    originals = torch.tensor(model.frames)
+    writer.add_images("prototypes", originals[:, -1:], 0)
+    writer.add_images("reconstructions", trained.vae.reconstruct(originals)[:, None].byte(), 0)
+    files = model.files() | {PROTOTYPE_DATA: REPORT_FORMAT.dumps(drawn, indent=None)}
+    return measure(model, similar, train, test), files
+
+
+def _gallery(
+    trained: Trained, train: Steps, test: Steps, similar: np.ndarray
+) -> list[dict[str, Any]]:
+    model, data, rows = trained.model, trained.data, trained.splits.train
+    sources, nearest = model.layers.sources.numpy(), similar.argmax(axis=1)
+    coverage = np.bincount(nearest, minlength=len(sources)) / len(nearest)
+    gallery: list[dict[str, Any]] = [
+        dict(origin) | {"owner": int(owner), "weights": weights.tolist(), "coverage": float(share)}
+        for origin, owner, weights, share in zip(
+            model.card.prototypes, model.layers.owners, model.weights, coverage, strict=True
+        )
+    ]
+    distinct = rows[np.unique(train.states.identities(), return_index=True)[1]]
+    known = trained.embeddings[distinct]
+    before = pairwise_distances(known, trained.embeddings[rows[sources]]).argsort(axis=0)[:OVERLAID]
+    after = (-similarities(model.layers, known)).argsort(axis=0)[:OVERLAID]
+    pictured = np.argsort(-coverage, kind="stable")[:PICTURED]
+    first = np.searchsorted(data.episode, data.episode[rows[sources]])
+    clips = np.maximum(rows[sources, None] + np.arange(-3, 1), first[:, None])
+    picture = pictures_at(
+        data, np.vstack([clips.T, distinct[before], distinct[after]])[:, pictured]
+    )
+    for index in pictured:
+        # The map needs a state to compare with: the median one of those that the prototype covers.
+        covered = np.flatnonzero(nearest == index)
+        if not len(covered):
+            covered = similar[:, [index]].argmax(axis=0)
+        typical = covered[np.argsort(similar[covered, index])[[len(covered) // 2]]]
+        importance = importance_map(model, index, test.states[typical][0])
+        gallery[index] |= {
+            "frames": [data_uri(picture[row]) for row in clips[index]],
+            "importance": data_uri(highlighted(picture[clips[index, -1]], importance)),
+        } | {
+            name: data_uri(np.mean([picture[row] for row in distinct[order[:, index]]], axis=0))
+            for name, order in (("overlay_before", before), ("overlay", after))
+        }
+    return gallery
+
+
+def _replay(trained: Trained, test: Steps, similar: np.ndarray) -> dict[str, Any]:
+    """The start of the first test episode."""
+    shown = np.flatnonzero(test.group == test.group[0])[:REPLAY_STEPS]
+    rows = trained.splits.test[shown]
+    picture = pictures_at(trained.data, rows)
+    return {
+        "first_row": int(rows[0]),
+        "frames": [data_uri(picture[row]) for row in rows],
+        "agent": test.labels[shown].tolist(),
+        "model": (similar[shown] @ trained.model.weights).argmax(axis=1).tolist(),
+        "similarities": similar[shown].round(5).tolist(),
+    }
+
+
+def _flip_points(trained: Trained, test: Steps, similar: np.ndarray) -> list[dict[str, Any]]:
+    """Figure 6: both sides of the agent's commonest changes of action.
+
+    Each is shown at its first occurrence, whether or not the model follows it there.
+    """
+    flips = np.flatnonzero(test.flips())
+    changes = test.labels[flips - 1] * test.action_count + test.labels[flips]
+    _, first, counts = np.unique(changes, return_index=True, return_counts=True)
+    shown = flips[first[np.argsort(-counts, kind="stable")[:FLIP_POINTS]]]
+    rows = trained.splits.test
+    picture = pictures_at(trained.data, rows[np.concatenate([shown - 1, shown])])
+
+    def side(at: int) -> dict[str, Any]:
+        return {
+            "row": int(rows[at]),
+            "frame": data_uri(picture[rows[at]]),
+            "agent": int(test.labels[at]),
+            "model": int((similar[at] @ trained.model.weights).argmax()),
+            "prototype": int(similar[at].argmax()),
+            "similarity": float(similar[at].max()),
+        }
+
+    return [{"before": side(at - 1), "after": side(at)} for at in shown]
+
+
+def _embedding(trained: Trained, test: Steps) -> dict[str, Any]:
+    """Test states and prototypes on their first two principal axes, before and after A."""
+    layers, splits, shown = trained.model.layers, trained.splits, test.spread(MAPPED_STATES)
+    rows = np.concatenate([splits.test[shown], splits.train[layers.sources.numpy()]])
+    before = trained.embeddings[rows]
+    after = before @ layers.isometry.detach().numpy().T
+    labels = trained.data.actions.index(trained.data.action[rows])
+    return {"labels": labels.tolist(), "states": len(shown)} | {
+        name: PCA(2, random_state=0).fit_transform(points).astype(float).round(2).tolist()
+        for name, points in (("before", before), ("after", after))
+    }

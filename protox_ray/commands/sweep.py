@@ -1,0 +1,116 @@
+"""`protox sweep`: a Ray Tune search whose best trial becomes an ordinary output folder."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.commands.distilling import affordable, distil
+from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
+from protox_ray.commands.tree import TreeJob, tree_stage
+from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
+from protox_ray.loading.agents import open_agent
+from protox_ray.runs.result import Result
+from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
+from protox_ray.runs.stage import identity
+from protox_ray.runs.workspace import Place, claim, default_place
+from protox_ray.storage import Location
+from protox_ray.trees.settings import TreeSettings
+from protox_ray.workers import Report
+
+
+def sweep(
+    configs: Place | Sequence[Place],
+    *,
+    data: Any = None,
+    env: Any = None,
+    agent: Any = None,
+    out: Place | None = None,
+    **settings: Any,
+) -> Result:
+    """Search the encoder, ProtoX or both on `data`, or search trees for `agent` in `env`.
+
+    Args:
+        configs: Files like those in `tune_configs/`, or the names `encoder`, `protox` and `tree`.
+    """
+    paths = _by_target([configs] if isinstance(configs, str | os.PathLike) else configs)
+    if "tree" in paths:
+        if len(paths) > 1 or env is None or agent is None or data is not None:
+            raise ProtoxError("A tree sweep takes one config, --env and --agent, and no --data.")
+        return _sweep_trees(
+            paths["tree"], EnvSpec.parse(env), AgentSpec.parse(agent), out, settings
+        )
+    if data is None or agent is not None:
+        raise ProtoxError("An encoder or ProtoX sweep takes --data, and no --agent.")
+    job = PrototypeJob.parse(settings | {f"{target}_space": path for target, path in paths.items()})
+    encoder, layers = (s if s.target in paths else s.without(set(s.space)) for s in job.spaces())
+    return run_prototypes("sweep", job, (encoder, layers), data, env, out)
+
+
+def _by_target(configs: Sequence[Place]) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    for config in configs:
+        ours = BUILT_IN / f"{config}.yaml"
+        path = ours if config in ("encoder", "protox", "tree") else Path(config)
+        target = SearchSpace.read(path).target
+        if target in paths:
+            raise ProtoxError(f"{paths[target]} and {config} both search the {target}. Give one.")
+        paths[target] = str(path)
+    if not paths:
+        raise ProtoxError("Give a search space, such as tune_configs/protox.yaml.")
+    return paths
+
+
+def _sweep_trees(
+    path: str, env: EnvSpec, source: AgentSpec, out: Place | None, settings: dict[str, Any]
+) -> Result:
+    job = TreeJob.parse(settings)
+    search_space, base = (
+        read_space("tree", path, TreeSettings, job.model_fields_set),
+        job.part(TreeSettings),
+    )
+    agent = open_agent(source, env)
+    affordable(agent, base)
+    for key, dimension in search_space.space.items():
+        for value in dimension.examples():
+            affordable(agent, base.replace(**{key: value}))
+    root = Location.of(out) if out else default_place("sweep", env.id, source.name)
+    with claim(root, "sweep", job, env.id) as workspace:
+        trial = partial(_tree_trial, agent, base, job.seed)
+        found = search_stage(
+            workspace, SearchPlan(search_space, base, identity(agent)), trial, 1, "Searching trees"
+        )
+        trials = {"tree": found.trials}
+        # Seeds belong to fits and episodes, so this finds the best trial's tree again.
+        tree_stage(workspace, root, agent, source, base.replace(**found.config), trials)
+        (root / "trials.csv").write(trials_table(trials))
+    return Result(root)
+
+
+def _tree_trial(
+    agent: Agent, settings: TreeSettings, seed: int, changes: dict[str, Any], *_: Any
+) -> Iterator[Report]:
+    """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
+    distilled = distil(agent, settings.replace(**changes), seed, InProcess(Compute()))
+    reference, findings = distilled.reference, distilled.findings
+    assert findings.latest is not None
+    scored = list(findings.by_depth.values())
+    mean = max(tree.mean for tree in scored or [findings.latest.best])
+    matches = any(reference.is_matched_by(tree.returns) for tree in scored)
+    parameters = distilled.trees["tree"].parameters
+    score = 1 / parameters if matches else min(0.0, mean - float(reference.final_returns.mean()))
+    yield Report(
+        {
+            "select_return": mean,
+            "matches_agent": float(matches),
+            "parameters": parameters,
+            "score": score,
+        },
+        b"",
+    )

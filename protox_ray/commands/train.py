@@ -1,0 +1,168 @@
+"""`protox train`: an agent to explain, the best of its checkpoints on selection episodes."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.training import TrainSettings
+from protox_ray.commands.evaluate import warn_if_weak
+from protox_ray.distributed.backend import local_device
+from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
+from protox_ray.intervals import summarise_returns
+from protox_ray.loading.agents import open_agent
+from protox_ray.manifest import MARKER
+from protox_ray.progress import bar
+from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.runs.result import Result, result_file
+from protox_ray.runs.stage import Stage, fingerprint
+from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.seeds import Split, episode_seeds
+from protox_ray.storage import Location
+from protox_ray.workers import one_thread
+
+# Episodes that choose among the checkpoints, and that test the chosen one.
+EPISODES = (20, 100)
+PIXEL_EPISODES = (4, 10)
+
+# Trains, writing checkpoints into the first folder and curves into the second.
+Trainer = Callable[[Workspace, Path, Path], list[Path]]
+
+
+class TrainJob(TrainSettings, Job):
+    pass
+
+
+def train(env: Any, *, out: Place | None = None, **settings: Any) -> Result:
+    """Train an agent. `out` is a folder, or a `.zip` with a folder of the same name beside it."""
+    job, spec = TrainJob.parse(settings), EnvSpec.parse(env)
+    interface, wanted = inspect_env(spec), job.part(TrainSettings)
+    place = Location.of(out) if out else default_place("train", spec.id, job.algo, job.library)
+    root = place.parent / place.name.removesuffix(".zip")
+    if root != place:
+        _check_zip(place, root, job)
+    trainer = prepare_trainer(interface, wanted, job)
+    with claim(root, "train", job, spec.id) as workspace:
+        train_stage(workspace, root, interface, wanted, trainer)
+        if root != place:
+            place.write((root / "agent.zip").read())
+    return Result(root)
+
+
+def _check_zip(file: Location, root: Location, job: TrainJob) -> None:
+    if job.library == "rllib":
+        raise ProtoxError(f"An RLlib checkpoint is a folder, so --out can't be {file.name}.")
+    copy = root / "agent.zip"
+    if file.exists() and not (
+        (root / MARKER).exists() and copy.exists() and copy.read() == file.read()
+    ):
+        raise ProtoxError(f"{file} exists, and protox didn't write it. Choose another --out.")
+
+
+def prepare_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
+    """Refuse settings that can't work, before anything is written or started."""
+    prepare = _rllib_trainer if settings.library == "rllib" else _sb3_trainer
+    return prepare(interface, settings, job)
+
+
+def _sb3_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
+    from protox_ray.agents.sb3_training import build_model, preset_for, train_sb3
+
+    small = interface.features is not None and job.device == "auto"  # a GPU would only slow it
+    device = "cpu" if small else local_device(job)
+    steps = settings.steps or preset_for(interface, settings).steps
+    build_model(interface, settings, job.seed, "cpu").get_env().close()  # type: ignore[union-attr]
+
+    def trainer(_: Workspace, folder: Path, curves: Path) -> list[Path]:
+        with one_thread() if small else nullcontext(), bar("Training the agent", steps) as advance:
+            model = build_model(interface, settings, job.seed, device)
+            return train_sb3(model, steps, settings.checkpoints, folder, curves, advance)
+
+    return trainer
+
+
+def _rllib_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
+    if job.workers == 0:
+        raise ProtoxError("RLlib needs Ray, so it can't train with --workers 0.")
+    from protox_ray.agents.rllib_training import configure, preset_for, train_rllib
+
+    config = configure(interface, settings, job.seed)
+    steps = settings.steps or preset_for(interface).steps
+
+    def trainer(workspace: Workspace, folder: Path, curves: Path) -> list[Path]:
+        runners = min(workspace.backend.cpus() - 1, preset_for(interface).envs)  # one CPU learns
+        with one_thread(), bar("Training the agent", steps) as advance:
+            return train_rllib(
+                config,
+                interface,
+                runners=runners,
+                steps=steps,
+                checkpoints=settings.checkpoints,
+                folder=folder,
+                curves=curves,
+                advance=advance,
+            )
+
+    return trainer
+
+
+def train_stage(
+    workspace: Workspace,
+    folder: Location,
+    interface: Interface,
+    settings: TrainSettings,
+    trainer: Trainer,
+) -> None:
+    seed = workspace.job.seed
+    stage = Stage(folder, fingerprint(interface.spec, interface.digest, settings, seed))
+    if stage.is_done():
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        with workspace.curve_folder("agent") as curves:
+            paths = trainer(workspace, Path(scratch, "checkpoints"), curves)
+        agents = [open_trained(str(path), interface.spec) for path in paths]
+        best, returns = _choose_and_test(agents, workspace)
+        files = _contents(Path(scratch), "") | _as_the_agent(paths[best])
+    figures = {"agent": summarise_returns(returns), "checkpoint": paths[best].name}
+    stage.commit(files | result_file(figures, env=interface.spec, seed=seed, train=settings))
+
+
+def open_trained(source: str, env: EnvSpec) -> Agent:
+    """An agent that we trained ourselves, and so can trust."""
+    return open_agent(AgentSpec(source=source, trust=True), env, quiet=True)
+
+
+def _choose_and_test(agents: list[Agent], workspace: Workspace) -> tuple[int, np.ndarray]:
+    interface, seed = agents[0].interface, workspace.job.seed
+    select, test = EPISODES if interface.features else PIXEL_EPISODES
+    total = len(agents) * select + test
+    with workspace.backend.pool() as workers, bar("Choosing a checkpoint", total) as advance:
+        arena, policies = (
+            Arena(interface, workers, StepBudget()),
+            [agent.policy for agent in agents],
+        )
+        means = arena.returns(policies, episode_seeds(seed, Split.SELECT, select), advance).mean(
+            axis=1
+        )
+        best = int(np.flatnonzero(means == means.max())[-1])
+        (returns,) = arena.returns([policies[best]], episode_seeds(seed, Split.TEST, test), advance)
+    warn_if_weak(agents[best], returns)
+    return best, returns
+
+
+def _as_the_agent(checkpoint: Path) -> dict[str, bytes]:
+    if checkpoint.is_dir():
+        return _contents(checkpoint, "agent/")
+    return {"agent.zip": checkpoint.read_bytes()} | _contents(checkpoint.with_suffix(""), "")
+
+
+def _contents(folder: Path, prefix: str) -> dict[str, bytes]:
+    place = Location.of(folder)
+    return {prefix + name: (place / name).read() for name in place.files()}

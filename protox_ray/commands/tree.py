@@ -1,0 +1,143 @@
+"""`protox tree`: from an agent in its environment, or from demonstrations alone."""
+
+from typing import Any
+
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.commands.distilling import affordable, distil
+from protox_ray.commands.report import ensure_report
+from protox_ray.commands.tree_outputs import TreeOutputs, outputs_of
+from protox_ray.data.splits import Splits, split_for_learning
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
+from protox_ray.loading.agents import open_agent
+from protox_ray.loading.public import load_trajectories
+from protox_ray.manifest import Manifest
+from protox_ray.progress import bar, log
+from protox_ray.runs.result import Result, result_file
+from protox_ray.runs.stage import Stage, fingerprint, identity
+from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.storage import Location
+from protox_ray.trees.learners import Samples
+from protox_ray.trees.offline import fit_offline
+from protox_ray.trees.settings import TreeSettings
+from protox_ray.workers import one_thread
+
+_UNFINISHED = "interrupted"
+
+
+class TreeJob(TreeSettings, Job):
+    pass
+
+
+def fit_tree(
+    env: Any = None,
+    agent: Any = None,
+    *,
+    data: Any = None,
+    out: Place | None = None,
+    **settings: Any,
+) -> Result:
+    """Distil a tree from `agent` in `env`, or fit one to `data`."""
+    job = TreeJob.parse(settings)
+    wanted = job.part(TreeSettings)
+    if (env is None, agent is None) != (data is not None,) * 2:
+        raise ProtoxError("A tree needs either --env and --agent, or --data in place of both.")
+    if data is None:
+        spec, source = EnvSpec.parse(env), AgentSpec.parse(agent)
+        opened = open_agent(source, spec)
+        affordable(opened, wanted)
+        root = Location.of(out) if out else default_place("tree", spec.id, source.name)
+        with claim(root, "tree", job, spec.id) as workspace:
+            tree_stage(workspace, root, opened, source, wanted)
+    else:
+        steps = load_trajectories(data)
+        splits = check_offline(steps, wanted)
+        root = Location.of(out) if out else default_place("tree", steps.source, steps.digest())
+        with claim(root, "tree", job, None) as workspace:
+            offline_stage(workspace, root, steps, splits, wanted)
+    return Result(root)
+
+
+def tree_stage(
+    workspace: Workspace,
+    folder: Location,
+    agent: Agent,
+    source: AgentSpec,
+    settings: TreeSettings,
+    sweep: dict[str, Any] | None = None,
+) -> None:
+    """`sweep` is the search, if any, that chose the settings."""
+    seed = workspace.job.seed
+    stage = Stage(folder, fingerprint(identity(agent), settings, seed, sweep))
+    if not stage.is_done():
+        distilled = distil(agent, settings, seed, workspace.backend)
+        with one_thread():
+            outputs = outputs_of(distilled, agent)
+        figures = outputs.figures | ({"sweep": sweep} if sweep else {})
+        used = {"env": agent.interface.spec, "agent": source, "tree": distilled.settings}
+        files = outputs.files() | result_file(figures, seed=seed, **used)
+        if distilled.stopped == "interrupted":
+            _keep_unfinished(folder, files)
+            raise KeyboardInterrupt
+        with workspace.curves("tree") as writer:
+            for depth, curve in distilled.findings.curves.items():
+                for index, mean in enumerate(curve):
+                    writer.add_scalar(f"select_return/depth_{depth}", mean, index)
+        stage.commit(files)
+    ensure_report(folder)
+
+
+def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
+    """Beside a finished tree, never in place of it."""
+    earlier = Manifest.read(folder)
+    place = folder / _UNFINISHED if earlier and earlier.fingerprint != _UNFINISHED else folder
+    Stage(place, _UNFINISHED).commit(files)
+    log.warning("The best tree so far is in %s. It hasn't played its test episodes.", place)
+
+
+def check_offline(data: Trajectories, settings: TreeSettings) -> Splits:
+    data.numbers()
+    playing = {"refine", "sampler", "max_env_steps", "epsilon"}
+    if given := sorted(playing & settings.model_dump(exclude_defaults=True).keys()):
+        raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
+    if data.alphabetical:
+        log.warning(
+            "%s has words for actions, so the tree numbers them alphabetically: %s. "
+            "If it is to play, list them in the environment's order with --action-names.",
+            data.source,
+            ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
+        )
+    return split_for_learning(data)
+
+
+def offline_stage(
+    workspace: Workspace,
+    folder: Location,
+    data: Trajectories,
+    splits: Splits,
+    settings: TreeSettings,
+) -> None:
+    seed = workspace.job.seed
+    stage = Stage(folder, fingerprint(data.digest(), settings, seed))
+    if not stage.is_done():
+        train, select, test = (
+            Samples(data.numbers()[rows], data.action[rows])
+            for rows in (splits.train, splits.select, splits.test)
+        )
+        with (
+            one_thread(),
+            workspace.backend.pool() as workers,
+            bar("Fitting", len(settings.depths)) as advance,
+        ):
+            tree, scores = fit_offline(train, select, settings, seed, workers, advance)
+        outputs = TreeOutputs(
+            data.features or (), data.actions, data.preprocessing, test, splits.group[splits.test]
+        )
+        outputs.add("tree", tree, test.states)
+        by_depth = [{"depth": depth, "select_fidelity": score} for depth, score in scores.items()]
+        figures = outputs.figures | {"search": {"by_depth": by_depth}}
+        result = result_file(figures, data=data.source, seed=seed, tree=settings)
+        stage.commit(outputs.files() | {"split.json": splits.dumps()} | result)
+    ensure_report(folder)

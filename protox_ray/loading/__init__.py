@@ -1,0 +1,1 @@
+"""Opening any agent, model or demonstrations by its path."""

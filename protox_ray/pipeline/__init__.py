@@ -1,1 +1,0 @@
-"""The commands: checking input, the stages in order, and the run folder."""

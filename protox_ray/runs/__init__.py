@@ -1,0 +1,1 @@
+"""The run folder: who owns it, its lock, its stages, results and searches."""

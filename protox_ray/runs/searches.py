@@ -1,0 +1,152 @@
+"""A search as a stage: its trials run once, and the best is kept."""
+
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from protox_ray.distributed.search_space import BUILT_IN, SearchSpace, Target
+from protox_ray.distributed.trials import Experiment, Metrics, Train, Trial
+from protox_ray.errors import ProtoxError
+from protox_ray.formats import Format
+from protox_ray.progress import bar, log
+from protox_ray.runs.stage import Stage, fingerprint
+from protox_ray.runs.trial_curves import TrialCurves
+from protox_ray.runs.workspace import Workspace
+from protox_ray.settings import Settings
+
+SEARCH_FORMAT = Format("protox-search", 1)
+# What each search wants more of, and what it wants less of.
+_TRADE_OFFS = {
+    "encoder": ("neighbour_accuracy", "resemblance"),
+    "protox": ("fidelity", "count"),
+    "tree": ("select_return", "parameters"),
+}
+_RECORD, _CHECKPOINT = "search.json", "checkpoint.bin"
+
+
+def read_space(
+    target: Target, path: str | None, kind: type[Settings], fixed: set[str]
+) -> SearchSpace:
+    """A user's space, or else ours, less the settings that the user has fixed."""
+    search_space = SearchSpace.read(Path(path) if path else BUILT_IN / f"{target}.yaml")
+    if search_space.target != target:
+        raise ProtoxError(
+            f"{path} searches the {search_space.target}, and is given for the {target}."
+        )
+    search_space.check(kind)
+    if path and (both := sorted(fixed & search_space.space.keys())):
+        log.warning("%s is set, so the search in %s leaves it alone.", " and ".join(both), path)
+    return search_space.without(fixed)
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """A search of `search_space` around `settings`, on data that `inputs` is the fingerprint of."""
+
+    search_space: SearchSpace
+    settings: Settings
+    inputs: str
+
+    def name(self, workspace: Workspace) -> str:
+        searched = self.search_space if workspace.job.workers != 0 else None
+        made_from = fingerprint(self.inputs, self.settings, searched, workspace.job.seed)
+        return f"{self.search_space.target}-{made_from}"
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The best trial's settings and checkpoint, and a row for every trial."""
+
+    config: dict[str, Any]
+    checkpoint: bytes
+    trials: list[dict[str, Any]]
+
+
+def search_stage(
+    workspace: Workspace, search: SearchPlan, train: Train, reports: int, description: str
+) -> Searched:
+    """`reports` is about how many times a trial reports, for the progress bar."""
+    search_space, name = search.search_space, search.name(workspace)
+    stage = Stage(workspace.root / "tune" / f"best-{search_space.target}", name)
+    if not stage.is_done():
+        defaults = {key: getattr(search.settings, key) for key in search_space.space}
+        folder = workspace.root / "tune" / name
+        experiment = Experiment(folder, train, search_space, defaults, workspace.job.seed)
+        trials = _run(experiment, workspace, reports, description)
+        best = _best(trials, search_space.target)
+        rows = [
+            {
+                "config": t.config,
+                "status": t.status,
+                "best": t is best,
+                "metrics": (t.history or [{}])[-1],
+            }
+            for t in trials
+        ]
+        record = SEARCH_FORMAT.dumps({"config": best.config, "trials": rows})
+        stage.commit({_RECORD: record, _CHECKPOINT: best.state()})
+    record_file = stage.folder / _RECORD
+    stored = SEARCH_FORMAT.loads(record_file.read(), str(record_file))
+    return Searched(checkpoint=(stage.folder / _CHECKPOINT).read(), **stored)
+
+
+def _run(
+    experiment: Experiment, workspace: Workspace, reports: int, description: str
+) -> list[Trial]:
+    backend, search_space = workspace.backend, experiment.search_space
+    curves = TrialCurves(workspace.root / "tensorboard" / search_space.target)
+    if experiment.folder.exists():
+        log.info("Going on with the search in %s", experiment.folder)
+    with bar(description, backend.trial_count(search_space) * reports) as advance:
+
+        def watch(number: int, metrics: Metrics) -> None:
+            advance(curves.add(number, metrics))
+
+        trials = backend.search(experiment, watch)
+    for number, trial in enumerate(trials):
+        curves.finish(number, trial)
+    return trials
+
+
+def _best(trials: list[Trial], target: Target) -> Trial:
+    """The earliest of the finished trials with the highest score."""
+    finished = [trial for trial in trials if trial.status == "finished"]
+    causes = [trial.cause for trial in trials if trial.status == "failed"]
+    if not finished:
+        raise ProtoxError(f"No {target} trial finished. {causes[0] if causes else ''}".strip())
+    if causes:
+        log.warning("%d of %d %s trials failed. %s", len(causes), len(trials), target, causes[0])
+    return max(finished, key=lambda trial: trial.history[-1]["score"])
+
+
+def trials_table(searches: dict[str, list[dict[str, Any]]]) -> bytes:
+    """Each search's trials as rows of one CSV file."""
+    rows = [
+        {"search": target, "trial": number, "status": row["status"], "best": row["best"]}
+        | {"front": on_front}
+        | row["config"]
+        | row["metrics"]
+        for target, trials in searches.items()
+        for number, (row, on_front) in enumerate(zip(trials, _front(target, trials), strict=True))
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def _front(target: str, trials: list[dict[str, Any]]) -> list[bool]:
+    """For each trial, whether it finished and no other that did is as good and better."""
+    gain, cost = _TRADE_OFFS[target]
+    points = [
+        (row["metrics"][cost], -row["metrics"][gain]) if row["status"] == "finished" else None
+        for row in trials
+    ]
+    front: list[tuple[float, float]] = []
+    for point in sorted(filter(None, points)):
+        if not front or point[1] < front[-1][1]:
+            front.append(point)
+    return [point in front for point in points]
