@@ -1,16 +1,34 @@
 """Versioned JSON: every file that we store says what it is and which version of it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from protox_ray.errors import ProtoxError, failing_as
 
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class NewerFormatError(ProtoxError):
+    """A later release wrote this file. It isn't damaged, so it must not be made again."""
+
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of file, and the version of it that we write.
+
+    Attributes:
+        upgrades: For each earlier version, what turns its content into that of the next.
+    """
+
     name: str
     version: int
+    upgrades: Mapping[int, Upgrade] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if sorted(self.upgrades) != list(range(1, self.version)):
+            raise ValueError(f"{self.name} needs an upgrade from each version under {self.version}")
 
     def dumps(self, content: dict[str, Any], indent: int | None = 1) -> bytes:
         """`content` as JSON, stamped with this format."""
@@ -18,15 +36,19 @@ class Format:
         return json.dumps(stamped, indent=indent, allow_nan=False).encode() + b"\n"
 
     def loads(self, text: bytes, source: str) -> dict[str, Any]:
-        """The content of `text`, which must carry this format's stamp."""
+        """The content of `text` as today's version has it, whichever version wrote it."""
         with failing_as(f"{source} is damaged"):
             content = json.loads(text)
-        if not isinstance(content, dict) or content.pop("format", None) != self.name:
-            raise ProtoxError(f"{source} isn't a {self.name} file.")
-        version = content.pop("format_version", None)
-        if version != self.version:
-            raise ProtoxError(
-                f"{source} has format version {version}, and this protox-ray reads version "
-                f"{self.version}. Upgrade protox-ray."
-            )
+            if not isinstance(content, dict) or content.pop("format", None) != self.name:
+                raise ProtoxError(f"{source} isn't a {self.name} file.")
+            version = content.pop("format_version", None)
+            if type(version) is not int or version < 1:
+                raise ProtoxError(f"{source} is damaged: its format_version is {version!r}.")
+            if version > self.version:
+                raise NewerFormatError(
+                    f"{source} has format version {version}, and this protox-ray reads up to "
+                    f"version {self.version}. Upgrade protox-ray."
+                )
+            for earlier in range(version, self.version):
+                content = self.upgrades[earlier](content)
         return content

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from protox_ray.errors import ProtoxError
-from protox_ray.formats import Format
+from protox_ray.formats import Format, NewerFormatError
 from protox_ray.storage import Location
 
 # Parquet readers pass over names that begin with an underscore.
@@ -31,9 +31,12 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Location) -> "Manifest | None":
-        """The folder's manifest; None if it has none, or one that can't be read."""
+        """The folder's manifest; None if it has none, or a damaged one. A newer one is refused."""
+        file = folder / MANIFEST
         try:
-            return cls(**MANIFEST_FORMAT.loads((folder / MANIFEST).read(), MANIFEST))
+            return cls(**MANIFEST_FORMAT.loads(file.read(), str(file)))
+        except NewerFormatError:
+            raise
         except (ProtoxError, TypeError):
             return None
 

@@ -1,0 +1,44 @@
+"""A format's chain of upgrades."""
+
+import json
+
+import pytest
+
+from protox_ray import ProtoxError
+from protox_ray.formats import Format, NewerFormatError
+
+LENGTH = Format(
+    "length",
+    3,
+    upgrades={
+        1: lambda content: {"centimetres": content["metres"] * 100},
+        2: lambda content: {"millimetres": content["centimetres"] * 10},
+    },
+)
+
+
+def stored(version, **content):
+    return json.dumps({"format": "length", "format_version": version} | content).encode()
+
+
+@pytest.mark.parametrize(
+    "text", [stored(1, metres=2), stored(2, centimetres=200), LENGTH.dumps({"millimetres": 2000})]
+)
+def test_every_version_is_read_as_the_latest(text):
+    assert LENGTH.loads(text, "file") == {"millimetres": 2000}
+
+
+def test_only_a_later_version_asks_for_an_upgrade():
+    with pytest.raises(NewerFormatError, match=r"file has format version 4.*Upgrade protox-ray"):
+        LENGTH.loads(stored(4), "file")
+
+
+@pytest.mark.parametrize("text", [stored(0), stored("1"), stored(None), stored(1, yards=2), b"{"])
+def test_what_no_release_wrote_is_called_damaged(text):
+    with pytest.raises(ProtoxError, match="file is damaged"):
+        LENGTH.loads(text, "file")
+
+
+def test_a_version_cant_be_raised_without_its_upgrade():
+    with pytest.raises(ValueError, match="needs an upgrade"):
+        Format("length", 3, upgrades={2: dict})
