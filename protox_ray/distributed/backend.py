@@ -1,9 +1,10 @@
 """Where work runs: on Ray, or in this process. Both write the same files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
@@ -15,9 +16,10 @@ from protox_ray.data.states import PixelStates
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch, run_trial
 from protox_ray.errors import ProtoxError
+from protox_ray.progress import Advance
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
-from protox_ray.workers import Map, one_thread
+from protox_ray.workers import Map, Result, one_thread
 
 
 class Compute(Settings):
@@ -39,6 +41,8 @@ class Compute(Settings):
 Encode = Callable[[PixelStates], np.ndarray]
 # Some states to embed: at hand, or in one part of a recording.
 Piece = PixelStates | Location
+# Trains on a device, writes its files into some folders, and says how it advances.
+Training = Callable[[str, Sequence[Path], Advance], Result]
 
 
 def states_in(piece: Piece) -> PixelStates:
@@ -51,6 +55,20 @@ class Backend(Protocol):
 
     def cpus(self) -> int:
         """How many workers there can be at once."""
+
+    def start_ray(self) -> None:
+        """Be connected to Ray from now on, for a library that calls Ray itself."""
+
+    def train(
+        self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
+    ) -> Result:
+        """Train once: on a worker of a cluster that we joined, and otherwise in this process.
+
+        On a worker, `train` is given folders of that machine, whose files arrive in `folders`.
+
+        Args:
+            small: It gets one thread and no GPU, since more would only slow a small network.
+        """
 
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         """Write each table to its file, as they come."""
@@ -79,6 +97,15 @@ class InProcess:
 
     def cpus(self) -> int:
         return 1
+
+    def start_ray(self) -> None:
+        raise ProtoxError("This needs Ray, so it can't run with --workers 0.")
+
+    def train(
+        self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
+    ) -> Result:
+        with one_thread() if small else nullcontext():
+            return train("cpu" if small else local_device(self.compute), folders, advance)
 
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         for table, file in parts:

@@ -1,11 +1,13 @@
 """What a cluster has now, and what its autoscaler can add."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Self
 
 import ray
 from pydantic import Field
 
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import log
 from protox_ray.settings import Settings
 
 
@@ -34,3 +36,20 @@ def live_nodes() -> dict[str, dict[str, Any]]:
 
 def live_cpus() -> int:
     return int(ray.cluster_resources().get("CPU", 0))
+
+
+def starved(wanted: Container[str], timeout: float) -> ProtoxError:
+    """The error for resources that were waited for in vain."""
+    return ProtoxError(
+        f"No {'GPU' if 'GPU' in wanted else 'CPU'} of the cluster came free in {timeout:g} s. "
+        "Free one, add a node, or wait longer with --set timeout=SECONDS."
+    )
+
+
+def warn_of_unusable_gpu(where: str) -> None:
+    """Ray also counts Apple's GPUs, and those that the installed torch wasn't built for."""
+    log.warning(
+        "Ray counts a GPU on %s, but torch can't use it through CUDA, so the CPU trains instead. "
+        "Install a torch that suits the GPU and its driver, or give --device cpu.",
+        where,
+    )

@@ -15,17 +15,17 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from protox_ray.data import parquet
-from protox_ray.distributed.backend import Compute, Encode, Piece
-from protox_ray.distributed.capacity import Ceiling, live_cpus, live_nodes
+from protox_ray.distributed.backend import Compute, Encode, InProcess, Piece, Training, local_device
+from protox_ray.distributed.capacity import Ceiling, live_cpus, live_nodes, warn_of_unusable_gpu
 from protox_ray.distributed.pool import Pool
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.session import is_remote, session
 from protox_ray.distributed.trials import Experiment, Trial, Watch
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
+from protox_ray.progress import Advance, log
 from protox_ray.storage import Location
-from protox_ray.workers import Map
+from protox_ray.workers import Map, Result
 
 
 class Cluster:
@@ -33,7 +33,8 @@ class Cluster:
 
     def __init__(self, compute: Compute, env_id: str | None, resources: ExitStack) -> None:
         self._compute, self._env_id, self._resources = compute, env_id, resources
-        self._ceiling = Ceiling.read(os.environ) if is_remote(compute) else Ceiling()
+        self._remote = is_remote(compute)
+        self._ceiling = Ceiling.read(os.environ) if self._remote else Ceiling()
         self._seeing: dict[Location, set[str]] = defaultdict(set)
         self._warned_of_folder = False
 
@@ -41,20 +42,33 @@ class Cluster:
     def _setup(self) -> UserSetup:
         """What workers need of the user's; getting it connects."""
         setup = UserSetup.gather(self._env_id)
-        log.info("Connecting to Ray" if is_remote(self._compute) else "Starting Ray")
+        log.info("Connecting to Ray" if self._remote else "Starting Ray")
         self._resources.enter_context(session(self._compute))
         if not live_cpus():
             log.info("The cluster has no CPU yet. Waiting up to %g s.", self._compute.timeout)
         return setup
 
-    def cpus(self) -> int:
+    def start_ray(self) -> None:
         _ = self._setup
+
+    def cpus(self) -> int:
+        self.start_ray()
         return self._compute.workers or max(1, live_cpus(), self._ceiling.cpus)
 
     @contextmanager
     def pool(self) -> Iterator[Map]:
         with closing(Pool(self.cpus, self._setup, self._compute.timeout)) as pool:
             yield pool
+
+    def train(
+        self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
+    ) -> Result:
+        if not self._remote:  # a worker would be on this very machine
+            return InProcess(self._compute).train(train, folders, advance, small=small)
+        from protox_ray.distributed.training import RemoteTraining
+
+        resources = {"CPU": 1.0} if small else self._share(1, gpus=1, pin={}, user="training")
+        return RemoteTraining(self._compute, resources, self._setup).run(train, folders, advance)
 
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         """One part is written while the next is made, so that the workers needn't wait."""
@@ -86,33 +100,47 @@ class Cluster:
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:
         from protox_ray.distributed import tuning
 
-        resources = self._trial_resources(experiment.search_space, self._pin(experiment.folder))
+        space, pin = experiment.search_space, self._pin(experiment.folder)
+        resources = self._share(space.trials, gpus=space.gpus_per_trial, pin=pin, user="trials")
         return tuning.search(experiment, self._compute, resources, self._setup, watch)
 
-    def _trial_resources(
-        self, search_space: SearchSpace, pin: dict[str, float]
+    def _share(
+        self, count: int, *, gpus: float, pin: dict[str, float], user: str
     ) -> dict[str, float]:
-        """What a trial asks for. It is never more than some node has, or it would wait forever."""
-        nodes = [node for node in live_nodes().values() if {"CPU", *pin} <= node.keys()]
+        """What each of `count` training runs asks for, given the `gpus` that it would like.
+
+        It is never more than some node has, or the run would wait forever.
+        """
+        self.start_ray()
+        nodes = {key: node for key, node in live_nodes().items() if {"CPU", *pin} <= node.keys()}
         if pin and not nodes:
             raise ProtoxError(
                 "Trials can't run: the other nodes can't see the run folder, and this one offers "
                 "no CPU. Set PROTOX_STORAGE, or --out, to storage that all nodes share."
             )
-        has_gpu = any("GPU" in node for node in nodes) or (not pin and self._ceiling.gpus > 0)
-        if self._compute.device == "cuda" and not has_gpu:
+        on_gpu = {key for key, node in nodes.items() if "GPU" in node}
+        can_grow = not pin and self._ceiling.gpus > 0
+        if self._compute.device == "cuda" and not (on_gpu or can_grow):
             raise ProtoxError(
-                "--device cuda was asked for, but the cluster has no GPU for trials. Use "
+                f"--device cuda was asked for, but the cluster has no GPU for {user}. Use "
                 "--device cpu, or set PROTOX_CLUSTER_GPUS if an autoscaler can add some."
             )
-        if has_gpu and self._compute.device != "cpu" and search_space.gpus_per_trial:
-            return pin | {"CPU": 1, "GPU": search_space.gpus_per_trial}
-        smallest = min((node["CPU"] for node in nodes), default=1)
-        return pin | {"CPU": max(1, min(self.cpus() // search_space.trials, int(smallest)))}
+        if gpus and self._compute.device != "cpu" and (can_grow or self._any_usable(on_gpu)):
+            return pin | {"CPU": 1, "GPU": gpus}
+        smallest = min((node["CPU"] for node in nodes.values()), default=1)
+        return pin | {"CPU": max(1, min(self.cpus() // count, int(smallest)))}
+
+    def _any_usable(self, gpu_nodes: set[str]) -> bool:
+        """torch is asked here about this node's GPU. Other nodes ask it when they get the work."""
+        here = ray.get_runtime_context().get_node_id()
+        if gpu_nodes == {here} and local_device(self._compute) == "cpu":
+            warn_of_unusable_gpu("this machine")
+            return False
+        return bool(gpu_nodes)
 
     def _pin(self, folder: Location) -> dict[str, float]:
         """The resource that holds a task to this node, unless every node sees `folder`."""
-        _ = self._setup
+        self.start_ray()
         here = ray.get_runtime_context().get_node_id()
         unasked = live_nodes().keys() - {here} - self._seeing[folder]
         if not folder.is_local or not unasked or _all_see(folder, unasked):

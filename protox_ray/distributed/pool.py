@@ -12,6 +12,7 @@ import ray
 from ray.actor import ActorHandle
 from ray.exceptions import RayActorError, RayError, RayTaskError
 
+from protox_ray.distributed.capacity import starved
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
@@ -22,13 +23,6 @@ ATTEMPTS = 3
 LOOKAHEAD = 4
 # A map starts no more actors than it has tasks, beyond a few that warm up for the maps after it.
 FEW_ACTORS = 8
-
-
-def starved(resource: str, timeout: float) -> ProtoxError:
-    return ProtoxError(
-        f"No {resource} of the cluster came free in {timeout:g} s. "
-        "Free one, add a node, or wait longer with --set timeout=SECONDS."
-    )
 
 
 @ray.remote(num_cpus=1, scheduling_strategy="SPREAD")
@@ -120,7 +114,7 @@ class Pool:
 
     def _check_waiting_since(self, moment: float) -> None:
         if time.monotonic() - moment > self._timeout and not self._idle:
-            raise starved("CPU", self._timeout)
+            raise starved({"CPU"}, self._timeout)
 
     def _collect(self, finished: dict[int, Any]) -> Iterator[tuple[int, str]]:
         """Wait briefly, put results in `finished`, and yield each lost task with the cause."""

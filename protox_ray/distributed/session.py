@@ -33,6 +33,8 @@ _PRIVATE = {
     "no_grpc_proxy": "127.0.0.1,localhost,::1",  # or metrics go by way of the user's `http_proxy`
     # Or each part of a recording is written by a new process, which must import Ray Data first.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
+    # Ray's default of 15 leaves workers a thirtieth of a CPU beside any other busy program.
+    "RAY_worker_niceness": "0",
 }
 _OPTIONS = {"logging_level": logging.ERROR, "log_to_driver": False}
 

@@ -20,7 +20,8 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.basic_variant import BasicVariantGenerator
 
 from protox_ray.distributed.backend import Compute, local_device
-from protox_ray.distributed.pool import ATTEMPTS, starved
+from protox_ray.distributed.capacity import starved, warn_of_unusable_gpu
+from protox_ray.distributed.pool import ATTEMPTS
 from protox_ray.distributed.search_space import Dimension
 from protox_ray.distributed.trials import Config, Experiment, Train, Trial, Watch, run_trial
 from protox_ray.envs.portable import UserSetup
@@ -126,16 +127,18 @@ def _trial(config: Config, work: _Work) -> None:
             "Set PROTOX_STORAGE, or --out, to storage that all nodes share."
         )
     number = _number(tune.get_context().get_trial_id())
-    for metrics in run_trial(work.folder, number, config, partial(_train, config, work)):
-        tune.report(metrics | {"ours": metrics})  # Tune mixes its own figures into the top level
+    device = local_device(work.compute) if ray.get_gpu_ids() else "cpu"
+    notes = {"unusable_gpu": bool(ray.get_gpu_ids()) and device == "cpu"}
+    for metrics in run_trial(work.folder, number, config, partial(_train, config, device, work)):
+        tune.report(metrics | notes | {"ours": metrics})  # Tune adds its own to the top level
 
 
-def _train(config: Config, work: _Work, state: bytes | None) -> Iterator[Report]:
+def _train(config: Config, device: str, work: _Work, state: bytes | None) -> Iterator[Report]:
     work.setup.install()
     train: Train = ray.get(work.train)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(int(tune.get_context().get_trial_resources().head_cpus))
-    return train(config, local_device(work.compute) if ray.get_gpu_ids() else "cpu", state)
+    return train(config, device, state)
 
 
 class _Observer(tune.Callback):
@@ -144,6 +147,7 @@ class _Observer(tune.Callback):
     def __init__(self, watch: Watch, timeout: float) -> None:
         self._watch, self._timeout = watch, timeout
         self._busy_at = time.monotonic()
+        self._warned_of_gpu = False
         self.ended: dict[int, tuple[Config, str]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -154,9 +158,12 @@ class _Observer(tune.Callback):
             self._busy_at = time.monotonic()
         elif time.monotonic() - self._busy_at > self._timeout:
             wanted = trials[-1].placement_group_factory.required_resources
-            raise starved("GPU" if "GPU" in wanted else "CPU", self._timeout)
+            raise starved(wanted, self._timeout)
 
     def on_trial_result(self, trial: TuneTrial, result: dict[str, Any], **_: Any) -> None:
+        if result["unusable_gpu"] and not self._warned_of_gpu:
+            warn_of_unusable_gpu("a trial's node")
+            self._warned_of_gpu = True
         self._watch(_number(trial.trial_id), result["ours"])
 
     def on_trial_complete(self, trial: TuneTrial, **_: Any) -> None:
