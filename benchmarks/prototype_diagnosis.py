@@ -14,6 +14,7 @@ from benchmarks.prototype_games import FULL, JUMPS, NEVER_JUMPS, demonstrations,
 from benchmarks.prototype_study import fit, run_folder
 from benchmarks.subjects import DOCS, RESULTS
 from protox_ray.data.splits import split_for_learning
+from protox_ray.loading.models import load_model
 from protox_ray.prototypes.importance import highlighted, importance_map
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
@@ -71,8 +72,8 @@ def main() -> None:
     )
     fit(good)
     models = {
-        "bad": PrototypeModel.load(Location.of(bad.folder)),
-        "good": PrototypeModel.load(Location.of(run_folder(good))),
+        "bad": load_model(Location.of(bad.folder)),
+        "good": load_model(Location.of(run_folder(good))),
     }
     data = protox_ray.load_trajectories(recording)
     rows = split_for_learning(data).test

@@ -28,7 +28,7 @@ from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.figures import fidelities, look_up
-from protox_ray.trees.learners import Samples
+from protox_ray.trees.samples import Samples
 from protox_ray.workers import one_thread
 
 Cell = tuple[str, str, str]

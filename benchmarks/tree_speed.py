@@ -16,15 +16,16 @@ from benchmarks.subjects import AGENTS, RESULTS, load_agent
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.effort import COMPILED, REAL
+from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.export import to_python
-from protox_ray.trees.learners import fit_tree
+from protox_ray.trees.learners import grow_tree
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.reference import Pilot, training_states
-from protox_ray.trees.search import Search
+from protox_ray.trees.reference import first_episodes, training_states
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.workload import COMPILED, REAL
 from protox_ray.workers import one_thread
 
 STORED = RESULTS / "tree_speed.json"
@@ -48,9 +49,7 @@ class PlainLoop:
         shares = np.zeros(len(tree))
         module = {}
         exec(
-            to_python(
-                NamedTree(tree, interface.features, interface.actions, shares, Preprocessing())
-            ),
+            to_python(NamedTree(tree, interface.features, shares, Preprocessing())),
             module,
         )
         env, act = gymnasium.make(interface.spec.id), module["act"]
@@ -68,10 +67,10 @@ class PlainLoop:
     def returns(self, trees, seeds):
         return np.array([list(self._play(tree, seeds)) for tree in trees])
 
-    def visits(self, tree, seeds):
+    def visits(self, tree, seeds, rider=None):
         seen = []
         list(self._play(tree, seeds, seen))
-        return np.array(seen)
+        return Trace(np.array(seen))
 
 
 @dataclass
@@ -95,8 +94,8 @@ def median_seconds(work, repeats=5):
     return float(np.median([timed(work)[0] for _ in range(repeats)]))
 
 
-def cart_seconds(samples, depth):
-    learner = DecisionTreeClassifier if samples.discrete else DecisionTreeRegressor
+def cart_seconds(samples, actions, depth):
+    learner = DecisionTreeClassifier if actions.discrete else DecisionTreeRegressor
     return median_seconds(lambda: learner(max_depth=depth).fit(samples.states, samples.actions))
 
 
@@ -113,7 +112,7 @@ def vector_rate(task, tree, mode):
 
 def evaluation_rates(interface, tree):
     seeds = episode_seeds(0, Split.SELECT, 100)
-    plain, fused = PlainLoop(interface), Simulator(interface, map)
+    plain, fused = PlainLoop(interface), Simulator(Arena(interface, map, StepBudget()))
     plain_rate = 1 / timed(lambda: plain.returns([tree], seeds))[0] * plain.steps
     fused.returns([tree], seeds)
     steps = fused.steps
@@ -137,14 +136,22 @@ def best_tree(search, visited, depth):
 def search_times(search, arena, visited, depth):
     ours, tree = timed(lambda: best_tree(search, visited, depth))
     fits = TimedMap()
-    plain_search = replace(search, judge=PlainLoop(arena.interface), workers=fits, heats=IN_FULL)
+    plain_search = replace(
+        search, judge=PlainLoop(arena.interface), workers=fits, eliminations=IN_FULL
+    )
     plain, plain_tree = timed(lambda: best_tree(plain_search, visited, depth))
-    plain += fits.calls * 2 * cart_seconds(search.first_samples(visited), depth) - fits.seconds
+    plain += (
+        fits.calls * 2 * cart_seconds(search.first_samples(visited), arena.interface.actions, depth)
+        - fits.seconds
+    )
     pairs = [(tree, plain_tree)]
     if has_simulator(arena.interface):  # where it is cheap, more seeds tell loss from luck
         others = (replace(search, seed=seed) for seed in range(1, 10))
         pairs += [
-            (best_tree(s, visited, depth), best_tree(replace(s, heats=IN_FULL), visited, depth))
+            (
+                best_tree(s, visited, depth),
+                best_tree(replace(s, eliminations=IN_FULL), visited, depth),
+            )
             for s in others
         ]
     seeds = episode_seeds(0, Split.TEST, 200)
@@ -165,14 +172,14 @@ def measure(task):
     interface = agent.interface
     arena = Arena(interface, map, StepBudget())
     with one_thread():
-        pilot = Pilot.play(agent.policy, arena, 0)
-        visited = training_states(agent.policy, arena, 0, 30_000, pilot.episodes)
+        first = first_episodes(agent.policy, arena, 0)
+        visited = training_states(agent.policy, arena, 0, 30_000, first)
         compiled = has_simulator(interface)
-        judge, effort = (Simulator(interface, map), COMPILED) if compiled else (arena, REAL)
-        search = Search(agent, judge, map, TreeSettings(), 0, effort.heats)
+        judge, workload = (Simulator(arena), COMPILED) if compiled else (arena, REAL)
+        search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
-        opct = median_seconds(lambda: fit_tree(samples, 6, "opct", (0,)))
-        cart = cart_seconds(samples, 6)
+        opct = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "opct", (0,)))
+        cart = cart_seconds(samples, interface.actions, 6)
         figures = {
             "fit": {
                 "ms": round(1e3 * opct, 1),

@@ -16,10 +16,11 @@ from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.reference import Pilot, Reference, compare
-from protox_ray.trees.search import Search
+from protox_ray.trees.exploration import Exploration
+from protox_ray.trees.reference import Reference, first_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.verdict import verdict_of
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "tree_study.csv", ("task", "repeat", "method", "depth"))
@@ -45,15 +46,15 @@ def prepare(task: str, repeat: int):
     agent = load_agent(task)
     arena = Arena(agent.interface, map, StepBudget())
     with one_thread():
-        pilot = Pilot.play(agent.policy, arena, repeat)
-        return agent, arena, Reference.play(agent.policy, arena, pilot, PROTOCOL, repeat)
+        first = first_episodes(agent.policy, arena, repeat)
+        return agent, arena, Reference.play(agent.policy, arena, first, PROTOCOL, repeat)
 
 
 def measure(cell: tuple[str, int, str, int]) -> dict:
     task, repeat, method, depth = cell
     agent, arena, reference = prepare(task, repeat)
-    judge = Simulator(agent.interface, map) if has_simulator(agent.interface) else arena
-    search = Search(agent, judge, map, METHODS[method], repeat)
+    judge = Simulator(arena) if has_simulator(agent.interface) else arena
+    search = Exploration(agent, judge, map, METHODS[method], repeat)
     started = time.process_time()
     with one_thread():
         *_, last = search.rounds(search.first_samples(reference.visited), depth)
@@ -66,7 +67,7 @@ def measure(cell: tuple[str, int, str, int]) -> dict:
         "agent": float(agent_returns.mean()),
         "lead_ci95": ci95(returns - agent_returns),
         "epsilon": reference.epsilon,
-        "verdict": compare(returns, agent_returns, reference.epsilon),
+        "verdict": verdict_of(returns, agent_returns, reference.epsilon),
         "parameters": tree.parameters,
         "agent_parameters": agent.parameters,
         "seconds": time.process_time() - started,

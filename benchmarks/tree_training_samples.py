@@ -23,9 +23,9 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.learners import Samples
-from protox_ray.trees.reference import Pilot, training_states
-from protox_ray.trees.search import Search
+from protox_ray.trees.exploration import Exploration
+from protox_ray.trees.reference import first_episodes, training_states
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
 from protox_ray.workers import one_thread
@@ -71,11 +71,12 @@ def train(task: str, seed: int) -> tuple[Agent, Samples]:
 
 def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     agent, taken = train(task, repeat)
-    arena, judge = Arena(agent.interface, map, StepBudget()), Simulator(agent.interface, map)
-    once = Search(agent, judge, map, TreeSettings(sampler="episodes"), repeat)
-    iterative = Search(agent, judge, map, TreeSettings(), repeat)
-    count, pilot = once.settings.samples, Pilot.play(agent.policy, arena, repeat)
-    visited = training_states(agent.policy, arena, repeat, count, pilot.episodes)
+    arena = Arena(agent.interface, map, StepBudget())
+    judge = Simulator(arena)
+    once = Exploration(agent, judge, map, TreeSettings(sampler="episodes"), repeat)
+    iterative = Exploration(agent, judge, map, TreeSettings(), repeat)
+    count, first = once.settings.samples, first_episodes(agent.policy, arena, repeat)
+    visited = training_states(agent.policy, arena, repeat, count, first)
     rows = np.random.default_rng(repeat).choice(len(taken.states), count, replace=False)
     states = taken.states[rows]
     arms = {

@@ -1,11 +1,15 @@
 """Small environments, controllers and trees whose right answers are known."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.envs.spaces import Actions, plain_features
+from protox_ray.envs.actions import Choice, Quantities
+from protox_ray.envs.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
+from protox_ray.trees.leaves import leaves_for
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.tree import LEAF, Tree
 
@@ -77,7 +81,11 @@ def stump(weights, threshold, below, above):
         np.array([threshold, 0, 0], float),
         np.array([[1, 2], [LEAF, LEAF], [LEAF, LEAF]]),
         np.array([np.zeros_like(below), below, above], float).reshape(3, -1),
-        discrete=isinstance(below, int),
+        leaves_for(
+            Choice.among(range(max(below, above, 1) + 1))
+            if isinstance(below, int)
+            else Quantities.unbounded(len(below))
+        ),
     )
 
 
@@ -89,7 +97,8 @@ def random_tree(rng, depth, features, choices=None, outputs=1):
     weights, thresholds = rng.normal(size=(nodes, features)), rng.normal(size=nodes) / 10
     weights[splits:], thresholds[splits:] = 0, 0
     values = rng.choice(choices, (nodes, 1)) if choices else rng.normal(size=(nodes, outputs))
-    return Tree(weights, thresholds, children, values.astype(float), discrete=bool(choices))
+    actions = Choice.among(choices) if choices else Quantities.unbounded(outputs)
+    return Tree(weights, thresholds, children, values.astype(float), leaves_for(actions))
 
 
 def named(tree, features, actions):
@@ -97,9 +106,7 @@ def named(tree, features, actions):
     shares = np.ones(len(tree))
     for node in tree.splits:
         shares[tree.children[node]] = shares[node] / 2
-    kind = (
-        Actions.choices(range(len(actions))) if tree.discrete else Actions.unbounded(len(actions))
-    )
-    return NamedTree(
-        tree, plain_features(features), kind.replace(names=actions), shares, Preprocessing()
-    )
+    single = isinstance(tree.kind.actions, Choice)
+    kind = Choice.among(range(len(actions))) if single else tree.kind.actions
+    tree = replace(tree, kind=replace(tree.kind, actions=kind.replace(names=actions)))
+    return NamedTree(tree, plain_features(features), shares, Preprocessing())

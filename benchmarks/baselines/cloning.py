@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from benchmarks.baselines.budget import TOLERANCE, Round
 from benchmarks.baselines.fidelity import agreement
+from protox_ray.agents.policy import Policy
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.encoder import Encoder
 from protox_ray.prototypes.settings import EncoderSettings
@@ -25,12 +26,12 @@ LEAST_BATCHES = 20
 
 
 @dataclass(frozen=True)
-class Clone:
+class Clone(Policy):
     """An encoder whose outputs are the actions' logits. Actions count from 0."""
 
     encoder: Encoder
 
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         return self.encoder.embed(states).argmax(axis=1)
 
 

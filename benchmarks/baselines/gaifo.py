@@ -23,6 +23,7 @@ from torch.nn import functional as F
 
 from benchmarks.baselines.budget import Round
 from benchmarks.baselines.fidelity import agreement
+from protox_ray.agents.policy import Policy
 from protox_ray.envs.frames import SIDE, STACK
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
@@ -37,13 +38,13 @@ FOOLED = 0.6
 
 
 @dataclass(frozen=True)
-class Imitator:
+class Imitator(Policy):
     """A network from states in 0..1 to logits. Actions count from 0."""
 
     network: nn.Module
 
     @torch.no_grad()
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         return self.network(torch.tensor(states) / 255).argmax(dim=1).numpy()
 
 

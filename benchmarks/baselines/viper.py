@@ -1,8 +1,9 @@
 """VIPER (Bastani et al., 2018): the agent sees pixels, and its tree the console's RAM."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from itertools import count, islice
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count, islice
 
 import gymnasium
 import numpy as np
@@ -10,11 +11,11 @@ import numpy as np
 from benchmarks.baselines.budget import Round
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.envs.console import ram_of
-from protox_ray.envs.make import make_env
 from protox_ray.errors import ProtoxError
-from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.loop import new_games, roll_out
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.learners import Samples, fit_tree
+from protox_ray.trees.learners import grow_tree
+from protox_ray.trees.samples import Samples
 
 DEPTH = 10
 
@@ -39,7 +40,7 @@ def viper(
     episodes = (episode_seeds(seed, Split.TRAIN, 1, index)[0] for index in count())
     samples = _gather(agent, None, episodes, first_steps, memory)
     for number in count():
-        tree = fit_tree(samples, DEPTH, "cart", (seed, number))
+        tree = grow_tree(samples, agent.interface.actions, DEPTH, "cart", (seed, number))
         fidelity = float(np.mean(tree.act(select.states) == select.actions))
         yield Round(tree, fidelity, len(samples.states))
         samples += _gather(agent, tree, episodes, round_steps, memory)
@@ -49,20 +50,31 @@ def _gather(
     agent: Agent, player: Policy | None, episodes: Iterator[int], steps: int, memory: Memory
 ) -> Samples:
     """Steps played by a tree, or else by the agent, and always labelled by the agent."""
-    teacher, actions = agent.policy, agent.interface.actions.values
-    if not (isinstance(teacher, ScoringPolicy) and actions):
+    teacher, interface = agent.policy, agent.interface
+    if not isinstance(teacher, ScoringPolicy):
         raise ProtoxError("VIPER needs an agent that gives a score to each discrete action.")
 
-    def visits(env: gymnasium.Env) -> Iterator[tuple[np.ndarray, int, float]]:
-        for seed in episodes:
-            game = Game(env, seed)
-            while not game.over:
-                if (ram := memory(env)) is None:
-                    raise ProtoxError(f"{agent.interface.spec.id} has no RAM for VIPER to read.")
-                (scores,) = teacher.scores(game.observation[None]).astype(float)
-                action = actions[scores.argmax()]
-                yield ram, action, np.ptp(scores)
-                game.step(action if player is None else player.act(ram[None])[0])
+    def visits(seed: int) -> Iterator[tuple[np.ndarray, int, float]]:
+        with new_games(interface, [seed]) as groups:
+            (game,) = next(groups)
+            if (ram := memory(game.env)) is None:
+                raise ProtoxError(f"{interface.spec.id} has no RAM for VIPER to read.")
+            driver = teacher if player is None else _OnMemory(player, partial(memory, game.env))
+            for _, step in roll_out([game], driver, teacher):
+                yield ram, step.label, np.ptp(step.scores.astype(float))
+                ram = memory(game.env)
 
-    with closing(make_env(agent.interface.spec)) as env:
-        return Samples(*map(np.array, zip(*islice(visits(env), steps), strict=True)))
+    taken = islice(chain.from_iterable(map(visits, episodes)), steps)
+    rams, labels, stakes = map(np.array, zip(*taken, strict=True))
+    return Samples(rams, labels, importance=stakes)
+
+
+@dataclass(frozen=True)
+class _OnMemory(Policy):
+    """A tree that reads the console's RAM, whatever the screen shows."""
+
+    tree: Policy
+    read: Callable[[], np.ndarray]
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.tree.act(self.read()[None])

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from protox_ray.agents.native import checked_actions, native_batch, one_of
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.native import native_batch, one_of
+from protox_ray.agents.policy import Agent, Policy
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.actions import Actions
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -22,20 +23,20 @@ _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
 
 
 @dataclass(frozen=True)
-class FunctionPolicy:
+class FunctionPolicy(Policy):
     """Calls a function with the environment's own observations, one at a time unless `batched`."""
 
     function: Callable[[Any], Any]
     batched: bool
     observation_space: Space
-    action_space: Space
+    actions: Actions
 
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         batch = native_batch(self.observation_space, states.copy())  # the function may write to it
         if self.batched:
-            return checked_actions(self.action_space, _plain(self.function(batch)), len(states))
+            return self.actions.checked(_plain(self.function(batch)), len(states))
         actions = (self.function(one_of(batch, row)) for row in range(len(states)))
-        return np.concatenate([checked_actions(self.action_space, _plain(a), 1) for a in actions])
+        return np.concatenate([self.actions.checked(_plain(a), 1) for a in actions])
 
 
 def _plain(action: Any) -> Any:
@@ -70,7 +71,5 @@ def load_function(agent: AgentSpec, env: EnvSpec) -> Agent:
             f"{source} must be a function, or a callable object, from an observation to an action."
         )
     interface = inspect_env(agent.preprocess(env))
-    policy = FunctionPolicy(
-        function, agent.batched, interface.observation_space, interface.action_space
-    )
+    policy = FunctionPolicy(function, agent.batched, interface.observation_space, interface.actions)
     return Agent(policy, interface, digest=None)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.spaces import values_of
+from protox_ray.envs.actions import Quantities
 from protox_ray.errors import ProtoxError
 
 
@@ -60,28 +60,7 @@ def one_of(batch: Any, row: int) -> Any:
     return tuple(part[row] for part in batch) if isinstance(batch, tuple) else batch[row]
 
 
-def checked_actions(space: Space, actions: Any, count: int) -> np.ndarray:
-    """An agent's `count` actions as a `Policy` gives them, refusing any that aren't actions."""
-    if isinstance(actions, tuple) and any(np.ndim(part) or part is None for part in actions):
-        raise ProtoxError("The agent gave a tuple of results in place of the action alone.")
-    values = np.asarray(actions)
-    size = 1 if isinstance(space, spaces.Discrete) else spaces.flatdim(space)
-    if values.dtype.kind not in "biuf" or values.size != count * size:
-        raise ProtoxError(f"The agent gave {actions!r:.80} where {space} needs {size} number(s).")
-    if not np.isfinite(values).all():
-        raise ProtoxError("The agent gave NaN or infinity as its action.")
-    if isinstance(space, spaces.Box):
-        return np.clip(values.reshape(count, size), space.low.ravel(), space.high.ravel())
-    assert isinstance(space, spaces.Discrete)
-    values = values.reshape(count)
-    allowed = values_of(space)
-    wrong = (values < allowed.start) | (values >= allowed.stop) | (values % 1 != 0)
-    if wrong.any():
-        raise ProtoxError(f"The agent chose {values[wrong][0]}, which isn't an action of {space}.")
-    return values.astype(np.int64)
-
-
-def from_unit(space: spaces.Box, actions: np.ndarray) -> np.ndarray:
-    """Actions in −1..1 stretched to a space's bounds."""
-    low, high = space.low.ravel(), space.high.ravel()
+def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
+    """Actions in −1..1 stretched to their bounds."""
+    low, high = (bound.astype(np.float32) for bound in space.bounds())
     return low + (actions.reshape(len(actions), -1) + 1) * (high - low) / 2

@@ -9,10 +9,11 @@ import numpy as np
 import onnxruntime
 from gymnasium import Space, spaces
 
-from protox_ray.agents.native import checked_actions, from_unit, native_batch
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.native import from_unit, native_batch
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.digest import digest_files
+from protox_ray.envs.actions import Actions, Choice, Quantities
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as, suggest
@@ -69,14 +70,14 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class OnnxPolicy:
+class OnnxPolicy(Policy):
     """A graph whose output is the action."""
 
     model: Graph
     feed: Feed
     output: str
     observation_space: Space
-    action_space: Space
+    actions: Actions
     unit_actions: bool = False
 
     @cached_property
@@ -86,11 +87,11 @@ class OnnxPolicy:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         actions = self._run(states)
-        if isinstance(self.action_space, spaces.Box) and self.unit_actions:
-            actions = from_unit(self.action_space, actions)
-        return checked_actions(self.action_space, actions, len(states))
+        if isinstance(self.actions, Quantities) and self.unit_actions:
+            actions = from_unit(self.actions, actions)
+        return self.actions.checked(actions, len(states))
 
     def _run(self, states: np.ndarray) -> np.ndarray:
         feed = self.feed
@@ -109,18 +110,16 @@ class OnnxPolicy:
         return np.concatenate([np.reshape(rows, (size, -1)) for rows in outputs])[: len(inputs)]
 
 
-class ScoringOnnxPolicy(OnnxPolicy):
+class ScoringOnnxPolicy(ScoringPolicy, OnnxPolicy):
     """A graph whose output is a score for each discrete action."""
 
-    def scores(self, states: np.ndarray) -> np.ndarray:
+    actions: Choice
+
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         scores = self._run(states)
         if np.isnan(scores).any():
             raise ProtoxError("The agent gave NaN as a score.")
         return scores
-
-    def act(self, states: np.ndarray) -> np.ndarray:
-        assert isinstance(self.action_space, spaces.Discrete)
-        return self.scores(states).argmax(axis=1) + self.action_space.start
 
 
 def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
@@ -136,16 +135,16 @@ def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     ):
         model = Graph(path.read_bytes(), {file.name: file.read_bytes() for file in files[1:]})
         session = model.open()
-    spaces_ = interface.observation_space, interface.action_space
+    spaces_ = interface.observation_space, interface.actions
     feed, output = _feed(session, interface, agent, path), _output(session, agent, path)
     policy = OnnxPolicy(model, feed, output, *spaces_, _has_unit_actions(interface, agent, path))
     flat = spaces.flatten_space(spaces_[0]) if interface.features else spaces_[0]
     with failing_as(f"{path} doesn't fit {env.id}"):
         probe = policy._run(np.zeros((1, *(flat.shape or ())), flat.dtype))
     width, actions = probe.shape[1], interface.actions
-    if actions.discrete and width == len(actions) and probe.dtype.kind == "f":
+    if isinstance(actions, Choice) and width == len(actions) and probe.dtype.kind == "f":
         policy = ScoringOnnxPolicy(model, feed, output, *spaces_)
-    elif width != (1 if actions.discrete else len(actions)):
+    elif width != np.prod(actions.shape):
         raise ProtoxError(
             f"{path} doesn't fit {env.id}: its output {output!r} has {width} number(s), "
             f"and the environment has {actions}."
@@ -208,6 +207,8 @@ def _output(session: onnxruntime.InferenceSession, agent: AgentSpec, path: Path)
 
 
 def _has_unit_actions(interface: Interface, agent: AgentSpec, path: Path) -> bool:
+    if not isinstance(interface.actions, Quantities):
+        return False
     low, high = interface.actions.bounds()
     if not np.isfinite([low, high]).all() or ((low == -1) & (high == 1)).all():
         return False

@@ -1,28 +1,79 @@
 """What agents, trees and prototype models have in common."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import Interface
 
 
-@runtime_checkable
-class Policy(Protocol):
-    def act(self, states: np.ndarray) -> np.ndarray:
-        """Deterministic actions for a batch of flat vectors or of pictures.
+class Decision(NamedTuple):
+    """A batch of actions, and the scores (batch, choices) behind them if the policy has any."""
 
-        Discrete actions are the environment's own values, (batch,). Continuous ones are
-        (batch, dimensions), in the environment's own units.
+    actions: np.ndarray
+    scores: np.ndarray | None = None
+
+
+class Policy(ABC):
+    """A batch of states in, a batch of actions out."""
+
+    @abstractmethod
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        """Deterministic actions, in the environment's own values and units.
+
+        Args:
+            states: A batch of flat vectors or of pictures.
+            masks: (batch, mask_size), where the environment says which actions are allowed. A
+                policy that never knew of masks ignores them, as it does at home.
         """
 
+    def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
+        """The actions with their scores, from one pass through the network."""
+        return Decision(self.act(states, masks))
 
-@runtime_checkable
-class ScoringPolicy(Policy, Protocol):
-    def scores(self, states: np.ndarray) -> np.ndarray:
-        """Q-values or log-probabilities (batch, actions) of discrete actions."""
+    @property
+    def remembers(self) -> bool:
+        """Whether an action depends on earlier steps, so that a state alone can't be labelled."""
+        return False
+
+    @property
+    def plays_side_by_side(self) -> bool:
+        """Whether it can be in several episodes at once."""
+        return True
+
+    def start(self, episodes: int) -> "Policy":
+        """The policy that plays these new episodes. One with memory gives a fresh copy of that.
+
+        It is then asked once a step, with a row for each episode that is still going, in order.
+        """
+        return self
+
+    def keep(self, going: np.ndarray) -> None:  # noqa: B027
+        """Some episodes have ended: keep the memory of the rows where `going` is true."""
+
+
+class ScoringPolicy(Policy):
+    """A policy that has a score for each of its `actions`, and takes the best."""
+
+    if TYPE_CHECKING:  # a dataclass would take a real property for its field's default
+
+        @property
+        def actions(self) -> Choice: ...
+
+    @abstractmethod
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        """Q-values or log-probabilities (batch, choices); −∞ rules an action out."""
+
+    def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
+        scores = self.scores(states, masks)
+        return Decision(self.actions.best(scores), scores)
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.decide(states, masks).actions
 
 
 @dataclass(frozen=True)
@@ -34,6 +85,7 @@ class Agent:
         parameters: How many numbers the file holds, critics and target networks included.
         home_return: The mean return of its last training episodes, where its file records them.
         statistics: The file whose statistics scale its observations.
+        samples: Whether it was seen to give different actions for one state.
     """
 
     policy: Policy
@@ -42,8 +94,15 @@ class Agent:
     parameters: int | None = None
     home_return: float | None = None
     statistics: Path | None = None
+    samples: bool = False
 
 
-def label(policy: Policy, states: np.ndarray, batch: int = 1024) -> np.ndarray:
-    """A policy's actions for any number of states."""
-    return np.concatenate([policy.act(states[i : i + batch]) for i in range(0, len(states), batch)])
+def label(
+    policy: Policy, states: np.ndarray, masks: np.ndarray | None = None, batch: int = 1024
+) -> np.ndarray:
+    """The actions of a policy without memory, for any number of states."""
+    assert not policy.remembers
+    spans = (slice(start, start + batch) for start in range(0, len(states), batch))
+    return np.concatenate(
+        [policy.act(states[s], None if masks is None else masks[s]) for s in spans]
+    )

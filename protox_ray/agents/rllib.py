@@ -15,14 +15,14 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from protox_ray.agents.native import (
     as_learnt,
-    checked_actions,
     from_zero,
     native_batch,
     one_of,
     refuse_shifted,
 )
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.digest import digest_files
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spaces import is_picture
 from protox_ray.envs.spec import EnvSpec
@@ -43,20 +43,20 @@ _STATELESS = {
 
 
 @dataclass(frozen=True)
-class RLlibPolicy:
+class RLlibPolicy(Policy):
     module: RLModule
     to_module: EnvToModulePipeline
     to_env: ModuleToEnvPipeline
     observation_space: Space
-    action_space: Space
+    actions: Actions
 
     @torch.no_grad()
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         inputs, context = self._inputs(states)
         outputs = self.to_env(batch=self.module.forward_inference(inputs), **context)
         actions = outputs.get(Columns.ACTIONS_FOR_ENV, outputs[Columns.ACTIONS])
-        start = self.action_space.start if isinstance(self.action_space, spaces.Discrete) else 0
-        return checked_actions(self.action_space, np.array(actions) + start, len(states))
+        start = self.actions.values[0] if isinstance(self.actions, Choice) else 0
+        return self.actions.checked(np.array(actions) + start, len(states))
 
     def _inputs(self, states: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
         batch = native_batch(self.observation_space, states)
@@ -72,9 +72,11 @@ class RLlibPolicy:
         return self.to_module(batch={}, **context), context
 
 
-class ScoringRLlibPolicy(RLlibPolicy):
+class ScoringRLlibPolicy(ScoringPolicy, RLlibPolicy):
+    actions: Choice
+
     @torch.no_grad()
-    def scores(self, states: np.ndarray) -> np.ndarray:
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         inputs, _ = self._inputs(states)
         outputs = self.module.forward_inference(inputs)
         if Columns.ACTION_DIST_INPUTS in outputs:
@@ -103,9 +105,9 @@ def load_rllib(path: Path, env: EnvSpec) -> Agent:
     stack = _freeze(to_module, path)
     interface = inspect_env(env.replace(preprocessing=env.preprocessing.replace(stack=stack)))
     observations = as_learnt(interface.observation_space, seen.shape)
-    kind = ScoringRLlibPolicy if interface.actions.discrete else RLlibPolicy
+    kind = ScoringRLlibPolicy if isinstance(interface.actions, Choice) else RLlibPolicy
     return Agent(
-        kind(module, to_module, to_env, observations, interface.action_space),
+        kind(module, to_module, to_env, observations, interface.actions),
         interface,
         digest_files(sorted(file for file in path.rglob("*") if file.is_file())),
         parameters=sum(parameter.numel() for parameter in module.parameters()),

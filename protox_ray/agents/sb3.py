@@ -11,12 +11,13 @@ from stable_baselines3.common.policies import BasePolicy
 
 from protox_ray.agents.native import as_learnt, native_batch
 from protox_ray.agents.normalization import Scalers, read_vecnormalize
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.sb3_file import SavedModel
 from protox_ray.agents.sb3_network import rebuild
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import Companions, find_zip
 from protox_ray.digest import digest_files
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari import is_atari
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
@@ -25,18 +26,16 @@ from protox_ray.progress import log
 
 
 @dataclass(frozen=True)
-class SB3Policy:
+class SB3Policy(Policy):
     """A policy that takes observations in raw units. `observation_space` is as it learnt them."""
 
     network: BasePolicy
     scalers: Scalers
     observation_space: Space
-    action_space: Space
+    actions: Actions
 
-    def act(self, states: np.ndarray) -> np.ndarray:
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         actions, _ = self.network.predict(self._observations(states), deterministic=True)
-        if isinstance(self.action_space, spaces.Discrete):
-            return actions + self.action_space.start
         return actions.reshape(len(states), -1)
 
     def _observations(self, states: np.ndarray) -> Any:
@@ -46,11 +45,13 @@ class SB3Policy:
         return self.scalers[None](batch) if self.scalers else batch
 
 
-class ScoringSB3Policy(SB3Policy):
+class ScoringSB3Policy(ScoringPolicy, SB3Policy):
     """A policy with discrete actions, which also has a score for each."""
 
+    actions: Choice
+
     @torch.no_grad()
-    def scores(self, states: np.ndarray) -> np.ndarray:
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         network: Any = self.network
         observations, _ = network.obs_to_tensor(self._observations(states))
         if hasattr(network, "q_net"):
@@ -86,9 +87,9 @@ def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
             "--vecnormalize none if it scaled only rewards.",
             path,
         )
-    kind = ScoringSB3Policy if interface.actions.discrete else SB3Policy
+    kind = ScoringSB3Policy if isinstance(interface.actions, Choice) else SB3Policy
     return Agent(
-        policy=kind(network, scalers, seen, interface.action_space),
+        policy=kind(network, scalers, seen, interface.actions),
         interface=interface,
         digest=digest_files([path, statistics, companions.config_path]),
         parameters=sum(

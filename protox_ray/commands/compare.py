@@ -6,9 +6,9 @@ import numpy as np
 
 from protox_ray.commands.predict import locate
 from protox_ray.commands.report import ensure_report
+from protox_ray.data.matching import check_numbering
 from protox_ray.data.pictures import data_uri, pictures_at
 from protox_ray.errors import ProtoxError
-from protox_ray.loading.matching import check_numbering
 from protox_ray.loading.models import load_model
 from protox_ray.loading.public import load_trajectories
 from protox_ray.progress import log

@@ -1,4 +1,4 @@
-"""`protox evaluate`, and noticing an agent that plays worse than it should."""
+"""`protox evaluate`: any policy's returns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.distributed.backend import Backend
@@ -13,16 +14,13 @@ from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
-from protox_ray.progress import bar, log
+from protox_ray.progress import bar
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.storage import Location
-
-# An agent is far below a mark when it misses it by this share of the mark's size.
-FAR_BELOW = 0.3
 
 
 class EvaluateJob(Job):
@@ -68,23 +66,3 @@ def play(agent: Agent, seeds: Sequence[int], backend: Backend, description: str)
         return Arena(agent.interface, workers, StepBudget()).returns(
             [agent.policy], seeds, advance
         )[0]
-
-
-def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
-    """We would be explaining the wrong thing if the agent had lost something on its way here."""
-    mean = float(np.mean(returns))
-    marks = {
-        "that its file records": agent.home_return,
-        "at which the task counts as solved": agent.interface.solved,
-    }
-    for meaning, mark in marks.items():
-        if mark is not None and mean < mark - FAR_BELOW * abs(mark):
-            log.warning(
-                "The agent earns %.1f, far below the %.1f %s. The usual causes are missing "
-                "VecNormalize statistics, frame stacking or wrappers, another version of the "
-                "environment, a policy that needs its random actions, and too little training.",
-                mean,
-                mark,
-                meaning,
-            )
-            return

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from protox_ray.data.matching import recorded_action
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import Actions
+from protox_ray.envs.actions import Actions
 from protox_ray.errors import ProtoxError
-from protox_ray.loading.matching import columns_for, recorded_action
 from protox_ray.loading.models import load_model
 from protox_ray.loading.public import load_trajectories
 from protox_ray.progress import log
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import explain_state
 
 
 def predict(model: Place, data: Any, *, out: Place | None = None) -> np.ndarray:
@@ -28,10 +26,7 @@ def predict(model: Place, data: Any, *, out: Place | None = None) -> np.ndarray:
     if file and not file.name.endswith(".npy"):
         raise ProtoxError(f"Can't save actions in {out}: give --out a name that ends in .npy.")
     loaded, steps = load_model(Location.of(model)), load_trajectories(data)
-    if isinstance(loaded, NamedTree):
-        actions = loaded.act(_numbers_for(loaded, steps))
-    else:
-        actions = loaded.act(steps.pictures())
+    actions = loaded.act(loaded.states_in(steps), steps.mask)
     if file:
         content = io.BytesIO()
         np.save(content, actions)
@@ -43,10 +38,9 @@ def explain(model: Place, data: Any, step: int) -> dict[str, Any]:
     """Why the model acts as it does at row `step` of `predict`'s order."""
     loaded, steps = load_model(Location.of(model)), load_trajectories(data)
     where = locate(steps, step, loaded.actions)
-    if isinstance(loaded, NamedTree):
-        return explain_state(loaded, _numbers_for(loaded, steps)[step]) | where
-    explanation = loaded.explain(steps.pictures()[np.array([step])][0])
-    if not explanation["familiar"]:
+    (state,) = loaded.states_in(steps)[np.array([step])]
+    explanation = loaded.explain(state, None if steps.mask is None else steps.mask[step])
+    if not explanation.get("familiar", True):
         log.warning("This state is far from every prototype, so don't trust its explanation.")
     return explanation | where
 
@@ -62,7 +56,3 @@ def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
         "agent_action": action,
         "agent_action_name": actions.describe(action),
     }
-
-
-def _numbers_for(tree: NamedTree, data: Trajectories) -> np.ndarray:
-    return data.numbers()[:, columns_for(tree.features, data.features or (), data.source)]

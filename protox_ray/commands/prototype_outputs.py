@@ -135,7 +135,7 @@ def _embedding(trained: Trained, test: Steps) -> dict[str, Any]:
     rows = np.concatenate([splits.test[shown], splits.train[layers.sources.numpy()]])
     before = trained.embeddings[rows]
     after = before @ layers.isometry.detach().numpy().T
-    labels = trained.data.actions.index(trained.data.action[rows])
+    labels = trained.model.actions.index(trained.data.action[rows])
     return {"labels": labels.tolist(), "states": len(shown)} | {
         name: PCA(2, random_state=0).fit_transform(points).astype(float).round(2).tolist()
         for name, points in (("before", before), ("after", after))

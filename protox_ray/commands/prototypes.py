@@ -8,14 +8,15 @@ from pydantic import Field
 from protox_ray.agents.policy import Agent
 from protox_ray.commands.evaluate import play
 from protox_ray.commands.report import ensure_report
+from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.search_space import SearchSpace
+from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.intervals import summarise_returns
-from protox_ray.loading.agents import interface_for_frames
 from protox_ray.loading.public import load_trajectories
 from protox_ray.progress import bar
 from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
@@ -73,9 +74,9 @@ class Plan:
         env: EnvSpec | None,
     ) -> Self:
         data.pictures()
-        if not data.actions.discrete:
+        if not isinstance(data.actions, Choice):
             raise ProtoxError(
-                f"{data.source} has continuous actions. Prototypes need discrete ones."
+                f"{data.source} has {data.actions}. Prototypes need one discrete choice a step."
             )
         interface = None
         if env:

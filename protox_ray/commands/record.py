@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.evaluate import warn_if_weak
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar, log

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.distilling import affordable
 from protox_ray.commands.evaluate import evaluation_stage
 from protox_ray.commands.prototypes import Plan, prototype_stage
 from protox_ray.commands.record import record_stage
@@ -14,8 +13,8 @@ from protox_ray.commands.train import prepare_trainer, train_stage
 from protox_ray.commands.tree import check_offline, offline_stage, tree_stage
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import inspect_env
-from protox_ray.envs.spaces import Actions
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
@@ -25,6 +24,7 @@ from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Place, Workspace, claim, default_place
 from protox_ray.storage import Location
+from protox_ray.trees.workload import affordable
 
 # Runs in the claimed folder, and gives the names of the subfolders that hold its results.
 Stages = Callable[[Workspace], list[str]]
@@ -73,7 +73,7 @@ def _applicable(job: RunConfig, numbers: bool, pictures: bool, actions: Actions)
     obstacles = {
         "tree": not numbers and "the agent sees no numbers",
         "prototypes": (not pictures and "there are no pictures")
-        or (not actions.discrete and "they need discrete actions"),
+        or (not isinstance(actions, Choice) and "they need discrete actions"),
     }
     skipped = {name: why for name, why in obstacles.items() if why and getattr(job, name)}
     job = job.model_copy(update=dict.fromkeys(skipped))

@@ -8,7 +8,6 @@ from typing import Any
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.distilling import affordable, distil
 from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
 from protox_ray.commands.tree import TreeJob, tree_stage
 from protox_ray.distributed.backend import Compute, InProcess
@@ -21,7 +20,9 @@ from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trial
 from protox_ray.runs.stage import identity
 from protox_ray.runs.workspace import Place, claim, default_place
 from protox_ray.storage import Location
+from protox_ray.trees.distil import distil
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.workload import affordable
 from protox_ray.workers import Report
 
 
@@ -97,12 +98,10 @@ def _tree_trial(
     agent: Agent, settings: TreeSettings, seed: int, changes: dict[str, Any], *_: Any
 ) -> Iterator[Report]:
     """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
-    distilled = distil(agent, settings.replace(**changes), seed, InProcess(Compute()))
-    reference, findings = distilled.reference, distilled.findings
-    assert findings.latest is not None
-    scored = list(findings.by_depth.values())
-    mean = max(tree.mean for tree in scored or [findings.latest.best])
-    matches = any(reference.is_matched_by(tree.returns) for tree in scored)
+    distilled = distil(agent, settings.replace(**changes), seed, InProcess(Compute()).pool)
+    reference, imitation = distilled.reference, distilled.imitation
+    mean = max((found.best.mean for found in imitation.depths), default=imitation.latest.best.mean)
+    matches = any(found.matches for found in imitation.depths)
     parameters = distilled.trees["tree"].parameters
     score = 1 / parameters if matches else min(0.0, mean - float(reference.final_returns.mean()))
     yield Report(

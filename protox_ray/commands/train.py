@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
-from protox_ray.commands.evaluate import warn_if_weak
 from protox_ray.distributed.backend import local_device
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec

@@ -4,9 +4,7 @@ from typing import Any
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.distilling import affordable, distil
 from protox_ray.commands.report import ensure_report
-from protox_ray.commands.tree_outputs import TreeOutputs, outputs_of
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spec import EnvSpec
@@ -15,13 +13,17 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import bar, log
+from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
 from protox_ray.storage import Location
-from protox_ray.trees.learners import Samples
+from protox_ray.trees.distil import distil
+from protox_ray.trees.figures import Measured, measure, measure_fidelity, name_tree
 from protox_ray.trees.offline import fit_offline
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.workload import affordable
 from protox_ray.workers import one_thread
 
 _UNFINISHED = "interrupted"
@@ -72,21 +74,25 @@ def tree_stage(
     seed = workspace.job.seed
     stage = Stage(folder, fingerprint(identity(agent), settings, seed, sweep))
     if not stage.is_done():
-        distilled = distil(agent, settings, seed, workspace.backend)
+        distilled = distil(agent, settings, seed, workspace.backend.pool)
         with one_thread():
-            outputs = outputs_of(distilled, agent)
-        figures = outputs.figures | ({"sweep": sweep} if sweep else {})
+            measured = measure(distilled, agent)
+        figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.spec, "agent": source, "tree": distilled.settings}
-        files = outputs.files() | result_file(figures, seed=seed, **used)
+        files = files_of(measured) | result_file(figures, seed=seed, **used)
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
             raise KeyboardInterrupt
         with workspace.curves("tree") as writer:
-            for depth, curve in distilled.findings.curves.items():
-                for index, mean in enumerate(curve):
-                    writer.add_scalar(f"select_return/depth_{depth}", mean, index)
+            for found in distilled.imitation.depths:
+                for index, mean in enumerate(found.curve):
+                    writer.add_scalar(f"select_return/depth_{found.depth}", mean, index)
         stage.commit(files)
     ensure_report(folder)
+
+
+def files_of(measured: Measured) -> dict[str, bytes]:
+    return measured.files() | {TREE_DATA: REPORT_FORMAT.dumps(measured.drawn, indent=None)}
 
 
 def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
@@ -123,7 +129,7 @@ def offline_stage(
     stage = Stage(folder, fingerprint(data.digest(), settings, seed))
     if not stage.is_done():
         train, select, test = (
-            Samples(data.numbers()[rows], data.action[rows])
+            Samples(data.numbers(), data.action, data.mask)[rows]
             for rows in (splits.train, splits.select, splits.test)
         )
         with (
@@ -131,13 +137,13 @@ def offline_stage(
             workspace.backend.pool() as workers,
             bar("Fitting", len(settings.depths)) as advance,
         ):
-            tree, scores = fit_offline(train, select, settings, seed, workers, advance)
-        outputs = TreeOutputs(
-            data.features or (), data.actions, data.preprocessing, test, splits.group[splits.test]
-        )
-        outputs.add("tree", tree, test.states)
+            tree, scores = fit_offline(
+                train, select, data.actions, settings, seed, workers, advance
+            )
+        named = name_tree(tree, data.features or (), data.preprocessing, test.states)
+        measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
         by_depth = [{"depth": depth, "select_fidelity": score} for depth, score in scores.items()]
-        figures = outputs.figures | {"search": {"by_depth": by_depth}}
+        figures = measured.figures | {"search": {"by_depth": by_depth}}
         result = result_file(figures, data=data.source, seed=seed, tree=settings)
-        stage.commit(outputs.files() | {"split.json": splits.dumps()} | result)
+        stage.commit(files_of(measured) | {"split.json": splits.dumps()} | result)
     ensure_report(folder)

@@ -6,8 +6,9 @@ from protox_ray.data.limits import MAX_DISCRETE_ACTIONS
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories, check_finite
+from protox_ray.envs.actions import Actions, Choice, Quantities
 from protox_ray.envs.frames import to_bytes, to_frames
-from protox_ray.envs.spaces import MAX_FEATURES, Actions, is_picture, plain_features
+from protox_ray.envs.spaces import MAX_FEATURES, is_picture, plain_features
 from protox_ray.errors import ProtoxError
 
 
@@ -62,7 +63,7 @@ def read_actions(actions: np.ndarray, spec: DataSpec) -> tuple[np.ndarray, Actio
     values = actions.reshape(len(actions), -1)
     whole = bool((values % 1 == 0).all())
     if spec.actions == "continuous" or (spec.actions is None and not whole):
-        return values.astype(np.float64), Actions.unbounded(values.shape[1])
+        return values.astype(np.float64), Quantities.unbounded(values.shape[1])
     if not whole:
         raise ProtoxError(f"{source}: the actions aren't whole numbers, so they can't be discrete.")
     remedy = "If they are quantities, pass --data-arg actions=continuous."
@@ -80,4 +81,4 @@ def read_actions(actions: np.ndarray, spec: DataSpec) -> tuple[np.ndarray, Actio
         )
     if choices[0] >= 0 and choices[-1] < MAX_DISCRETE_ACTIONS:
         choices = np.arange(choices[-1] + 1)  # so that an action is also its position in a list
-    return action, Actions.choices(choices.tolist())
+    return action, Choice.among(choices.tolist())

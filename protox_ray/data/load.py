@@ -11,7 +11,7 @@ from protox_ray.data.npz import read_npz
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.tables import from_table, read_csv
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import renamed, renamed_actions
+from protox_ray.envs.spaces import renamed
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.manifest import Manifest
 from protox_ray.storage import Location
@@ -22,7 +22,7 @@ _FILE_READERS = {".npz": read_npz, ".csv": read_csv, ".tsv": read_csv, ".txt": r
 def load_data(spec: DataSpec, read_parts: parquet.ReadParts = parquet.read_parts) -> Trajectories:
     """Read and check demonstrations. Nothing at `spec.source` is changed."""
     data = _read(_locate(spec.source), spec, read_parts)
-    actions = renamed_actions(data.actions, spec.action_names)
+    actions = data.actions.renamed(spec.action_names)
     if spec.feature_names is None:
         return replace(data, actions=actions)
     features = renamed(data.features or (), spec.feature_names)

@@ -12,14 +12,8 @@ from protox_ray.data.arrays import from_arrays
 from protox_ray.data.limits import check_inflated
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import (
-    Actions,
-    features_of,
-    is_picture,
-    renamed,
-    renamed_actions,
-    values_of,
-)
+from protox_ray.envs.actions import Choice, actions_of
+from protox_ray.envs.spaces import features_of, is_picture, renamed, values_of
 from protox_ray.envs.tasks import task_of
 from protox_ray.errors import ProtoxError, failing_as, require
 
@@ -38,7 +32,7 @@ def read_minari(folder: Path, spec: DataSpec) -> Trajectories:
         from minari import MinariDataset
 
         dataset = MinariDataset(folder)
-        space, actions = dataset.observation_space, Actions.of(dataset.action_space)
+        space, actions = dataset.observation_space, actions_of(dataset.action_space)
         features = None if is_picture(space.shape or ()) else features_of(space)
         step_bytes = spaces.flatdim(space) * (8 if features else 1)
         check_inflated(dataset.total_steps * step_bytes, spec.source)
@@ -57,7 +51,7 @@ def read_minari(folder: Path, spec: DataSpec) -> Trajectories:
     episode_of_row = np.repeat(np.arange(len(taken)), [len(steps) for steps in taken])
     kind = spec.replace(actions="discrete" if actions.discrete else "continuous")
     data = from_arrays(np.concatenate(observations), np.concatenate(taken), episode_of_row, kind)
-    if actions.values and not np.isin(data.action, actions.values).all():
+    if isinstance(actions, Choice) and not np.isin(data.action, actions.values).all():
         raise ProtoxError(f"{spec.source} holds actions outside its {dataset.action_space}.")
     env = dataset.env_spec
     task = task_of(env.id) if env and not env.additional_wrappers else None
@@ -66,7 +60,7 @@ def read_minari(folder: Path, spec: DataSpec) -> Trajectories:
         and features
         and (len(task.features), len(task.actions)) == (len(features), len(actions))
     ):
-        features, actions = renamed(features, task.features), renamed_actions(actions, task.actions)
+        features, actions = renamed(features, task.features), actions.renamed(task.actions)
     return replace(data, features=features, actions=actions)
 
 

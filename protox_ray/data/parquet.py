@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from protox_ray.data.limits import check_inflated
 from protox_ray.data.states import FrameStore, PixelStates
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import Actions, Feature
+from protox_ray.envs.actions import StoredActions
+from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
@@ -20,7 +21,8 @@ from protox_ray.manifest import MARKER, Manifest
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 
-TRAJECTORY_FORMAT = Format("protox-trajectories", 1)
+# Version 2 only adds: actions of several parts, and the column `mask`.
+TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
 METADATA_KEY = b"protox"
 BYTE_COLUMNS = ("frame", "colour", "ram")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
@@ -33,7 +35,7 @@ class Header(Settings):
 
     env: str
     features: tuple[Feature, ...] | None
-    actions: Actions
+    actions: StoredActions
     preprocessing: Preprocessing = Preprocessing()
 
 
@@ -126,6 +128,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             named_features=True,
             pixels=pixels,
             scores=column("scores"),
+            mask=column("mask"),
             split=column("split"),
             preprocessing=header.preprocessing,
         )
@@ -155,7 +158,7 @@ def _to_numpy(column: pa.ChunkedArray, source: str) -> np.ndarray:
         raise ProtoxError(f"{source} has empty cells.")
     if not pa.types.is_list(column.type):
         return column.to_numpy()
-    return column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)
+    return column.combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
 
 
 def _check_steps(episode: np.ndarray, step: np.ndarray, source: str) -> None:

@@ -13,7 +13,8 @@ from protox_ray.data.arrays import from_arrays
 from protox_ray.data.limits import MAX_TABLE_BYTES
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import Actions, plain_features
+from protox_ray.envs.actions import Choice
+from protox_ray.envs.spaces import plain_features
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 
@@ -99,7 +100,7 @@ def from_table(table: pd.DataFrame, spec: DataSpec) -> Trajectories:
     numbers = _numbers(table[features + action_columns], spec)
     data = from_arrays(numbers[:, : len(features)], numbers[:, len(features) :], episode, spec)
     if action_names:
-        actions = Actions.choices(range(len(action_names))).replace(names=action_names)
+        actions = Choice.among(range(len(action_names))).replace(names=action_names)
         data = replace(data, actions=actions, alphabetical=spec.action_names is None)
     return replace(data, features=plain_features(features), named_features=True)
 

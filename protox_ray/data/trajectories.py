@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from protox_ray.data.states import PixelStates
-from protox_ray.envs.spaces import Actions, Feature
+from protox_ray.envs.actions import Actions
+from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
 from protox_ray.storage import Location
@@ -19,12 +20,13 @@ class Trajectories:
     Attributes:
         source: Where they were read from, for messages.
         episode: (steps,). All zeros when the file marks no episodes.
-        action: The agent's choice: integers (steps,) or floats (steps, dimensions).
+        action: The agent's choice: (steps, *actions.shape).
         observation: (steps, features), where the agent saw numbers.
         named_features: Whether the features' names came with the data, or are our placeholders.
         alphabetical: Whether the actions were words, which we numbered in that order.
         pixels: Where there are frames.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
+        mask: (steps, mask_size), the actions that were allowed, where the environment said.
         split: Each row's `Split`, where the file stores one.
         parts: For our own recordings, the files, which hold whole episodes in order.
     """
@@ -39,6 +41,7 @@ class Trajectories:
     alphabetical: bool = False
     pixels: PixelStates | None = None
     scores: np.ndarray | None = None
+    mask: np.ndarray | None = None
     split: np.ndarray | None = None
     has_episodes: bool = True
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
@@ -81,7 +84,14 @@ class Trajectories:
         """A hash of everything that a model could learn from."""
         described = self.features, self.actions, self.preprocessing, self.has_episodes
         combined = hashlib.sha256(repr((described, self.pixels and self.pixels.digest)).encode())
-        for array in (self.episode, self.action, self.observation, self.scores, self.split):
+        for array in (
+            self.episode,
+            self.action,
+            self.observation,
+            self.scores,
+            self.split,
+            self.mask,
+        ):
             combined.update(b"" if array is None else np.ascontiguousarray(array).data)
         return combined.hexdigest()
 

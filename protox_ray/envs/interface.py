@@ -10,15 +10,9 @@ import numpy as np
 
 from protox_ray.digest import digest_files
 from protox_ray.envs import atari, mario
+from protox_ray.envs.actions import Actions, Choice, actions_of
 from protox_ray.envs.make import layers, make_native, time_limit
-from protox_ray.envs.spaces import (
-    Actions,
-    Feature,
-    features_of,
-    is_picture,
-    renamed,
-    renamed_actions,
-)
+from protox_ray.envs.spaces import Feature, features_of, is_picture, renamed
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
 from protox_ray.envs.tasks import Task, task_of
 
@@ -98,11 +92,11 @@ def _named_features(spec: EnvSpec, env: gymnasium.Env) -> tuple[Feature, ...]:
 
 
 def _named_actions(spec: EnvSpec, env: gymnasium.Env) -> Actions:
-    actions = Actions.of(env.action_space)
+    actions = actions_of(env.action_space)
     known = None
     console = atari.is_atari(spec.id) or mario.is_mario(spec.id)
-    if not spec.wrappers and console and actions.discrete:
+    if not spec.wrappers and console and isinstance(actions, Choice):
         known = env.get_wrapper_attr("get_action_meanings")()
     elif not spec.wrappers and (task := task_of(spec.id)) and len(task.actions) == len(actions):
         known = task.actions
-    return renamed_actions(actions, spec.action_names or known)
+    return actions.renamed(spec.action_names or known)

@@ -1,11 +1,9 @@
-"""Observations as named features, and actions as named choices or dimensions."""
+"""Observations as named features."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import numpy as np
 from gymnasium import Space, spaces
-from pydantic import model_validator
 
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings
@@ -29,80 +27,6 @@ class Feature(Settings):
     name: str
     path: tuple[int | str, ...]
     equals: int | None = None
-
-
-class Actions(Settings):
-    """Discrete choices, which have `values`, or the dimensions of a continuous action.
-
-    A continuous dimension's bound is None where it has none.
-    """
-
-    names: tuple[str, ...]
-    values: tuple[int, ...] | None = None
-    low: tuple[float | None, ...] | None = None
-    high: tuple[float | None, ...] | None = None
-
-    @model_validator(mode="after")
-    def _one_entry_per_name(self) -> Self:
-        parts = [self.values] if self.discrete else [self.low, self.high]
-        if not self.names or any(part is None or len(part) != len(self.names) for part in parts):
-            raise ValueError(f"there are {len(parts[0] or ())} actions, so give as many names")
-        if self.values is not None and list(self.values) != sorted(set(self.values)):
-            raise ValueError("action values must increase")
-        return self
-
-    @classmethod
-    def choices(cls, values: Sequence[int]) -> Self:
-        return cls(names=tuple(f"action {v}" for v in values), values=tuple(map(int, values)))
-
-    @classmethod
-    def unbounded(cls, size: int) -> Self:
-        names = tuple(f"action[{index}]" for index in range(size))
-        return cls(names=names, low=(None,) * size, high=(None,) * size)
-
-    @classmethod
-    def of(cls, space: Space) -> Self:
-        if isinstance(space, spaces.Discrete):
-            return cls.choices(values_of(space))
-        if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
-            raise ProtoxError(
-                f"{type(space).__name__} actions aren't supported, and this environment takes "
-                f"{space}. Wrap it so that it takes Discrete actions or a Box of floats."
-            )
-        low, high = (
-            [float(bound) if np.isfinite(bound) else None for bound in side.flat]
-            for side in (space.low, space.high)
-        )
-        return cls.unbounded(len(low)).replace(low=low, high=high)
-
-    @property
-    def discrete(self) -> bool:
-        return self.values is not None
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """A continuous action's lowest and highest values, infinite where unbounded."""
-        low = [-np.inf if bound is None else bound for bound in self.low or ()]
-        high = [np.inf if bound is None else bound for bound in self.high or ()]
-        return np.array(low), np.array(high)
-
-    def index(self, actions: np.ndarray) -> np.ndarray:
-        """Discrete actions as positions in `values`."""
-        return np.searchsorted(np.array(self.values), actions)
-
-    def name_of(self, action: int) -> str:
-        return self.names[int(self.index(np.array(action)))]
-
-    def describe(self, action: int | list[float]) -> str:
-        """Any action in words, even one that isn't among these."""
-        if isinstance(action, list):
-            return ", ".join(f"{value:.4g}" for value in action)
-        return self.name_of(action) if action in (self.values or ()) else f"action {action}"
-
-    def __str__(self) -> str:
-        return f"{len(self)} {'discrete' if self.discrete else 'continuous'} action(s)"
 
 
 def is_picture(shape: Sequence[int]) -> bool:
@@ -156,18 +80,6 @@ def renamed(features: Sequence[Feature], names: Sequence[str] | None) -> tuple[F
     """`features` under a user's `names`, if any were given."""
     if names is None:
         return tuple(features)
-    _check_names(names, len(features), "feature")
+    if not len(names) == len(set(names)) == len(features):
+        raise ProtoxError(f"Give {len(features)} different feature names, not {list(names)}.")
     return tuple(feature.replace(name=name) for feature, name in zip(features, names, strict=True))
-
-
-def renamed_actions(actions: Actions, names: Sequence[str] | None) -> Actions:
-    """`actions` under a user's `names`, if any were given."""
-    if names is None:
-        return actions
-    _check_names(names, len(actions), "action")
-    return actions.replace(names=names)
-
-
-def _check_names(names: Sequence[str], count: int, kind: str) -> None:
-    if len(names) != count or len(set(names)) != count:
-        raise ProtoxError(f"Give {count} different {kind} names, not {list(names)}.")

@@ -1,7 +1,5 @@
 """Opening any policy by its name, set up to play in an environment."""
 
-import hashlib
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +9,11 @@ from protox_ray.agents.functions import load_function, names_function
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import is_sb3_file
-from protox_ray.envs.interface import Interface, inspect_env
-from protox_ray.envs.make import make_env
-from protox_ray.envs.spaces import Actions
-from protox_ray.envs.spec import EnvSpec, Preprocessing
+from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
-from protox_ray.loading.matching import check_numbering, columns_for
-from protox_ray.loading.models import is_model, load_model
+from protox_ray.loading.models import is_model, load_model, model_digest
 from protox_ray.progress import log
-from protox_ray.rollouts.episodes import decide, observe
-from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.loop import decide, new_games, observe
 from protox_ray.storage import Location
 
 _KINDS = (
@@ -68,7 +61,7 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
         raise ProtoxError(f"{source} doesn't exist. Give --agent {_KINDS}.")
     if is_model(place):
         agent.allow_only("one of our own models")
-        return model_as_agent(place, env)
+        return load_model(place).as_agent(env, str(place), model_digest(place))
     if place.is_local:
         # Not resolved: a file's companions lie beside the link, and not beside its target.
         return _from_path(Path(place.path if "://" in source else source).expanduser(), agent, env)
@@ -106,58 +99,14 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
 
 def _tried(agent: Agent) -> Agent:
     """Only calling a function or a graph tells whether it fits, and whether it samples."""
-    with closing(make_env(agent.interface.spec)) as env:
-        games = [Game(env, seed=0)]
-        actions = np.array([decide(agent.policy, observe(games), games) for _ in range(_TRIES)])
-    if not np.allclose(actions, actions[0], atol=1e-5):
-        log.warning(
-            "The agent gives different actions for one state, so it samples or remembers. An "
-            "explanation can't follow either: have it give its best action for the state alone."
-        )
-    return agent
-
-
-def model_as_agent(place: Location, env: EnvSpec) -> Agent:
-    from protox_ray.trees.named import NamedTree
-
-    model = load_model(place)
-    if not isinstance(model, NamedTree):
-        interface = interface_for_frames(env, model.card.preprocessing, model.actions, str(place))
-        return Agent(model, interface, _digest(*model.files().values()))
-    interface = inspect_env(env.replace(preprocessing=model.preprocessing))
-    if interface.features is None:
-        raise ProtoxError(f"{place} doesn't fit {env.id}: a tree needs numbers, not pictures.")
-    _check_actions(model.actions, interface, str(place))
-    weights = np.zeros((len(model.tree), len(interface.features)))
-    weights[:, columns_for(model.features, interface.features, env.id)] = model.tree.weights
-    tree = replace(model.tree, weights=weights)
-    return Agent(tree, interface, _digest(model.dumps()), model.tree.parameters)
-
-
-def interface_for_frames(
-    env: EnvSpec, preprocessing: Preprocessing, actions: Actions, source: str
-) -> Interface:
-    """The environment as a prototype model sees it."""
-    interface = inspect_env(env.replace(preprocessing=preprocessing.replace(frames=True)))
-    if not interface.has_frames:
-        raise ProtoxError(f"{source} doesn't fit {env.id}, which renders no pictures.")
-    _check_actions(actions, interface, source)
-    return interface
-
-
-def _check_actions(actions: Actions, interface: Interface, source: str) -> None:
-    ours, theirs = actions.values, interface.actions.values
-    if not (
-        set(ours) <= set(theirs)
-        if ours and theirs
-        else ours == theirs and len(actions) == len(interface.actions)
-    ):
-        raise ProtoxError(
-            f"{source} doesn't fit {interface.spec.id}: it has {actions}, "
-            f"and the environment takes {interface.action_space}."
-        )
-    check_numbering(actions, interface.actions, source, interface.spec.id)
-
-
-def _digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()
+    with new_games(agent.interface, [0]) as groups:
+        games = next(groups)
+        tries = (decide(agent.policy.start(1), *observe(games), games) for _ in range(_TRIES))
+        actions = np.array([decision.actions for decision in tries])
+    if np.allclose(actions, actions[0], atol=1e-5):
+        return agent
+    log.warning(
+        "The agent gives different actions for one state, so it samples or remembers. An "
+        "explanation can't follow either: have it give its best action for the state alone."
+    )
+    return replace(agent, samples=True)

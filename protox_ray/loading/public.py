@@ -39,15 +39,13 @@ class _CheckedPolicy:
         return self._policy.act(batch)
 
 
-def load_policy(agent: Any, env: Any = None) -> Policy:
+def load_policy(agent: Any, env: Any = None) -> _CheckedPolicy:
     """Any agent, tree or prototype model, as an object whose `act(states)` takes a batch.
 
     Args:
         agent: Whatever `--agent` takes, a callable, or a dict of `source` and agent settings.
         env: The environment whose spaces the agent needs. Our own models need none.
     """
-    from protox_ray.trees.named import NamedTree
-
     spec = AgentSpec.parse(agent)
     if env is not None:
         opened = open_agent(spec, EnvSpec.parse(env))
@@ -56,7 +54,7 @@ def load_policy(agent: Any, env: Any = None) -> Policy:
     if not isinstance(spec.source, str) or (place.exists() and not is_model(place)):
         raise ProtoxError(f"{spec.name} needs its environment to be loaded. Pass `env`.")
     model = load_model(place)
-    return _CheckedPolicy(model, len(model.features) if isinstance(model, NamedTree) else None)
+    return _CheckedPolicy(model, model.width)
 
 
 def load_trajectories(data: Any) -> Trajectories:

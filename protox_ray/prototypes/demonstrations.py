@@ -7,6 +7,7 @@ import numpy as np
 from protox_ray.data.splits import Splits
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import Choice
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Steps:
 
     @classmethod
     def of(cls, data: Trajectories, rows: np.ndarray, splits: Splits) -> "Steps":
+        assert isinstance(data.actions, Choice)
         states, labels = data.pictures().only(rows), data.actions.index(data.action[rows])
         scores = None if data.scores is None else data.scores[rows]
         return cls(states, labels, splits.group[rows], len(data.actions), scores)

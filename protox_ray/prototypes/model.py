@@ -1,16 +1,24 @@
 """A finished ProtoX model: enough to act and to explain, without the training data."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import safetensors.torch
 import torch
+from pydantic import BeforeValidator
 
+from protox_ray.agents.model import Model
+from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.states import PixelStates
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import (
+    Choice,
+    of_stored_kind,
+)
 from protox_ray.envs.frames import SIDE, STACK
-from protox_ray.envs.spaces import Actions
-from protox_ray.envs.spec import Preprocessing
+from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
@@ -42,14 +50,14 @@ class ModelCard(Settings):
     """
 
     encoder: EncoderSettings
-    actions: Actions
+    actions: Annotated[Choice, BeforeValidator(of_stored_kind)]
     preprocessing: Preprocessing
     prototypes: tuple[Origin, ...]
     familiar_similarity: float
 
 
 @dataclass(frozen=True)
-class PrototypeModel:
+class PrototypeModel(ScoringPolicy, Model):
     """`frames` (prototypes, 4, 84, 84) are the real states that the prototypes stand on."""
 
     encoder: Encoder
@@ -58,7 +66,7 @@ class PrototypeModel:
     card: ModelCard
 
     @property
-    def actions(self) -> Actions:
+    def actions(self) -> Choice:
         return self.card.actions
 
     @property
@@ -76,14 +84,20 @@ class PrototypeModel:
             )
         return similarities(self.layers, self.encoder.embed(states))
 
-    def scores(self, states: PixelStates | np.ndarray) -> np.ndarray:
+    def scores(
+        self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None
+    ) -> np.ndarray:
         """Each action's evidence, (states, actions)."""
         return self.similarities(states) @ self.weights
 
-    def act(self, states: PixelStates | np.ndarray) -> np.ndarray:
-        return np.array(self.actions.values)[self.scores(states).argmax(axis=1)]
+    def states_in(self, data: Trajectories) -> PixelStates:
+        return data.pictures()
 
-    def explain(self, state: np.ndarray) -> dict[str, Any]:
+    def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
+        interface = interface_for_frames(env, self.card.preprocessing, self.actions, source)
+        return Agent(self, interface, digest)
+
+    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
         """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence.
 
         The runner-up lost by `margin`, and `prototype` gave the largest part of that.
@@ -121,9 +135,9 @@ class PrototypeModel:
         }
 
     @classmethod
-    def load(cls, folder: Location) -> Self:
-        source = str(folder / CARD_FILE)
-        card = ModelCard.parse(MODEL_FORMAT.loads((folder / CARD_FILE).read(), source), source)
+    def load(cls, card_file: Location) -> Self:
+        folder, source = card_file.parent, str(card_file)
+        card = ModelCard.parse(MODEL_FORMAT.loads(card_file.read(), source), source)
         with failing_as(f"{folder / WEIGHTS_FILE} is damaged"):
             tensors = safetensors.torch.load((folder / WEIGHTS_FILE).read())
             encoder = Encoder(card.encoder)

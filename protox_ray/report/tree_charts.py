@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
-from protox_ray.envs.spaces import Actions
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report.charts import LABEL_LENGTH, ON_A_PLATE, Chart, legend
 from protox_ray.report.palette import (
     ACCENT,
@@ -33,7 +33,7 @@ def surface(surfaces: Figures, name: str, actions: Actions, span: tuple[float, f
     chart = Chart(_TITLES[name], f"The {_TITLES[name].lower()}'s action at each point.")
     grid = np.array(surfaces["actions"][name])
     with chart.drawing(*_axis_names(surfaces)) as axes:
-        if actions.discrete:
+        if isinstance(actions, Choice):
             tints = [_tint(colour_of(index)) for index in range(len(actions))]
             chosen = actions.index(grid)
             _paint(axes, surfaces, chosen, ListedColormap(tints), (-0.5, len(actions) - 0.5))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 
+from protox_ray.envs.actions import Choice
 from protox_ray.report.palette import CONTINUOUS, MUTED, RULE, colour_of
 from protox_ray.report.wording import count, shortened
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import condition, number, outcome, percent
+from protox_ray.trees.rules import condition, outcome, percent
 
 # A larger tree is drawn with its least visited branches folded.
 MAX_TIPS = 12
@@ -118,15 +119,12 @@ def _box(
         full = f"Leaves {inside[0]} to {inside[-1]}"
         lines = [count(len(inside), "leaf", "leaves")]
         return Box(node, "folded", lines, percent(share), full, share, RULE)
-    action = named.action_at(node)
-    if isinstance(action, int):
-        lines = [outcome(named, node)]
+    action, lines = named.action_at(node), named.tree.kind.words(named.tree.values[node])
+    if isinstance(named.actions, Choice):
         colour = colour_of(int(named.actions.index(np.array(action))))
     else:
-        parts = zip(named.actions.names, action, strict=True)
-        lines = [f"{shortened(name, 12)} {number(value)}" for name, value in parts]
         scale = LinearSegmentedColormap.from_list("action", CONTINUOUS)
-        colour = to_hex(scale(np.interp(action[0], span, (0.0, 1.0))))
+        colour = to_hex(scale(np.interp(np.ravel(action)[0], span, (0.0, 1.0))))
     note = f"leaf {numbers[node]} · {percent(share)}"
     return Box(node, "leaf", _fitted(lines), note, outcome(named, node), share, colour)
 
@@ -150,7 +148,14 @@ def _wrap(box: Box, length: int) -> None:
 def _fitted(lines: list[str]) -> list[str]:
     if len(lines) > MAX_LINES:
         lines = [*lines[: MAX_LINES - 2], "…", lines[-1]]
-    return [shortened(line, MAX_LINE_LENGTH) for line in lines]
+    return [_shortened_inside(line) for line in lines]
+
+
+def _shortened_inside(line: str) -> str:
+    """A long name is cut, and never the number after it."""
+    ending = re.search(r" -?[\d.]{1,20}(e[-+]\d+)?$", line)
+    value = ending[0] if ending else ""
+    return shortened(line.removesuffix(value), MAX_LINE_LENGTH - len(value)) + value
 
 
 def _outline(box: Box) -> list[tuple[float, float]]:

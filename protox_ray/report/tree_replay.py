@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from protox_ray.envs.actions import FAR_APART, Actions, Choice
 from protox_ray.report import timeline
 from protox_ray.report.palette import colour_of
 from protox_ray.report.tree_diagram import leaf_numbers
@@ -12,8 +13,6 @@ from protox_ray.report.wording import shortened
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import condition, outcome
 
-# Continuous actions disagree when they are apart by this share of the agent's range in the replay.
-FAR_APART = 0.25
 LISTED_FEATURES, TRACED_FEATURES, TRACED_ACTIONS = 12, 2, 4
 RULE_LENGTH = 300
 
@@ -41,30 +40,13 @@ def rule_at(named: NamedTree, node: int) -> str:
 
 
 def tree_replay(named: NamedTree, episode: dict[str, Any]) -> TreeReplay:
-    tree, names = named.tree, named.actions.names
+    tree, actions = named.tree, named.actions
     states, agent = np.array(episode["states"], float), np.array(episode["agent"])
-    acted, leaves = named.act(states), tree.leaves_of(states).tolist()
-    if tree.discrete:
-        apart = acted != agent
-        agent, acted = named.actions.index(agent), named.actions.index(acted)
-        lanes = [
-            timeline.action_lane("Agent", agent, len(names)),
-            timeline.action_lane("Tree", acted, len(names)),
-            timeline.disagreement_lane("Disagreements", apart),
-        ]
-        key = [(shortened(names[a], 40), colour_of(a)) for a in np.union1d(agent, acted)]
-        said = [shortened(names[action], RULE_LENGTH) for action in agent]
-    else:
-        apart = (abs(acted - agent) > FAR_APART * np.ptp(agent, axis=0) + 1e-6).any(axis=1)
-        lanes = [
-            timeline.trace_lane(name, agent[:, index], acted[:, index])
-            for index, name in enumerate(names[:TRACED_ACTIONS])
-        ]
-        label = f"Apart by over {FAR_APART:.0%} of the agent's range"
-        lanes.append(timeline.disagreement_lane(label, apart))
-        key, said = [], [_spelt(names, action) for action in agent]
-    leaning = named.shares[tree.splits] @ abs(tree.weights[tree.splits]) * states.std(axis=0)
-    ranked = np.argsort(-leaning, kind="stable")
+    masks = np.array(episode["masks"]) if "masks" in episode else None
+    acted, leaves = named.act(states, masks), tree.leaves_of(states).tolist()
+    apart = actions.differ(acted, agent)
+    lanes, key = _action_lanes(actions, agent, acted, apart)
+    ranked = np.argsort(-tree.feature_use(states), kind="stable")
     traced, listed = np.sort(ranked[:TRACED_FEATURES]), np.sort(ranked[:LISTED_FEATURES])
     lanes += [timeline.trace_lane(named.features[i].name, states[:, i]) for i in traced]
     paths, numbers = {leaf: path_to(named, leaf) for leaf in set(leaves)}, leaf_numbers(named)
@@ -80,7 +62,7 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> TreeReplay:
             for leaf, path in paths.items()
         },
         "leaf": leaves,
-        "agent": said,
+        "agent": [_spelt(actions, action) for action in agent],
         "states": [[float(f"{value:.4g}") for value in state] for state in states[:, listed]],
         "margins": [
             [float(f"{margins[node][step]:.3g}") for node, _ in paths[leaf]]
@@ -90,6 +72,27 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> TreeReplay:
     return TreeReplay(lanes, key, data)
 
 
-def _spelt(names: tuple[str, ...], action: np.ndarray) -> str:
-    parts = zip(names, action, strict=True)
+def _action_lanes(
+    actions: Actions, agent: np.ndarray, acted: np.ndarray, apart: np.ndarray
+) -> tuple[list[timeline.Lane], list[tuple[str, str]]]:
+    """One choice is drawn as coloured bars, with a key, and an action of parts as their traces."""
+    label = (
+        "Disagreements"
+        if actions.discrete
+        else f"Apart by over {FAR_APART:.0%} of the agent's range"
+    )
+    marks = timeline.disagreement_lane(label, apart)
+    if not isinstance(actions, Choice):
+        names = enumerate(actions.names[:TRACED_ACTIONS])
+        return [*(timeline.trace_lane(n, agent[:, i], acted[:, i]) for i, n in names), marks], []
+    players = {"Agent": actions.index(agent), "Tree": actions.index(acted)}
+    lanes = [timeline.action_lane(who, chosen, len(actions)) for who, chosen in players.items()]
+    key = [(shortened(actions.names[a], 40), colour_of(a)) for a in np.union1d(*players.values())]
+    return [*lanes, marks], key
+
+
+def _spelt(actions: Actions, action: np.ndarray) -> str:
+    if isinstance(actions, Choice):
+        return shortened(actions.describe(action), RULE_LENGTH)
+    parts = zip(actions.names, action, strict=True)
     return ", ".join(f"{shortened(name, 40)} {value:.3g}" for name, value in parts)

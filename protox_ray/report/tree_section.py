@@ -68,7 +68,7 @@ def tree_section(stored: Stored) -> TreeSection:
         verdict=tree_verdict(result, actions.discrete, views["tree"].weak_leaves, used),
         boards=tree_boards(result, actions.discrete),
         discrete=actions.discrete,
-        dimensions=1 if actions.discrete else len(actions),
+        dimensions=int(np.prod(actions.shape)),
         agent_parameters=result.get("agent", {}).get("parameters"),
         tree=views["tree"],
         refined=views.get("refined"),

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import Advance, ignore
-from protox_ray.rollouts.episodes import Episode, play
+from protox_ray.rollouts.episodes import Episode, Trace, play, returns_of, trace_of
 from protox_ray.workers import Map, WorkerLostError, chunks
 
 # A network's output varies in its last digits with its batch, so batches are fixed by these
@@ -68,14 +68,17 @@ class Arena:
         policies: Sequence[Policy | None],
         seeds: Sequence[int],
         *,
-        keep_states: bool = False,
+        traced: bool = False,
+        rider: Policy | None = None,
         advance: Advance = ignore,
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
         # Only standard tasks run side by side: another simulator may allow one copy a process.
         width = EPISODES_PER_TASK if self.interface.task else 1
         size = EPISODES_PER_TASK if self.interface.features else PIXEL_EPISODES_PER_TASK
-        work = partial(_play_batch, self.interface.spec, policies, width, keep_states)
+        work = partial(
+            _play_batch, self.interface, policies, width=width, traced=traced, rider=rider
+        )
         played: list[list[Episode]] = [[] for _ in policies]
         waiting = [(index, seed) for index in range(len(policies)) for seed in seeds]
         while waiting:
@@ -109,17 +112,9 @@ class Arena:
             [returns_of(played) for played in self.play(policies, seeds, advance=advance)]
         )
 
-    def visits(self, policy: Policy, seeds: Sequence[int]) -> np.ndarray:
-        """The states (steps, features) that a policy meets."""
-        return states_of(self.play([policy], seeds, keep_states=True)[0])
-
-
-def returns_of(episodes: Sequence[Episode]) -> np.ndarray:
-    return np.array([episode.total for episode in episodes])
-
-
-def states_of(episodes: Sequence[Episode]) -> np.ndarray:
-    return np.concatenate([episode.states for episode in episodes])
+    def visits(self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
+        """The states that a policy meets."""
+        return trace_of(self.play([policy], seeds, traced=True, rider=rider)[0])
 
 
 def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:
@@ -130,6 +125,6 @@ def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:
 
 
 def _play_batch(
-    spec: EnvSpec, policies: Sequence[Policy | None], width: int, keep_states: bool, batch: Batch
+    interface: Interface, policies: Sequence[Policy | None], batch: Batch, **options: Any
 ) -> list[Episode]:
-    return play(spec, policies[batch.policy], batch.seeds, width=width, keep_states=keep_states)
+    return play(interface, policies[batch.policy], batch.seeds, **options)

@@ -1,91 +1,106 @@
-"""Playing a few episodes in one process."""
+"""Whole episodes, played in one process."""
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.make import make_env
-from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError
-from protox_ray.rollouts.game import Game
-from protox_ray.workers import chunks
+from protox_ray.envs.interface import Interface
+from protox_ray.rollouts.game import Ending, Game
+from protox_ray.rollouts.loop import Step, new_games, roll_out
+from protox_ray.rows import Rows
+
+
+@dataclass(frozen=True)
+class Trace(Rows):
+    """States that were met, a row for each.
+
+    Attributes:
+        states: (steps, features), as a tree reads them.
+        masks: Where the environment has them.
+        labels, scores: What a policy that rode along chose, and its scores if it has any.
+    """
+
+    states: np.ndarray
+    masks: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    scores: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], labelled: bool) -> Self:
+        _, views, masks, labels, scores, _, _ = zip(*steps, strict=True)
+        columns = (masks, labels, scores) if labelled else (masks,)
+        return cls(np.array(views), *(None if c[0] is None else np.array(c) for c in columns))
 
 
 class Episode(NamedTuple):
-    """A finished episode. `states` (steps, features) is there if it was asked for."""
+    """A finished episode.
 
+    Attributes:
+        total: Its return.
+        info: The single numbers and flags in the info of its last step.
+        seconds: Its share of the time that playing took.
+        trace: There if it was asked for.
+    """
+
+    seed: int
     total: float
     steps: int
-    states: np.ndarray | None
+    ending: Ending
+    info: dict[str, float]
     seconds: float
+    trace: Trace | None
 
 
 def play(
-    spec: EnvSpec,
+    interface: Interface,
     policy: Policy | None,
     seeds: Sequence[int],
     *,
     width: int = 1,
-    keep_states: bool = False,
+    traced: bool = False,
+    rider: Policy | None = None,
 ) -> list[Episode]:
     """Play an episode for each seed, `width` in step with each other. No policy acts at random.
 
-    The environments are new, so nothing that this process played before can change the result.
+    Args:
+        rider: Labels each step of the traces. It may be `policy` itself.
     """
-    with ExitStack() as stack:
-        envs = [stack.enter_context(closing(make_env(spec))) for _ in seeds[:width]]
-        noise = 1.0 if policy is None else 0.0
-        episodes = []
-        for group in chunks(seeds, width):
-            games = [Game(env, seed, noise) for env, seed in zip(envs, group, strict=False)]
-            episodes += _play_together(games, policy, keep_states)
-        return episodes
+    if not all(player.plays_side_by_side for player in (policy, rider) if player is not None):
+        width = 1
+    with new_games(interface, seeds, width=width, noise=float(policy is None)) as groups:
+        return [e for games in groups for e in _play_together(games, policy, traced, rider)]
 
 
-def _play_together(games: list[Game], policy: Policy | None, keep_states: bool) -> list[Episode]:
-    seen: dict[Game, list[np.ndarray]] = {game: [] for game in games}
-    live, started = games, time.monotonic()
-    while live:
-        states = observe(live)
-        actions = [None] * len(live) if policy is None else decide(policy, states, live).tolist()
-        for game, action in zip(live, actions, strict=True):
-            game.step(action)
-        if keep_states:
-            for game, state in zip(live, states, strict=True):
-                seen[game].append(state)
-        live = [game for game in live if not game.over]
+def _play_together(
+    games: list[Game], policy: Policy | None, traced: bool, rider: Policy | None
+) -> list[Episode]:
+    taken: dict[Game, list[Step]] = {game: [] for game in games}
+    started = time.monotonic()
+    for game, step in roll_out(games, policy, rider):
+        if traced:
+            taken[game].append(step)
     pace = (time.monotonic() - started) / sum(game.steps for game in games)
     return [
-        Episode(
-            game.total, game.steps, np.array(seen[game]) if keep_states else None, pace * game.steps
-        )
-        for game in games
+        finished(game, pace, Trace.of(steps, rider is not None) if traced else None)
+        for game, steps in taken.items()
     ]
 
 
-def observe(games: Sequence[Game]) -> np.ndarray:
-    """The games' current states as one batch, checked."""
-    for game in games:
-        if (found := np.asarray(game.observation).shape) != game.shape:
-            raise game.failure(
-                f"The environment showed the shape {found}, not its space's {game.shape},"
-            )
-    states = np.array([game.observation for game in games])
-    if states.dtype.kind == "f" and np.count_nonzero(np.isfinite(states)) < states.size:
-        culprit = next(game for game in games if not np.isfinite(game.observation).all())
-        raise culprit.failure("The environment showed NaN or infinity")
-    return states
+def finished(game: Game, pace: float = 0.0, trace: Trace | None = None) -> Episode:
+    """A game that is over, whose steps took `pace` seconds each."""
+    numbers = int | float | np.bool_ | np.integer | np.floating
+    info = {key: float(value) for key, value in game.info.items() if isinstance(value, numbers)}
+    return Episode(game.seed, game.total, game.steps, game.ending, info, pace * game.steps, trace)
 
 
-def decide(policy: Policy, states: np.ndarray, games: Sequence[Game]) -> np.ndarray:
-    """The policy's actions; if it fails, the message says in which episode."""
-    try:
-        return policy.act(states)
-    except ProtoxError as error:
-        raise games[0].failure(str(error).removesuffix(".")) from error
-    except Exception as error:
-        raise games[0].failure(f"The agent raised {error!r}") from error
+def returns_of(episodes: Sequence[Episode]) -> np.ndarray:
+    return np.array([episode.total for episode in episodes])
+
+
+def trace_of(episodes: Sequence[Episode]) -> Trace:
+    """The traces of episodes that have them, one after another."""
+    return Trace.joined([episode.trace for episode in episodes if episode.trace is not None])

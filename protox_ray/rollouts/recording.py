@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,17 +10,16 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.agents.policy import Agent
 from protox_ray.data.parquet import Header, to_table
 from protox_ray.data.pictures import to_png
 from protox_ray.data.splits import split_of
 from protox_ray.envs.console import ram_of
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_env
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance
-from protox_ray.rollouts.episodes import decide, observe
 from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.loop import Step, new_games, roll_out
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.settings import Settings
 from protox_ray.workers import Map
@@ -98,36 +96,16 @@ def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpis
     interface = agent.interface
     frames = settings.keeps_frames(interface)
     rows: dict[str, list[Any]] = defaultdict(list)
-    with closing(make_env(interface.spec, render=frames)) as env:
-        game = Game(env, episode.seed, settings.noise)
-        while not game.over:
-            states = observe([game])
-            row: dict[str, Any] = {
-                "episode": episode.number,
-                "step": game.steps,
-                "split": np.int8(episode.split),
-            }
-            row |= {"observation": states[0]} if interface.features else {}
-            if frames:
-                frame, rendered = game.pictures()
-                row["frame"] = frame.tobytes()
-                row |= {} if rendered is None else {"colour": to_png(rendered)}
-                row |= {} if (ram := ram_of(env)) is None else {"ram": ram.tobytes()}
-            (action,) = decide(agent.policy, states, [game])
-            if frames and isinstance(agent.policy, ScoringPolicy):
-                (scores,) = agent.policy.scores(states).astype(np.float32)
-                # A prototype model scores only the actions that its demonstrations showed.
-                row |= {"scores": scores} if len(scores) == len(interface.actions) else {}
-            executed, reward = game.step(action)
-            row |= {
-                "action": action,
-                "executed_action": np.reshape(executed, action.shape).astype(action.dtype),
-                "reward": reward,
-                "terminated": bool(game.terminated),
-                "truncated": bool(game.truncated),
-            }
+    with new_games(interface, [episode.seed], noise=settings.noise, render=frames) as groups:
+        games = next(groups)
+        shown = _pictures(games[0]) if frames else {}
+        for game, step in roll_out(games, agent.policy):
+            place = {"episode": episode.number, "step": game.steps - 1}
+            row = place | {"split": np.int8(episode.split)} | _row(step, shown, interface)
+            row |= {"terminated": bool(game.terminated), "truncated": bool(game.truncated)}
             for name, value in row.items():
                 rows[name].append(value)
+            shown = _pictures(game) if frames and not game.over else {}
     header = Header(
         env=interface.spec.id,
         features=interface.features,
@@ -135,3 +113,21 @@ def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpis
         preprocessing=interface.spec.preprocessing,
     )
     return to_table(rows, header)
+
+
+def _pictures(game: Game) -> dict[str, bytes]:
+    """What is stored of the screen and the console, before the next action changes them."""
+    frame, rendered = game.pictures()
+    cells = {"frame": frame.tobytes()}
+    cells |= {} if rendered is None else {"colour": to_png(rendered)}
+    return cells | ({} if (ram := ram_of(game.env)) is None else {"ram": ram.tobytes()})
+
+
+def _row(step: Step, pictures: dict[str, bytes], interface: Interface) -> dict[str, Any]:
+    row: dict[str, Any] = {"observation": step.observation} if interface.features else {}
+    row |= pictures | ({} if step.mask is None else {"mask": step.mask})
+    # A prototype model scores only the actions that its demonstrations showed.
+    if pictures and step.scores is not None and len(step.scores) == len(interface.actions):
+        row["scores"] = step.scores.astype(np.float32)
+    executed = np.reshape(step.executed, step.label.shape).astype(step.label.dtype)
+    return row | {"action": step.label, "executed_action": executed, "reward": step.reward}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from protox_ray.trees.tree import LEAF, Tree
+from protox_ray.trees.tree import LEAF, Tree, of_means
 
 
 def fit_cart(states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random.Generator) -> Tree:
@@ -16,4 +16,4 @@ def fit_cart(states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random
     weights, thresholds = np.zeros((grown.node_count, states.shape[1])), np.zeros(grown.node_count)
     weights[splits, grown.feature[splits]] = 1
     thresholds[splits] = grown.threshold[splits]
-    return Tree(weights, thresholds, children, grown.value[:, :, 0].copy(), discrete=False)
+    return of_means(weights, thresholds, children, grown.value[:, :, 0].copy())

@@ -1,183 +1,141 @@
-"""From an agent to the smallest readable tree that matches it."""
+"""From an agent to the smallest readable tree that matches it. Read `distil` first."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import cycle, islice
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-import numpy as np
-
-from protox_ray.progress import Advance
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
-from protox_ray.trees.effort import Effort
-from protox_ray.trees.judge import Scored, race
-from protox_ray.trees.learners import Samples
-from protox_ray.trees.reference import Reference, final_seeds
-from protox_ray.trees.refine import Genome, evolve
-from protox_ray.trees.samplers import SAMPLERS, draw
-from protox_ray.trees.search import EXPLORATION_EPISODES_START, Round, Search
+from protox_ray.agents.marks import warn_if_weak
+from protox_ray.agents.policy import Agent
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import bar, log
+from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
+from protox_ray.rollouts.episodes import Episode
+from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.exploration import Exploration
+from protox_ray.trees.imitation import Imitation, imitate
+from protox_ray.trees.reference import Reference, final_seeds, first_episodes
+from protox_ray.trees.refine import refine
+from protox_ray.trees.samplers import rider_for
+from protox_ray.trees.selection import Selection
+from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import TOLERANCES, simplify
+from protox_ray.trees.simulator import Simulator, has_simulator
 from protox_ray.trees.tree import Tree
+from protox_ray.trees.workload import COMPILED, REAL, affordable, announce_cost
+from protox_ray.workers import Map, one_thread
 
-SIMPLIFY_STATES = 40_000
-# A simpler tree may earn this share of ε less than the one that it came from.
-SIMPLIFY_SLACK = 0.05
-STEP_SIZES = (0.1, 0.3)
-REFINEMENT_POOL = 4000
-GENERATIONS_PER_CHECK = 10
-
-
-@dataclass
-class Findings:
-    """What a distillation has so far; whole at every moment, so that it can stop at any.
-
-    Attributes:
-        by_depth: Each depth's best tree, with its returns on the final selection episodes.
-        curves: For each depth, the best selection return after each round of its best search.
-        finalists: For each depth, the trees that refinement may start from, best first.
-        latest: The round last finished.
-    """
-
-    by_depth: dict[int, Scored] = field(default_factory=dict)
-    curves: dict[int, list[float]] = field(default_factory=dict)
-    finalists: dict[int, list[Scored]] = field(default_factory=dict)
-    latest: Round | None = None
-    tree: Tree | None = None
-    refined: Tree | None = None
+# Gives workers for a block.
+Pool = Callable[[], AbstractContextManager[Map]]
 
 
 @dataclass(frozen=True)
-class Distillation:
-    search: Search
+class Distilled:
+    """What came of a distillation.
+
+    Attributes:
+        settings: Those that were used.
+        trees: `tree`, and `refined` if it was asked for.
+        tests: Their test episodes. An interrupted run has none.
+        env_steps: The steps taken in the real environment.
+    """
+
+    settings: TreeSettings
     reference: Reference
-    effort: Effort
-    findings: Findings = field(default_factory=Findings)
+    imitation: Imitation
+    trees: dict[str, Tree] = field(default_factory=dict)
+    tests: dict[str, list[Episode]] = field(default_factory=dict)
+    env_steps: int = 0
+    stopped: Literal["interrupted", "out of steps"] | None = None
 
-    @cached_property
-    def _first_samples(self) -> Samples:
-        return self.search.first_samples(self.reference.visited)
 
-    @cached_property
-    def _final_seeds(self) -> list[int]:
-        return final_seeds(self.search.seed, self.search.settings, self.effort.final_episodes)
+def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
+    """Play the agent, search for trees, and test them.
 
-    @property
-    def attempts(self) -> int:
-        return self.search.settings.attempts or self.effort.attempts
+    Stopped by Ctrl-C or by the limit on steps, this still gives the best tree so far, if any.
+    """
+    settings = affordable(agent, settings)
+    for_tests = (1 + settings.refine) * settings.test_episodes * agent.interface.horizon
+    budget = StepBudget(settings.max_env_steps and settings.max_env_steps - for_tests)
+    found: Distilled | None = None
+    try:
+        # The agent has workers of its own, so that those which play trees never load its network.
+        with one_thread(), pool() as workers:
+            reference = _play_agent(agent, Arena(agent.interface, workers, budget), settings, seed)
+        with one_thread(), pool() as workers:
+            arena = Arena(agent.interface, workers, budget)
+            try:
+                for found in _search(agent, arena, reference, settings, seed):  # noqa: B007
+                    pass
+            except OutOfStepsError:
+                if found is None:
+                    raise
+                found = replace(_salvaged(found), stopped="out of steps")
+                log.warning("--max-env-steps ran out, so the best tree so far is kept.")
+            assert found is not None
+            budget.limit = settings.max_env_steps
+            found = _tested(found, agent, arena, seed)
+    except OutOfStepsError:
+        raise ProtoxError(
+            f"--max-env-steps {settings.max_env_steps} ran out before any tree was found. "
+            "Allow more."
+        ) from None
+    except KeyboardInterrupt:
+        if found is None:
+            raise
+        found = replace(_salvaged(found), stopped="interrupted")
+    return replace(found, env_steps=budget.spent)
 
-    @property
-    def rounds_per_depth(self) -> int:
-        settings = self.search.settings
-        return self.attempts * (SAMPLERS[settings.sampler].rounds(settings) + 1)
 
-    @property
-    def refine_steps(self) -> int:
-        return self.search.settings.refine_steps or self.effort.refine_steps
+def _play_agent(agent: Agent, arena: Arena, settings: TreeSettings, seed: int) -> Reference:
+    first = first_episodes(agent.policy, arena, seed)
+    announce_cost(agent.interface, settings, first)
+    with bar("Playing the agent", 2 * settings.test_episodes) as advance:
+        reference = Reference.play(agent.policy, arena, first, settings, seed, advance)
+    warn_if_weak(agent, reference.final_returns)
+    return reference
 
-    def imitate(self, depth: int, advance: Advance) -> bool:
-        """Search at one depth, and tell whether the tree found matches the agent."""
-        found = self.findings
-        for attempt in range(self.attempts):
-            rounds = []
-            for found.latest in self.search.rounds(self._first_samples, depth, attempt):
-                rounds.append(found.latest)
-                advance(1)
-            winners = [r.winner for r in reversed(rounds) if r.winner]
-            winners.sort(key=lambda winner: -winner.mean)
-            best = self._best_of([winner.tree for winner in winners[: self.effort.finalists]])
-            found.finalists[depth] = sorted(
-                [*found.finalists.get(depth, []), best], key=lambda finalist: -finalist.mean
-            )
-            matches = self.reference.is_matched_by(best.returns)
-            if matches or found.finalists[depth][0] is best:
-                found.by_depth[depth] = best
-                found.curves[depth] = [r.best.mean for r in rounds]
-            if matches:
-                return True
-        return False
 
-    def chosen_depth(self) -> int:
-        """The least depth that matches the agent, or else the one that earns most."""
-        by_depth = self.findings.by_depth
-        matching = [d for d in by_depth if self.reference.is_matched_by(by_depth[d].returns)]
-        return min(matching) if matching else max(by_depth, key=lambda d: by_depth[d].mean)
+def _search(
+    agent: Agent, arena: Arena, reference: Reference, settings: TreeSettings, seed: int
+) -> Iterator[Distilled]:
+    """Imitate, simplify and refine, yielding all that has been found at every stage."""
+    compiled = has_simulator(agent.interface)
+    judge = Simulator(arena) if compiled else arena
+    workload = COMPILED if compiled else REAL
+    exploration = Exploration(agent, judge, arena.map, settings, seed, workload.eliminations)
+    seeds = final_seeds(seed, settings, workload.final_episodes)
+    selection = Selection(judge, reference, seeds, seed)
 
-    def polish(self) -> None:
-        """Settle on the chosen depth's tree, in its simplest form."""
-        self.findings.tree = self._simplest(self.findings.by_depth[self.chosen_depth()])
-
-    def salvage(self) -> None:
-        """After an early stop, make the best trees so far readable without playing any more."""
-        found = self.findings
-        if found.latest is None:
-            return
-        states, cautious = found.latest.samples.states, TOLERANCES[-2]
-        if found.tree is None:
-            best = found.latest.best
-            settled = found.by_depth[self.chosen_depth()] if found.by_depth else best
-            found.tree = simplify(max(settled, best, key=lambda s: s.mean).tree, states, cautious)
-        elif found.refined is not None:
-            found.refined = simplify(found.refined, states, 0.0)
-
-    def refine(self, advance: Advance) -> None:
-        """Let a few runs of CMA-ES compete for half the steps, and the best go on with the rest."""
-        found, judge = self.findings, self.search.judge
-        origins = found.finalists[self.chosen_depth()]
-        starts = zip(
-            cycle(origins), _step_sizes(len(origins)), range(self.effort.starts), strict=False
+    for imitation in imitate(exploration, selection, workload):
+        yield Distilled(settings, reference, imitation)
+    trees = {"tree": selection.simplest(imitation.chosen.best)}
+    yield Distilled(settings, reference, imitation, trees)
+    if settings.refine:
+        best, steps = imitation.chosen.finalists[0], settings.refine_steps or workload.refine_steps
+        for best in refine(imitation.chosen.finalists, selection, workload, steps):
+            yield Distilled(settings, reference, imitation, trees | {"refined": best.tree})
+        yield Distilled(
+            settings, reference, imitation, trees | {"refined": selection.simplest(best)}
         )
-        runs = [self._improvements(*start) for start in starts]
-        best, leader = origins[0], runs[0]
-        heats = [(run, self.refine_steps / 2 / len(runs)) for run in runs]
-        for run, steps in [*heats, (None, self.refine_steps / 2)]:
-            run = run or leader
-            counted, stop = judge.steps, judge.steps + steps
-            for candidate in run:
-                if candidate.mean > best.mean:
-                    best, leader, found.refined = candidate, run, candidate.tree
-                advance(judge.steps - counted)
-                if (counted := judge.steps) >= stop:
-                    break
-        found.refined = self._simplest(best)
-
-    def _improvements(self, origin: Scored, step_size: float, index: int) -> Iterator[Scored]:
-        search = self.search
-        generations = evolve(
-            Genome.of(origin.tree, self.reference.visited, search.agent.interface.actions),
-            search.judge,
-            episode_seeds(search.seed, Split.TRAIN, REFINEMENT_POOL),
-            step_size=step_size,
-            population=self.effort.population,
-            episodes=self.effort.generation_episodes,
-            rng=generator(search.seed, Purpose.REFINEMENT, index),
-        )
-        for tree in islice(generations, GENERATIONS_PER_CHECK - 1, None, GENERATIONS_PER_CHECK):
-            yield self._best_of([tree])
-
-    def _best_of(self, trees: Sequence[Tree]) -> Scored:
-        returns = self.search.judge.returns(trees, self._final_seeds)
-        best = int(returns.mean(axis=1).argmax())
-        return Scored(trees[best], returns[best])
-
-    def _simplest(self, original: Scored) -> Tree:
-        """The boldest simplification that plays as well. It is played as it will be printed."""
-        search, reference = self.search, self.reference
-        count = max(2, len(self._final_seeds) // 4)
-        seeds = episode_seeds(search.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START)
-        rng = generator(search.seed, Purpose.SAMPLES, 0)
-        own = draw(search.judge.visits(original.tree, seeds), SIMPLIFY_STATES, rng)
-        states = np.concatenate([own, draw(reference.visited, SIMPLIFY_STATES // 4, rng)])
-        floor = Scored(original.tree, original.returns - SIMPLIFY_SLACK * reference.epsilon)
-        matched = reference.is_matched_by(original.returns)
-        for tolerance in TOLERANCES[:-1]:
-            simpler = simplify(original.tree, states, tolerance)
-            played = race([simpler], search.judge, self._final_seeds, rival=floor)
-            still_matches = played and reference.is_matched_by(played.returns) >= matched
-            if played and played.mean >= floor.mean and still_matches:
-                return simpler
-        return simplify(original.tree, states, TOLERANCES[-1])
 
 
-def _step_sizes(origins: int) -> Iterator[float]:
-    """Every origin starts with the small step before any starts again with the large one."""
-    return (size for size in cycle(STEP_SIZES) for _ in range(origins))
+def _salvaged(found: Distilled) -> Distilled:
+    """After an early stop, make the best trees so far readable without playing any more."""
+    imitation, trees = found.imitation, dict(found.trees)
+    samples, best = imitation.latest.samples, imitation.latest.best
+    if not trees:
+        settled = imitation.chosen.best if imitation.depths else best
+        tree = max(settled, best, key=lambda scored: scored.mean).tree
+        trees["tree"] = simplify(tree, samples.states, TOLERANCES[-2], samples.masks)
+    elif "refined" in trees:
+        trees["refined"] = simplify(trees["refined"], samples.states, 0.0, samples.masks)
+    return replace(found, trees=trees)
+
+
+def _tested(found: Distilled, agent: Agent, arena: Arena, seed: int) -> Distilled:
+    seeds = episode_seeds(seed, Split.TEST, found.settings.test_episodes)
+    trees, rider = list(found.trees.values()), rider_for(agent.policy)
+    with bar("Testing", len(seeds) * len(trees)) as advance:
+        played = arena.play(trees, seeds, traced=True, rider=rider, advance=advance)
+    return replace(found, tests=dict(zip(found.trees, played, strict=True)))

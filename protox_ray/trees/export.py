@@ -3,15 +3,19 @@
 import keyword
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from protox_ray.envs.spaces import Feature
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import linear_sum, number, outcome, percent
+from protox_ray.trees.digits import number
+from protox_ray.trees.rules import linear_sum, outcome, percent
+
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
 
 _RESERVED = {"observation", "float", "act"}
 
 
-def to_python(named: NamedTree) -> str:
+def to_python(named: "NamedTree") -> str:
     """The module's source. Users' names enter it as identifiers that we make, or as literals."""
     variables = _identifiers(named.features)
     used = set(named.used_features)
@@ -26,7 +30,7 @@ def to_python(named: NamedTree) -> str:
     return "\n".join([*lines, *_body(named, variables, 0, "    ")]) + "\n"
 
 
-def _body(named: NamedTree, variables: list[str], node: int, indent: str) -> Iterator[str]:
+def _body(named: "NamedTree", variables: list[str], node: int, indent: str) -> Iterator[str]:
     tree = named.tree
     if tree.is_leaf(node):
         note = f"{outcome(named, node)!a}, {percent(named.shares[node])} of visits"

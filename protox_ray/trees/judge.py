@@ -7,12 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
+from protox_ray.agents.policy import Policy
 from protox_ray.intervals import ci95
+from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.tree import Tree
 
 # After each share of the episodes, the share of the candidates that plays on.
-Heats = tuple[tuple[float, float], ...]
-HEATS: Heats = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
+Eliminations = tuple[tuple[float, float], ...]
+ELIMINATIONS: Eliminations = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
 
 
 class Judge(Protocol):
@@ -25,8 +27,8 @@ class Judge(Protocol):
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int], /) -> np.ndarray:
         """Returns (trees, seeds)."""
 
-    def visits(self, tree: Tree, seeds: Sequence[int], /) -> np.ndarray:
-        """The states (steps, features) that a tree meets."""
+    def visits(self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None) -> Trace:
+        """The states that a tree meets, labelled by `rider` if there is one."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,16 @@ def race(
     judge: Judge,
     seeds: Sequence[int],
     rival: Scored | None = None,
-    heats: Heats = HEATS,
+    eliminations: Eliminations = ELIMINATIONS,
 ) -> Scored | None:
     """The best of `trees`, played on all the seeds; None if they are all hopeless beside `rival`.
 
-    The field narrows after each heat, so most trees play a few episodes only. A heat ends before
+    The field narrows in stages, so most trees play a few episodes only. A stage ends before
     anything is decided, which keeps the winner independent of how the work was spread.
     """
     field = list(trees)
     returns = np.empty((len(field), 0))
-    for share, survivors in heats:
+    for share, survivors in eliminations:
         played, upto = returns.shape[1], max(ceil(share * len(seeds)), min(4, len(seeds)))
         if upto > played:
             returns = np.hstack([returns, judge.returns(field, seeds[played:upto])])

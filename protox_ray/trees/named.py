@@ -1,24 +1,35 @@
 """A tree with its names, which is what `tree.json` holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from protox_ray.envs.spaces import Actions, Feature
-from protox_ray.envs.spec import Preprocessing
-from protox_ray.errors import ProtoxError
+from protox_ray.agents.model import Model
+from protox_ray.agents.policy import Agent
+from protox_ray.data.matching import check_actions, columns_for
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import Action, Actions, StoredActions
+from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.spaces import Feature
+from protox_ray.envs.spec import EnvSpec, Preprocessing
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.settings import Settings
+from protox_ray.storage import Location
+from protox_ray.trees.export import to_python
+from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.rules import explain_state
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree
 
-TREE_FORMAT = Format("protox-tree", 1)
+# Version 2 only adds: actions of several parts, and leaves that rank their actions.
+TREE_FORMAT = Format("protox-tree", 2, upgrades={1: dict})
 
 
 @dataclass(frozen=True)
-class NamedTree:
+class NamedTree(Model):
     """A tree as users meet it.
 
     Attributes:
@@ -28,21 +39,45 @@ class NamedTree:
 
     tree: Tree
     features: tuple[Feature, ...]
-    actions: Actions
     shares: np.ndarray
     preprocessing: Preprocessing
 
-    def act(self, states: np.ndarray) -> np.ndarray:
-        return self.tree.act(states)
+    @property
+    def actions(self) -> Actions:
+        return self.tree.kind.actions
+
+    @property
+    def width(self) -> int:
+        return len(self.features)
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.tree.act(states, masks)
+
+    def states_in(self, data: Trajectories) -> np.ndarray:
+        return data.numbers()[:, columns_for(self.features, data.features or (), data.source)]
+
+    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
+        return explain_state(self, state, mask)
+
+    def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
+        interface = inspect_env(env.replace(preprocessing=self.preprocessing))
+        if interface.features is None:
+            raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
+        check_actions(self.actions, interface, source)
+        weights = np.zeros((len(self.tree), len(interface.features)))
+        weights[:, columns_for(self.features, interface.features, env.id)] = self.tree.weights
+        return Agent(replace(self.tree, weights=weights), interface, digest, self.tree.parameters)
+
+    def files(self) -> dict[str, bytes]:
+        return {"tree.json": self.dumps(), "policy.py": to_python(self).encode()}
 
     @property
     def used_features(self) -> list[Feature]:
         """Those that some rule gives a weight."""
         return list(compress(self.features, self.tree.weights[self.tree.splits].any(axis=0)))
 
-    def action_at(self, leaf: int) -> int | list[float]:
-        values = self.tree.values[leaf]
-        return int(values[0]) if self.tree.discrete else values.tolist()
+    def action_at(self, leaf: int) -> Action:
+        return self.tree.kind.action(self.tree.values[leaf])
 
     def dumps(self) -> bytes:
         return TREE_FORMAT.dumps(
@@ -57,7 +92,7 @@ class NamedTree:
     def _describe(self, node: int) -> dict[str, Any]:
         share = {"share": round(float(self.shares[node]), 6)}
         if self.tree.is_leaf(node):
-            return share | {"action": self.action_at(node)}
+            return share | self.tree.kind.to_json(self.tree.values[node])
         below, above = self.tree.children[node]
         return share | {
             "weights": (self.tree.weights[node] + 0.0).tolist(),  # adding zero turns −0.0 to 0.0
@@ -67,38 +102,39 @@ class NamedTree:
         }
 
     @classmethod
+    def load(cls, file: Location) -> Self:
+        return cls.loads(file.read(), str(file))
+
+    @classmethod
     def loads(cls, text: bytes, source: str) -> Self:
         stored = _StoredTree.parse(TREE_FORMAT.loads(text, source), source)
         nodes, children = [stored.root], []
         for node in nodes:  # grows as it goes: breadth first
             children.append([len(nodes), len(nodes) + 1] if node.above else [LEAF, LEAF])
             nodes += [node.below, node.above] if node.below and node.above else []
-        width, outputs = len(stored.features), 1 if stored.actions.discrete else len(stored.actions)
-        weights, values = np.zeros((len(nodes), width)), np.zeros((len(nodes), outputs))
+        kind = leaves_for(stored.actions, masked=any(node.ranking for node in nodes))
+        weights = np.zeros((len(nodes), len(stored.features)))
+        values = np.zeros((len(nodes), kind.width))
         for index, node in enumerate(nodes):
-            if node.weights is not None and len(node.weights) == width:
-                weights[index] = node.weights
-            elif node.weights is None and _is_action(node.action, stored.actions):
-                values[index] = node.action
-            else:
-                raise ProtoxError(f"{source}: node {index} doesn't fit the features and actions.")
+            with failing_as(f"{source}: node {index} doesn't fit the features and actions"):
+                if node.weights is None:
+                    values[index] = kind.from_json(
+                        node.model_dump(exclude={"share"}, exclude_none=True)
+                    )
+                else:
+                    weights[index] = np.reshape(node.weights, len(stored.features))
         thresholds = np.array([node.threshold or 0.0 for node in nodes])
-        tree = Tree(weights, thresholds, np.array(children), values, stored.actions.discrete)
+        tree = Tree(weights, thresholds, np.array(children), values, kind)
         if tree.depth > MAX_DEPTH:
             raise ProtoxError(f"{source} is deeper than the limit of {MAX_DEPTH}.")
         shares = np.array([node.share for node in nodes])
-        return cls(tree, stored.features, stored.actions, shares, stored.preprocessing)
-
-
-def _is_action(action: int | tuple[float, ...] | None, actions: Actions) -> bool:
-    if actions.values is not None:
-        return action in actions.values
-    return isinstance(action, tuple) and len(action) == len(actions)
+        return cls(tree, stored.features, shares, stored.preprocessing)
 
 
 class _StoredNode(Settings):
     share: float = Field(ge=0, le=1)
-    action: int | tuple[float, ...] | None = None
+    action: int | float | tuple[float, ...] | None = None
+    ranking: tuple[tuple[int, ...], ...] | None = None
     weights: tuple[float, ...] | None = None
     threshold: float | None = None
     above: "_StoredNode | None" = None
@@ -116,6 +152,6 @@ class _StoredNode(Settings):
 
 class _StoredTree(Settings):
     features: tuple[Feature, ...]
-    actions: Actions
+    actions: StoredActions
     preprocessing: Preprocessing
     root: _StoredNode

@@ -2,9 +2,10 @@
 
 from functools import partial
 
+from protox_ray.envs.actions import Actions
 from protox_ray.progress import Advance, ignore
-from protox_ray.trees.fidelity import fidelity
-from protox_ray.trees.learners import Samples, fit_candidates
+from protox_ray.trees.learners import grow_candidates
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.tree import Tree
@@ -18,6 +19,7 @@ SIMPLIFY_SLACK = 0.002
 def fit_offline(
     train: Samples,
     select: Samples,
+    actions: Actions,
     settings: TreeSettings,
     seed: int,
     workers: Map,
@@ -27,16 +29,17 @@ def fit_offline(
     score = partial(_fidelity_on, select)
     trees = {}
     for depth in settings.depths:
-        trees[depth] = max(fit_candidates(train, depth, settings, (seed,), workers), key=score)
+        candidates = grow_candidates(train, actions, depth, settings, (seed,), workers)
+        trees[depth] = max(candidates, key=score)
         advance(1)
     scores = {depth: score(tree) for depth, tree in trees.items()}
     depth = min(d for d in scores if scores[d] >= max(scores.values()) - DEPTH_SLACK)
     for tolerance in TOLERANCES:
-        simpler = simplify(trees[depth], train.states, tolerance)
+        simpler = simplify(trees[depth], train.states, tolerance, train.masks)
         if score(simpler) >= scores[depth] - SIMPLIFY_SLACK:
             break
     return simpler, scores
 
 
 def _fidelity_on(samples: Samples, tree: Tree) -> float:
-    return fidelity(tree.act(samples.states), samples.actions)
+    return tree.kind.actions.fidelity(tree.act(samples.states, samples.masks), samples.actions)

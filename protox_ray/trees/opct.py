@@ -7,7 +7,7 @@ code from numba's cache add up in different orders, and so grow different trees.
 import numpy as np
 from numba import njit
 
-from protox_ray.trees.tree import LEAF, Tree
+from protox_ray.trees.tree import LEAF, Tree, of_means
 
 STEPS = 100
 LEARNING_RATE = 0.1
@@ -22,7 +22,7 @@ def fit_opct(states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random
     # numba would compile again for each other type, layout or read-only array.
     states, targets = (np.require(array, np.float64, ["C", "W"]) for array in (states, targets))
     weights, thresholds, children, means = _grow(states, targets, depth, rng)
-    return Tree(weights, thresholds, children, means, discrete=False)
+    return of_means(weights, thresholds, children, means)
 
 
 @njit(cache=True)

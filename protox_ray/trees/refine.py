@@ -1,43 +1,84 @@
 """Improving a fitted tree directly on return, with CMA-ES. The paper stops at imitation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
-from cmaes import CMA, SepCMA
 
-from protox_ray.envs.spaces import Actions
-from protox_ray.trees.judge import Judge
+from protox_ray.progress import bar
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.judge import Judge, Scored
+from protox_ray.trees.selection import Selection
 from protox_ray.trees.tree import Tree
+from protox_ray.trees.workload import Workload
 
 FULL_COVARIANCE_LIMIT = 150
+STEP_SIZES = (0.1, 0.3)
+TRAINING_EPISODES = 4000
+GENERATIONS_PER_CHECK = 10
+
+
+def refine(
+    origins: Sequence[Scored], selection: Selection, workload: Workload, steps: int
+) -> Iterator[Scored]:
+    """Yield each tree that beats all before it, starting from `origins`, the best first.
+
+    A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
+    """
+    # Every origin starts with the small step before any starts again with the large one.
+    starts = cycle((origin, size) for size in STEP_SIZES for origin in origins)
+    runs = [
+        _checked_trees(origin, size, index, selection, workload)
+        for index, (origin, size) in enumerate(islice(starts, workload.starts))
+    ]
+    best, leader, judge = origins[0], runs[0], selection.judge
+    with bar("Refining", steps) as advance:
+        for run, share in [*((run, 0.5 / len(runs)) for run in runs), (None, 0.5)]:
+            run = run or leader
+            counted, stop = judge.steps, judge.steps + share * steps
+            for candidate in run:
+                if candidate.mean > best.mean:
+                    best, leader = candidate, run
+                    yield best
+                advance(judge.steps - counted)
+                if (counted := judge.steps) >= stop:
+                    break
+
+
+def _checked_trees(
+    origin: Scored, step_size: float, index: int, selection: Selection, workload: Workload
+) -> Iterator[Scored]:
+    """One run, whose tree plays the selection episodes every few generations."""
+    generations = evolve(
+        Genome.of(origin.tree, selection.reference.visited.states),
+        selection.judge,
+        episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
+        step_size=step_size,
+        population=workload.population,
+        episodes=workload.generation_episodes,
+        rng=generator(selection.seed, Purpose.REFINEMENT, index),
+    )
+    for tree in islice(generations, GENERATIONS_PER_CHECK - 1, None, GENERATIONS_PER_CHECK):
+        yield selection.best_of([tree])
 
 
 @dataclass(frozen=True)
 class Genome:
-    """A tree's splits and continuous leaves as one vector whose entries share a scale.
+    """A tree's splits and leaves as one vector whose entries share a scale.
 
-    Each split is a unit vector over standardised features and a bias; each leaf is measured in
-    half the action's range. The tree's shape, and its discrete leaves, stay as they are.
+    Each split is a unit vector over standardised features and a bias. The tree's shape stays as
+    it is, and its kind of leaf says what of the leaves may change.
     """
 
     tree: Tree
     centre: np.ndarray
     spread: np.ndarray
-    reach: np.ndarray
-    bounds: tuple[np.ndarray, np.ndarray]
 
     @classmethod
-    def of(cls, tree: Tree, states: np.ndarray, actions: Actions) -> "Genome":
+    def of(cls, tree: Tree, states: np.ndarray) -> "Genome":
         spread = states.std(axis=0, dtype=float)
-        reach = np.ptp(tree.values[tree.leaves], axis=0) / 2
-        return cls(
-            tree,
-            states.mean(axis=0, dtype=float),
-            np.where(spread > 0, spread, 1.0),
-            np.where(reach > 0, reach, 1.0),
-            actions.bounds(),
-        )
+        return cls(tree, states.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1.0))
 
     def encode(self) -> np.ndarray:
         tree = self.tree
@@ -46,24 +87,16 @@ class Genome:
             [weights * self.spread, weights @ self.centre - tree.thresholds[tree.splits]]
         )
         planes /= np.linalg.norm(planes, axis=1, keepdims=True)
-        leaves = np.empty(0) if tree.discrete else tree.values[tree.leaves] / self.reach
-        return np.concatenate([planes.ravel(), leaves.ravel()])
+        return np.concatenate([planes.ravel(), tree.kind.genes(tree.values[tree.leaves])])
 
     def decode(self, vector: np.ndarray) -> Tree:
-        tree, splits = self.tree, self.tree.splits
+        tree, splits = self.tree.copy(), self.tree.splits
         size = len(splits) * (len(self.centre) + 1)
         planes = vector[:size].reshape(len(splits), len(self.centre) + 1)
-        weights, thresholds, values = (
-            tree.weights.copy(),
-            tree.thresholds.copy(),
-            tree.values.copy(),
-        )
-        weights[splits] = planes[:, :-1] / self.spread
-        thresholds[splits] = weights[splits] @ self.centre - planes[:, -1]
-        if not tree.discrete:
-            leaves = vector[size:].reshape(-1, len(self.reach)) * self.reach
-            values[tree.leaves] = np.clip(leaves, *self.bounds)
-        return replace(tree, weights=weights, thresholds=thresholds, values=values)
+        tree.weights[splits] = planes[:, :-1] / self.spread
+        tree.thresholds[splits] = tree.weights[splits] @ self.centre - planes[:, -1]
+        tree.values[tree.leaves] = tree.kind.from_genes(vector[size:], tree.values[tree.leaves])
+        return tree
 
 
 def evolve(
@@ -80,6 +113,8 @@ def evolve(
 
     All candidates of a generation play the same `episodes`, drawn from `seeds`.
     """
+    from cmaes import CMA, SepCMA
+
     start = genome.encode()
     if len(start) < 2:
         return

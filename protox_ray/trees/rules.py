@@ -1,16 +1,15 @@
 """A tree in words. Numbers are printed in full: they were rounded before the tree was tested."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from protox_ray.trees.named import NamedTree
+from protox_ray.trees.digits import number
+from protox_ray.trees.leaves import leaves_for
 
-
-def number(value: float) -> str:
-    """The shortest text that reads back as exactly `value`."""
-    return repr(float(value) + 0.0).removesuffix(".0")
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
 
 
 def linear_sum(terms: list[tuple[float, str]], times: str) -> str:
@@ -28,32 +27,28 @@ def one_line(name: str) -> str:
     return name if name.isprintable() else repr(name)[1:-1]
 
 
-def condition(named: NamedTree, node: int) -> str:
+def condition(named: "NamedTree", node: int) -> str:
     names = [one_line(feature.name) for feature in named.features]
     terms = sorted(zip(named.tree.weights[node], names, strict=True), key=lambda term: term[0] != 1)
     return f"{linear_sum(terms, '·')} > {number(named.tree.thresholds[node])}"
 
 
-def outcome(named: NamedTree, leaf: int) -> str:
-    action = named.action_at(leaf)
-    if isinstance(action, int):
-        return one_line(named.actions.name_of(action))
-    parts = zip(named.actions.names, action, strict=True)
-    return ", ".join(f"{one_line(name)} {number(value)}" for name, value in parts)
+def outcome(named: "NamedTree", leaf: int) -> str:
+    return one_line(", ".join(named.tree.kind.words(named.tree.values[leaf])))
 
 
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def rules(named: NamedTree) -> list[str]:
+def rules(named: "NamedTree") -> list[str]:
     """The whole tree, a line to a branch, with the share of visits at each leaf."""
     if named.tree.is_leaf(0):
         return [f"always → {outcome(named, 0)}"]
     return list(_branches(named, 0, ""))
 
 
-def _branches(named: NamedTree, node: int, indent: str) -> Iterator[str]:
+def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
     below, above = named.tree.children[node]
     for test, child in ((condition(named, node), above), ("otherwise", below)):
         if named.tree.is_leaf(child):
@@ -63,16 +58,19 @@ def _branches(named: NamedTree, node: int, indent: str) -> Iterator[str]:
             yield from _branches(named, child, indent + "    ")
 
 
-def explain_state(named: NamedTree, state: np.ndarray) -> dict[str, Any]:
+def explain_state(
+    named: "NamedTree", state: np.ndarray, mask: np.ndarray | None = None
+) -> dict[str, Any]:
     """A state's way down the tree. A margin is the rule's left side less its right."""
     tree, node, path = named.tree, 0, []
     while not tree.is_leaf(node):
         margin = float(tree.margins(node, state[None])[0])
         path.append({"rule": condition(named, node), "holds": margin > 0, "margin": margin})
         node = tree.children[node, int(margin > 0)]
+    (action,) = tree.act(state[None], None if mask is None else mask[None])
     return {
-        "action": named.action_at(node),
-        "action_name": outcome(named, node),
+        "action": action.tolist(),
+        "action_name": one_line(", ".join(leaves_for(named.actions).words(np.ravel(action)))),
         "state": dict(zip((f.name for f in named.features), state.tolist(), strict=True)),
         "path": path,
         "leaf_share": float(named.shares[node]),

@@ -1,35 +1,34 @@
 """Which states a tree learns from: the paper's three samplers, and VIPER."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, label
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.masks import mask_columns
 from protox_ray.errors import ProtoxError
-from protox_ray.trees.learners import Samples
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 
 
-def draw(states: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` of the states, at random."""
-    return states[rng.choice(len(states), min(count, len(states)), replace=False)]
+def rider_for(policy: Policy) -> Policy | None:
+    """An agent with memory labels states as they are met. Any other is asked afterwards."""
+    return policy if policy.remembers else None
 
 
-def _from_episodes(
-    visited: np.ndarray, count: int, _: Interface, rng: np.random.Generator
-) -> np.ndarray:
-    return draw(visited, count, rng)
+def _from_episodes(visited: Trace, count: int, _: Interface, rng: np.random.Generator) -> Trace:
+    return visited.draw(count, rng)
 
 
-def _from_box(
-    visited: np.ndarray, count: int, interface: Interface, rng: np.random.Generator
-) -> np.ndarray:
+def _from_box(met: Trace, count: int, interface: Interface, rng: np.random.Generator) -> Trace:
     """Section II-B: uniform in `[min − 1.5·IQR, max + 1.5·IQR]`, within the observation space.
 
     An angle is drawn as an angle, so that its cosine and sine lie on the circle.
     """
+    visited = met.states
     states = _uniform_around(visited, *interface.bounds(), count, rng)
     for cosine, sine in interface.task.angles if interface.task else ():
         angles = np.arctan2(visited[:, [sine]], visited[:, [cosine]])
@@ -40,7 +39,15 @@ def _from_box(
     for path in dict.fromkeys(f.path for f in features if f.equals is not None):
         columns = [index for index, feature in enumerate(features) if feature.path == path]
         states[:, columns] = np.arange(len(columns)) == rng.integers(len(columns), size=(count, 1))
-    return states.astype(visited.dtype)
+    if met.masks is None:
+        return Trace(states.astype(visited.dtype))
+    # Only the environment knows a new state's mask, so each borrows that of a state that was met.
+    donors, shown = (
+        met[rng.integers(len(met), size=count)],
+        mask_columns(interface.observation_space),
+    )
+    states[:, shown] = donors.states[:, shown]
+    return Trace(states.astype(visited.dtype), donors.masks)
 
 
 def _uniform_around(
@@ -57,15 +64,18 @@ def _uniform_around(
     return rng.uniform(low, high, (count, visited.shape[1]))
 
 
-def _labelled(policy: Policy, states: np.ndarray) -> Samples:
-    return Samples(states, label(policy, states))
+def labelled(policy: Policy, met: Trace) -> Samples:
+    actions = label(policy, met.states, met.masks) if met.labels is None else met.labels
+    return Samples(met.states, actions, met.masks)
 
 
-def _labelled_and_weighted(policy: Policy, states: np.ndarray) -> Samples:
+def _labelled_and_weighted(policy: Policy, met: Trace) -> Samples:
     """VIPER (Bastani et al., 2018): a state matters by `max_a Q(s, a) − min_a Q(s, a)`."""
     assert isinstance(policy, ScoringPolicy)
-    stakes = np.ptp(policy.scores(states).astype(float), axis=1)
-    return Samples(states, label(policy, states), stakes)
+    scores = policy.scores(met.states, met.masks) if met.scores is None else met.scores
+    possible = np.isfinite(scores) if met.masks is None else np.isfinite(scores) & met.masks
+    stakes = np.ma.masked_array(scores.astype(float), ~possible).ptp(axis=1).filled(0)
+    return replace(labelled(policy, met), importance=stakes)
 
 
 @dataclass(frozen=True)
@@ -79,8 +89,8 @@ class Sampler:
         follows_best: Whether those come from the best tree so far, or from the latest.
     """
 
-    first: Callable[[np.ndarray, int, Interface, np.random.Generator], np.ndarray]
-    label: Callable[[Policy, np.ndarray], Samples] = _labelled
+    first: Callable[[Trace, int, Interface, np.random.Generator], Trace]
+    label: Callable[[Policy, Trace], Samples] = labelled
     explores: bool = False
     follows_best: bool = True
 
@@ -102,6 +112,11 @@ SAMPLERS = {
 
 
 def check_sampler(name: str, agent: Agent) -> None:
+    if name == "box" and agent.policy.remembers:
+        raise ProtoxError(
+            "The box sampler makes up states, and an agent with memory can't be asked about one "
+            "without its past. Use --sampler iterative."
+        )
     if name == "viper" and not isinstance(agent.policy, ScoringPolicy):
         raise ProtoxError(
             "The viper sampler needs Q-values or log-probabilities of discrete actions, and this "

@@ -1,60 +1,46 @@
 """Fewer branches, fewer terms and fewer digits, for nearly the same actions."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.digits import MAX_DIGITS, rounded, roundings
 from protox_ray.trees.tree import Tree
 
 # From the boldest to none: how much of a node's actions its simplification may change.
 TOLERANCES = (0.03, 0.01, 0.003, 0.001, 0.0)
-MAX_DIGITS = 9
 
 
-def simplify(tree: Tree, states: np.ndarray, tolerance: float) -> Tree:
+def simplify(
+    tree: Tree, states: np.ndarray, tolerance: float, masks: np.ndarray | None = None
+) -> Tree:
     """A simpler tree that acts on `states` almost as `tree` does.
 
     Each node, from the leaves up, may change `tolerance` of the discrete actions of the states
     that reach it, or move a continuous action by that share of its range on average. At zero, only
     what makes no difference goes: unreached branches, idle splits, idle terms and spare digits.
     """
-    tree = tree.copy()
-    scale = np.ptp(tree.values[tree.leaves], axis=0)
-    scale[scale == 0] = 1
-    if not tree.discrete:
-        _round_leaves(tree, scale * max(tolerance, 1e-4))
-    _simplify_under(tree, 0, states.astype(np.float64), tolerance, scale)
+    values, tree = tree.values[tree.leaves], tree.copy()
+    tree.values[tree.leaves] = tree.kind.rounded(values, tolerance)
+    _simplify_under(tree, 0, Trace(states.astype(np.float64), masks), tolerance, values)
     return tree.compact()
 
 
-def _round_leaves(tree: Tree, slack: np.ndarray) -> None:
-    for leaf in tree.leaves:
-        for output, value in enumerate(tree.values[leaf]):
-            close = (v for v in _roundings(value) if abs(v - value) <= slack[output])
-            tree.values[leaf, output] = next(close, value)
-
-
-def _roundings(value: float) -> Iterator[float]:
-    yield 0.0
-    yield from (_round(value, digits) for digits in range(1, MAX_DIGITS + 1))
-
-
-def _round(value: float, digits: int) -> float:
-    return float(f"{value:.{digits}g}")
-
-
 def _simplify_under(
-    tree: Tree, node: int, states: np.ndarray, tolerance: float, scale: np.ndarray
+    tree: Tree, node: int, met: Trace, tolerance: float, values: np.ndarray
 ) -> None:
+    """`values` are the leaves as they were, which set the scale of the stakes."""
     if tree.is_leaf(node):
         return
+    states, kind = met.states, tree.kind
     above = tree.margins(node, states) > 0
     for child, reaching in zip(tree.children[node], (~above, above), strict=True):
         if reaching.any():
-            _simplify_under(tree, child, states[reaching], tolerance, scale)
-    low, high = (tree.values[tree.leaves_of(states, child)] for child in tree.children[node])
-    # What it costs to send each state down the other branch.
-    stakes = (low != high).any(axis=1) if tree.discrete else (abs(low - high) / scale).mean(axis=1)
+            _simplify_under(tree, child, met[reaching], tolerance, values)
+    low, high = (
+        kind.act(tree.values[tree.leaves_of(states, child)], states, met.masks)
+        for child in tree.children[node]
+    )
+    stakes = kind.stakes(low, high, values)  # of sending each state down the other branch
     allowance = tolerance * len(states)
     without = [stakes[above].sum(), stakes[~above].sum()]
     side = 1 if above.all() else int(np.argmin(without))
@@ -96,8 +82,8 @@ def _simplest_rule(
         if cost(fewer, pivoted(fewer)) <= allowance:
             kept = fewer
     for digits in range(1, MAX_DIGITS + 1):
-        rounded = np.array([_round(weight, digits) for weight in kept])
-        for cut in _roundings(pivoted(rounded)):
-            if cost(rounded, cut) <= allowance:
-                return rounded, cut, lead < 0
+        rough = np.array([rounded(weight, digits) for weight in kept])
+        for cut in roundings(pivoted(rough)):
+            if cost(rough, cut) <= allowance:
+                return rough, cut, lead < 0
     return kept, pivoted(kept), lead < 0

@@ -1,17 +1,24 @@
 """A tree and a task's dynamics, fused in one compiled loop."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 from numba import njit
 
+from protox_ray.agents.policy import Policy
+from protox_ray.digest import digest_files
 from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
 from protox_ray.envs.tasks import TASKS
+from protox_ray.envs.trigonometry import sincos
+from protox_ray.rollouts.arena import Arena
+from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.tree import Tree, descend
 from protox_ray.workers import Map, chunks
 
@@ -32,32 +39,36 @@ class Simulator:
     """Plays the same episodes as the real environment, from the states that its resets give.
 
     Attributes:
+        arena: The real environment, and the workers.
         steps: How many steps it has taken.
     """
 
-    interface: Interface
-    map: Map
+    arena: Arena
     steps: int = 0
     _starts: dict[int, np.ndarray] = field(default_factory=dict)
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        env_id, horizon = self.interface.spec.id, self.interface.horizon
+        env_id, horizon = self.arena.interface.spec.id, self.arena.interface.horizon
         groups = chunks(trees, max(1, STEPS_PER_TASK // (horizon * len(seeds))))
-        workers: Map = self.map if len(groups) > 1 else map
+        workers: Map = self.arena.map if len(groups) > 1 else map
         work = partial(_play_trees, env_id, horizon, self._start_states(seeds))
         results = [result for group in workers(work, groups) for result in group]
         self.steps += sum(int(lengths.sum()) for _, lengths in results)
         return np.array([returns for returns, _ in results])
 
-    def visits(self, tree: Tree, seeds: Sequence[int]) -> np.ndarray:
-        horizon = self.interface.horizon
+    def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
+        if rider is not None:  # only a tree fits in the compiled loop
+            return self.arena.visits(tree, seeds, rider)
+        horizon = self.arena.interface.horizon
         trace = np.empty((len(seeds), horizon, tree.weights.shape[1]), np.float32)
-        _, lengths = _play(self.interface.spec.id, horizon, self._start_states(seeds), tree, trace)
-        return trace[np.arange(horizon) < lengths[:, None]]
+        _, lengths = _play(
+            self.arena.interface.spec.id, horizon, self._start_states(seeds), tree, trace
+        )
+        return Trace(trace[np.arange(horizon) < lengths[:, None]])
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
         if new := [seed for seed in seeds if seed not in self._starts]:
-            with closing(make_env(self.interface.spec)) as env:
+            with closing(make_env(self.arena.interface.spec)) as env:
                 for seed in new:
                     env.reset(seed=seed)
                     state = env.get_wrapper_attr("state")
@@ -85,6 +96,10 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
 @cache
 def _fuse(env_id: str) -> Callable[..., None]:
     (step, observe), width = DYNAMICS[env_id], len(TASKS[env_id].features)
+    # numba's cache notices edits to this file alone, but it does key on the values that a kernel
+    # closes over. So the kernel holds on to a hash of the files whose code is compiled into it.
+    sources = digest_files(Path(inspect.getfile(code)) for code in (step, sincos, descend.py_func))
+    stamp = int(sources[:15], 16)
 
     # The kernel allocates nothing, so it can do without counting references at every step.
     @njit(cache=True, error_model="numpy", _nrt=False)
@@ -109,7 +124,7 @@ def _fuse(env_id: str) -> Callable[..., None]:
         Each episode runs in a lane of the arrays from `episodes` to `ended`. All observe, then all
         decide, then all step, so that the processor can work on several at once.
         """
-        (a, b, c, d), lanes = states, len(episodes)
+        (a, b, c, d), lanes, _ = states, len(episodes), stamp
         for time in range(horizon):
             for i in range(lanes):
                 observe((a[i], b[i], c[i], d[i]), observations[i])

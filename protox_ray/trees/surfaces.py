@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.policy import Policy, label
-from protox_ray.envs.interface import Interface
+from protox_ray.agents.policy import Agent, label
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.tree import Tree
 
 RESOLUTION = 96
@@ -14,13 +14,17 @@ SHOWN_STATES = 600
 
 
 def decision_surfaces(
-    policies: Mapping[str, Policy], tree: Tree, visited: np.ndarray, interface: Interface
+    agent: Agent, trees: Mapping[str, Tree], met: Samples
 ) -> dict[str, Any] | None:
-    """Each policy's action on a grid, a continuous one by its first dimension.
+    """The action of the agent and of each tree on a grid; one of several parts by its first.
 
     The axes are the two that the tree leans on most, an angle's cosine and sine counting as one
-    axis. Other features are held at their median over `visited`.
+    axis. Other features are held at their median over `met`. There is no grid where made-up
+    states mean nothing: with categories, masks or an agent that remembers.
     """
+    interface, visited = agent.interface, met.states
+    if met.masks is not None or agent.policy.remembers:
+        return None
     assert interface.features is not None
     pairs = interface.task.angles if interface.task else ()
     paired = {column for pair in pairs for column in pair}
@@ -28,11 +32,8 @@ def decision_surfaces(
     axes += pairs
     if len(axes) < 2 or any(feature.equals is not None for feature in interface.features):
         return None
-    leaning = abs(tree.weights[tree.splits]) * visited.std(axis=0)
-    leaning = tree.visits(visited)[tree.splits] @ (
-        leaning / (leaning.sum(axis=1, keepdims=True) + 1e-12)
-    )
-    axes.sort(key=lambda axis: -leaning[list(axis)].sum())
+    use = trees["tree"].feature_use(visited)
+    axes.sort(key=lambda axis: -use[list(axis)].sum())
     axes[:2] = sorted(axes[:2])
     coordinates = [_coordinate(visited, axis) for axis in axes]
     spans = [(float(c.min()), float(c.max())) for c in coordinates[:2]]
@@ -56,7 +57,7 @@ def decision_surfaces(
             .reshape(RESOLUTION, RESOLUTION, -1)[..., 0]
             .round(3)
             .tolist()
-            for name, policy in policies.items()
+            for name, policy in {"agent": agent.policy, **trees}.items()
         },
     }
 

@@ -6,30 +6,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
+from protox_ray.agents.policy import Policy
+from protox_ray.envs.actions import Quantities
+from protox_ray.trees.leaves import ConstantLeaves, Leaves
+
 LEAF = -1
 MAX_DEPTH = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(Policy):
     """Node 0 is the root. A state goes to `children[node, 1]` when `weights·state > threshold`.
 
     Attributes:
         weights: (nodes, features), in the features' raw units.
         thresholds: (nodes,).
         children: (nodes, 2), `LEAF` at a leaf. A child comes after its parent.
-        values: (nodes, outputs), a leaf's action: one number if discrete, else one a dimension.
+        values: (nodes, width), what each leaf holds.
+        kind: What those numbers mean.
     """
 
     weights: np.ndarray
     thresholds: np.ndarray
     children: np.ndarray
     values: np.ndarray
-    discrete: bool
+    kind: Leaves
 
-    def act(self, states: np.ndarray) -> np.ndarray:
-        values = self.values[self.leaves_of(states)]
-        return values[:, 0].astype(np.int64) if self.discrete else values
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.kind.act(self.values[self.leaves_of(states)], states, masks)
 
     def leaves_of(self, states: np.ndarray, start: int = 0) -> np.ndarray:
         """The leaf that each state reaches from the node `start`."""
@@ -51,6 +55,17 @@ class Tree:
         for node in self.splits[::-1]:
             counts[node] = counts[self.children[node]].sum()
         return counts
+
+    def feature_use(self, states: np.ndarray) -> np.ndarray:
+        """How much the tree leans on each feature in these states, (features,), summing to 1.
+
+        A split is shared among its terms by how much each varies, and counts by its visits.
+        """
+        terms = abs(self.weights[self.splits]) * states.std(axis=0)
+        use = self.visits(states)[self.splits] @ (
+            terms / (terms.sum(axis=1, keepdims=True) + 1e-12)
+        )
+        return use / (use.sum() or 1)
 
     def __len__(self) -> int:
         return len(self.children)
@@ -77,10 +92,10 @@ class Tree:
     def parameters(self) -> int:
         """Table II's count (weights, thresholds and leaves), less the weights that are zero."""
         weights = np.count_nonzero(self.weights[self.splits])
-        return int(weights + len(self.splits) + self.values[self.leaves].size)
+        return int(weights + len(self.splits) + self.kind.parameters(self.values[self.leaves]))
 
     def copy(self) -> "Tree":
-        return deepcopy(self)
+        return deepcopy(self, {id(self.kind): self.kind})
 
     def compact(self) -> "Tree":
         """The same tree without the nodes that the root doesn't lead to."""
@@ -97,6 +112,14 @@ class Tree:
             children=np.where(children == LEAF, LEAF, position[children]),
             values=self.values[reached],
         )
+
+
+def of_means(
+    weights: np.ndarray, thresholds: np.ndarray, children: np.ndarray, means: np.ndarray
+) -> Tree:
+    """A tree as a learner grows it: each node holds the mean of its targets."""
+    kind = ConstantLeaves(Quantities.unbounded(means.shape[1]))
+    return Tree(weights, thresholds, children, means, kind)
 
 
 @njit(cache=True, inline="always")

@@ -62,11 +62,11 @@ def test_a_function_is_named_by_its_module_or_by_its_file(tmp_path):
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        (lambda _: 3, r"chose 3, which isn't an action of Discrete\(3\)"),
+        (lambda _: 3, r"chose 3, which isn't an action: those run from 0 to 2"),
         (lambda _: 0.5, "chose 0.5"),
         (lambda _: np.nan, "NaN"),
         (lambda _: None, "gave None"),
-        (lambda _: [0.2, 0.3, 0.5], r"needs 1 number"),
+        (lambda _: [0.2, 0.3, 0.5], r"an action is 1 number"),
         (lambda _: (np.array([1]), None), "the action alone"),
         (lambda _: 1 / 0, "ZeroDivisionError.*seed 0"),
         ("tests.toys:slop", "Did you mean 'slope'"),

@@ -60,7 +60,7 @@ def test_a_trained_agent_loads_with_its_statistics_and_earns_what_was_reported(p
     for source in (out, folder):
         agent = open_agent(AgentSpec(source=source), EnvSpec.parse(world(takes="unit")))
         assert agent.statistics == folder / "vecnormalize.pkl"
-        episodes = play(agent.interface.spec, agent.policy, episode_seeds(0, Split.TEST, 4))
+        episodes = play(agent.interface, agent.policy, episode_seeds(0, Split.TEST, 4))
         assert sum(episode.total for episode in episodes) / 4 == pytest.approx(reported)
     assert PPO.load(out).num_timesteps > 0
 

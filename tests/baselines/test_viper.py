@@ -8,26 +8,26 @@ import pytest
 
 from benchmarks.baselines.viper import viper
 from protox_ray import ProtoxError
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.trees.learners import Samples
+from protox_ray.trees.samples import Samples
 from tests.prototypes import toys
 
 SELECT = Samples(np.column_stack([toys.COLUMNS, np.full(12, 35)]), np.arange(12) // 4)
 
 
-class Teacher:
+class Teacher(ScoringPolicy):
     """Names the lane, and cares by `gaps[lane]`."""
+
+    actions = Choice.among(range(3))
 
     def __init__(self, gaps=(1, 1, 1)):
         self._scores = np.diag(gaps) + 1e-9 * np.eye(3)
 
-    def scores(self, states):
+    def scores(self, states, masks=None):
         return self._scores[[toys.lane_of(state) for state in states]]
-
-    def act(self, states):
-        return self.scores(states).argmax(axis=1)
 
 
 def place_of(env):

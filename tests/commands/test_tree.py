@@ -12,7 +12,7 @@ import pytest
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.search import Search
+from protox_ray.trees.exploration import Exploration
 from tests.toys import QUICK, QUIZ, Quiz, balance, corner, rock, slope
 
 CORNER = {"id": QUIZ, "args": {"rule": "corner"}}
@@ -87,13 +87,13 @@ def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
 @pytest.fixture
 def impatient(monkeypatch):
     """Once called, Ctrl-C comes after a search's first round."""
-    rounds = Search.rounds
+    rounds = Exploration.rounds
 
     def one_round(*arguments):
         yield next(rounds(*arguments))
         raise KeyboardInterrupt
 
-    return lambda: monkeypatch.setattr(Search, "rounds", one_round)
+    return lambda: monkeypatch.setattr(Exploration, "rounds", one_round)
 
 
 def test_ctrl_c_keeps_the_best_tree_so_far_with_no_return_claimed(tmp_path, impatient):

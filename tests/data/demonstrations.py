@@ -9,8 +9,9 @@ import pytest
 from gymnasium import spaces
 
 from protox_ray.data.parquet import Header, to_table, write_part
+from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.envs.frames import to_frames
-from protox_ray.envs.spaces import Actions, plain_features
+from protox_ray.envs.spaces import plain_features
 from protox_ray.storage import Location
 
 NAMES = ["position", "pole angle", "speed"]
@@ -105,7 +106,7 @@ def as_our_parquet(shown, folder):
     else:
         columns["frame"], features = [to_frames(p).tobytes() for p in shown.observation], None
     discrete = shown.action.ndim == 1
-    actions = Actions.choices(np.unique(shown.action)) if discrete else Actions.unbounded(2)
+    actions = Choice.among(np.unique(shown.action)) if discrete else Quantities.unbounded(2)
     table = to_table(columns, Header(env="Toy-v0", features=features, actions=actions))
     order = np.random.default_rng(0).permutation(len(table))
     write_part(table.take(order), Location.of(folder / "ours.parquet"))

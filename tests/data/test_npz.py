@@ -57,7 +57,7 @@ def test_whole_numbers_are_choices_unless_the_user_says_otherwise(
     tmp_path, actions, settings, values
 ):
     data = load(tmp_path, settings, acts=actions)
-    assert data.actions.values == values
+    assert getattr(data.actions, "values", None) == values
     np.testing.assert_array_equal(data.action.ravel(), actions.ravel())
 
 

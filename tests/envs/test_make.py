@@ -117,8 +117,6 @@ def test_an_endless_environment_is_cut_at_the_stated_cap_or_at_the_users(protox)
         (world(colour="red"), "unexpected keyword argument 'colour'"),
         ({"id": WORLD, "wrappers": ["gymnasium.wrappers:TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ({"id": WORLD, "wrappers": ["gymnasium.wrappers:TimeLimit"]}, "max_episode_steps"),
-        (world(takes="switches"), "MultiDiscrete actions aren't supported"),
-        (world(takes="bits"), "MultiBinary actions aren't supported"),
         (world(sees="switches"), "MultiDiscrete observations aren't supported"),
         (world(sees="nested"), "Dict observations inside a Dict aren't supported"),
         (world(sees="dict with picture"), "Picture observations inside a Dict"),

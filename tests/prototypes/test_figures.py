@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from protox_ray.envs.spaces import Actions
+from protox_ray.envs.actions import Choice
 from protox_ray.prototypes import figures
 from protox_ray.prototypes.layers import PrototypeLayers
 from protox_ray.prototypes.resemblance import Resemblance
@@ -52,7 +52,7 @@ def test_the_figures_of_a_small_case_are_as_counted():
     train = plain_steps([0, 100, 110], [0, 1, 1])
     test = plain_steps([0, 100, 10, 90, 70, 20], [0, 1, 1, 1, 0, 0], group=[0, 0, 0, 1, 1, 1])
     layers = PrototypeLayers.start(torch.eye(3), torch.tensor(train.labels), torch.arange(2), 3)
-    card = SimpleNamespace(actions=Actions.choices(range(3)))
+    card = SimpleNamespace(actions=Choice.among(range(3)))
     model = SimpleNamespace(layers=layers, weights=layers.weights.detach().numpy(), card=card)
     found = figures.measure(model, np.eye(2)[[0, 1, 1, 0, 1, 0]], train, test)
     expected = {
@@ -82,7 +82,7 @@ def test_the_neighbour_is_judged_on_the_states_that_it_was_asked_about(monkeypat
     train = plain_steps([0, 100], [0, 1], action_count=2)
     test = plain_steps([10, 90] * 20, [0, 1] * 20, action_count=2)
     layers = PrototypeLayers.start(torch.eye(2), torch.tensor(train.labels), torch.arange(2), 2)
-    card = SimpleNamespace(actions=Actions.choices(range(2)))
+    card = SimpleNamespace(actions=Choice.among(range(2)))
     model = SimpleNamespace(layers=layers, weights=layers.weights.detach().numpy(), card=card)
     found = figures.measure(model, np.eye(2)[test.labels], train, test)
     assert [found[f"neighbour_fidelity{among}"] for among in ("", "_flip", "_novel")] == [1, 1, 1]

@@ -64,7 +64,7 @@ def test_actions_keep_the_values_that_they_have_in_the_data(lanes_model, unseen)
 
 
 def test_a_model_saves_as_it_was_loaded(lanes_model, copied, unseen):
-    loaded = PrototypeModel.load(Location.of(copied))
+    loaded = PrototypeModel.load(Location.of(copied) / "model.json")
     assert loaded.files() == {file.name: file.read_bytes() for file in copied.iterdir()}
     np.testing.assert_array_equal(loaded.scores(unseen), lanes_model.scores(unseen))
 
@@ -73,7 +73,7 @@ def test_cut_off_weights_are_refused_by_name(copied):
     file = copied / "model.safetensors"
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(ProtoxError, match=r"model\.safetensors is damaged"):
-        PrototypeModel.load(Location.of(copied))
+        PrototypeModel.load(Location.of(copied) / "model.json")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_card_from_another_model_is_refused(copied, change):
     card = json.loads((copied / "model.json").read_text())
     (copied / "model.json").write_text(json.dumps(card | change(card)))
     with pytest.raises(ProtoxError, match="different models"):
-        PrototypeModel.load(Location.of(copied))
+        PrototypeModel.load(Location.of(copied) / "model.json")
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.commands.tree_outputs import TreeOutputs
+from protox_ray.commands.tree import files_of
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.storage import Location
-from protox_ray.trees.learners import Samples
+from protox_ray.trees.figures import measure_fidelity, name_tree
+from protox_ray.trees.samples import Samples
 
 FEATURES = ["</script><b>x", 'a\'s "y"\n{{ 7 * 7 }} $\\frac$']
 ACTIONS = ["<img src=x onerror=alert(1)>", "_a $b$ & <!--<script>\u2028\x00", "右" * 50]
@@ -78,11 +79,10 @@ def point(place):
 
 def store_tree(folder, named, states, actions, episode):
     """The folder that `protox tree --data` would write if it had found this tree."""
-    test = Samples(states, actions)
-    outputs = TreeOutputs(named.features, named.actions, Preprocessing(), test, episode)
-    outputs.add("tree", named.tree, states)
-    result = result_file(outputs.figures | {"search": {"by_depth": []}}, data="steps.npz")
-    Stage(Location.of(folder), "made").commit(outputs.files() | result)
+    trees = {"tree": name_tree(named.tree, named.features, Preprocessing(), states)}
+    measured = measure_fidelity(trees, Samples(states, actions), episode)
+    result = result_file(measured.figures | {"search": {"by_depth": []}}, data="steps.npz")
+    Stage(Location.of(folder), "made").commit(files_of(measured) | result)
     return folder
 
 

@@ -17,7 +17,7 @@ from protox_ray.data.pictures import data_uri
 from protox_ray.report import tree_section
 from protox_ray.report.wording import share
 from protox_ray.storage import Location
-from protox_ray.trees.search import Search
+from protox_ray.trees.exploration import Exploration
 from tests.report.reading import drawn, plots, words
 from tests.report.runs import (
     DOT,
@@ -86,13 +86,13 @@ def test_the_refined_tree_is_marked_as_a_replacement(refined_tree):
 
 
 def test_an_interrupted_tree_says_so(tmp_path, monkeypatch):
-    rounds = Search.rounds
+    rounds = Exploration.rounds
 
     def one_round(*arguments):
         yield next(rounds(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Search, "rounds", one_round)
+    monkeypatch.setattr(Exploration, "rounds", one_round)
     with pytest.raises(KeyboardInterrupt):
         protox_ray.fit_tree(DOT, name_corner, out=tmp_path, **QUICK)
     text = words(drawn(tmp_path))

@@ -10,21 +10,24 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.judge import Scored, race
-from protox_ray.trees.reference import compare
 from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.verdict import verdict_of
 from tests.toys import random_tree
 
 
 @pytest.mark.parametrize("task", DYNAMICS)
 def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     interface = inspect_env(EnvSpec(id=task))
-    rng, choices = np.random.default_rng(0), interface.actions.values
+    rng, choices = np.random.default_rng(0), getattr(interface.actions, "values", None)
     trees = [random_tree(rng, 2, len(interface.features), choices) for _ in range(2)]
-    real, fused = Arena(interface, map, StepBudget()), Simulator(interface, map)
+    real, fused = (
+        Arena(interface, map, StepBudget()),
+        Simulator(Arena(interface, map, StepBudget())),
+    )
     assert fused.returns(trees, [1, 2]) == pytest.approx(real.returns(trees, [1, 2]), rel=1e-3)
     assert fused.steps == real.steps
-    assert fused.visits(trees[0], [3])[:50] == pytest.approx(
-        real.visits(trees[0], [3])[:50], abs=1e-4
+    assert fused.visits(trees[0], [3]).states[:50] == pytest.approx(
+        real.visits(trees[0], [3]).states[:50], abs=1e-4
     )
 
 
@@ -60,7 +63,7 @@ def test_the_race_finds_the_best_in_a_fraction_of_the_episodes():
     assert judge.steps == 10 * 6 + 4 * 14 + 2 * 30 + 50
 
 
-def test_a_hopeless_field_is_dropped_after_one_heat():
+def test_a_hopeless_field_is_dropped_after_one_stage():
     judge, rival = Scoreboard(), Scored(20, 20 + np.sin(range(100)))
     assert race(range(10), judge, range(100), rival) is None
     assert judge.steps == 10 * 6
@@ -73,4 +76,4 @@ def test_a_hopeless_field_is_dropped_after_one_heat():
 def test_the_verdict_goes_by_the_paired_interval(lead, verdict):
     agent = np.array([0.0, 100, 200, 300])
     wobble = np.array([1, -1, 1, -1])  # its interval is 3.182 · 1.155 / 2 = 1.837 each way
-    assert compare(agent + lead + wobble, agent, epsilon=1) == verdict
+    assert verdict_of(agent + lead + wobble, agent, epsilon=1) == verdict

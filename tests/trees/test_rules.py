@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from protox_ray import ProtoxError
 from protox_ray.envs.spaces import features_of
+from protox_ray.trees.digits import number
 from protox_ray.trees.export import to_python
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import explain_state, number, rules
+from protox_ray.trees.rules import explain_state, rules
 from tests.toys import named, random_tree, stump
 
 CAR = named(stump([-0.01, 1], 0, 0, 1), ["position", "velocity"], ["push left", "push right"])
@@ -84,7 +85,7 @@ def test_policy_py_takes_a_dict_observation_as_the_environment_gives_it():
         (lambda tree: tree["root"]["above"].update(action=7), "node 2 doesn't fit"),
         (lambda tree: tree["root"].pop("below"), "a node has an action, or else"),
         (lambda tree: tree["root"].update(threshold=float("nan")), "finite"),
-        (lambda tree: tree.update(format_version=2), "Upgrade protox-ray"),
+        (lambda tree: tree.update(format_version=999), "Upgrade protox-ray"),
     ],
 )
 def test_a_damaged_tree_json_is_refused(damage, message):

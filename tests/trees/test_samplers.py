@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 
 from protox_ray.agents.functions import load_function
+from protox_ray.agents.policy import ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.samplers import SAMPLERS
-from protox_ray.trees.search import Search
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
 from tests.toys import balance
@@ -14,7 +18,11 @@ from tests.toys import balance
 
 def box(task, visited):
     interface = inspect_env(EnvSpec(id=task))
-    return SAMPLERS["box"].first(np.array(visited), 5000, interface, np.random.default_rng(0))
+    return (
+        SAMPLERS["box"]
+        .first(Trace(np.array(visited)), 5000, interface, np.random.default_rng(0))
+        .states
+    )
 
 
 def test_the_box_reaches_one_and_a_half_quartile_ranges_out_but_stays_in_the_space():
@@ -35,14 +43,13 @@ def test_the_box_gives_a_discrete_observation_one_value():
 
 
 def test_viper_weighs_a_state_by_the_spread_of_its_scores():
-    class Critic:
-        def scores(self, states):
+    class Critic(ScoringPolicy):
+        actions = Choice.among(range(3))
+
+        def scores(self, states, masks=None):
             return states
 
-        def act(self, states):
-            return states.argmax(axis=1)
-
-    samples = SAMPLERS["viper"].label(Critic(), np.array([[1.0, 4, 2], [0, 0, 0.5]]))
+    samples = SAMPLERS["viper"].label(Critic(), Trace(np.array([[1.0, 4, 2], [0, 0, 0.5]])))
     assert (samples.actions.tolist(), samples.importance.tolist()) == ([1, 2], [3, 0.5])
 
 
@@ -55,9 +62,11 @@ def test_the_defaults_are_the_papers_protocol():
 def test_each_round_adds_states_that_the_tree_met_with_the_agents_labels():
     agent = load_function(AgentSpec(source=balance), EnvSpec(id="CartPole-v1"))
     settings = TreeSettings(samples=300, rounds=3, round_samples=10, candidates=2)
-    search = Search(agent, Simulator(agent.interface, map), map, settings, seed=0)
+    search = Exploration(
+        agent, Simulator(Arena(agent.interface, map, StepBudget())), map, settings, seed=0
+    )
     far_off = np.random.default_rng(0).uniform([50, -1, -1, -1], [51, 1, 1, 1], (1000, 4))
-    rounds = list(search.rounds(search.first_samples(far_off), depth=1))
+    rounds = list(search.rounds(search.first_samples(Trace(far_off)), depth=1))
     assert [len(r.samples.states) for r in rounds] == [270, 280, 290, 300]
     added = rounds[-1].samples.states[270:]
     assert abs(added[:, 0]).max() < 2.5

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from protox_ray.trees.fidelity import constant_fidelity, fidelity
 from protox_ray.trees.tree import LEAF
 from tests.toys import random_tree, stump
 
@@ -37,15 +36,3 @@ def test_compacting_drops_what_hangs_under_a_new_leaf_and_keeps_the_actions():
     tree.children[1] = LEAF
     assert len(tree.compact()) == 15 - 6
     assert np.array_equal(tree.compact().act(states), tree.act(states))
-
-
-def test_fidelity_is_agreement_for_discrete_actions():
-    agent = np.array([0, 0, 0, 1])
-    assert fidelity(np.array([0, 1, 1, 1]), agent) == 0.5
-    assert constant_fidelity(agent) == 0.75
-
-
-def test_fidelity_is_r_squared_for_continuous_actions():
-    agent = np.array([[0.0], [2.0]])  # squared deviations sum to 2, and the errors below to 0.5
-    assert fidelity(np.array([[0.5], [1.5]]), agent) == 0.75
-    assert fidelity(np.ones((2, 1)), agent) == constant_fidelity(agent) == 0

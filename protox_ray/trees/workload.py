@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 
+from protox_ray.agents.policy import Agent
+from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
-from protox_ray.trees.judge import HEATS, Heats
-from protox_ray.trees.samplers import SAMPLERS
+from protox_ray.progress import log
+from protox_ray.rollouts.episodes import Episode
+from protox_ray.trees.judge import ELIMINATIONS, Eliminations
+from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.simulator import has_simulator
 
 MIN_BUDGET_EPISODES = 16
 
 
 @dataclass(frozen=True)
-class Effort:
+class Workload:
     """The work that goes beyond the paper's protocol.
 
     Attributes:
-        heats: How soon a round's candidates are narrowed down.
+        eliminations: How soon a round's candidates are narrowed down.
         attempts: Independent searches at one depth. A search can get stuck exploring where an
             early, bad tree goes.
         finalists: How many of a search's round winners play again, on fresh episodes.
@@ -25,7 +30,7 @@ class Effort:
         generation_episodes: The episodes that each of them plays.
     """
 
-    heats: Heats
+    eliminations: Eliminations
     attempts: int
     finalists: int
     final_episodes: int
@@ -35,8 +40,8 @@ class Effort:
     generation_episodes: int
 
 
-COMPILED = Effort(
-    heats=HEATS,
+COMPILED = Workload(
+    eliminations=ELIMINATIONS,
     attempts=4,
     finalists=4,
     final_episodes=3,
@@ -45,8 +50,8 @@ COMPILED = Effort(
     population=32,
     generation_episodes=16,
 )
-REAL = Effort(
-    heats=((0.04, 0.4), (0.12, 0.2), (0.3, 0.1), (0.6, 0.1), (1.0, 0.0)),
+REAL = Workload(
+    eliminations=((0.04, 0.4), (0.12, 0.2), (0.3, 0.1), (0.6, 0.1), (1.0, 0.0)),
     attempts=2,
     finalists=1,
     final_episodes=1,
@@ -60,13 +65,49 @@ REAL = Effort(
 def search_episodes(settings: TreeSettings) -> float:
     """The most episodes that one search at one depth plays in a real environment."""
     field, played, episodes = settings.candidates, 0.0, 0.0
-    for share, survivors in REAL.heats:
+    for share, survivors in REAL.eliminations:
         episodes += field * (share - played) * settings.select_episodes
         field, played = max(1, round(survivors * settings.candidates)), share
     return episodes * (SAMPLERS[settings.sampler].rounds(settings) + 1)
 
 
-def within_budget(settings: TreeSettings, horizon: int) -> TreeSettings:
+def affordable(agent: Agent, settings: TreeSettings) -> TreeSettings:
+    """The settings that will be used, or a refusal if no tree can be made with them."""
+    check_sampler(settings.sampler, agent)
+    return affordable_in(agent.interface, settings)
+
+
+def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
+    """As much of `affordable` as can be told before there is an agent."""
+    if interface.features is None:
+        raise ProtoxError(
+            f"The agent sees pictures of {interface.spec.id}, and a tree needs numbers. "
+            "Explain it with `protox record` and `protox prototypes`."
+        )
+    scaled = _within_budget(settings, interface.horizon)
+    if has_simulator(interface):  # candidates then cost no real steps
+        return scaled.replace(
+            candidates=settings.candidates, select_episodes=settings.select_episodes
+        )
+    return scaled
+
+
+def announce_cost(interface: Interface, settings: TreeSettings, played: list[Episode]) -> None:
+    """Say what a search will cost, going by the agent's first episodes."""
+    if has_simulator(interface):
+        return
+    steps_played, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
+    episodes = REAL.attempts * (search_episodes(settings) + settings.test_episodes)
+    steps = min(episodes * steps_played / len(played), settings.max_env_steps or float("inf"))
+    log.info(
+        "Estimate: up to %s steps, about %.0f s of one worker's time, for each depth tried. "
+        "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
+        f"{steps:,.0f}",
+        steps * seconds / steps_played,
+    )
+
+
+def _within_budget(settings: TreeSettings, horizon: int) -> TreeSettings:
     """`settings` scaled down so that `max_env_steps` leaves about half of itself for the search."""
     if settings.max_env_steps is None:
         return settings

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from protox_ray.agents.policy import Agent
+from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
-from protox_ray.trees.judge import HEATS, Heats, Judge, Scored, race
-from protox_ray.trees.learners import Samples, fit_candidates
-from protox_ray.trees.samplers import SAMPLERS, draw
+from protox_ray.trees.judge import ELIMINATIONS, Eliminations, Judge, Scored, race
+from protox_ray.trees.learners import grow_candidates
+from protox_ray.trees.samplers import SAMPLERS, rider_for
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -35,15 +35,19 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Search:
+class Exploration:
     agent: Agent
     judge: Judge
     workers: Map
     settings: TreeSettings
     seed: int
-    heats: Heats = HEATS
+    eliminations: Eliminations = ELIMINATIONS
 
-    def first_samples(self, visited: np.ndarray) -> Samples:
+    @property
+    def round_count(self) -> int:
+        return SAMPLERS[self.settings.sampler].rounds(self.settings) + 1
+
+    def first_samples(self, visited: Trace) -> Samples:
         """What the first fit learns from, given the states of the agent's training episodes."""
         sampler = SAMPLERS[self.settings.sampler]
         rng = generator(self.seed, Purpose.SAMPLES)
@@ -58,14 +62,16 @@ class Search:
         seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
         best: Scored | None = None
         explorer: Scored | None = None
-        for index in range(sampler.rounds(self.settings) + 1):
+        for index in range(self.round_count):
             if explorer is not None:
                 met = self._explore(explorer, index, (depth, attempt))
                 samples += sampler.label(self.agent.policy, met)
             key = (self.seed, attempt, index)
-            trees = fit_candidates(samples, depth, self.settings, key, self.workers)
+            trees = grow_candidates(
+                samples, self.agent.interface.actions, depth, self.settings, key, self.workers
+            )
             rival = best if sampler.follows_best else None
-            winner = race(trees, self.judge, seeds, rival, self.heats)
+            winner = race(trees, self.judge, seeds, rival, self.eliminations)
             # On a tie the later tree wins: it has learnt from more of the earlier ones' mistakes.
             if winner is not None and (best is None or winner.mean >= best.mean):
                 best = winner
@@ -73,11 +79,10 @@ class Search:
             explorer = best if sampler.follows_best else winner
             yield Round(index, winner, best, samples)
 
-    def _explore(self, explorer: Scored, index: int, key: tuple[int, int]) -> np.ndarray:
+    def _explore(self, explorer: Scored, index: int, key: tuple[int, int]) -> Trace:
         count = max(2, round(EXPLORATION_SHARE * self.settings.select_episodes))
         start = EXPLORATION_EPISODES_START + index * count
-        visited = self.judge.visits(
-            explorer.tree, episode_seeds(self.seed, Split.TRAIN, count, start)
-        )
+        seeds = episode_seeds(self.seed, Split.TRAIN, count, start)
+        visited = self.judge.visits(explorer.tree, seeds, rider_for(self.agent.policy))
         rng = generator(self.seed, Purpose.SAMPLES, *key, index)
-        return draw(visited, self.settings.round_samples, rng)
+        return visited.draw(self.settings.round_samples, rng)

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 from protox_ray.data.tables import column_key
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import Actions, Feature
+from protox_ray.envs.actions import Action, Actions, Choice
+from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.spaces import Feature
+from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 
@@ -31,12 +34,12 @@ def _are_placeholders(names: list[str]) -> bool:
     return all(re.fullmatch(r"x(\[\d+\])*(=-?\d+)?", name) for name in names)
 
 
-def recorded_action(actions: Actions, data: Trajectories, row: int) -> int | list[float]:
+def recorded_action(actions: Actions, data: Trajectories, row: int) -> Action:
     """What the agent did in a row, as a model with these `actions` numbers it."""
     action = data.action[row].tolist()
-    if not data.actions.discrete:
+    if not isinstance(data.actions, Choice):
         return action
-    name, numbers = data.actions.name_of(action), _numbers_by_name(actions)
+    name, numbers = data.actions.describe(action), _numbers_by_name(actions)
     if data.alphabetical and column_key(name) not in numbers:
         raise ProtoxError(
             f"{data.source} has the action {name!r}, and the model has "
@@ -44,6 +47,27 @@ def recorded_action(actions: Actions, data: Trajectories, row: int) -> int | lis
             "with --data-arg 'action_names=[A, B]'."
         )
     return numbers.get(column_key(name), action)
+
+
+def interface_for_frames(
+    env: EnvSpec, preprocessing: Preprocessing, actions: Actions, source: str
+) -> Interface:
+    """The environment as a prototype model sees it."""
+    interface = inspect_env(env.replace(preprocessing=preprocessing.replace(frames=True)))
+    if not interface.has_frames:
+        raise ProtoxError(f"{source} doesn't fit {env.id}, which renders no pictures.")
+    check_actions(actions, interface, source)
+    return interface
+
+
+def check_actions(actions: Actions, interface: Interface, source: str) -> None:
+    """Refuse actions that the environment doesn't take, or numbers otherwise."""
+    if not actions.fits(interface.actions):
+        raise ProtoxError(
+            f"{source} doesn't fit {interface.spec.id}: it has {actions}, "
+            f"and the environment takes {interface.action_space}."
+        )
+    check_numbering(actions, interface.actions, source, interface.spec.id)
 
 
 def check_numbering(ours: Actions, theirs: Actions, source: str, other: str) -> None:
@@ -59,4 +83,5 @@ def check_numbering(ours: Actions, theirs: Actions, source: str, other: str) -> 
 
 
 def _numbers_by_name(actions: Actions) -> dict[str, int]:
-    return dict(zip(map(column_key, actions.names), actions.values or (), strict=False))
+    values = actions.values if isinstance(actions, Choice) else ()
+    return dict(zip(map(column_key, actions.names), values, strict=False))

@@ -1,0 +1,41 @@
+"""What our own explanations have in common, beyond being policies."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent, Policy
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import Actions
+from protox_ray.envs.spec import EnvSpec
+
+
+class Model(Policy):
+    """A tree or a prototype model. A new kind is a subclass, and a row in `loading/models.py`."""
+
+    if TYPE_CHECKING:  # a dataclass would take a real property for its field's default
+
+        @property
+        def actions(self) -> Actions: ...
+
+    @property
+    def width(self) -> int | None:
+        """How many numbers a state has, unless it is pictures."""
+        return None
+
+    @abstractmethod
+    def states_in(self, data: Trajectories) -> Any:
+        """Every row of `data` as this model reads it: a batch, which an array of rows indexes."""
+
+    @abstractmethod
+    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
+        """Why it acts as it does in one state, as JSON's types."""
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """What is stored, by name."""
+
+    @abstractmethod
+    def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
+        """Itself set up to play in `env`, or a refusal that calls it `source`."""

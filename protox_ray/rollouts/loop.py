@@ -1,0 +1,116 @@
+"""The one loop that plays. Evaluation, recording, exploration and audits all read its steps."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protox_ray.agents.policy import Decision, Policy
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.make import make_env
+from protox_ray.errors import ProtoxError
+from protox_ray.rollouts.game import Game
+from protox_ray.workers import chunks
+
+
+class Step(NamedTuple):
+    """What was seen, chosen and done at one step.
+
+    Attributes:
+        observation: What the agent sees, as a flat vector or a picture.
+        view: What a tree reads.
+        mask: The actions that were allowed, if the environment says.
+        label: The choice of the rider, or of the driver if nobody rides along.
+        scores: That policy's score for each action, if it has any.
+        executed: What the environment was given: the driver's choice, or noise.
+    """
+
+    observation: np.ndarray
+    view: np.ndarray
+    mask: np.ndarray | None
+    label: Any
+    scores: np.ndarray | None
+    executed: Any
+    reward: float
+
+
+@contextmanager
+def new_games(
+    interface: Interface,
+    seeds: Sequence[int],
+    *,
+    width: int = 1,
+    noise: float = 0.0,
+    render: bool = False,
+) -> Iterator[Iterator[list[Game]]]:
+    """A game for each seed, in groups of `width`. Finish a group before you take the next.
+
+    The environments are new, so nothing that this process played before can change the result.
+    """
+    with ExitStack() as stack:
+        envs = [
+            stack.enter_context(closing(make_env(interface.spec, render=render)))
+            for _ in seeds[:width]
+        ]
+        yield (
+            [Game(env, interface.actions, s, noise) for env, s in zip(envs, group, strict=False)]
+            for group in chunks(seeds, width)
+        )
+
+
+def roll_out(
+    games: Sequence[Game], driver: Policy | None, rider: Policy | None = None
+) -> Iterator[tuple[Game, Step]]:
+    """Play new games to their ends, in step with each other, and yield each step once it is taken.
+
+    Args:
+        driver: Chooses the actions. Without one, the games must be all noise.
+        rider: Sees every state as it comes, and says what it would have done. That is the only way
+            to ask a policy with memory about states that another one led to.
+    """
+    driving = None if driver is None else driver.start(len(games))
+    riding = None if rider is None or rider is driver else rider.start(len(games))
+    live = list(games)
+    while live:
+        states, masks = observe(live)
+        driven = None if driving is None else decide(driving, states, masks, live)
+        labelled = driven if riding is None else decide(riding, states, masks, live)
+        actions = repeat(None) if driven is None else driven.actions.tolist()
+        labels, scores = labelled or (repeat(None), None)
+        rows = zip(live, states, actions, labels, repeat(None) if scores is None else scores)  # noqa: B905
+        for game, state, action, label, score in rows:
+            mask = game.mask
+            yield game, Step(state, state, mask, label, score, *game.step(action))
+        going = [not game.over for game in live]
+        if not all(going):
+            live = [game for game in live if not game.over]
+            for policy in (p for p in (driving, riding) if p is not None):
+                policy.keep(np.array(going))
+
+
+def observe(games: Sequence[Game]) -> tuple[np.ndarray, np.ndarray | None]:
+    """The games' current states as one batch, checked, and their masks if they have any."""
+    for game in games:
+        if (found := np.asarray(game.observation).shape) != game.shape:
+            raise game.failure(
+                f"The environment showed the shape {found}, not its space's {game.shape},"
+            )
+    states = np.array([game.observation for game in games])
+    if states.dtype.kind == "f" and np.count_nonzero(np.isfinite(states)) < states.size:
+        culprit = next(game for game in games if not np.isfinite(game.observation).all())
+        raise culprit.failure("The environment showed NaN or infinity")
+    return states, None if games[0].mask is None else np.array([game.mask for game in games])
+
+
+def decide(
+    policy: Policy, states: np.ndarray, masks: np.ndarray | None, games: Sequence[Game]
+) -> Decision:
+    """The policy's actions; if it fails, the message says in which episode."""
+    try:
+        return policy.decide(states, masks)
+    except ProtoxError as error:
+        raise games[0].failure(str(error).removesuffix(".")) from error
+    except Exception as error:
+        raise games[0].failure(f"The agent raised {error!r}") from error
