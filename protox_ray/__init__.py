@@ -11,7 +11,8 @@ from protox_ray.errors import ProtoxError
 if TYPE_CHECKING:
     from protox_ray.commands.compare import compare
     from protox_ray.commands.evaluate import evaluate
-    from protox_ray.commands.predict import explain, predict
+    from protox_ray.commands.explain import explain
+    from protox_ray.commands.predict import predict
     from protox_ray.commands.prototypes import fit_prototypes
     from protox_ray.commands.record import record
     from protox_ray.commands.report import draw_report
@@ -47,7 +48,7 @@ _HOMES = {
     "compare": "commands.compare",
     "draw_report": "commands.report",
     "evaluate": "commands.evaluate",
-    "explain": "commands.predict",
+    "explain": "commands.explain",
     "fit_prototypes": "commands.prototypes",
     "fit_tree": "commands.tree",
     "load_policy": "loading.public",

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.commands.predict import locate
 from protox_ray.commands.report import ensure_report
-from protox_ray.data.matching import check_numbering
+from protox_ray.data.matching import check_numbering, locate
 from protox_ray.data.pictures import data_uri, pictures_at
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.models import load_model

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from protox_ray.data.tables import column_key
 from protox_ray.data.trajectories import Trajectories
@@ -34,7 +35,20 @@ def _are_placeholders(names: list[str]) -> bool:
     return all(re.fullmatch(r"x(\[\d+\])*(=-?\d+)?", name) for name in names)
 
 
-def recorded_action(actions: Actions, data: Trajectories, row: int) -> Action:
+def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
+    """Where a row is in its episode, and which of a model's `actions` the agent took there."""
+    if not 0 <= row < len(data):
+        raise ProtoxError(f"{data.source} has no step {row}: its rows are 0 to {len(data) - 1}.")
+    action = _recorded_action(actions, data, row)
+    return {
+        "episode": int(data.episode[row]),
+        "episode_step": int(data.step[row]),
+        "agent_action": action,
+        "agent_action_name": actions.describe(action),
+    }
+
+
+def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action:
     """What the agent did in a row, as a model with these `actions` numbers it."""
     action = data.action[row].tolist()
     if not isinstance(data.actions, Choice):
