@@ -12,7 +12,7 @@ from protox_ray.digest import digest_files
 from protox_ray.envs import atari, mario
 from protox_ray.envs.actions import Actions, Choice, actions_of
 from protox_ray.envs.make import layers, make_native, time_limit
-from protox_ray.envs.spaces import Feature, features_of, is_picture, renamed
+from protox_ray.envs.spaces import Feature, features_of, renamed, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
 from protox_ray.envs.tasks import Task, task_of
 
@@ -54,7 +54,7 @@ class Interface:
 def inspect_env(spec: EnvSpec) -> Interface:
     """Describe an environment, or refuse it by name."""
     with closing(make_native(spec, render=True)) as env:
-        pictures = is_picture(env.observation_space.shape or ())
+        pictures = shows_pictures(env.observation_space)
         limit = time_limit(env) or (atari.HORIZON if atari.is_atari(spec.id) else None)
         unchanged = not (spec.args or spec.wrappers)
         task = task_of(spec.id) if unchanged else None
@@ -75,8 +75,10 @@ def inspect_env(spec: EnvSpec) -> Interface:
 
 
 def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
+    """Our own wrappers don't count: a new release doesn't outdate finished results."""
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
+    theirs = (name for name in names if not name.startswith("protox_ray."))
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in theirs)
     return digest_files(Path(file) for file in files if file and Path(file).is_file())
 
 

@@ -11,7 +11,7 @@ from gymnasium.wrappers import DtypeObservation, FlattenObservation, TimeLimit, 
 
 from protox_ray.envs import atari, mario
 from protox_ray.envs.frames import LastFrames
-from protox_ray.envs.spaces import features_of, is_picture
+from protox_ray.envs.spaces import features_of, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec
 from protox_ray.envs.stacking import JoinedObservations
 from protox_ray.errors import ProtoxError, failing_as, require, suggest
@@ -23,7 +23,7 @@ def make_env(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
     env = make_native(spec, render=render or spec.preprocessing.frames)
     space = env.observation_space
     flat = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
-    if not (flat or is_picture(space.shape or ())):
+    if not (flat or shows_pictures(space)):
         features_of(space)  # refuses what we can't name, before Gymnasium fails to flatten it
         env = FlattenObservation(env)
     if time_limit(env) is None:
@@ -38,7 +38,7 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
     """
     env = make_env(spec)
     space = env.observation_space
-    if not (is_picture(space.shape or ()) or np.issubdtype(space.dtype, np.floating)):
+    if not (shows_pictures(space) or np.issubdtype(space.dtype, np.floating)):
         env = DtypeObservation(env, np.float32)
     actions = env.action_space
     if isinstance(actions, gymnasium.spaces.Discrete) and actions.start != 0:
@@ -51,7 +51,7 @@ def make_native(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
     """The environment as its agent knows it."""
     with failing_as(f"Can't make the environment {spec.id}"):
         env = _construct(spec, render)
-        console_pixels = atari.is_atari(spec.id) and is_picture(env.observation_space.shape or ())
+        console_pixels = atari.is_atari(spec.id) and shows_pictures(env.observation_space)
         if console_pixels:
             env = atari.preprocess(env, spec.preprocessing)
     for wrapper in spec.wrappers:

@@ -1,5 +1,6 @@
 """Observations as named features."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,14 @@ from protox_ray.settings import Settings
 MAX_FEATURES = 4096
 MIN_PICTURE_SIDE = 16
 
+Keys = tuple[int | str, ...]
+
+_NUMERIC = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_HOW_TO_FILTER = (
+    " To keep the parts A and B alone, pass --wrapper "
+    "\"{name: 'gymnasium.wrappers:FilterObservation', args: {filter_keys: [A, B]}}\""
+)
+
 
 def values_of(space: spaces.Discrete) -> range:
     return range(int(space.start), int(space.start) + int(space.n))
@@ -21,17 +30,23 @@ class Feature(Settings):
 
     Attributes:
         path: The keys and indices that lead to it in the environment's own observation.
-        equals: For a Discrete part, the value whose presence this feature marks with 1.
+        equals: For a category, the value whose presence this feature marks with 1. Those with one
+            `path` are the values of one choice. A MultiBinary flag is alone on its path.
     """
 
     name: str
-    path: tuple[int | str, ...]
+    path: Keys
     equals: int | None = None
 
 
 def is_picture(shape: Sequence[int]) -> bool:
     """Whether an observation of this shape is a picture, or a stack of them."""
     return sum(side >= MIN_PICTURE_SIDE for side in shape) >= 2
+
+
+def shows_pictures(space: Space) -> bool:
+    """A large grid of flags or of categories is no picture: only a Box can be one."""
+    return isinstance(space, spaces.Box) and is_picture(space.shape)
 
 
 def plain_features(names: Sequence[str]) -> tuple[Feature, ...]:
@@ -41,39 +56,51 @@ def plain_features(names: Sequence[str]) -> tuple[Feature, ...]:
 
 def features_of(space: Space) -> tuple[Feature, ...]:
     """A space's features, in the order of `gymnasium.spaces.flatten`."""
-    parts = list(_parts(space))
+    parts = list(parts_of(space))
     size = sum(spaces.flatdim(part) for _, part in parts)
     if size > MAX_FEATURES:
         raise ProtoxError(
             f"An observation of {size:,} numbers is past the limit of {MAX_FEATURES:,}."
         )
-    features: list[Feature] = []
-    for path, part in parts:
-        stem = "x" if not path else path[0] if isinstance(path[0], str) else f"x[{path[0]}]"
-        if isinstance(part, spaces.Discrete):
-            features += [Feature(name=f"{stem}={v}", path=path, equals=v) for v in values_of(part)]
+    return tuple(feature for keys, part in parts for feature in _features_in(part, keys))
+
+
+def parts_of(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
+    """The numbers and arrays in an observation, each with the keys that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from parts_of(part, (*keys, key))
+    elif isinstance(space, _NUMERIC) and not shows_pictures(space):
+        yield keys, space
+    else:
+        kind = "picture" if shows_pictures(space) else type(space).__name__
+        what = f"The observation's part {name_of(keys)!r}" if keys else "The observation"
+        raise ProtoxError(
+            f"{what} is a {kind}, which can't be read as features. Wrap the environment so that "
+            "it shows one picture, or else only Box, Discrete, MultiDiscrete and MultiBinary parts."
+            + _HOW_TO_FILTER
+            * (len(keys) == 1)
+        )
+
+
+def name_of(keys: Keys) -> str:
+    """`speed`, `car.speed` or `x[0]`: what a part is called until the user names it."""
+    name = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in keys)
+    return name[1:] if name.startswith(".") else f"x{name}"
+
+
+def _features_in(part: Space, keys: Keys) -> Iterator[Feature]:
+    shape = part.shape or ()
+    for index in np.ndindex(shape):
+        path = keys + index
+        name = name_of(path if math.prod(shape) > 1 else keys)
+        if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
+            choice = part if isinstance(part, spaces.Discrete) else part[index]
+            for value in values_of(choice):
+                yield Feature(name=f"{name}={value}", path=path, equals=value)
         else:
-            for index in np.ndindex(part.shape or ()):
-                suffix = "".join(f"[{i}]" for i in index) if spaces.flatdim(part) > 1 else ""
-                features.append(Feature(name=stem + suffix, path=path + index))
-    return tuple(features)
-
-
-def _parts(space: Space) -> Iterator[tuple[tuple[int | str, ...], Space]]:
-    parts: list[tuple[tuple[int | str, ...], Space]] = [((), space)]
-    if isinstance(space, spaces.Dict):
-        parts = [((key,), part) for key, part in space.spaces.items()]
-    elif isinstance(space, spaces.Tuple):
-        parts = [((index,), part) for index, part in enumerate(space.spaces)]
-    for path, part in parts:
-        if not isinstance(part, spaces.Box | spaces.Discrete) or is_picture(part.shape or ()):
-            kind = "Picture" if isinstance(part, spaces.Box) else type(part).__name__
-            where = f" inside a {type(space).__name__}" if path else ""
-            raise ProtoxError(
-                f"{kind} observations{where} aren't supported. Wrap the environment so that it "
-                "shows a picture, a Box, a Discrete, or a flat Dict or Tuple of the last two."
-            )
-        yield path, part
+            is_flag = isinstance(part, spaces.MultiBinary)
+            yield Feature(name=name, path=path, equals=1 if is_flag else None)
 
 
 def renamed(features: Sequence[Feature], names: Sequence[str] | None) -> tuple[Feature, ...]:

@@ -117,9 +117,8 @@ def test_an_endless_environment_is_cut_at_the_stated_cap_or_at_the_users(protox)
         (world(colour="red"), "unexpected keyword argument 'colour'"),
         ({"id": WORLD, "wrappers": ["gymnasium.wrappers:TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ({"id": WORLD, "wrappers": ["gymnasium.wrappers:TimeLimit"]}, "max_episode_steps"),
-        (world(sees="switches"), "MultiDiscrete observations aren't supported"),
-        (world(sees="nested"), "Dict observations inside a Dict aren't supported"),
-        (world(sees="dict with picture"), "Picture observations inside a Dict"),
+        (world(sees="dict with text"), "part 'order' is a Text.*FilterObservation"),
+        (world(sees="dict with picture"), "part 'eye' is a picture"),
         (world(sees="huge"), "5,000 numbers is past the limit of 4,096"),
         (world() | {"feature_names": ["a", "b"]}, "Give 4 different feature names"),
     ],
@@ -147,6 +146,16 @@ def test_a_missing_extra_gets_its_install_command(monkeypatch, env, module, extr
         ("shifted", ["x=-1", "x=0", "x=1"]),
         ("dict", ["speed[0]", "speed[1]", "gear=0", "gear=1", "gear=2"]),
         ("tuple", ["x[0]=5", "x[0]=6", "x[1][0]", "x[1][1]"]),
+        ("nested", ["inner.speed[0]", "inner.speed[1]"]),
+        ("switches", ["x[0]=0", "x[0]=1", "x[1]=0", "x[1]=1", "x[1]=2"]),
+        ("dials", ["x[0][0]=1", "x[0][0]=2", "x[0][1]=0", "x[1][0]=0", "x[1][1]=-1", "x[1][1]=0"]),
+        ("bits", ["x[0]", "x[1]", "x[2]"]),
+        ("board", [f"x[{row}][{column}]" for row in range(16) for column in range(16)]),
+        (
+            "masked dict",
+            [f"action_mask[{i}]" for i in range(3)]
+            + [f"gears[{i}]={value}" for i in range(2) for value in range(2)],
+        ),
     ],
 )
 def test_each_feature_is_named_after_the_part_of_the_observation_that_it_holds(sees, names):

@@ -23,6 +23,12 @@ SPACES = {
     "dict with picture": spaces.Dict(eye=spaces.Box(0, 255, (36, 36, 3), np.uint8)),
     "switches": spaces.MultiDiscrete([2, 3]),
     "bits": spaces.MultiBinary(3),
+    "dials": spaces.MultiDiscrete([[2, 1], [1, 2]], start=[[1, 0], [0, -1]]),
+    "board": spaces.MultiBinary((16, 16)),
+    "masked dict": spaces.Dict(
+        action_mask=spaces.MultiBinary(3), gears=spaces.MultiDiscrete([2, 2])
+    ),
+    "dict with text": spaces.Dict(gear=spaces.Discrete(3), order=spaces.Text(9)),
     "huge": spaces.Box(-1, 1, (5000,)),
 }
 
@@ -56,6 +62,12 @@ def _draw(space, random):
         return tuple(_draw(part, random) for part in space)
     if isinstance(space, spaces.Discrete):
         return space.start + random.integers(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start + random.integers(space.nvec)
+    if isinstance(space, spaces.MultiBinary):  # never all zeros, so that it can be a mask
+        flags = random.integers(2, size=space.shape, dtype=np.int8)
+        flags.flat[random.integers(flags.size)] = 1
+        return flags
     if space.dtype == np.uint8:  # of varied brightness, so that a network tells them apart
         return random.integers(random.integers(1, 256), size=space.shape, dtype=np.uint8)
     return random.uniform(space.low, space.high).astype(space.dtype)
