@@ -72,18 +72,19 @@ BRIEF = Size("brief", 600, 100, 4, 1)
 
 
 @dataclass(frozen=True)
-class Grounded:
+class Grounded(ScoringPolicy):
     """A Mario agent that takes its best action among those that don't jump."""
 
     agent: ScoringPolicy
 
-    def scores(self, states: np.ndarray) -> np.ndarray:
+    @property
+    def actions(self):
+        return self.agent.actions
+
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         scores = self.agent.scores(states)
         scores[:, JUMPS] = -np.inf
         return scores
-
-    def act(self, states: np.ndarray) -> np.ndarray:
-        return self.scores(states).argmax(axis=1)
 
 
 class SampledActions(gymnasium.Wrapper):

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.subjects import AGENTS, RESULTS, load_agent
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, StepBudget
@@ -24,7 +25,7 @@ from protox_ray.trees.learners import grow_tree
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.reference import first_episodes, training_states
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.workload import COMPILED, REAL
 from protox_ray.workers import one_thread
 
@@ -145,7 +146,7 @@ def search_times(search, arena, visited, depth):
         - fits.seconds
     )
     pairs = [(tree, plain_tree)]
-    if has_simulator(arena.interface):  # where it is cheap, more seeds tell loss from luck
+    if has_dynamics(arena.interface):  # where it is cheap, more seeds tell loss from luck
         others = (replace(search, seed=seed) for seed in range(1, 10))
         pairs += [
             (
@@ -174,7 +175,7 @@ def measure(task):
     with one_thread():
         first = first_episodes(agent.policy, arena, 0)
         visited = training_states(agent.policy, arena, 0, 30_000, first)
-        compiled = has_simulator(interface)
+        compiled = has_dynamics(interface)
         judge, workload = (Simulator(arena), COMPILED) if compiled else (arena, REAL)
         search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)

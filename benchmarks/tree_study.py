@@ -13,13 +13,14 @@ import numpy as np
 
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.reference import Reference, first_episodes
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.verdict import verdict_of
 from protox_ray.workers import one_thread
 
@@ -53,7 +54,7 @@ def prepare(task: str, repeat: int):
 def measure(cell: tuple[str, int, str, int]) -> dict:
     task, repeat, method, depth = cell
     agent, arena, reference = prepare(task, repeat)
-    judge = Simulator(arena) if has_simulator(agent.interface) else arena
+    judge = Simulator(arena) if has_dynamics(agent.interface) else arena
     search = Exploration(agent, judge, map, METHODS[method], repeat)
     started = time.process_time()
     with one_thread():

@@ -1,7 +1,7 @@
 """Means and shares with 95% intervals. The unit is always the episode."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 
 def ci95(values: np.ndarray) -> float | None:
@@ -30,6 +30,13 @@ def share_ci95(hits: np.ndarray, episodes: np.ndarray) -> float | None:
     if episodes.min() < episodes.max() and hits.min() == hits.max():
         return 1 - 0.025 ** (1 / len(hits))
     return ratio_ci95(hits, np.ones(len(hits)), episodes)
+
+
+def upper_bound95(failures: int, episodes: int) -> float:
+    """The highest failure rate that the count leaves plausible (Clopper-Pearson, one-sided)."""
+    return (
+        1.0 if failures == episodes else float(betaincinv(failures + 1, episodes - failures, 0.95))
+    )
 
 
 def summarise_returns(returns: np.ndarray) -> dict[str, float | None]:

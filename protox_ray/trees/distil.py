@@ -7,6 +7,7 @@ from typing import Literal
 
 from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
@@ -20,7 +21,7 @@ from protox_ray.trees.samplers import rider_for
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import TOLERANCES, simplify
-from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.workload import COMPILED, REAL, affordable, announce_cost
 from protox_ray.workers import Map, one_thread
@@ -100,7 +101,7 @@ def _search(
     agent: Agent, arena: Arena, reference: Reference, settings: TreeSettings, seed: int
 ) -> Iterator[Distilled]:
     """Imitate, simplify and refine, yielding all that has been found at every stage."""
-    compiled = has_simulator(agent.interface)
+    compiled = has_dynamics(agent.interface)
     judge = Simulator(arena) if compiled else arena
     workload = COMPILED if compiled else REAL
     exploration = Exploration(agent, judge, arena.map, settings, seed, workload.eliminations)

@@ -1,22 +1,16 @@
 """A tree and a task's dynamics, fused in one compiled loop."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from numba import njit
 
 from protox_ray.agents.policy import Policy
-from protox_ray.digest import digest_files
+from protox_ray.envs.batched import source_stamp, start_states
 from protox_ray.envs.dynamics import DYNAMICS
-from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_env
 from protox_ray.envs.tasks import TASKS
-from protox_ray.envs.trigonometry import sincos
 from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.tree import Tree, descend
@@ -27,11 +21,6 @@ STEPS_PER_TASK = 250_000
 
 # Each episode's return, and its length.
 Played = tuple[np.ndarray, np.ndarray]
-
-
-def has_simulator(interface: Interface) -> bool:
-    """Whether this is exactly a stock task whose dynamics we have compiled."""
-    return interface.task is not None and interface.spec.id in DYNAMICS
 
 
 @dataclass
@@ -68,11 +57,8 @@ class Simulator:
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
         if new := [seed for seed in seeds if seed not in self._starts]:
-            with closing(make_env(self.arena.interface.spec)) as env:
-                for seed in new:
-                    env.reset(seed=seed)
-                    state = env.get_wrapper_attr("state")
-                    self._starts[seed] = np.array([*state, 0, 0][:4], np.float64)
+            starts = start_states(self.arena.interface.spec, new)
+            self._starts.update(zip(new, starts, strict=True))
         return np.concatenate([self._starts[seed] for seed in seeds]).reshape(-1, 4)
 
 
@@ -96,10 +82,7 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
 @cache
 def _fuse(env_id: str) -> Callable[..., None]:
     (step, observe), width = DYNAMICS[env_id], len(TASKS[env_id].features)
-    # numba's cache notices edits to this file alone, but it does key on the values that a kernel
-    # closes over. So the kernel holds on to a hash of the files whose code is compiled into it.
-    sources = digest_files(Path(inspect.getfile(code)) for code in (step, sincos, descend.py_func))
-    stamp = int(sources[:15], 16)
+    stamp = source_stamp(step, descend.py_func)
 
     # The kernel allocates nothing, so it can do without counting references at every step.
     @njit(cache=True, error_model="numpy", _nrt=False)

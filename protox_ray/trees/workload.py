@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
@@ -10,7 +11,6 @@ from protox_ray.rollouts.episodes import Episode
 from protox_ray.trees.judge import ELIMINATIONS, Eliminations
 from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import has_simulator
 
 MIN_BUDGET_EPISODES = 16
 
@@ -85,7 +85,7 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
             "Explain it with `protox record` and `protox prototypes`."
         )
     scaled = _within_budget(settings, interface.horizon)
-    if has_simulator(interface):  # candidates then cost no real steps
+    if has_dynamics(interface):  # candidates then cost no real steps
         return scaled.replace(
             candidates=settings.candidates, select_episodes=settings.select_episodes
         )
@@ -94,7 +94,7 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
 
 def announce_cost(interface: Interface, settings: TreeSettings, played: list[Episode]) -> None:
     """Say what a search will cost, going by the agent's first episodes."""
-    if has_simulator(interface):
+    if has_dynamics(interface):
         return
     steps_played, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
     episodes = REAL.attempts * (search_episodes(settings) + settings.test_episodes)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.judge import Scored, race
-from protox_ray.trees.simulator import Simulator, has_simulator
+from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.verdict import verdict_of
 from tests.toys import random_tree
 
@@ -41,8 +42,8 @@ def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     ],
 )
 def test_a_changed_task_is_never_compiled(changed):
-    assert has_simulator(inspect_env(EnvSpec(id="Pendulum-v1")))
-    assert not has_simulator(inspect_env(EnvSpec.parse({"id": "Pendulum-v1"} | changed)))
+    assert has_dynamics(inspect_env(EnvSpec(id="Pendulum-v1")))
+    assert not has_dynamics(inspect_env(EnvSpec.parse({"id": "Pendulum-v1"} | changed)))
 
 
 @dataclass
