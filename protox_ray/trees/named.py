@@ -1,6 +1,7 @@
 """A tree with its names, which is what `tree.json` holds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from protox_ray.data.matching import check_actions, columns_for
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Action, Actions, StoredActions
 from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
@@ -20,7 +22,7 @@ from protox_ray.formats import Format
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.export import to_python
-from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.leaves import RankedLeaves, leaves_for
 from protox_ray.trees.rules import explain_state
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree
 
@@ -50,7 +52,20 @@ class NamedTree(Model):
     def width(self) -> int:
         return len(self.features)
 
+    @property
+    def masked(self) -> bool:
+        """Whether it keeps to a mask. A tree from a task without one ignores any."""
+        return isinstance(self.tree.kind, RankedLeaves)
+
+    @cached_property
+    def mask_columns(self) -> list[int]:
+        """The features that are the mask, where the observation holds it."""
+        columns = [i for i, f in enumerate(self.features) if f.path and f.path[0] in MASK_KEYS]
+        return columns if self.masked and len(columns) == self.tree.kind.width else []
+
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        if masks is None and self.mask_columns:
+            masks = states[:, self.mask_columns] != 0
         return self.tree.act(states, masks)
 
     def states_in(self, data: Trajectories) -> np.ndarray:

@@ -11,6 +11,8 @@ from protox_ray.trees.leaves import leaves_for
 if TYPE_CHECKING:
     from protox_ray.trees.named import NamedTree
 
+MASK_RULE = "If the mask allows none of a leaf's choices, the lowest-numbered allowed one is taken."
+
 
 def linear_sum(terms: list[tuple[float, str]], times: str) -> str:
     """`[(1, "v"), (-0.5, "x")]` as `v - 0.5·x`; terms with no weight are left out."""
@@ -43,9 +45,8 @@ def percent(share: float) -> str:
 
 def rules(named: "NamedTree") -> list[str]:
     """The whole tree, a line to a branch, with the share of visits at each leaf."""
-    if named.tree.is_leaf(0):
-        return [f"always → {outcome(named, 0)}"]
-    return list(_branches(named, 0, ""))
+    lines = [f"always → {outcome(named, 0)}"] if named.tree.is_leaf(0) else _branches(named, 0, "")
+    return [*lines, *[MASK_RULE] * named.masked]
 
 
 def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
@@ -67,7 +68,7 @@ def explain_state(
         margin = float(tree.margins(node, state[None])[0])
         path.append({"rule": condition(named, node), "holds": margin > 0, "margin": margin})
         node = tree.children[node, int(margin > 0)]
-    (action,) = tree.act(state[None], None if mask is None else mask[None])
+    (action,) = named.act(state[None], None if mask is None else mask[None])
     return {
         "action": action.tolist(),
         "action_name": one_line(", ".join(leaves_for(named.actions).words(np.ravel(action)))),

@@ -1,0 +1,59 @@
+"""What each kind of leaf becomes in an export. A new kind is one class here, and its row."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from protox_ray.envs.actions import Actions, DiscreteActions
+from protox_ray.trees.leaves import ChoiceLeaves, ConstantLeaves, Leaves, RankedLeaves
+
+if TYPE_CHECKING:
+    from protox_ray.trees.export.source import Source
+
+
+@dataclass(frozen=True)
+class Exported(ABC):
+    kind: Leaves
+
+    @abstractmethod
+    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+        """Source code for each part of one leaf's action."""
+
+
+class _Fixed(Exported):
+    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+        return [repr(value) for value in np.ravel(self.kind.action(row)).tolist()]
+
+
+class _Ranked(Exported):
+    kind: RankedLeaves
+
+    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+        return [source.first_allowed(flags.tolist()) for flags in self._flags(row)]
+
+    def _flags(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each part, its ranking as positions in the whole mask."""
+        start, rankings = 0, []
+        for part, order in self.kind.actions.by_part(values):
+            rankings.append(start + part.index(order))
+            start += len(part)
+        return rankings
+
+
+_KINDS: dict[type[Leaves], type[Exported]] = {
+    ChoiceLeaves: _Fixed,
+    ConstantLeaves: _Fixed,
+    RankedLeaves: _Ranked,
+}
+
+
+def exported(kind: Leaves) -> Exported:
+    return _KINDS[type(kind)](kind)
+
+
+def flag_values(actions: Actions) -> list[int]:
+    """The value that each flag of a mask allows."""
+    assert isinstance(actions, DiscreteActions)
+    return [value for part in actions.parts for value in part.values]

@@ -1,0 +1,105 @@
+"""The walk of a tree that makes source code of it, in any language."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from protox_ray.trees.digits import number
+from protox_ray.trees.export.leaves import exported
+from protox_ray.trees.rules import linear_sum, outcome, percent
+
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
+
+INDENT = "    "
+
+
+class Source(ABC):
+    """Writes one tree in one language. The defaults suit those with braces.
+
+    Users' names enter the text only as identifiers that we make, or as quoted ASCII.
+
+    Attributes:
+        helpers: The source of the functions that the tree's code may `call`, by name.
+        variables: The identifier of each feature.
+    """
+
+    comment: ClassVar[str] = "//"
+    helpers: ClassVar[dict[str, str]]
+
+    def __init__(self, named: "NamedTree") -> None:
+        self.named = named
+        self.leaves = exported(named.tree.kind)
+        self.variables = self.identifiers([feature.name for feature in named.features])
+        self._read: set[int] = set()
+        self._called: set[str] = set()
+
+    def text(self) -> str:
+        return "\n".join(self.file(list(self._statements(0, INDENT)))) + "\n"
+
+    def _statements(self, node: int, indent: str) -> Iterator[str]:
+        """Each leaf returns, so what is below a threshold follows the `if` without an `else`."""
+        tree = self.named.tree
+        if tree.is_leaf(node):
+            action = self.returning(self.leaves.expressions(tree.values[node], self))
+            note = f"{outcome(self.named, node)!a}, {percent(self.named.shares[node])} of visits"
+            yield f"{indent}{action}  {self.comment} {note}"
+            return
+        below, above = tree.children[node]
+        test = f"{self.sum(tree.weights[node])} > {number(tree.thresholds[node])}"
+        opening, *closing = self.branch(test)
+        yield indent + opening
+        yield from self._statements(above, indent + INDENT)
+        yield from (indent + line for line in closing)
+        yield from self._statements(below, indent)
+
+    def sum(self, weights: np.ndarray) -> str:
+        """`weights·state`, added from left to right as the tree adds it."""
+        columns = np.flatnonzero(weights).tolist()
+        self._read.update(columns)
+        return linear_sum([self.term(weights[c], self.variables[c]) for c in columns], " * ")
+
+    def call(self, helper: str, *arguments: object) -> str:
+        self._called.add(helper)
+        return f"{helper}({', '.join(map(str, arguments))})"
+
+    def called_helpers(self) -> list[str]:
+        return [source for name, source in self.helpers.items() if name in self._called]
+
+    def variables_read(self) -> list[tuple[int, str]]:
+        """The column and the identifier of each feature that the tree's code reads."""
+        return [(column, self.variables[column]) for column in sorted(self._read)]
+
+    def identifiers(self, names: Sequence[str]) -> list[str]:
+        """Beginning with its column, none is another's, a keyword or a compiler's macro."""
+        return [f"x{column}_{slug(name)}".rstrip("_") for column, name in enumerate(names)]
+
+    def term(self, weight: float, variable: str) -> tuple[float, str]:
+        return weight, variable
+
+    def branch(self, test: str) -> list[str]:
+        """The line that opens an `if`, and any that close it."""
+        return [f"if ({test}) {{", "}"]
+
+    def whole(self, parts: list[str]) -> str:
+        """An action as one value: a number for one choice, and otherwise a list."""
+        return f"[{', '.join(parts)}]" if self.named.actions.shape else parts[0]
+
+    @abstractmethod
+    def first_allowed(self, ranking: list[int]) -> str:
+        """The value of the first of these flags of the mask that is set, or else of the first."""
+
+    @abstractmethod
+    def returning(self, parts: list[str]) -> str:
+        """The statement that gives an action with these expressions for its parts."""
+
+    @abstractmethod
+    def file(self, body: list[str]) -> list[str]:
+        """All the lines, given those of the tree itself."""
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40]
