@@ -97,6 +97,7 @@ def _rllib_trainer(interface: Interface, settings: TrainSettings, job: Job) -> T
     steps = settings.steps or preset_for(interface).steps
 
     def trainer(workspace: Workspace, folder: Path, curves: Path) -> list[Path]:
+        workspace.backend.start_ray()
         runners = min(workspace.backend.cpus() - 1, preset_for(interface).envs)  # one CPU learns
         with one_thread(), bar("Training the agent", steps) as advance:
             return train_rllib(
