@@ -21,6 +21,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
+from protox_ray.trees.categories import Category, categories_of
 from protox_ray.trees.export import to_python
 from protox_ray.trees.leaves import RankedLeaves, leaves_for
 from protox_ray.trees.rules import explain_state
@@ -62,6 +63,10 @@ class NamedTree(Model):
         """The features that are the mask, where the observation holds it."""
         columns = [i for i, f in enumerate(self.features) if f.path and f.path[0] in MASK_KEYS]
         return columns if self.masked and len(columns) == self.tree.kind.width else []
+
+    @cached_property
+    def categories(self) -> dict[int, Category]:
+        return categories_of(self.features)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         if masks is None and self.mask_columns:

@@ -30,9 +30,21 @@ def one_line(name: str) -> str:
 
 
 def condition(named: "NamedTree", node: int) -> str:
-    names = [one_line(feature.name) for feature in named.features]
-    terms = sorted(zip(named.tree.weights[node], names, strict=True), key=lambda term: term[0] != 1)
-    return f"{linear_sum(terms, '·')} > {number(named.tree.thresholds[node])}"
+    """A split's rule: in words where it reads one category alone, and otherwise as a sum."""
+    weights, threshold = named.tree.weights[node], named.tree.thresholds[node]
+    columns = np.flatnonzero(weights).tolist()
+    category = named.categories.get(columns[0]) if columns else None
+    if category and all(column in category.labels for column in columns):
+        return one_line(category.test(weights, threshold))
+    columns.sort(key=lambda column: weights[column] != 1)
+    terms = [(weights[column], one_line(_term(named, column))) for column in columns]
+    return f"{linear_sum(terms, '·')} > {number(threshold)}"
+
+
+def _term(named: "NamedTree", column: int) -> str:
+    """In a sum, a statement in brackets counts 1 where it is true and 0 where it isn't."""
+    category = named.categories.get(column)
+    return f"[{category.among({column})}]" if category else named.features[column].name
 
 
 def outcome(named: "NamedTree", leaf: int) -> str:
