@@ -1,9 +1,18 @@
 """The error that a user can do something about."""
 
+import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+
+# Torch, ONNX Runtime and Ray don't raise MemoryError, and say so in words.
+_NO_MEMORY = re.compile(
+    r"(can't|cannot|failed to) allocate memory|(out ?of|not enough) ?memory|bad_alloc", re.I
+)
+# Where a message goes on from naming a file to finding fault with it.
+_ACCUSATION = re.compile(r"; | (?:isn't|is|doesn't) ")
 
 
 class ProtoxError(Exception):
@@ -12,14 +21,41 @@ class ProtoxError(Exception):
 
 @contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """Turn whatever someone else's file or code raises into a ProtoxError that begins `what`."""
+    """Turn whatever someone else's file or code raises into a ProtoxError that begins `what`.
+
+    Where the machine is at fault, `what` is cut short of its accusation: "agent.zip is damaged"
+    becomes "agent.zip: this machine ran out of memory".
+    """
     try:
         yield
     except ProtoxError:
         raise
     except Exception as error:
+        if fault := machine_fault(error):
+            what = f"{_ACCUSATION.split(what)[0]}: {fault}"
         cause = str(error).strip().partition("\n")[0]
-        raise ProtoxError(f"{what} ({type(error).__name__}: {cause})") from error
+        named = ": ".join(filter(None, [type(error).__name__, cause]))
+        raise ProtoxError(f"{what} ({named})") from error
+
+
+def machine_fault(error: BaseException) -> str | None:
+    """What the machine lacked, if `error` or one behind it is no fault of a file or of code."""
+    number = getattr(error, "errno", None)
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(f"{type(error).__name__} {error}"):
+        return "this machine ran out of memory"
+    if isinstance(error, PermissionError):
+        return "permission was denied"
+    if number in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full"
+    if number in (errno.EMFILE, errno.ENFILE):
+        return "too many files are open"
+    return machine_fault(error.__cause__) if error.__cause__ else None
+
+
+def blame(culprit: str, error: Exception) -> str:
+    """The start of a message: that `culprit` raised `error`, unless the machine is at fault."""
+    fault = machine_fault(error)
+    return f"{fault.capitalize()} ({error!r})" if fault else f"{culprit} raised {error!r}"
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
