@@ -11,10 +11,14 @@ from protox_ray.errors import ProtoxError
 
 def native_batch(space: Space, states: np.ndarray) -> Any:
     """A batch of our states in the environment's own form: an array, or a dict or tuple of them."""
-    if isinstance(space, spaces.Box):
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
         return states.reshape(len(states), *space.shape).astype(space.dtype, copy=False)
     if isinstance(space, spaces.Discrete):
         return states.argmax(axis=1) + space.start
+    if isinstance(space, spaces.MultiDiscrete):
+        blocks = np.split(states, np.cumsum(space.nvec)[:-1], axis=1)
+        chosen = np.stack([block.argmax(axis=1) for block in blocks], axis=1)
+        return (chosen.reshape(len(states), *space.shape) + space.start).astype(space.dtype)
     assert isinstance(space, spaces.Dict | spaces.Tuple)
     parts = list(space.values() if isinstance(space, spaces.Dict) else space)
     columns = np.split(states, np.cumsum([spaces.flatdim(part) for part in parts])[:-1], axis=1)
@@ -35,11 +39,13 @@ def as_learnt(space: Space, shape: tuple[int, ...] | None) -> Space:
 
 
 def from_zero(space: Space) -> Space:
-    """`space` with each Discrete in it starting at 0."""
+    """`space` with each choice in it counted from 0."""
     if isinstance(space, spaces.Dict):
         return spaces.Dict([(key, from_zero(part)) for key, part in space.items()])
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(map(from_zero, space))
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.MultiDiscrete(space.nvec, space.dtype)
     return spaces.Discrete(int(space.n)) if isinstance(space, spaces.Discrete) else space
 
 
@@ -56,8 +62,8 @@ def refuse_shifted(start: int, agent: object) -> None:
 def one_of(batch: Any, row: int) -> Any:
     """One observation of a native batch."""
     if isinstance(batch, dict):
-        return {key: part[row] for key, part in batch.items()}
-    return tuple(part[row] for part in batch) if isinstance(batch, tuple) else batch[row]
+        return {key: one_of(part, row) for key, part in batch.items()}
+    return tuple(one_of(part, row) for part in batch) if isinstance(batch, tuple) else batch[row]
 
 
 def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
