@@ -6,15 +6,22 @@ import re
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from filelock import FileLock
+
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_CODE_BYTES = 64 * 2**20
+
+# A copy of the user's code is a temporary folder of this prefix, whose process holds the lock in
+# it. The mark is made after the lock is taken, so a marked folder with a free lock is abandoned.
+_COPY, _LOCK, _MARK = "protox-code-", ".protox-lock", ".protox-copy"
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -49,6 +56,7 @@ def import_object(reference: str) -> Any:
 class LocalCode:
     """The user's Python files beside the driver, for workers on machines that lack them."""
 
+    folder: Path
     files: dict[str, bytes]
 
     @classmethod
@@ -71,15 +79,43 @@ class LocalCode:
                 f"The Python files in {here} are past the limit of {MAX_CODE_BYTES >> 20} MiB "
                 "for sending to workers. Install them on the cluster, and run from elsewhere."
             )
-        return cls({path.relative_to(here).as_posix(): path.read_bytes() for path in paths})
+        return cls(here, {path.relative_to(here).as_posix(): path.read_bytes() for path in paths})
 
     def install(self) -> None:
         """Make the files importable in this process, after anything that it has installed."""
-        if not self.files:
-            return
-        folder = Path(tempfile.mkdtemp(prefix="protox-code-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        if self.files:
+            sys.path.append(str(self.folder if self._is_at_hand() else self._copy()))
+
+    def _is_at_hand(self) -> bool:
+        """Whether this is the driver's machine, or one that shares its folder."""
+        try:
+            return all((self.folder / name).read_bytes() == self.files[name] for name in self.files)
+        except OSError:
+            return False
+
+    def _copy(self) -> Path:
+        clear_abandoned_code()
+        copy = Path(tempfile.mkdtemp(prefix=_COPY))
+        lock = FileLock(copy / _LOCK)
+        lock.acquire()
+        atexit.register(_remove, copy, lock)
+        (copy / _MARK).touch()
         for name, content in self.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        sys.path.append(str(folder))
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_bytes(content)
+        return copy
+
+
+def clear_abandoned_code() -> None:
+    """Remove the copies of users' code that killed workers left on this machine."""
+    for copy in Path(tempfile.gettempdir()).glob(f"{_COPY}*"):
+        with suppress(OSError):  # it is in use, or another user's
+            if (copy / _MARK).is_file() and not copy.is_symlink():
+                lock = FileLock(copy / _LOCK, blocking=False)
+                lock.acquire()
+                _remove(copy, lock)
+
+
+def _remove(copy: Path, lock: FileLock) -> None:
+    shutil.rmtree(copy, ignore_errors=True)
+    lock.release()

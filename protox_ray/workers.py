@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +19,14 @@ class Map(Protocol):
     def __call__(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], /
     ) -> Iterable[Result]: ...
+
+
+@runtime_checkable
+class OpenEnded(Protocol):
+    """Tasks of which only as many are taken as prove needed, so that their number says nothing."""
+
+    def share(self, result: Any, /) -> float:
+        """How much of the whole job, above 0, one task's result is."""
 
 
 class Report(NamedTuple):

@@ -1,5 +1,7 @@
 """Where work runs: on Ray, or in this process. Both write the same files."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -26,7 +28,8 @@ class Compute(Settings):
     """Where to run. None of this changes a tree or a recording.
 
     Attributes:
-        workers: Unset, all of the cluster's CPUs. 0 runs in this process, without Ray.
+        workers: Unset, all of the cluster's CPUs, and with no cluster to join, this process until
+            the work repays starting one. 0 runs in this process, without Ray.
         address: A cluster to join. Unset, `RAY_ADDRESS`, or else a private cluster on loopback.
         device: Where networks train; `auto` takes a GPU where there is one.
         timeout: Seconds that a worker may take over ten episodes, or that we wait for a CPU or GPU.
@@ -36,6 +39,16 @@ class Compute(Settings):
     address: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     timeout: float = Field(900, gt=0)
+
+    @property
+    def cluster_address(self) -> str | None:
+        return self.address or os.environ.get("RAY_ADDRESS")
+
+
+def is_remote(compute: Compute) -> bool:
+    """Whether the cluster is one that we don't start ourselves."""
+    ray = sys.modules.get("ray")
+    return bool(ray and ray.is_initialized()) or (compute.cluster_address or "local") != "local"
 
 
 Encode = Callable[[PixelStates], np.ndarray]

@@ -46,6 +46,19 @@ def starved(wanted: Container[str], timeout: float) -> ProtoxError:
     )
 
 
+def wait_for_a_cpu(pin: dict[str, float], timeout: float) -> None:
+    """Return once a task could run, for Ray Data, which would wait for that without end."""
+    probe = _nothing.options(resources=pin).remote()
+    if not ray.wait([probe], timeout=timeout)[0]:
+        ray.cancel(probe)
+        raise starved({"CPU"}, timeout)
+
+
+@ray.remote(num_cpus=1)
+def _nothing() -> None:
+    pass
+
+
 def warn_of_unusable_gpu(where: str) -> None:
     """Ray also counts Apple's GPUs, and those that the installed torch wasn't built for."""
     log.warning(

@@ -15,11 +15,25 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from protox_ray.data import parquet
-from protox_ray.distributed.backend import Compute, Encode, InProcess, Piece, Training, local_device
-from protox_ray.distributed.capacity import Ceiling, live_cpus, live_nodes, warn_of_unusable_gpu
+from protox_ray.distributed.backend import (
+    Compute,
+    Encode,
+    InProcess,
+    Piece,
+    Training,
+    is_remote,
+    local_device,
+)
+from protox_ray.distributed.capacity import (
+    Ceiling,
+    live_cpus,
+    live_nodes,
+    wait_for_a_cpu,
+    warn_of_unusable_gpu,
+)
 from protox_ray.distributed.pool import Pool
 from protox_ray.distributed.search_space import SearchSpace
-from protox_ray.distributed.session import is_remote, session
+from protox_ray.distributed.session import session
 from protox_ray.distributed.trials import Experiment, Trial, Watch
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
@@ -33,7 +47,7 @@ class Cluster:
 
     def __init__(self, compute: Compute, env_id: str | None, resources: ExitStack) -> None:
         self._compute, self._env_id, self._resources = compute, env_id, resources
-        self._remote = is_remote(compute)
+        self._here, self._remote = InProcess(compute), is_remote(compute)
         self._ceiling = Ceiling.read(os.environ) if self._remote else Ceiling()
         self._seeing: dict[Location, set[str]] = defaultdict(set)
         self._warned_of_folder = False
@@ -64,7 +78,7 @@ class Cluster:
         self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
     ) -> Result:
         if not self._remote:  # a worker would be on this very machine
-            return InProcess(self._compute).train(train, folders, advance, small=small)
+            return self._here.train(train, folders, advance, small=small)
         from protox_ray.distributed.training import RemoteTraining
 
         resources = {"CPU": 1.0} if small else self._share(1, gpus=1, pin={}, user="training")
@@ -74,8 +88,8 @@ class Cluster:
         """One part is written while the next is made, so that the workers needn't wait."""
         from protox_ray.distributed import datasets
 
-        with ThreadPoolExecutor(1) as writer:
-            writing = writer.submit(datasets.configure)
+        with datasets.configured(), ThreadPoolExecutor(1) as writer:
+            writing = writer.submit(lambda: None)
             for table, file in parts:
                 writing.result()
                 writing = writer.submit(datasets.write_part, table, file, self._pin(file.parent))
@@ -86,13 +100,14 @@ class Cluster:
 
         if self._pin(files[0].parent):  # Ray Data can't be told where to read footers
             return parquet.read_parts(files)
+        wait_for_a_cpu({}, self._compute.timeout)
         return datasets.read_parts(files)
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         from protox_ray.distributed import datasets
 
         pin = self._pin(pieces[0].parent) if isinstance(pieces[0], Location) else {}
-        return datasets.embed(encode, pieces, self.cpus(), pin)
+        return datasets.embed(encode, pieces, self.cpus(), pin, self._compute.timeout)
 
     def trial_count(self, search_space: SearchSpace) -> int:
         return search_space.trials
@@ -154,6 +169,25 @@ class Cluster:
             )
             self._warned_of_folder = True
         return {f"node:{ray.util.get_node_ip_address()}": 0.001}
+
+
+class ClientCluster(Cluster):
+    """A cluster reached through Ray Client, which carries actors but neither Ray Data nor Tune."""
+
+    def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
+        self._here.write_parts(parts)
+
+    def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
+        return self._here.read_parts(files)
+
+    def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
+        return self._here.embed(encode, pieces)
+
+    def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:
+        raise ProtoxError(
+            "A search can't run through Ray Client (ray://). Send this program to the cluster with "
+            "`ray job submit`, or give workers=0 to train once with the defaults."
+        )
 
 
 def _all_see(folder: Location, nodes: Iterable[str]) -> bool:

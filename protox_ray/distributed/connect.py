@@ -3,28 +3,37 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from protox_ray.distributed.backend import Backend, Compute, InProcess, local_device
+from protox_ray.distributed.backend import Backend, Compute, InProcess, is_remote, local_device
+from protox_ray.distributed.on_demand import OnDemand
 from protox_ray.errors import ProtoxError
+from protox_ray.imports import clear_abandoned_code
 
 
 @contextmanager
 def connect(compute: Compute, env_id: str | None = None) -> Iterator[Backend]:
     """A backend for the block. Ray starts on first use, so a finished run never waits for it."""
-    if compute.workers == 0:
-        if compute.address:
-            raise ProtoxError("--workers 0 runs without Ray, so it can't be used with --address.")
-        _check_device(compute)
-        yield InProcess(compute)
-        return
-    from protox_ray.distributed.cluster import Cluster
-    from protox_ray.distributed.session import is_remote
+    if compute.workers == 0 and compute.address:
+        raise ProtoxError("--workers 0 runs without Ray, so it can't be used with --address.")
+    if compute.device == "cuda" and (compute.workers == 0 or not is_remote(compute)):
+        local_device(compute)  # refuses, unless this machine has a GPU
+    clear_abandoned_code()
 
-    if not is_remote(compute):
-        _check_device(compute)
+    def cluster() -> Backend:
+        from protox_ray.distributed.cluster import ClientCluster, Cluster
+        from protox_ray.distributed.session import is_client
+
+        return (ClientCluster if is_client() else Cluster)(compute, env_id, resources)
+
     with ExitStack() as resources:
-        yield Cluster(compute, env_id, resources)
+        if compute.workers == 0:
+            yield InProcess(compute)
+        elif _asks_for_ray(compute):
+            yield cluster()
+        else:
+            yield OnDemand(InProcess(compute), cluster)
 
 
-def _check_device(compute: Compute) -> None:
-    if compute.device == "cuda":
-        local_device(compute)
+def _asks_for_ray(compute: Compute) -> bool:
+    """A `timeout` does too, because only an episode in another process can be stopped."""
+    timed = compute.timeout != Compute().timeout
+    return bool(compute.workers or compute.cluster_address or timed or is_remote(compute))

@@ -1,21 +1,25 @@
 """Writing, reading and embedding trajectories with Ray Data."""
 
 import logging
-import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import ray.data
 from ray.data.datasource import FilenameProvider
+from ray.data.extensions import ArrowTensorArray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.annotations import RayDeprecationWarning
 
 from protox_ray.data.parquet import WRITE_OPTIONS
+from protox_ray.data.states import PixelStates
 from protox_ray.distributed.backend import Encode, Piece, states_in
+from protox_ray.distributed.capacity import wait_for_a_cpu
 from protox_ray.distributed.pool import ATTEMPTS
+from protox_ray.distributed.session import only_logging
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 from protox_ray.storage import Location
@@ -24,14 +28,22 @@ from protox_ray.storage import Location
 BUFFER_BYTES = 256 * 2**20
 
 
-def configure() -> None:
-    context = ray.data.DataContext.get_current()
+@contextmanager
+def configured() -> Iterator[None]:
+    """Our settings of Ray Data, for the block. The caller's own come back afterwards."""
+    context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.raise_original_map_exception = True
     context.execution_options.preserve_order = True
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=BUFFER_BYTES)
     context.execution_options.resource_limits = limits
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    with (
+        ray.data.DataContext.current(context),
+        only_logging("ray.data", logging.CRITICAL),
+        warnings.catch_warnings(action="ignore", category=RayDeprecationWarning),
+    ):
+        warnings.filterwarnings("ignore", "The maximum number of concurrent tasks for 'ListFiles'")
+        yield
 
 
 class _FixedName(FilenameProvider):
@@ -42,8 +54,7 @@ class _FixedName(FilenameProvider):
 
 
 def write_part(table: pa.Table, file: Location, pin: dict[str, float]) -> None:
-    """Write one file. The task takes no CPU, because the recording actors hold them all."""
-    configure()
+    """Write one file, within `configured`. It takes no CPU: the recording actors hold them all."""
     scratch = file.parent / f"_{file.name}.writing"
     with _failing_as(f"Can't write {file}"):
         try:
@@ -64,9 +75,7 @@ def write_part(table: pa.Table, file: Location, pin: dict[str, float]) -> None:
 
 
 def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
-    configure()
-    warnings.filterwarnings("ignore", "The maximum number of concurrent tasks for 'ListFiles'")
-    with _failing_as(f"Can't read {files[0].parent}"):
+    with configured(), _failing_as(f"Can't read {files[0].parent}"):
         dataset = ray.data.read_parquet(
             [file.path for file in files],
             filesystem=files[0].filesystem,
@@ -76,23 +85,33 @@ def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
 
 
 class _Embedder:
-    """An actor that holds the encoder."""
+    """An actor that holds the encoder. It reads a recording's parts itself."""
 
-    def __init__(self, encode: Encode) -> None:
-        self._encode = encode
+    def __init__(self, encode: Encode, parts: dict[int, Location]) -> None:
+        self._encode, self._parts = encode, parts
 
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        return {"embeddings": pickle.dumps(self._encode(states_in(pickle.loads(row["piece"]))))}
+    def __call__(self, row: dict[str, Any]) -> dict[str, np.ndarray]:
+        piece = self._parts.get(row["number"]) or PixelStates(row["frames"], row["stacks"])
+        return {"embeddings": self._encode(states_in(piece))}
+
+
+def _as_row(number: int, piece: Piece) -> pa.Table:
+    """A piece's number, and its states unless they are in a file."""
+    if isinstance(piece, Location):
+        return pa.table({"number": [number]})
+    states = piece.compact()
+    frames, stacks = (ArrowTensorArray.from_numpy(a[None]) for a in (states.frames, states.stacks))
+    return pa.table({"number": [number], "frames": frames, "stacks": stacks})
 
 
 def embed(
-    encode: Encode, pieces: Sequence[Piece], actors: int, pin: dict[str, float]
+    encode: Encode, pieces: Sequence[Piece], actors: int, pin: dict[str, float], timeout: float
 ) -> Iterator[np.ndarray]:
     """When an actor dies, new ones go on from the first piece that wasn't handed over."""
-    configure()
     done = losses = 0
-    with _failing_as("Embedding failed"):
+    with configured(), _failing_as("Embedding failed"):
         while done < len(pieces):
+            wait_for_a_cpu(pin, timeout)
             try:
                 for block in _embed_once(encode, pieces[done:], actors, pin):
                     done, losses = done + 1, 0
@@ -109,24 +128,21 @@ def embed(
 def _embed_once(
     encode: Encode, pieces: Sequence[Piece], actors: int, pin: dict[str, float]
 ) -> Iterator[np.ndarray]:
-    """Actors read a recording's parts themselves; other states are sent to them."""
-    sent = (piece if isinstance(piece, Location) else piece.compact() for piece in pieces)
+    parts = {number: piece for number, piece in enumerate(pieces) if isinstance(piece, Location)}
     size = min(actors, len(pieces))
-    dataset = ray.data.from_blocks([pa.table({"piece": [pickle.dumps(p)]}) for p in sent])
-    with warnings.catch_warnings(action="ignore", category=RayDeprecationWarning):
-        dataset = dataset.map(
-            _Embedder,
-            fn_constructor_args=(encode,),
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1
-            ),
-            num_cpus=1,
-            resources=pin,
-            # Deprecated; but without it, a piece that kills its actor is tried for ever.
-            max_restarts=0,
-        )
-    for batch in dataset.iter_batches(batch_size=1, batch_format="pyarrow"):
-        yield pickle.loads(batch["embeddings"][0].as_py())
+    dataset = ray.data.from_blocks([_as_row(*piece) for piece in enumerate(pieces)]).map(
+        _Embedder,
+        fn_constructor_args=(encode, parts),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1
+        ),
+        num_cpus=1,
+        resources=pin,
+        # Deprecated; but without it, a piece that kills its actor is tried for ever.
+        max_restarts=0,
+    )
+    for batch in dataset.iter_batches(batch_size=1, batch_format="numpy"):
+        yield batch["embeddings"][0]
 
 
 @contextmanager

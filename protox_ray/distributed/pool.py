@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -52,6 +52,43 @@ class _Job:
     started: float
 
 
+@dataclass
+class _Mapping:
+    """One call of the pool, as far as it has come. Tasks go by their index.
+
+    Attributes:
+        function: In a list, as `Worker.run` takes it.
+        finished: Results and errors that wait for their turn.
+        again: A heap of the tasks that were lost with their worker.
+        fresh: The first task that no worker has had yet.
+    """
+
+    function: list[ray.ObjectRef]
+    tasks: Sequence[Any]
+    finished: dict[int, Any] = field(default_factory=dict)
+    again: list[int] = field(default_factory=list)
+    losses: Counter[int] = field(default_factory=Counter)
+    fresh: int = 0
+
+    def take(self, horizon: int) -> int | None:
+        """The next task to hand out, if there is one before `horizon`."""
+        if self.again:
+            return heapq.heappop(self.again)
+        if self.fresh >= min(horizon, len(self.tasks)):
+            return None
+        self.fresh += 1
+        return self.fresh - 1
+
+    def lose(self, index: int, cause: str) -> None:
+        self.losses[index] += 1
+        if self.losses[index] < ATTEMPTS:
+            log.warning("A worker %s; its task is tried again.", cause)
+            heapq.heappush(self.again, index)
+        else:
+            why = f"its worker {cause}, {ATTEMPTS} times."
+            self.finished[index] = WorkerLostError(self.tasks[index], why)
+
+
 class Pool:
     """A `Map` over actors.
 
@@ -75,35 +112,28 @@ class Pool:
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[Result]:
         self._drop_running()  # of an earlier map that was left unfinished
-        shared = [ray.put(function)]
-        finished: dict[int, Any] = {}
-        again: list[int] = []
-        losses: Counter[int] = Counter()
-        fresh = 0
+        mapping = _Mapping([ray.put(function)], tasks)
         for index in range(len(tasks)):
             staffed_at = time.monotonic()
-            while index not in finished:
+            while index not in mapping.finished:
                 self._grow(max(len(tasks), FEW_ACTORS))
-                horizon = min(len(tasks), index + LOOKAHEAD * len(self))
-                while self._idle and (again or fresh < horizon):
-                    chosen, fresh = (heapq.heappop(again), fresh) if again else (fresh, fresh + 1)
-                    actor = self._idle.pop()
-                    reference = actor.run.remote(shared, tasks[chosen])
-                    self._running[reference] = _Job(actor, chosen, time.monotonic())
+                self._hand_out(mapping, index)
                 staffed_at = time.monotonic() if self._running else staffed_at
                 self._check_waiting_since(staffed_at)
-                for lost, cause in self._collect(finished):
-                    losses[lost] += 1
-                    if losses[lost] < ATTEMPTS:
-                        log.warning("A worker %s; its task is tried again.", cause)
-                        heapq.heappush(again, lost)
-                    else:
-                        why = f"its worker {cause}, {ATTEMPTS} times."
-                        finished[lost] = WorkerLostError(tasks[lost], why)
+                self._collect(mapping)
             # An error surfaces in its turn, so that it is the one that a plain loop would meet.
-            if isinstance(result := finished.pop(index), Exception):
+            if isinstance(result := mapping.finished.pop(index), Exception):
                 raise result
+            # No actor should stand idle while the caller deals with the result.
+            self._hand_out(mapping, index + 1)
             yield result
+
+    def _hand_out(self, mapping: _Mapping, oldest: int) -> None:
+        horizon = oldest + LOOKAHEAD * len(self)
+        while self._idle and (index := mapping.take(horizon)) is not None:
+            actor = self._idle.pop()
+            reference = actor.run.remote(mapping.function, mapping.tasks[index])
+            self._running[reference] = _Job(actor, index, time.monotonic())
 
     def _grow(self, limit: int) -> None:
         if time.monotonic() - self._sized_at > 1:
@@ -116,35 +146,39 @@ class Pool:
         if time.monotonic() - moment > self._timeout and not self._idle:
             raise starved({"CPU"}, self._timeout)
 
-    def _collect(self, finished: dict[int, Any]) -> Iterator[tuple[int, str]]:
-        """Wait briefly, put results in `finished`, and yield each lost task with the cause."""
+    def _collect(self, mapping: _Mapping) -> None:
+        """Take in an answer, if one comes soon."""
         ready, _ = ray.wait([*self._running, *self._starting], timeout=0.5)
-        if not ready:  # only then is it sure that no task has merely waited to be collected
-            yield from self._stop_overdue()
+        if not ready:  # only then is it sure that no answer is merely uncollected
+            self._stop_overdue(mapping)
         for reference in ready:
             if reference in self._starting:
                 self._welcome(reference)
-                continue
-            job = self._running.pop(reference)
-            try:
-                finished[job.index] = ray.get(reference)
-            except RayTaskError as error:
-                if not isinstance(error.cause, RayError):
-                    ours = isinstance(error.cause, ProtoxError)
-                    finished[job.index] = error.cause if ours else error
-            except RayError:
-                pass
-            if job.index in finished:
-                self._idle.append(job.actor)
             else:
-                ray.kill(job.actor)
-                yield job.index, "died"
+                self._receive(reference, mapping)
 
-    def _stop_overdue(self) -> Iterator[tuple[int, str]]:
+    def _receive(self, reference: ray.ObjectRef, mapping: _Mapping) -> None:
+        job = self._running.pop(reference)
+        try:
+            mapping.finished[job.index] = ray.get(reference)
+        except RayTaskError as error:
+            if not isinstance(error.cause, RayError):
+                ours = isinstance(error.cause, ProtoxError)
+                mapping.finished[job.index] = error.cause if ours else error
+        except RayError:
+            pass
+        if job.index in mapping.finished:
+            self._idle.append(job.actor)
+        else:
+            ray.kill(job.actor)
+            mapping.lose(job.index, "died")
+
+    def _stop_overdue(self, mapping: _Mapping) -> None:
+        cause = f"gave no answer in {self._timeout:g} s (the `timeout` setting)"
         for reference, job in list(self._running.items()):
             if time.monotonic() - job.started > self._timeout:
                 ray.kill(self._running.pop(reference).actor)
-                yield job.index, f"gave no answer in {self._timeout:g} s (the `timeout` setting)"
+                mapping.lose(job.index, cause)
 
     def _welcome(self, reference: ray.ObjectRef) -> None:
         actor = self._starting.pop(reference)

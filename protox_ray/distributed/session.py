@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from unittest.mock import patch
@@ -11,11 +13,10 @@ from urllib.parse import urlsplit
 
 import psutil
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+import ray.util.client
 
 from protox_ray.distributed.backend import Compute
+from protox_ray.distributed.ray_internals import confined
 from protox_ray.errors import ProtoxError, failing_as
 
 _QUIET = {
@@ -36,28 +37,39 @@ _PRIVATE = {
     # Ray's default of 15 leaves workers a thirtieth of a CPU beside any other busy program.
     "RAY_worker_niceness": "0",
 }
-_OPTIONS = {"logging_level": logging.ERROR, "log_to_driver": False}
+_OPTIONS = {"logging_level": logging.ERROR, "logging_format": None, "log_to_driver": False}
 
 
 @contextmanager
 def session(compute: Compute) -> Iterator[None]:
     """Be connected for the block. A connection that the caller made is used, and left open."""
-    address = compute.address or os.environ.get("RAY_ADDRESS")
+    address = compute.cluster_address
     with patch.dict(os.environ, _QUIET):
         if ray.is_initialized():
             yield
         elif address and address != "local":
-            with _joined(address):
+            with only_logging("ray", logging.ERROR), _joined(address):
                 yield
         else:
-            with _private(compute.workers):
+            with only_logging("ray", logging.ERROR), _private(compute.workers):
                 yield
 
 
-def is_remote(compute: Compute) -> bool:
-    """Whether the cluster is one that we don't start ourselves."""
-    address = compute.address or os.environ.get("RAY_ADDRESS") or "local"
-    return ray.is_initialized() or address != "local"
+def is_client() -> bool:
+    """Whether the caller connected with `ray.init("ray://…")`, and so isn't on any node."""
+    return ray.util.client.ray.is_connected()
+
+
+@contextmanager
+def only_logging(name: str, level: int) -> Iterator[None]:
+    """Hold one of Ray's loggers at `level` for the block, and then give the caller's level back."""
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
 
 
 @contextmanager
@@ -80,21 +92,9 @@ def _joined(address: str) -> Iterator[None]:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """A cluster started in the block has a token of its own, and talks to this machine alone.
-
-    Even without a dashboard, a head starts the dashboard's server, for usage statistics alone. It
-    asks three cloud metadata services where it runs and no setting stops that, so it isn't started.
-    """
-    with (
-        patch.dict(os.environ, _PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32)),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
-        patch.object(Node, "start_api_server"),
-    ):
-        AuthenticationTokenLoader.instance().reset_cache()
-        try:
-            yield
-        finally:
-            AuthenticationTokenLoader.instance().reset_cache()
+    """A cluster started in the block has a token of its own, and talks to this machine alone."""
+    with patch.dict(os.environ, _PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32)), confined():
+        yield
 
 
 @contextmanager
@@ -105,13 +105,40 @@ def _private(workers: int | None) -> Iterator[None]:
     with on_loopback():
         try:
             try:
-                with failing_as("Can't start Ray; --workers 0 runs without it"):
+                with _ctrl_c_put_off(), failing_as("Can't start Ray; --workers 0 runs without it"):
                     ray.init("local", num_cpus=workers, include_dashboard=False, **_OPTIONS)
             finally:
                 daemons = set(psutil.Process().children()) - before
             yield
         finally:
             _shut_down(daemons)
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """A first Ctrl-C takes effect when the block ends, and a second at once.
+
+    Ray runs Python between forking a daemon and executing it. An interrupt there is printed as a
+    traceback by the child, or swallowed by the parent's fork hooks.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pressed = False
+
+    def note(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        signal.signal(signal.SIGINT, handler)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _shut_down(daemons: set[psutil.Process]) -> None:

@@ -23,6 +23,7 @@ from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.distributed.capacity import starved, warn_of_unusable_gpu
 from protox_ray.distributed.pool import ATTEMPTS
 from protox_ray.distributed.search_space import Dimension
+from protox_ray.distributed.session import only_logging
 from protox_ray.distributed.trials import Config, Experiment, Train, Trial, Watch, run_trial
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
@@ -33,6 +34,7 @@ MAX_REPORTS = 1024  # more than any trial makes, so that ASHA lets the survivors
 _PRESENT = "_shared"  # a node that lacks this file would keep its checkpoints to itself
 
 
+@only_logging("ray.tune", logging.CRITICAL)
 def search(
     experiment: Experiment,
     compute: Compute,
@@ -41,7 +43,6 @@ def search(
     watch: Watch,
 ) -> list[Trial]:
     """Run the trials, and give them in the order in which they were drawn."""
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     folder, observer = experiment.folder, _Observer(watch, compute.timeout)
     (folder / "ray").delete()
     (folder / _PRESENT).write(b"")

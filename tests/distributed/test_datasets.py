@@ -1,19 +1,23 @@
 """Frames passing through Ray Data."""
 
+import logging
 import os
+import warnings
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
+import ray.data
 
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.storage import Location
-from tests.distributed.toys import AGENT, ENV, rows
+from tests.distributed.toys import AGENT, ENV, all_cpus_taken, rows
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
+pytestmark = pytest.mark.usefixtures("cluster")
 
 
 @pytest.fixture
@@ -43,6 +47,40 @@ def brightest():
     return encode
 
 
+def test_states_and_embeddings_travel_as_arrays_of_any_length(backend, data):
+    def encode(states):
+        return states[:].mean(axis=(2, 3), dtype=np.float32)
+
+    pieces = [data.pictures().only(part) for part in (slice(7), slice(7, 8), slice(8, 220))]
+    blocks = list(backend.embed(encode, pieces))
+    assert [(block.shape, block.dtype) for block in blocks] == [((n, 4), "f4") for n in (7, 1, 212)]
+    assert np.array_equal(np.concatenate(blocks), encode(data.pictures()))
+
+
+def test_parts_come_back_as_written_and_the_callers_settings_are_kept(backend, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "ray.data")
+    context = ray.data.DataContext.get_current()
+    before = context.copy(), list(warnings.filters)
+    tables = [pa.table({"step": [number, 5]}) for number in range(3)]
+    files = [Location.of(tmp_path / f"{number}.parquet") for number in range(3)]
+
+    backend.write_parts(zip(tables, files, strict=True))
+    read = pa.concat_tables(backend.read_parts(files))
+    assert sorted(read["step"].to_pylist()) == [0, 1, 2, 5, 5, 5]
+    assert ray.data.DataContext.get_current() is context
+    assert (repr(context), warnings.filters) == (repr(before[0]), before[1])
+    assert logging.getLogger("ray.data").level == logging.INFO
+
+
+def test_reading_and_embedding_wait_for_a_cpu_no_longer_than_the_timeout(data):
+    with all_cpus_taken(), connect(Compute(timeout=0.2)) as backend:
+        with pytest.raises(ProtoxError, match=r"No CPU of the cluster came free in 0\.2 s"):
+            list(backend.read_parts(data.parts))
+        with pytest.raises(ProtoxError, match=r"No CPU of the cluster came free in 0\.2 s"):
+            list(backend.embed(len, data.parts))
+
+
+@pytest.mark.slow
 def test_embedding_goes_by_parts_and_outlives_its_actor(backend, data, brightest, tmp_path):
     notes = tmp_path / "notes"
     embedded = np.concatenate(list(backend.embed(partial(brightest, notes, {3}), data.parts)))
@@ -50,11 +88,13 @@ def test_embedding_goes_by_parts_and_outlives_its_actor(backend, data, brightest
     assert np.array_equal(embedded, brightest(notes, (), data.pictures()))
 
 
+@pytest.mark.slow
 def test_embedding_that_keeps_dying_ends_with_a_message(backend, data, brightest, tmp_path):
     with pytest.raises(ProtoxError, match="its worker died, 3 times"):
         list(backend.embed(partial(brightest, tmp_path / "notes", range(99)), data.parts))
 
 
+@pytest.mark.slow
 def test_an_encoders_error_is_named(backend, data):
     with pytest.raises(ProtoxError, match=r"Embedding failed \(ZeroDivisionError"):
         list(backend.embed(lambda _: 1 / 0, data.parts))

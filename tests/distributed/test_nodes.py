@@ -1,9 +1,11 @@
 """Several real nodes on this machine: a head, a node of CPUs, and one that declares a GPU."""
 
 import signal
-from contextlib import chdir
+from contextlib import chdir, suppress
+from dataclasses import replace
 from functools import partial
 
+import psutil
 import pytest
 import ray
 from ray.cluster_utils import Cluster
@@ -13,6 +15,7 @@ from protox_ray import ProtoxError
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.distributed.session import on_loopback
+from protox_ray.imports import LocalCode
 from protox_ray.workers import Report
 from tests.distributed.counting import experiment, unwatched
 from tests.distributed.toys import (
@@ -29,8 +32,6 @@ from tests.distributed.toys import (
     written_at,
 )
 from tests.distributed.watched import Watched
-
-pytestmark = pytest.mark.slow
 
 # Ray takes a minute to notice a dead node unless it is told otherwise.
 ALERT = {
@@ -69,6 +70,18 @@ def add_node(head, tmp_path):
     wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1)
 
 
+def pull_the_plug(head, node):
+    """Ray's own removal kills the node's daemons alone. Its workers would go on answering until
+    they noticed, which is time enough to finish a small job, and then no task would be lost.
+    """
+    (raylet,) = node.all_processes["raylet"]
+    workers = psutil.Process(raylet.process.pid).children(recursive=True)
+    head.remove_node(node, allow_graceful=False)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+
+
 def search(wanted, **compute):
     with connect(Compute(timeout=120, **compute)) as backend:
         return backend.search(wanted, unwatched)
@@ -91,6 +104,19 @@ def locate():
     return train
 
 
+def test_episodes_spread_over_nodes_that_have_never_seen_the_users_code(
+    add_node, log, tmp_path, monkeypatch
+):
+    nodes = [add_node(num_cpus=1) for _ in range(2)]
+    gathered = LocalCode.gather
+    monkeypatch.setattr(LocalCode, "gather", lambda: replace(gathered(), folder=tmp_path / "none"))
+    with log.meanwhile(0, lambda: wait_until(lambda: len(log.held()) == 2)):
+        spread = protox_ray.evaluate(log.env, AGENT, episodes=40, seed=1)
+    assert {episode.node for episode in log.held()} == {node.node_id for node in nodes}
+    assert spread == protox_ray.evaluate(ENV, AGENT, episodes=40, seed=1, workers=0)
+
+
+@pytest.mark.slow
 def test_the_pipeline_spreads_episodes_and_sends_trials_to_the_gpu(add_node, log, tmp_path):
     """The environment and the agent are in a module that only the driver can import."""
     plain, trainer = add_node(num_cpus=1), add_node(num_cpus=1, num_gpus=1)
@@ -106,6 +132,7 @@ def test_the_pipeline_spreads_episodes_and_sends_trials_to_the_gpu(add_node, log
     assert result["tree"] == alone["tree"]
 
 
+@pytest.mark.slow
 def test_a_gpu_node_that_scales_from_zero_is_shared_by_trials(
     add_node, locate, tmp_path, monkeypatch
 ):
@@ -136,6 +163,7 @@ def test_a_gpu_that_can_never_come_is_refused(head, tmp_path):
         search(experiment(tmp_path, {"grid": [1]}), device="cuda")
 
 
+@pytest.mark.slow
 def test_a_node_that_joins_gets_work_and_one_that_is_killed_loses_none(
     head, add_node, log, tmp_path, caplog
 ):
@@ -144,7 +172,7 @@ def test_a_node_that_joins_gets_work_and_one_that_is_killed_loses_none(
     def replace_the_node():
         nodes.append(add_node(num_cpus=1))
         wait_until(lambda: nodes[-1].node_id in {episode.node for episode in log.held()})
-        head.remove_node(nodes[-2], allow_graceful=False)
+        pull_the_plug(head, nodes[-2])
 
     def record(name, env, **compute):
         protox_ray.record(env, AGENT, out=tmp_path / name, steps=600, noise=0.2, **compute)
@@ -163,6 +191,7 @@ def test_a_node_that_joins_gets_work_and_one_that_is_killed_loses_none(
         assert survived == make(f"calm-{make.__name__}", ENV, workers=0)
 
 
+@pytest.mark.slow
 def test_a_folder_that_other_nodes_cant_see_is_written_from_here(
     add_node, tmp_path, monkeypatch, caplog
 ):
@@ -177,6 +206,7 @@ def test_a_folder_that_other_nodes_cant_see_is_written_from_here(
     assert f"Not all nodes can see {tmp_path / 'out'}" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_killed_drivers_finished_trials_are_kept_and_one_cpu_is_enough(
     head, add_node, program, protox, log, tmp_path
 ):

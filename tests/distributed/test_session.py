@@ -1,5 +1,7 @@
 """Starting and ending Ray, and not starting it."""
 
+import logging
+import os
 import signal
 import socket
 import subprocess
@@ -8,7 +10,9 @@ import sys
 import pytest
 import ray
 
-from tests.distributed.toys import AGENT, ENV, TOY, wait_until
+from protox_ray.distributed.backend import Compute
+from protox_ray.distributed.session import session
+from tests.distributed.toys import AGENT, ENV, TOY, pipeline_config, wait_until
 from tests.distributed.watched import Watched
 
 
@@ -32,7 +36,7 @@ def no_ray(monkeypatch):
     ],
 )
 def test_a_mistake_is_refused_before_ray_starts(protox, no_ray, tmp_path, arguments, message):
-    ended = protox(*arguments, "--out", tmp_path / "out")
+    ended = protox(arguments[0], "--workers", 1, *arguments[1:], "--out", tmp_path / "out")
     assert (ended.status, ended.out) == (2, "")
     assert message in ended.err
     assert list(tmp_path.iterdir()) == []
@@ -40,7 +44,7 @@ def test_a_mistake_is_refused_before_ray_starts(protox, no_ray, tmp_path, argume
 
 def test_someone_elses_folder_is_refused_before_ray_starts(protox, no_ray, tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
-    ended = protox("record", *TOY, "--out", tmp_path)
+    ended = protox("record", *TOY, "--workers", 1, "--out", tmp_path)
     assert ended.status == 2
     assert "thesis.tex" in ended.err
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
@@ -57,12 +61,50 @@ def test_an_address_where_nothing_listens_is_refused_at_once(protox, no_ray):
     assert "ray job submit" in dashboard.err
 
 
-def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "protox_ray", "--help"]
+def test_an_unknown_release_of_ray_is_refused_by_name(protox, no_ray, monkeypatch):
+    monkeypatch.setattr(ray, "__version__", "2.610.0")
+    ended = protox("evaluate", *TOY, "--workers", 1)
+    assert ended.status == 2
+    assert "Ray 2.610.0 is installed" in ended.err
+    assert "pip install 'ray==2.61.*'" in ended.err
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "protox_ray", *map(str, arguments)]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in report.splitlines()}
+
+
+def test_help_imports_no_heavy_library():
+    imported = imported_by("--help")
     assert "typer" in imported
     assert not imported & {"torch", "ray", "numba"}
+
+
+def test_a_small_run_never_imports_ray(tmp_path):
+    config = pipeline_config(tmp_path, agent=AGENT, prototypes=False)
+    imported = imported_by("run", config, "--out", tmp_path / "out")
+    assert "protox_ray.distributed.on_demand" in imported
+    assert "ray" not in imported
+
+
+def test_ctrl_c_waits_for_ray_to_have_started_and_the_callers_logger_is_kept(monkeypatch, caplog):
+    """An interrupt inside `ray.init` could land between a daemon's fork and its exec."""
+    steps = []
+
+    def init(*_, logging_level, **__):
+        logging.getLogger("ray").setLevel(logging_level)
+        signal.raise_signal(signal.SIGINT)
+        steps.append("started")
+
+    monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(ray, "shutdown", lambda: steps.append("shut down"))
+    caplog.set_level(logging.DEBUG, "ray")
+    with pytest.raises(KeyboardInterrupt), session(Compute(workers=1)):
+        steps.append("used")
+    assert steps == ["started", "shut down"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert logging.getLogger("ray").level == logging.DEBUG
 
 
 @pytest.mark.parametrize(
@@ -79,6 +121,7 @@ def test_a_run_ended_mid_stage_leaves_no_process(program, log, ending):
     with Watched([*program, "evaluate", *TOY, *log.flags, "--seed", 1, "--workers", 1]) as run:
         wait_until(lambda: log.held() or run.process.poll() is not None)
         assert len(run.processes()) > 3
+        assert os.getpriority(os.PRIO_PROCESS, log.held()[0].pid) == os.nice(0)
         run.signal(ending)
         status, _, err = run.wait()
         if ending == signal.SIGKILL:  # nothing of ours runs, and Ray's processes notice in a while

@@ -1,5 +1,6 @@
 """Searches on Ray Tune."""
 
+import logging
 import signal
 from collections import Counter
 
@@ -18,9 +19,9 @@ from tests.distributed.counting import (
     experiment,
     unwatched,
 )
-from tests.distributed.toys import wait_until
+from tests.distributed.toys import all_cpus_taken, wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
+pytestmark = pytest.mark.usefixtures("cluster")
 
 
 def search(wanted, watch=unwatched, **compute):
@@ -28,6 +29,7 @@ def search(wanted, watch=unwatched, **compute):
         return backend.search(wanted, watch)
 
 
+@pytest.mark.slow
 def test_a_killed_trial_continues_and_one_that_diverges_or_keeps_dying_fails_alone(tmp_path):
     trials = search(experiment(tmp_path, {"grid": [1, DIES_ONCE, DIVERGES, ALWAYS_DIES]}))
     assert [(trial.status, trial.cause) for trial in trials] == [
@@ -41,14 +43,17 @@ def test_a_killed_trial_continues_and_one_that_diverges_or_keeps_dying_fails_alo
     assert repeated == {(DIES_ONCE, 3): 2, (ALWAYS_DIES, 3): 3}
 
 
-def test_asha_stops_the_weaker_trials_early(tmp_path):
+def test_asha_stops_the_weaker_trials_early(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "ray.tune")
     trials = search(experiment(tmp_path, {"grid": [3, 1, 4, 2]}, scheduler="asha"), workers=1)
     assert [(trial.status, len(trial.history)) for trial in trials] == [
         ("finished", REPORTS),
         ("stopped early", 1),
     ] * 2
+    assert logging.getLogger("ray.tune").level == logging.INFO  # as the caller had it
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_the_same_draws_go_on_and_no_step_is_computed_twice(tmp_path):
     def interrupt(number, metrics):
         if (number, metrics["steps"]) == (2, 2):
@@ -71,10 +76,20 @@ def test_after_ctrl_c_the_same_draws_go_on_and_no_step_is_computed_twice(tmp_pat
     assert sum(value < 0.01 for value in values) >= 4  # uniform draws would hardly ever be
 
 
+@pytest.mark.slow
 def test_trials_that_get_no_cpu_end_with_a_message(tmp_path):
-    hog = ray.util.placement_group([{"CPU": 2}])
-    ray.get(hog.ready())
-    with pytest.raises(ProtoxError, match="No CPU of the cluster came free in 1 s"):
+    with (
+        all_cpus_taken(),
+        pytest.raises(ProtoxError, match="No CPU of the cluster came free in 1 s"),
+    ):
         search(experiment(tmp_path, {"grid": [1]}), timeout=1)
-    ray.util.remove_placement_group(hog)
-    wait_until(lambda: ray.available_resources().get("CPU") == 2)
+
+
+def test_a_gpu_that_torch_cant_use_costs_a_trial_no_thread(tmp_path, monkeypatch, caplog):
+    """As on an Apple laptop, whose GPU Ray counts."""
+    nodes = {ray.get_runtime_context().get_node_id(): {"CPU": 2, "GPU": 1}}
+    monkeypatch.setattr("protox_ray.distributed.cluster.live_nodes", lambda: nodes)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("protox_ray.distributed.tuning.search", lambda *arguments: arguments[2])
+    assert search(experiment(tmp_path, {"grid": [1]}, gpus_per_trial=1)) == {"CPU": 2}
+    assert "Ray counts a GPU on this machine, but torch can't use it" in caplog.text

@@ -3,13 +3,16 @@
 import os
 import signal
 from collections import Counter
+from pathlib import Path
 
 import pytest
-import ray
 
 import protox_ray
 from protox_ray import ProtoxError
-from tests.distributed.toys import AGENT, ENV, TOY, TREE, rows, sets
+from protox_ray.distributed.backend import Compute
+from protox_ray.distributed.connect import connect
+from protox_ray.distributed.on_demand import OnDemand
+from tests.distributed.toys import AGENT, ENV, TOY, TREE, all_cpus_taken, rows, sets, wait_until
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -82,10 +85,25 @@ def test_an_error_in_an_episode_reads_the_same_with_and_without_ray(protox):
 
 
 def test_waiting_for_a_cpu_ends_with_a_message():
-    hog = ray.util.placement_group([{"CPU": 2}])
-    ray.get(hog.ready())
-    try:
-        with pytest.raises(ProtoxError, match="No CPU of the cluster came free in 1 s"):
-            protox_ray.evaluate(ENV, AGENT, timeout=1)
-    finally:
-        ray.util.remove_placement_group(hog)
+    with (
+        all_cpus_taken(),
+        pytest.raises(ProtoxError, match="No CPU of the cluster came free in 1 s"),
+    ):
+        protox_ray.evaluate(ENV, AGENT, timeout=1)
+
+
+def test_an_actor_goes_on_while_the_caller_deals_with_its_result(tmp_path):
+    with connect(Compute(workers=1)) as backend, backend.pool() as workers:
+        results = iter(workers(Path.touch, [tmp_path / "first", tmp_path / "second"]))
+        next(results)
+        assert wait_until((tmp_path / "second").exists)
+
+
+def test_work_that_moves_to_ray_midway_gives_the_same_results(tmp_path, monkeypatch, log):
+    monkeypatch.setattr("protox_ray.distributed.connect.is_remote", lambda _: False)
+    monkeypatch.setattr(OnDemand, "_repays", lambda *_: len(log.episodes()) > 30)
+    moved = recording(tmp_path / "moved", log.env)
+    here = [episode.pid == os.getpid() for episode in log.episodes()]
+    assert here == [True] * 31 + [False] * (len(here) - 31)
+    assert len(here) >= 60
+    assert moved.equals(recording(tmp_path / "plain", workers=0), check_metadata=True)

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import ray
 import yaml
 
 from tests.toys import named, stump
 
 BESIDE_DRIVER = Path(__file__).parent / "beside_driver"
-PATIENCE = 180
+# It only ends a test that hangs, so it leaves room for a machine that is busy with other work.
+PATIENCE = 900
 
 ENV, AGENT = "toy_task:Dot-v0", "toy_task:act"
 TOY = ("--env", ENV, "--agent", AGENT)
@@ -80,6 +82,18 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
     return found
+
+
+@contextmanager
+def all_cpus_taken():
+    """Another job holds both CPUs of the `cluster` fixture."""
+    hog = ray.util.placement_group([{"CPU": 2}])
+    ray.get(hog.ready())
+    try:
+        yield
+    finally:
+        ray.util.remove_placement_group(hog)
+        wait_until(lambda: ray.available_resources().get("CPU") == 2)
 
 
 @contextmanager

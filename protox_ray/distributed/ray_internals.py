@@ -1,0 +1,41 @@
+"""The only module that touches Ray's private parts, which may change with any release."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import ray
+
+from protox_ray.errors import ProtoxError
+
+# The releases whose source was read. To add one, run `tests/distributed/test_local_run.py` on it.
+KNOWN_RELEASES = ("2.61",)
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """A head that starts in the block does three things for which Ray has no setting.
+
+    It listens on loopback, although Ray was imported before its environment said so. It takes its
+    token from the environment as it is now. And it does without the dashboard's server, which
+    starts even with no dashboard, and asks three cloud metadata services where it runs.
+    """
+    if ".".join(ray.__version__.split(".")[:2]) not in KNOWN_RELEASES:
+        raise ProtoxError(
+            f"Ray {ray.__version__} is installed, and protox knows how to keep a cluster on this "
+            f"machine only with Ray {' or '.join(KNOWN_RELEASES)}. Run pip install "
+            f"'ray=={KNOWN_RELEASES[-1]}.*', join a cluster with --address, or use --workers 0."
+        )
+    from ray._private import ray_constants
+    from ray._private.node import Node
+    from ray._raylet import AuthenticationTokenLoader
+
+    with (
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(Node, "start_api_server"),
+    ):
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield
+        finally:
+            AuthenticationTokenLoader.instance().reset_cache()
