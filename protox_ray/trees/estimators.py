@@ -1,5 +1,6 @@
 """The oblique tree as scikit-learn estimators."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,8 +10,14 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from protox_ray.envs.actions import Choice, Quantities
+from protox_ray.envs.spaces import plain_features
+from protox_ray.envs.spec import Preprocessing
+from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.named import NamedTree
 from protox_ray.trees.opct import fit_opct
-from protox_ray.trees.tree import MAX_DEPTH
+from protox_ray.trees.rules import rules
+from protox_ray.trees.tree import MAX_DEPTH, Tree
 
 
 class _ObliqueTree(BaseEstimator):
@@ -22,7 +29,19 @@ class _ObliqueTree(BaseEstimator):
         check_scalar(self.max_depth, "max_depth", Integral, min_val=1, max_val=MAX_DEPTH)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._tree = fit_opct(X, targets, int(self.max_depth), rng)
+        self._shares = self._tree.visits(X) / len(X)
         return self
+
+    @property
+    def rules_(self) -> list[str]:
+        """The fitted tree in words, a line to a branch, with each leaf's share of the rows."""
+        check_is_fitted(self)
+        numbered = [f"x[{column}]" for column in range(self.n_features_in_)]
+        features = plain_features(getattr(self, "feature_names_in_", numbered))
+        return rules(NamedTree(self._with_named_leaves(), features, self._shares, Preprocessing()))
+
+    def _with_named_leaves(self) -> Tree:
+        raise NotImplementedError
 
     def _leaf_means(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -50,6 +69,11 @@ class ObliqueTreeClassifier(ClassifierMixin, _ObliqueTree):
         commonest = self._leaf_means(X).argmax(axis=1)
         return self.classes_[commonest]
 
+    def _with_named_leaves(self) -> Tree:
+        classes = Choice.among(range(len(self.classes_))).renamed(list(map(str, self.classes_)))
+        commonest = self._tree.values.argmax(axis=1, keepdims=True)
+        return replace(self._tree, values=commonest, kind=leaves_for(classes))
+
 
 class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
     """An oblique predictive clustering tree for one numeric target or several.
@@ -60,9 +84,18 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        self._target_names = list(getattr(y, "columns", [getattr(y, "name", None)]))
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
         self._target_shape = y.shape[1:]
         return self._grow(X, y.reshape(len(y), -1))
 
     def predict(self, X: Any) -> np.ndarray:
         return self._leaf_means(X).reshape(-1, *self._target_shape)
+
+    def _with_named_leaves(self) -> Tree:
+        names, count = self._target_names, self._tree.values.shape[1]
+        if not all(isinstance(name, str) for name in names):
+            names = [f"y[{index}]" for index in range(count)] if self._target_shape else ["y"]
+        return replace(
+            self._tree, kind=leaves_for(Quantities.unbounded(count).replace(names=names))
+        )
