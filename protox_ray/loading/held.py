@@ -1,0 +1,30 @@
+"""Models that a user holds in memory, which are accepted wherever a model's path is."""
+
+import hashlib
+import os
+
+from protox_ray.agents.model import Model
+from protox_ray.agents.policy import Agent
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.models import load_model
+from protox_ray.storage import Location
+
+
+class HeldModel:
+    """A public object around one of our models, whose own methods stay private."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+
+GivenModel = HeldModel | str | os.PathLike[str]
+
+
+def model_of(given: GivenModel) -> Model:
+    return given._model if isinstance(given, HeldModel) else load_model(Location.of(given))
+
+
+def held_agent(held: HeldModel, env: EnvSpec) -> Agent:
+    """The model set up to play. It has no files yet, so its digest is of those it would have."""
+    digest = hashlib.sha256(b"".join(held._model.files().values())).hexdigest()
+    return held._model.as_agent(env, repr(held), digest)
