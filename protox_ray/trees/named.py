@@ -27,7 +27,8 @@ from protox_ray.trees.leaves import RankedLeaves, leaves_for
 from protox_ray.trees.rules import explain_state
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree
 
-# Version 2 only adds: actions of several parts, and leaves that rank their actions.
+# Version 2 only adds: actions of several parts, leaves that rank their actions, and nodes
+# without a share.
 TREE_FORMAT = Format("protox-tree", 2, upgrades={1: dict})
 
 
@@ -36,7 +37,8 @@ class NamedTree(Model):
     """A tree as users meet it.
 
     Attributes:
-        shares: For each node, the share of visits that pass through it.
+        shares: For each node, the share of visits that pass through it. It is NaN below a split
+            that a user has edited.
         preprocessing: What was done to the environment's observations before the tree saw them.
     """
 
@@ -99,26 +101,32 @@ class NamedTree(Model):
     def action_at(self, leaf: int) -> Action:
         return self.tree.kind.action(self.tree.values[leaf])
 
-    def dumps(self) -> bytes:
+    def share_at(self, node: int) -> float | None:
+        return None if np.isnan(self.shares[node]) else float(self.shares[node])
+
+    def dumps(self, root: dict[str, Any] | None = None) -> bytes:
+        """`tree.json`, with its own nodes or with those of another `root`."""
         return TREE_FORMAT.dumps(
             {
                 "features": [f.model_dump(mode="json", exclude_none=True) for f in self.features],
                 "actions": self.actions.model_dump(mode="json", exclude_none=True),
                 "preprocessing": self.preprocessing.model_dump(mode="json", exclude_defaults=True),
-                "root": self._describe(0),
+                "root": root or self.stored(0),
             }
         )
 
-    def _describe(self, node: int) -> dict[str, Any]:
-        share = {"share": round(float(self.shares[node]), 6)}
+    def stored(self, node: int) -> dict[str, Any]:
+        """A node with all that is under it, as `tree.json` has them."""
+        visits = self.share_at(node)
+        share = {} if visits is None else {"share": round(visits, 6)}
         if self.tree.is_leaf(node):
             return share | self.tree.kind.to_json(self.tree.values[node])
         below, above = self.tree.children[node]
         return share | {
             "weights": (self.tree.weights[node] + 0.0).tolist(),  # adding zero turns −0.0 to 0.0
             "threshold": float(self.tree.thresholds[node] + 0.0),
-            "above": self._describe(above),
-            "below": self._describe(below),
+            "above": self.stored(above),
+            "below": self.stored(below),
         }
 
     @classmethod
@@ -147,12 +155,12 @@ class NamedTree(Model):
         tree = Tree(weights, thresholds, np.array(children), values, kind)
         if tree.depth > MAX_DEPTH:
             raise ProtoxError(f"{source} is deeper than the limit of {MAX_DEPTH}.")
-        shares = np.array([node.share for node in nodes])
+        shares = np.array([node.share for node in nodes], float)  # None becomes NaN
         return cls(tree, stored.features, shares, stored.preprocessing)
 
 
 class _StoredNode(Settings):
-    share: float = Field(ge=0, le=1)
+    share: float | None = Field(None, ge=0, le=1)
     action: int | float | tuple[float, ...] | None = None
     ranking: tuple[tuple[int, ...], ...] | None = None
     weights: tuple[float, ...] | None = None

@@ -65,7 +65,9 @@ def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
     below, above = named.tree.children[node]
     for test, child in ((condition(named, node), above), ("otherwise", below)):
         if named.tree.is_leaf(child):
-            yield f"{indent}{test} → {outcome(named, child)} ({percent(named.shares[child])})"
+            share = named.share_at(child)
+            visits = "" if share is None else f" ({percent(share)})"
+            yield f"{indent}{test} → {outcome(named, child)}{visits}"
         else:
             yield f"{indent}{test}:"
             yield from _branches(named, child, indent + "    ")
@@ -86,5 +88,5 @@ def explain_state(
         "action_name": one_line(", ".join(leaves_for(named.actions).words(np.ravel(action)))),
         "state": dict(zip((f.name for f in named.features), state.tolist(), strict=True)),
         "path": path,
-        "leaf_share": float(named.shares[node]),
+        "leaf_share": named.share_at(node),
     }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from protox_ray.envs.spaces import features_of, plain_features
+from protox_ray.envs.spaces import MAX_FEATURES, features_of, plain_features
 from protox_ray.trees.export import to_python
 from protox_ray.trees.rules import rules
 from tests.toys import named, stump
@@ -66,6 +66,14 @@ def test_a_mask_in_the_observation_binds_without_being_passed():
     for mask, only in zip(np.eye(4), tree.actions.values, strict=True):
         assert policy_py(tree)({"action_mask": mask, "seen": [0.5, 1]}) == only
         assert tree.act(np.array([[*mask, 0.5, 1]])) == [only]
+
+
+def test_a_split_may_read_every_feature_that_the_limit_allows():
+    rng = np.random.default_rng(3)
+    names = [f"f{column}" for column in range(MAX_FEATURES)]
+    tree = named(stump(rng.normal(size=MAX_FEATURES), 0, 0, 1), names, ["a", "b"])
+    states = rng.normal(size=(20, MAX_FEATURES))
+    assert list(map(policy_py(tree), states)) == tree.act(states).tolist()
 
 
 def test_a_feature_may_be_called_mask():

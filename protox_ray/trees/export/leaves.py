@@ -10,6 +10,7 @@ from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.trees.leaves import ChoiceLeaves, ConstantLeaves, Leaves, RankedLeaves
 
 if TYPE_CHECKING:
+    from protox_ray.trees.export.onnx import Graph
     from protox_ray.trees.export.source import Source
 
 
@@ -21,10 +22,17 @@ class Exported(ABC):
     def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
         """Source code for each part of one leaf's action."""
 
+    @abstractmethod
+    def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
+        """The tensor of actions (batch, parts), from the tensor of the `leaf` of each state."""
+
 
 class _Fixed(Exported):
     def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
         return [repr(value) for value in np.ravel(self.kind.action(row)).tolist()]
+
+    def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
+        return graph.row(values, leaf)
 
 
 class _Ranked(Exported):
@@ -32,6 +40,15 @@ class _Ranked(Exported):
 
     def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
         return [source.first_allowed(flags.tolist()) for flags in self._flags(row)]
+
+    def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
+        mask, chosen = graph.apply("CastLike", "mask", np.ones(1, np.float32)), []
+        for flags in self._flags(values):
+            ranking = graph.row(flags, leaf)
+            first = graph.apply("ArgMax", graph.pick(mask, ranking), axis=1)
+            chosen.append(graph.pick(ranking, first))
+        offered = np.array(flag_values(self.kind.actions))
+        return graph.row(offered, graph.apply("Concat", *chosen, axis=1))
 
     def _flags(self, values: np.ndarray) -> list[np.ndarray]:
         """For each part, its ranking as positions in the whole mask."""

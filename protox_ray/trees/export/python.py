@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from protox_ray.envs.spaces import Feature
+from protox_ray.trees.digits import number
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.source import Source, slug
 
@@ -28,6 +29,18 @@ def _first_allowed(mask, ranking):
     """A ranking lists flags, best first. Where the mask allows nothing, the best is taken."""
     return _VALUES[next((flag for flag in ranking if mask[flag]), ranking[0])]'''
 
+_ADD_UP = '''
+
+def _add_up(terms):
+    """From left to right, rounding each time. The built-in `sum` rounds otherwise."""
+    total = 0.0
+    for term in terms:
+        total += term
+    return total'''
+
+# Python's compiler runs out of recursion on a chain of about 3,000 additions.
+_LONGEST_CHAIN = 2000
+
 
 def to_python(named: "NamedTree") -> str:
     return _Python(named).text()
@@ -35,7 +48,7 @@ def to_python(named: "NamedTree") -> str:
 
 class _Python(Source):
     comment = "#"
-    helpers = {"_flags": _FLAGS, "_first_allowed": _FIRST_ALLOWED}
+    helpers = {"_flags": _FLAGS, "_first_allowed": _FIRST_ALLOWED, "_add_up": _ADD_UP}
 
     def identifiers(self, names: Sequence[str]) -> list[str]:
         reserved = {"observation", "float", "act", *["mask"] * self.named.masked}
@@ -47,14 +60,20 @@ class _Python(Source):
             taken[name] = None
         return list(taken)
 
+    def added(self, terms: list[tuple[float, str]]) -> str:
+        if len(terms) <= _LONGEST_CHAIN:
+            return super().added(terms)
+        products = (f"{number(weight)} * {variable}" for weight, variable in terms)
+        return self.call("_add_up", f"[{', '.join(products)}]")
+
     def branch(self, test: str) -> list[str]:
         return [f"if {test}:"]
 
     def first_allowed(self, ranking: list[int]) -> str:
         return self.call("_first_allowed", "mask", ranking)
 
-    def returning(self, parts: list[str]) -> str:
-        return f"return {self.whole(parts)}"
+    def returning(self, parts: list[str]) -> list[str]:
+        return [f"return {self.whole(parts)}"]
 
     def file(self, body: list[str]) -> list[str]:
         lines = ['"""A decision tree, written by protox-ray."""']

@@ -44,9 +44,11 @@ class Source(ABC):
         """Each leaf returns, so what is below a threshold follows the `if` without an `else`."""
         tree = self.named.tree
         if tree.is_leaf(node):
-            action = self.returning(self.leaves.expressions(tree.values[node], self))
-            note = f"{outcome(self.named, node)!a}, {percent(self.named.shares[node])} of visits"
-            yield f"{indent}{action}  {self.comment} {note}"
+            lines = self.returning(self.leaves.expressions(tree.values[node], self))
+            lines[-1] += f"  {self.comment} {outcome(self.named, node)!a}"
+            if (share := self.named.share_at(node)) is not None:
+                lines[-1] += f", {percent(share)} of visits"
+            yield from (indent + line for line in lines)
             return
         below, above = tree.children[node]
         test = f"{self.sum(tree.weights[node])} > {number(tree.thresholds[node])}"
@@ -60,7 +62,7 @@ class Source(ABC):
         """`weights·state`, added from left to right as the tree adds it."""
         columns = np.flatnonzero(weights).tolist()
         self._read.update(columns)
-        return linear_sum([self.term(weights[c], self.variables[c]) for c in columns], " * ")
+        return self.added([(weights[column], self.variables[column]) for column in columns])
 
     def call(self, helper: str, *arguments: object) -> str:
         self._called.add(helper)
@@ -77,8 +79,8 @@ class Source(ABC):
         """Beginning with its column, none is another's, a keyword or a compiler's macro."""
         return [f"x{column}_{slug(name)}".rstrip("_") for column, name in enumerate(names)]
 
-    def term(self, weight: float, variable: str) -> tuple[float, str]:
-        return weight, variable
+    def added(self, terms: list[tuple[float, str]]) -> str:
+        return linear_sum(terms, " * ")
 
     def branch(self, test: str) -> list[str]:
         """The line that opens an `if`, and any that close it."""
@@ -93,8 +95,8 @@ class Source(ABC):
         """The value of the first of these flags of the mask that is set, or else of the first."""
 
     @abstractmethod
-    def returning(self, parts: list[str]) -> str:
-        """The statement that gives an action with these expressions for its parts."""
+    def returning(self, parts: list[str]) -> list[str]:
+        """The lines that give an action with these expressions for its parts."""
 
     @abstractmethod
     def file(self, body: list[str]) -> list[str]:

@@ -1,0 +1,96 @@
+"""A tree as one C99 file, which includes nothing and allocates nothing."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from protox_ray.trees.digits import number
+from protox_ray.trees.export.leaves import flag_values
+from protox_ray.trees.export.legend import legend
+from protox_ray.trees.export.source import Source
+
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
+
+_SIGNATURE = "void protox_act(const double *state, const unsigned char *mask, double *action)"
+
+# GCC ignores `#pragma STDC FP_CONTRACT`, and contracts by default.
+_TIMES = """
+// The product is rounded before it is added, as it was when the tree was tested. `volatile` keeps
+// a compiler from fusing the two. Don't use -ffast-math, which may change the order of the sums.
+static double protox_times(double weight, double value)
+{
+    volatile double product = weight * value;
+    return product;
+}"""
+
+_FIRST_ALLOWED = """
+// A ranking lists flags, best first. Where the mask allows nothing, the best is taken.
+static double protox_first_allowed(const unsigned char *mask, const int *ranking, int count)
+{
+    for (int i = 0; mask && i < count; i++) {
+        if (mask[ranking[i]]) return protox_values[ranking[i]];
+    }
+    return protox_values[ranking[0]];
+}"""
+
+
+def to_c(named: "NamedTree") -> str:
+    return _C(named).text()
+
+
+class _C(Source):
+    helpers = {"protox_times": _TIMES, "protox_first_allowed": _FIRST_ALLOWED}
+
+    def __init__(self, named: "NamedTree") -> None:
+        super().__init__(named)
+        # Static tables, since one on the stack may be filled by a call to `memcpy`.
+        self._rankings: dict[tuple[int, ...], str] = {}
+
+    def added(self, terms: list[tuple[float, str]]) -> str:
+        return super().added([(np.sign(w), self._product(abs(w), name)) for w, name in terms])
+
+    def _product(self, weight: float, variable: str) -> str:
+        return variable if weight == 1 else self.call("protox_times", number(weight), variable)
+
+    def first_allowed(self, ranking: list[int]) -> str:
+        table = self._rankings.setdefault(tuple(ranking), f"protox_ranking_{len(self._rankings)}")
+        return self.call("protox_first_allowed", "mask", table, len(ranking))
+
+    def returning(self, parts: list[str]) -> list[str]:
+        return [*(f"action[{index}] = {part};" for index, part in enumerate(parts)), "return;"]
+
+    def file(self, body: list[str]) -> list[str]:
+        return [
+            *(f"// {line}".rstrip() for line in legend(self.named)),
+            "",
+            f"{_SIGNATURE};",
+            *self._tables(),
+            *self.called_helpers(),
+            "",
+            _SIGNATURE,
+            "{",
+            *self._opening(),
+            *body,
+            "}",
+        ]
+
+    def _tables(self) -> Iterator[str]:
+        if self.named.masked:
+            values = ", ".join(map(str, flag_values(self.named.actions)))
+            yield f"\nstatic const double protox_values[] = {{{values}}};"
+        for ranking, table in self._rankings.items():
+            yield f"static const int {table}[] = {{{', '.join(map(str, ranking))}}};"
+
+    def _opening(self) -> Iterator[str]:
+        read, shown = self.variables_read(), self.named.mask_columns
+        if shown:
+            yield f"    unsigned char shown[{len(shown)}];"
+            yield from (f"    shown[{i}] = state[{column}] != 0;" for i, column in enumerate(shown))
+            yield "    if (!mask) mask = shown;"
+        if not self.named.masked:
+            yield "    (void)mask;"
+        if not read:
+            yield "    (void)state;"
+        yield from (f"    const double {variable} = state[{column}];" for column, variable in read)

@@ -1,0 +1,65 @@
+"""A tree as JavaScript, for a browser or for Node."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from protox_ray.trees.export.leaves import flag_values
+from protox_ray.trees.export.legend import legend
+from protox_ray.trees.export.source import Source
+
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
+
+_FLAGS = """
+// From a flat mask, one for each part of the action, or none, which allows everything.
+function protoxFlags(mask) {
+    if (mask == null) return PROTOX_VALUES.map(() => true);
+    const flags = Array.from(mask).flatMap((part) => (part.length ? Array.from(part) : part));
+    const needed = PROTOX_VALUES.length;
+    if (flags.length !== needed) {
+        throw new RangeError(`the mask has ${flags.length} flags, and needs ${needed}`);
+    }
+    return flags;
+}"""
+
+_FIRST_ALLOWED = """
+// A ranking lists flags, best first. Where the mask allows nothing, the best is taken.
+function protoxFirstAllowed(mask, ranking) {
+    return PROTOX_VALUES[ranking.find((flag) => mask[flag]) ?? ranking[0]];
+}"""
+
+
+def to_javascript(named: "NamedTree", *, as_module: bool = False) -> str:
+    """A script that Node can also `require` or `import`, or else an ECMAScript module."""
+    script = 'if (typeof module !== "undefined") module.exports = { act };'
+    # Only users' names have a `<`. Escaped, none can end a page's script element.
+    text = _JavaScript(named).text().replace("<", r"\x3c")
+    return f"{text}\n{'export { act };' if as_module else script}\n"
+
+
+class _JavaScript(Source):
+    helpers = {"protoxFlags": _FLAGS, "protoxFirstAllowed": _FIRST_ALLOWED}
+
+    def first_allowed(self, ranking: list[int]) -> str:
+        return self.call("protoxFirstAllowed", "mask", ranking)
+
+    def returning(self, parts: list[str]) -> list[str]:
+        return [f"return {self.whole(parts)};"]
+
+    def file(self, body: list[str]) -> list[str]:
+        lines = [f"// {line}".rstrip() for line in legend(self.named)]
+        if self.named.masked:
+            lines += ["", f"const PROTOX_VALUES = {flag_values(self.named.actions)};"]
+        return [*lines, "", *self._opening(), *body, "}", *self.called_helpers()]
+
+    def _opening(self) -> Iterator[str]:
+        named, width = self.named, self.named.width
+        yield "function act(state, mask) {" if named.masked else "function act(state) {"
+        refusal = f'throw new RangeError("a state is {width} numbers");'
+        yield f"    if (state.length !== {width}) {refusal}"
+        if named.mask_columns:
+            yield f"    mask ??= {named.mask_columns}.map((column) => state[column]);"
+        if named.masked:
+            yield f"    mask = {self.call('protoxFlags', 'mask')};"
+        for column, variable in self.variables_read():
+            yield f"    const {variable} = Number(state[{column}]);"
