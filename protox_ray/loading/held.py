@@ -16,15 +16,14 @@ class HeldModel:
     def __init__(self, model: Model) -> None:
         self._model = model
 
+    def _as_agent(self, env: EnvSpec) -> Agent:
+        """It may have no files, so its digest is of those that it would have."""
+        digest = hashlib.sha256(b"".join(self._model.files().values())).hexdigest()
+        return self._model.as_agent(env, repr(self), digest)
+
 
 GivenModel = HeldModel | str | os.PathLike[str]
 
 
 def model_of(given: GivenModel) -> Model:
     return given._model if isinstance(given, HeldModel) else load_model(Location.of(given))
-
-
-def held_agent(held: HeldModel, env: EnvSpec) -> Agent:
-    """The model set up to play. It has no files yet, so its digest is of those it would have."""
-    digest = hashlib.sha256(b"".join(held._model.files().values())).hexdigest()
-    return held._model.as_agent(env, repr(held), digest)
