@@ -22,7 +22,7 @@ from benchmarks.subjects import RESULTS, SHARED, agent_path
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands import evaluate as evaluation
-from protox_ray.commands.record import record_stage
+from protox_ray.commands.record import plan_recording
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
@@ -35,7 +35,8 @@ LEDGER = Ledger(RESULTS / "scaling_workers.csv", ("subject", "repeat", "workers"
 
 
 def record(space: Workspace, agent: Agent, steps: int) -> None:
-    record_stage(space, space.root / "recording", agent, RecordSettings(steps=steps))
+    plan = plan_recording(agent, AgentSpec(source=""), RecordSettings(steps=steps), space.job)
+    plan.run(space, space.root / "recording")
 
 
 def evaluate(space: Workspace, agent: Agent, episodes: int) -> None:

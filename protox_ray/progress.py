@@ -8,7 +8,16 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from protox_ray.errors import without_credentials
+
+
+def _hide_credentials(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_credentials(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("protox_ray")
+log.addFilter(_hide_credentials)
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 Advance = Callable[[float], None]

@@ -34,11 +34,24 @@ class Settings(BaseModel):
 
     def part(self, kind: type[Part]) -> Part:
         """The values that belong to `kind`, one of the classes that this one combines."""
-        return kind.parse({name: getattr(self, name) for name in kind.model_fields})
+        return kind.parse({k: v for k, v in self._given().items() if k in kind.model_fields})
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some values changed."""
-        return self.parse(dict(self) | changes)
+        return self.parse(self._given() | changes)
+
+    def _given(self) -> dict[str, Any]:
+        """The values that were set. A copy is made of these, so that the others stay unset."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def changed(self) -> dict[str, Any]:
+        """The values that aren't their defaults."""
+        return {
+            name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if field.is_required()
+            or plain(getattr(self, name)) != plain(field.get_default(call_default_factory=True))
+        }
 
 
 def plain(value: Any) -> Any:
@@ -55,6 +68,17 @@ def plain(value: Any) -> Any:
         named = value if hasattr(value, "__qualname__") else type(value)
         return f"{named.__module__}:{named.__qualname__}"
     return repr(value)
+
+
+def non_default(value: Any) -> Any:
+    """`plain`, without the settings that have their defaults: adding a setting doesn't alter it."""
+    if isinstance(value, Settings):
+        return {name: non_default(item) for name, item in value.changed().items()}
+    if isinstance(value, Mapping):
+        return {str(key): non_default(item) for key, item in value.items()}
+    return (
+        [non_default(item) for item in value] if isinstance(value, list | tuple) else plain(value)
+    )
 
 
 def _describe(model: type[BaseModel], error: ValidationError) -> str:

@@ -5,39 +5,82 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pyarrow import fs
 
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.errors import ProtoxError, failing_as, without_credentials
 
 PARTIAL = ".partial"
+
+# The URI by which each store was opened with credentials, under the one that shows none. So a
+# folder that we hand back as text opens again in this process, and the text is safe to print.
+_WITH_CREDENTIALS: dict[SplitResult, SplitResult] = {}
+
+
+def last_name(source: str) -> str:
+    """The last part of a path, of a URI's path, or of an id such as `ALE/Pong-v5`."""
+    path = without_credentials(source).partition("?")[0] if "://" in source else source
+    return path.rstrip("/").rpartition("/")[2]
 
 
 @dataclass(frozen=True)
 class Location:
-    """A file or folder. Like `Path`, it needn't exist, and `/` descends."""
+    """A file or folder. Like `Path`, it needn't exist, and `/` descends.
+
+    Its `str` has a URI's options and not its credentials, and `Location.of` opens that again.
+
+    Attributes:
+        path: As `filesystem` knows it.
+        address: What a URI has between `://` and its path: a bucket, or a host.
+        mount: The start of `path` that the address stands for.
+        options: What a URI has after its path, from the `?` on.
+    """
 
     filesystem: fs.FileSystem = field(compare=False)
     path: str
     scheme: str = ""
+    address: str = ""
+    mount: str = ""
+    options: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, place: "str | os.PathLike[str]") -> "Location":
         text = os.fspath(place)
         if "://" not in text:
             return cls(fs.LocalFileSystem(), Path(text).expanduser().resolve().as_posix())
-        with failing_as(f"Can't open {text}"):
-            filesystem, path = fs.FileSystem.from_uri(text)
-        local = isinstance(filesystem, fs.LocalFileSystem)
-        return cls(filesystem, path.rstrip("/"), "" if local else text.partition("://")[0])
+        try:
+            return cls._at_uri(text)
+        except Exception as error:  # not chained, since Arrow's message may quote the credentials
+            cause = str(error).partition("\n")[0]
+            raise ProtoxError(f"Can't open {text} ({type(error).__name__}: {cause})") from None
+
+    @classmethod
+    def _at_uri(cls, text: str) -> "Location":
+        given, shown = urlsplit(text), urlsplit(without_credentials(text))
+        store = shown._replace(path="")
+        if given != shown:
+            _WITH_CREDENTIALS[store] = given
+        elif store in _WITH_CREDENTIALS:
+            text = _WITH_CREDENTIALS[store]._replace(path=given.path).geturl()
+        filesystem, path = fs.FileSystem.from_uri(text)
+        path = path.rstrip("/")
+        if isinstance(filesystem, fs.LocalFileSystem):
+            return cls(filesystem, path)
+        mount = path.removesuffix(unquote(shown.path).rstrip("/"))
+        options = shown.query and f"?{shown.query}"
+        return cls(filesystem, path, shown.scheme, shown.netloc, mount, options)
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.filesystem, f"{self.path}/{name}", self.scheme)
+        return replace(self, path=f"{self.path}/{name}")
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+        if self.is_local:
+            return self.path
+        path = quote(self.path.removeprefix(self.mount), safe="/=+,@:")
+        return f"{self.scheme}://{self.address}{path}{self.options}"
 
     @property
     def name(self) -> str:
@@ -45,11 +88,15 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.filesystem, self.path.rpartition("/")[0] or "/", self.scheme)
+        return replace(self, path=self.path.rpartition("/")[0] or "/")
 
     @property
     def is_local(self) -> bool:
         return not self.scheme
+
+    def holds(self, other: "Location") -> bool:
+        """Whether `other` is this, or lies somewhere inside it."""
+        return self.scheme == other.scheme and f"{other.path}/".startswith(f"{self.path}/")
 
     def _type(self) -> fs.FileType:
         with failing_as(f"Can't reach {self}"):
@@ -99,6 +146,11 @@ class Location:
         with failing_as(f"Can't write {target}"):
             target.parent.make()
             self.filesystem.move(self.path, target.path)
+
+    def copy_to(self, target: "Location") -> None:
+        with failing_as(f"Can't write {target}"):
+            target.parent.make()
+            self.filesystem.copy_file(self.path, target.path)
 
     def make(self) -> None:
         """Create this folder. An object store has no folders to create."""

@@ -1,7 +1,7 @@
 """`protox prototypes`: ProtoX from demonstrations alone."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.search_space import SearchSpace
+from protox_ray.distributed.trials import Train
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import EnvSpec
@@ -19,31 +20,40 @@ from protox_ray.errors import ProtoxError
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.public import load_trajectories
 from protox_ray.progress import bar
-from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
+from protox_ray.prototypes.settings import EncoderSettings, LayerSettings, ModelSettings
+from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
+from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
-from protox_ray.runs.searches import SearchPlan, read_space, trials_table
-from protox_ray.runs.stage import Stage, fingerprint
-from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.storage import Location
+
+if TYPE_CHECKING:
+    from protox_ray.prototypes.training import Trained
+
+# The encoder's search space, and the layers'.
+Spaces = tuple[SearchSpace, SearchSpace]
+Trials = dict[str, list[dict[str, Any]]]
+
+_DOING = {"encoder": "Pre-training encoders", "protox": "Training prototypes"}
 
 
-class PrototypeSettings(EncoderSettings, LayerSettings):
+class PrototypeSettings(ModelSettings):
     """All of ProtoX's settings. One that is set here is left out of the searches.
 
     Attributes:
         encoder_space: The encoder's search space. Unset, `tune_configs/encoder.yaml`.
         protox_space: The layers' search space. Unset, `tune_configs/protox.yaml`.
-        max_train_steps: Training keeps this many steps in memory, and learns from no more.
         play_episodes: How many test episodes the model plays, given an environment.
     """
 
     encoder_space: str | None = None
     protox_space: str | None = None
-    max_train_steps: int = Field(100_000, ge=100)
     play_episodes: int = Field(20, ge=1)
 
-    def spaces(self) -> tuple[SearchSpace, SearchSpace]:
+    def spaces(self) -> Spaces:
         fixed = self.model_fields_set
         return (
             read_space("encoder", self.encoder_space, EncoderSettings, fixed),
@@ -55,37 +65,6 @@ class PrototypeJob(PrototypeSettings, Job):
     pass
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Demonstrations that prototypes can be learnt from, and how."""
-
-    data: Trajectories
-    splits: Splits
-    settings: PrototypeSettings
-    spaces: tuple[SearchSpace, SearchSpace]
-    interface: Interface | None
-
-    @classmethod
-    def of(
-        cls,
-        data: Trajectories,
-        settings: PrototypeSettings,
-        spaces: tuple[SearchSpace, SearchSpace],
-        env: EnvSpec | None,
-    ) -> Self:
-        data.pictures()
-        if not isinstance(data.actions, Choice):
-            raise ProtoxError(
-                f"{data.source} has {data.actions}. Prototypes need one discrete choice a step."
-            )
-        interface = None
-        if env:
-            interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)
-        return cls(
-            data, split_for_learning(data), settings.part(PrototypeSettings), spaces, interface
-        )
-
-
 def fit_prototypes(
     data: Any, *, env: Any = None, out: Place | None = None, **settings: Any
 ) -> Result:
@@ -95,48 +74,84 @@ def fit_prototypes(
 
 
 def run_prototypes(
-    command: str,
-    job: PrototypeJob,
-    spaces: tuple[SearchSpace, SearchSpace],
-    data: Any,
-    env: Any,
-    out: Place | None,
+    command: str, job: PrototypeJob, spaces: Spaces, data: Any, env: Any, out: Place | None
 ) -> Result:
-    spec = None if env is None else EnvSpec.parse(env)
-    plan = Plan.of(load_trajectories(data), job, spaces, spec)
-    root = Location.of(out) if out else default_place(command, plan.data.source, plan.data.digest())
-    with claim(root, command, job, spec.id if spec else None) as workspace:
-        prototype_stage(workspace, root, plan)
-    return Result(root)
+    spec, steps = None if env is None else EnvSpec.parse(env), load_trajectories(data)
+    plan = plan_prototypes(steps, spec, job.part(PrototypeSettings), spaces, job)
+    return Result(carry_out(command, plan, job, out, formerly=[steps]))
 
 
-def prototype_stage(workspace: Workspace, folder: Location, plan: Plan) -> None:
-    settings, interface, seed = plan.settings, plan.interface, workspace.job.seed
-    inputs = fingerprint(plan.data.digest(), settings.max_train_steps)
-    encoders = SearchPlan(plan.spaces[0], settings.part(EncoderSettings), inputs)
-    layers = SearchPlan(plan.spaces[1], settings.part(LayerSettings), encoders.name(workspace))
-    playing = interface and (interface.spec, interface.digest, settings.play_episodes)
-    stage = Stage(folder, fingerprint(layers.name(workspace), playing))
-    if not stage.is_done():
-        from protox_ray.commands.prototype_outputs import outputs_of
-        from protox_ray.commands.prototype_training import train_model
-
-        trained = train_model(
-            workspace, plan.data, plan.splits, encoders, layers, settings.max_train_steps
+def plan_prototypes(
+    data: Trajectories, env: EnvSpec | None, settings: PrototypeSettings, spaces: Spaces, job: Job
+) -> Plan:
+    data.pictures()
+    if not isinstance(data.actions, Choice):
+        raise ProtoxError(
+            f"{data.source} has {data.actions}. Prototypes need one discrete choice a step."
         )
+    interface = None
+    if env:
+        interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)
+    shown = fingerprint(data=data, max_train_steps=settings.max_train_steps)
+    encoders = SearchPlan(spaces[0], settings.part(EncoderSettings), shown, job)
+    layers = SearchPlan(spaces[1], settings.part(LayerSettings), encoders.made_from, job)
+    made_from = fingerprint(
+        model=layers.made_from, playing=interface and (interface, settings.play_episodes)
+    )
+    searches = {"encoder": encoders, "protox": layers}
+    work = _Work(data, split_for_learning(data), settings, searches, interface)
+    return Plan(data.source, made_from, work, env.id if env else None)
+
+
+@dataclass(frozen=True)
+class _Work:
+    data: Trajectories
+    splits: Splits
+    settings: PrototypeSettings
+    searches: dict[str, SearchPlan]
+    interface: Interface | None
+
+    def __call__(self, workspace: Workspace, stage: Stage) -> None:
+        if not stage.is_done():
+            stage.commit(self._files(workspace, *self._train(workspace)))
+        ensure_report(stage.folder)
+
+    def _train(self, workspace: Workspace) -> tuple["Trained", Trials]:
+        from protox_ray.prototypes.training import train_model
+
+        trials: Trials = {}
+
+        def search(target: str, train: Train, reports: int) -> tuple[dict[str, Any], bytes]:
+            found = search_stage(workspace, self.searches[target], train, reports, _DOING[target])
+            trials[target] = found.trials
+            return found.config, found.checkpoint
+
+        seed, spread = workspace.job.seed, workspace.backend.embed
+        return train_model(self.data, self.splits, self.settings, seed, search, spread), trials
+
+    def _files(self, workspace: Workspace, trained: "Trained", trials: Trials) -> dict[str, bytes]:
+        from protox_ray.prototypes.illustrations import assess
+
+        model, interface, seed = trained.model, self.interface, workspace.job.seed
         with bar("Measuring and illustrating", 1), workspace.curves("prototypes") as writer:
-            figures, files = outputs_of(trained, writer)
+            figures, illustrations = assess(trained)
+            writer.add_images("prototypes", model.frames[:, -1:], 0)
+            writer.add_images("reconstructions", trained.reconstructions()[:, None], 0)
         if interface:
-            seeds = episode_seeds(seed, Split.TEST, settings.play_episodes)
-            player = Agent(trained.model, interface, digest=None)
-            figures |= summarise_returns(
-                play(player, seeds, workspace.backend, "Playing the model")
-            )
-        files |= {"split.json": plan.splits.dumps(), "trials.csv": trials_table(trained.trials)}
-        used = settings.replace(**trained.chosen)
-        result = {"prototypes": figures, "sweep": trained.trials}
-        env = interface and interface.spec
-        stage.commit(
-            files | result_file(result, data=plan.data.source, env=env, seed=seed, prototypes=used)
+            seeds = episode_seeds(seed, Split.TEST, self.settings.play_episodes)
+            player = Agent(model, interface, digest=None)
+            returns = play(player, seeds, workspace.backend, "Playing the model")
+            figures |= summarise_returns(returns)
+        result = result_file(
+            {"prototypes": figures, "sweep": trials},
+            data=self.data.source,
+            env=interface and interface.spec,
+            seed=seed,
+            prototypes=self.settings.replace(**trained.chosen),
         )
-    ensure_report(folder)
+        return (
+            model.files()
+            | {PROTOTYPE_DATA: REPORT_FORMAT.dumps(illustrations, indent=None)}
+            | {"split.json": self.splits.dumps(), "trials.csv": trials_table(trials)}
+            | result
+        )

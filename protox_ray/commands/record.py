@@ -1,6 +1,8 @@
 """`protox record`: an agent's episodes into Parquet."""
 
+import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,14 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar, log
 from protox_ray.rollouts import recording
 from protox_ray.rollouts.recording import RecordSettings
-from protox_ray.runs.stage import Stage, fingerprint, identity
-from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.inputs import agent_files
+from protox_ray.runs.plan import Plan, carry_out
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
+
+_PART = re.compile(r"part-\d{6}\.parquet")
 
 
 class RecordJob(RecordSettings, Job):
@@ -26,18 +33,18 @@ class RecordJob(RecordSettings, Job):
 def record(env: Any, agent: Any, *, out: Place | None = None, **settings: Any) -> str:
     """Record whole episodes, and give the folder that holds them."""
     job, spec, source = RecordJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
-    opened = open_agent(source, spec)
-    job.keeps_frames(opened.interface)
-    root = Location.of(out) if out else default_place("record", spec.id, source.name)
-    with claim(root, "record", job, spec.id) as workspace:
-        record_stage(workspace, root, opened, job.part(RecordSettings))
-    return str(root)
+    plan = plan_recording(open_agent(source, spec), source, job.part(RecordSettings), job)
+    return str(carry_out("record", plan, job, out, formerly=[source.name]))
 
 
-def record_stage(
-    workspace: Workspace, folder: Location, agent: Agent, settings: RecordSettings
-) -> None:
-    stage = Stage(folder, fingerprint(identity(agent), settings, workspace.job.seed))
+def plan_recording(agent: Agent, source: AgentSpec, settings: RecordSettings, job: Job) -> Plan:
+    settings.keeps_frames(agent.interface)
+    env_id = agent.interface.spec.id
+    made_from = fingerprint(agent=identity(agent, source), record=settings, seed=job.seed)
+    return Plan(env_id, made_from, partial(_record, agent, settings), env_id, agent_files(source))
+
+
+def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage: Stage) -> None:
     if stage.is_done():
         return
     stage.scratch.delete()
@@ -54,8 +61,8 @@ def record_stage(
     with workspace.backend.pool() as workers, bar("Recording", settings.steps) as advance:
         tables = recording.record(agent, settings, workspace.job.seed, workers, advance)
         workspace.backend.write_parts(named(tables))
-    # These would pass for rows of this recording, and no manifest names them after a crash.
-    stage.adopt(names, stale=[n for n in folder.files(recursive=False) if n.startswith("part-")])
+    # A crash can leave parts that no manifest names, and they would pass for rows of this one.
+    stage.adopt(names, lookalikes=filter(_PART.fullmatch, stage.folder.children()))
     log.info("Recorded %d episodes, with a mean return of %.1f.", len(returns), np.mean(returns))
     if not settings.noise:
         warn_if_weak(agent, np.array(returns))

@@ -1,33 +1,41 @@
-"""`protox run`: every stage that applies, in order."""
+"""`protox run`: the plans of the other commands, one after another in one folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.evaluate import evaluation_stage
-from protox_ray.commands.prototypes import Plan, prototype_stage
-from protox_ray.commands.record import record_stage
+from protox_ray.commands.prototypes import Spaces, plan_prototypes
+from protox_ray.commands.record import plan_recording
 from protox_ray.commands.report import ensure_report
 from protox_ray.commands.run_config import RunConfig
-from protox_ray.commands.train import prepare_trainer, train_stage
-from protox_ray.commands.tree import check_offline, offline_stage, tree_stage
+from protox_ray.commands.train import plan_training
+from protox_ray.commands.tree import plan_offline_tree, plan_tree
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
 from protox_ray.envs.actions import Actions, Choice
-from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
-from protox_ray.report.results import read_result
-from protox_ray.runs.result import Result, result_file
+from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.inputs import agent_files
+from protox_ray.runs.pipeline import Step, run_steps
+from protox_ray.runs.plan import Plan, carry_out
+from protox_ray.runs.result import Result
 from protox_ray.runs.stage import Stage
-from protox_ray.runs.workspace import Place, Workspace, claim, default_place
-from protox_ray.storage import Location
-from protox_ray.trees.workload import affordable
+from protox_ray.runs.workspace import Place, Workspace
 
-# Runs in the claimed folder, and gives the names of the subfolders that hold its results.
-Stages = Callable[[Workspace], list[str]]
+# Gives the steps one by one, so that each can be planned from what the last has written.
+Steps = Callable[[Workspace], Iterator[Step]]
+
+_FROM_THE_AGENT = ("trajectories", "tree", "evaluation", "prototypes")
 
 
 def run(
@@ -43,29 +51,86 @@ def run(
     job = RunConfig.load(config, settings)
     if trust and job.agent:
         job = job.model_copy(update={"agent": job.agent.replace(trust=True)})
-    if job.data:
-        stages, subject = _from_data(job, job.data), job.data.source
-    else:
-        assert job.env is not None
-        stages, subject = _from_agent(job, job.env), job.env.id
-    root = (
-        Location.of(out)
-        if out
-        else default_place("run", subject, job.agent.name if job.agent else subject)
+    plan = _plan_from_data(job, job.data) if job.data else _plan_from_agent(job)
+    formerly = [job.agent.name if job.agent else job.data.source if job.data else plan.subject]
+    return Result(carry_out("run", plan, job, out, formerly))
+
+
+def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
+    data = load_data(source)
+    wanted = _applicable(job, data.observation is not None, data.pixels is not None, data.actions)
+    plans = {}
+    if wanted.tree:
+        plans["tree"] = plan_offline_tree(data, wanted.tree, job)
+    if wanted.prototypes:
+        spaces = wanted.prototypes.spaces()
+        plans["prototypes"] = plan_prototypes(data, job.env, wanted.prototypes, spaces, job)
+    steps = [Step(name, plan.run) for name, plan in plans.items()]
+    parts = {f"{name} stage": plan.made_from for name, plan in plans.items()}
+    return Plan(
+        source.source,
+        fingerprint(**job.sections(), **parts),
+        partial(_run, job, lambda _: iter(steps)),
+        env_id=job.env.id if job.env else None,
+        subfolders=list(plans),
     )
-    with claim(root, "run", job, job.env.id if job.env else None) as workspace:
-        parts = stages(workspace)
-        figures: dict[str, Any] = {"parts": parts}
-        for part in parts:
-            found = read_result(root / part)
-            figures |= {
-                k: found[k]
-                for k in ("agent", "tree", "refined", "search", "prototypes")
-                if k in found
-            }
-        Stage(root, "run").commit(result_file(figures, **dict(job)))
-        ensure_report(root)
-    return Result(root)
+
+
+def _plan_from_agent(job: RunConfig) -> Plan:
+    assert job.env is not None
+    given = open_agent(job.agent, job.env) if job.agent else None
+    interface = given.interface if given else inspect_env(job.env)
+    numbers = interface.features is not None
+    pictures = not numbers or (interface.has_frames and job.record.frames is not False)
+    wanted = _applicable(job, numbers, pictures, interface.actions)
+    spaces = wanted.prototypes.spaces() if wanted.prototypes else None
+    training = None if given else plan_training(interface, job.train, job)
+    # Planned now for a stand-in, the later steps find their mistakes before hours of training.
+    agent, source = given or _stand_in(interface), job.agent or AgentSpec(source="")
+    playing = _steps_for(agent, source, wanted)
+
+    def steps(workspace: Workspace) -> Iterator[Step]:
+        if training:
+            yield Step("agent", training.run, feeds=_FROM_THE_AGENT)
+            trained = AgentSpec(source=str(workspace.root / "agent"), trust=True)
+            yield from _steps_for(open_agent(trained, interface.spec), trained, wanted)
+        else:
+            yield from playing
+        if spaces:
+            yield _prototype_step(workspace, interface.spec, wanted, spaces)
+
+    searched = spaces if job.workers != 0 else None
+    return Plan(
+        job.env.id,
+        fingerprint(**job.sections(), agent=identity(agent, source), searched=searched),
+        partial(_run, job, steps),
+        env_id=job.env.id,
+        inputs=agent_files(job.agent) if job.agent else (),
+        subfolders=_FROM_THE_AGENT + ("agent",) * bool(training),
+    )
+
+
+def _steps_for(agent: Agent, source: AgentSpec, job: RunConfig) -> list[Step]:
+    """Those in which the agent plays."""
+    recording = job.record.replace(frames=True) if job.prototypes else job.record
+    record = Step("trajectories", plan_recording(agent, source, recording, job).run, ["prototypes"])
+    if job.tree:
+        return [record, Step("tree", plan_tree(agent, source, job.tree, job).run)]
+    assert job.prototypes is not None
+    evaluate = partial(evaluation_stage, agent=agent, episodes=job.prototypes.play_episodes)
+    return [record, Step("evaluation", evaluate)]
+
+
+def _prototype_step(workspace: Workspace, env: EnvSpec, job: RunConfig, spaces: Spaces) -> Step:
+    assert job.prototypes is not None
+    recording = DataSpec(source=str(workspace.root / "trajectories"))
+    data = load_data(recording, workspace.backend.read_parts)
+    return Step("prototypes", plan_prototypes(data, env, job.prototypes, spaces, job).run)
+
+
+def _run(job: RunConfig, steps: Steps, workspace: Workspace, stage: Stage) -> None:
+    run_steps(workspace, stage, steps(workspace), settings=dict(job))
+    ensure_report(stage.folder)
 
 
 def _applicable(job: RunConfig, numbers: bool, pictures: bool, actions: Actions) -> RunConfig:
@@ -85,63 +150,24 @@ def _applicable(job: RunConfig, numbers: bool, pictures: bool, actions: Actions)
     return job
 
 
-def _from_data(job: RunConfig, spec: DataSpec) -> Stages:
-    data = load_data(spec)
-    job = _applicable(job, data.observation is not None, data.pixels is not None, data.actions)
-    splits = job.tree and check_offline(data, job.tree)
-    plan = job.prototypes and Plan.of(data, job.prototypes, job.prototypes.spaces(), job.env)
+@dataclass(frozen=True)
+class _Untrained(Policy):
+    actions: Actions
 
-    def stages(workspace: Workspace) -> list[str]:
-        if job.tree and splits:
-            offline_stage(workspace, workspace.root / "tree", data, splits, job.tree)
-        if plan:
-            prototype_stage(workspace, workspace.root / "prototypes", plan)
-        return _explanations(job)
-
-    return stages
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return np.zeros((len(states), *self.actions.shape))
 
 
-def _from_agent(job: RunConfig, env: EnvSpec) -> Stages:
-    given = open_agent(job.agent, env) if job.agent else None
-    interface = given.interface if given else inspect_env(env)
-    pictures = interface.features is None or (
-        interface.has_frames and job.record.frames is not False
-    )
-    job = _applicable(job, interface.features is not None, pictures, interface.actions)
-    recording = job.record.replace(frames=True) if job.prototypes else job.record
-    recording.keeps_frames(interface)
-    spaces = job.prototypes and job.prototypes.spaces()
-    trainer = None if given else prepare_trainer(interface, job.train, job)
-    if given and job.tree:
-        affordable(given, job.tree)
+@dataclass(frozen=True)
+class _UntrainedScoring(ScoringPolicy):
+    actions: Choice
 
-    def stages(workspace: Workspace) -> list[str]:
-        root, agent, source = workspace.root, given, job.agent
-        if trainer:
-            train_stage(workspace, root / "agent", interface, job.train, trainer)
-            source = AgentSpec(source=str(root / "agent"), trust=True)
-            agent = open_agent(source, env)
-        assert agent is not None
-        assert source is not None
-        record_stage(workspace, root / "trajectories", agent, recording)
-        if job.tree:
-            tree_stage(workspace, root / "tree", agent, source, job.tree)
-        if job.prototypes and spaces:
-            data = load_data(
-                DataSpec(source=str(root / "trajectories")), workspace.backend.read_parts
-            )
-            prototype_stage(
-                workspace,
-                root / "prototypes",
-                Plan.of(data, job.prototypes, spaces, agent.interface.spec),
-            )
-        if job.tree or not job.prototypes:
-            return _explanations(job)
-        evaluation_stage(workspace, root / "evaluation", agent, job.prototypes.play_episodes)
-        return ["evaluation", "prototypes"]
-
-    return stages
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return np.zeros((len(states), len(self.actions)))
 
 
-def _explanations(job: RunConfig) -> list[str]:
-    return [name for name in ("tree", "prototypes") if getattr(job, name)]
+def _stand_in(interface: Interface) -> Agent:
+    """An agent of the kind that training will give: without memory, and scoring a choice."""
+    actions = interface.actions
+    policy = _UntrainedScoring(actions) if isinstance(actions, Choice) else _Untrained(actions)
+    return Agent(policy, interface, digest="untrained")

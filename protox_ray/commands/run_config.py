@@ -65,6 +65,11 @@ class RunConfig(Job):
             raise ValueError(f"The section {min(idle)!r} doesn't apply when data is given")
         return self
 
+    def sections(self) -> dict[str, Any]:
+        """The settings that decide the results, apart from the agent's and the data's."""
+        names = ("env", "train", "record", "tree", "prototypes", "seed")
+        return {name: getattr(self, name) for name in names}
+
     @classmethod
     def load(cls, path: Place | None, changes: dict[str, Any]) -> Self:
         """A file's values with `changes` laid over them."""

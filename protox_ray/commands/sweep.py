@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,18 @@ from typing import Any
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
-from protox_ray.commands.tree import TreeJob, tree_stage
+from protox_ray.commands.tree import TreeJob, plan_tree
 from protox_ray.distributed.backend import Compute, InProcess
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
+from protox_ray.runs.fingerprint import identity
+from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result
-from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
-from protox_ray.runs.stage import identity
-from protox_ray.runs.workspace import Place, claim, default_place
-from protox_ray.storage import Location
+from protox_ray.runs.searches import SearchPlan, read_space, search_stage
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Place, Workspace
 from protox_ray.trees.distil import distil
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.workload import affordable
@@ -44,9 +46,9 @@ def sweep(
     if "tree" in paths:
         if len(paths) > 1 or env is None or agent is None or data is not None:
             raise ProtoxError("A tree sweep takes one config, --env and --agent, and no --data.")
-        return _sweep_trees(
-            paths["tree"], EnvSpec.parse(env), AgentSpec.parse(agent), out, settings
-        )
+        trees, source = TreeJob.parse(settings), AgentSpec.parse(agent)
+        plan = _plan_tree_sweep(paths["tree"], EnvSpec.parse(env), source, trees)
+        return Result(carry_out("sweep", plan, trees, out, formerly=[source.name]))
     if data is None or agent is not None:
         raise ProtoxError("An encoder or ProtoX sweep takes --data, and no --agent.")
     job = PrototypeJob.parse(settings | {f"{target}_space": path for target, path in paths.items()})
@@ -68,30 +70,23 @@ def _by_target(configs: Sequence[Place]) -> dict[str, str]:
     return paths
 
 
-def _sweep_trees(
-    path: str, env: EnvSpec, source: AgentSpec, out: Place | None, settings: dict[str, Any]
-) -> Result:
-    job = TreeJob.parse(settings)
-    search_space, base = (
-        read_space("tree", path, TreeSettings, job.model_fields_set),
-        job.part(TreeSettings),
-    )
-    agent = open_agent(source, env)
-    affordable(agent, base)
+def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -> Plan:
+    search_space = read_space("tree", path, TreeSettings, job.model_fields_set)
+    agent, base = open_agent(source, env), job.part(TreeSettings)
+    plan = plan_tree(agent, source, base, job)
     for key, dimension in search_space.space.items():
         for value in dimension.examples():
             affordable(agent, base.replace(**{key: value}))
-    root = Location.of(out) if out else default_place("sweep", env.id, source.name)
-    with claim(root, "sweep", job, env.id) as workspace:
+    search = SearchPlan(search_space, base, identity(agent, source), job)
+
+    def work(workspace: Workspace, stage: Stage) -> None:
         trial = partial(_tree_trial, agent, base, job.seed)
-        found = search_stage(
-            workspace, SearchPlan(search_space, base, identity(agent)), trial, 1, "Searching trees"
-        )
-        trials = {"tree": found.trials}
+        found = search_stage(workspace, search, trial, 1, "Searching trees")
         # Seeds belong to fits and episodes, so this finds the best trial's tree again.
-        tree_stage(workspace, root, agent, source, base.replace(**found.config), trials)
-        (root / "trials.csv").write(trials_table(trials))
-    return Result(root)
+        best = plan_tree(agent, source, base.replace(**found.config), job, {"tree": found.trials})
+        best.run(workspace, stage.folder)
+
+    return replace(plan, made_from=search.made_from, work=work)
 
 
 def _tree_trial(

@@ -1,8 +1,8 @@
 """`protox train`: an agent to explain, the best of its checkpoints on selection episodes."""
 
 import tempfile
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,19 @@ from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
-from protox_ray.distributed.backend import local_device
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
 from protox_ray.manifest import MARKER
-from protox_ray.progress import bar
+from protox_ray.progress import Advance, bar
 from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
-from protox_ray.runs.stage import Stage, fingerprint
-from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.storage import Location
 from protox_ray.workers import one_thread
@@ -43,20 +44,18 @@ class TrainJob(TrainSettings, Job):
 def train(env: Any, *, out: Place | None = None, **settings: Any) -> Result:
     """Train an agent. `out` is a folder, or a `.zip` with a folder of the same name beside it."""
     job, spec = TrainJob.parse(settings), EnvSpec.parse(env)
-    interface, wanted = inspect_env(spec), job.part(TrainSettings)
-    place = Location.of(out) if out else default_place("train", spec.id, job.algo, job.library)
-    root = place.parent / place.name.removesuffix(".zip")
-    if root != place:
-        _check_zip(place, root, job)
-    trainer = prepare_trainer(interface, wanted, job)
-    with claim(root, "train", job, spec.id) as workspace:
-        train_stage(workspace, root, interface, wanted, trainer)
-        if root != place:
-            place.write((root / "agent.zip").read())
+    file = Location.of(out) if out else None
+    if file and file.name.endswith(".zip"):
+        out = str(_folder_beside(file, job))
+    plan = plan_training(inspect_env(spec), job.part(TrainSettings), job)
+    root = carry_out("train", plan, job, out, formerly=[job.algo, job.library])
+    if file and file != root:
+        file.write((root / "agent.zip").read())
     return Result(root)
 
 
-def _check_zip(file: Location, root: Location, job: TrainJob) -> None:
+def _folder_beside(file: Location, job: TrainJob) -> Location:
+    root = file.parent / file.name.removesuffix(".zip")
     if job.library == "rllib":
         raise ProtoxError(f"An RLlib checkpoint is a folder, so --out can't be {file.name}.")
     copy = root / "agent.zip"
@@ -64,28 +63,47 @@ def _check_zip(file: Location, root: Location, job: TrainJob) -> None:
         (root / MARKER).exists() and copy.exists() and copy.read() == file.read()
     ):
         raise ProtoxError(f"{file} exists, and protox didn't write it. Choose another --out.")
+    return root
 
 
-def prepare_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
-    """Refuse settings that can't work, before anything is written or started."""
+def plan_training(interface: Interface, settings: TrainSettings, job: Job) -> Plan:
     prepare = _rllib_trainer if settings.library == "rllib" else _sb3_trainer
-    return prepare(interface, settings, job)
+    work = partial(_train, interface, settings, prepare(interface, settings, job))
+    made_from = fingerprint(env=interface, train=settings, seed=job.seed)
+    return Plan(interface.spec.id, made_from, work, interface.spec.id)
 
 
 def _sb3_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
-    from protox_ray.agents.sb3_training import build_model, preset_for, train_sb3
+    from protox_ray.agents.sb3_training import build_model, preset_for
 
     small = interface.features is not None and job.device == "auto"  # a GPU would only slow it
-    device = "cpu" if small else local_device(job)
     steps = settings.steps or preset_for(interface, settings).steps
     build_model(interface, settings, job.seed, "cpu").get_env().close()  # type: ignore[union-attr]
 
-    def trainer(_: Workspace, folder: Path, curves: Path) -> list[Path]:
-        with one_thread() if small else nullcontext(), bar("Training the agent", steps) as advance:
-            model = build_model(interface, settings, job.seed, device)
-            return train_sb3(model, steps, settings.checkpoints, folder, curves, advance)
+    def trainer(workspace: Workspace, folder: Path, curves: Path) -> list[Path]:
+        training = partial(_train_sb3, interface, settings, job.seed, steps)
+        with bar("Training the agent", steps) as advance:
+            names = workspace.backend.train(training, [folder, curves], advance, small=small)
+        return [folder / name for name in names]
 
     return trainer
+
+
+def _train_sb3(
+    interface: Interface,
+    settings: TrainSettings,
+    seed: int,
+    steps: int,
+    device: str,
+    folders: Sequence[Path],
+    advance: Advance,
+) -> list[str]:
+    """This may run on a worker, whose folders aren't ours, so it gives the checkpoints' names."""
+    from protox_ray.agents.sb3_training import build_model, train_sb3
+
+    model, (folder, curves) = build_model(interface, settings, seed, device), folders
+    paths = train_sb3(model, steps, settings.checkpoints, folder, curves, advance)
+    return [path.name for path in paths]
 
 
 def _rllib_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
@@ -114,15 +132,13 @@ def _rllib_trainer(interface: Interface, settings: TrainSettings, job: Job) -> T
     return trainer
 
 
-def train_stage(
-    workspace: Workspace,
-    folder: Location,
+def _train(
     interface: Interface,
     settings: TrainSettings,
     trainer: Trainer,
+    workspace: Workspace,
+    stage: Stage,
 ) -> None:
-    seed = workspace.job.seed
-    stage = Stage(folder, fingerprint(interface.spec, interface.digest, settings, seed))
     if stage.is_done():
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -132,7 +148,8 @@ def train_stage(
         best, returns = _choose_and_test(agents, workspace)
         files = _contents(Path(scratch), "") | _as_the_agent(paths[best])
     figures = {"agent": summarise_returns(returns), "checkpoint": paths[best].name}
-    stage.commit(files | result_file(figures, env=interface.spec, seed=seed, train=settings))
+    used = {"env": interface.spec, "seed": workspace.job.seed, "train": settings}
+    stage.commit(files | result_file(figures, **used))
 
 
 def open_trained(source: str, env: EnvSpec) -> Agent:

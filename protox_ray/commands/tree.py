@@ -1,5 +1,6 @@
 """`protox tree`: from an agent in its environment, or from demonstrations alone."""
 
+from functools import partial
 from typing import Any
 
 from protox_ray.agents.policy import Agent
@@ -14,9 +15,13 @@ from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import bar, log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
+from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.inputs import agent_files
+from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
-from protox_ray.runs.stage import Stage, fingerprint, identity
-from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
+from protox_ray.runs.searches import trials_table
+from protox_ray.runs.stage import UNFINISHED, Stage
+from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 from protox_ray.trees.distil import distil
 from protox_ray.trees.figures import Measured, measure, measure_fidelity, name_tree
@@ -25,8 +30,6 @@ from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.workload import affordable
 from protox_ray.workers import one_thread
-
-_UNFINISHED = "interrupted"
 
 
 class TreeJob(TreeSettings, Job):
@@ -46,33 +49,40 @@ def fit_tree(
     wanted = job.part(TreeSettings)
     if (env is None, agent is None) != (data is not None,) * 2:
         raise ProtoxError("A tree needs either --env and --agent, or --data in place of both.")
-    if data is None:
-        spec, source = EnvSpec.parse(env), AgentSpec.parse(agent)
-        opened = open_agent(source, spec)
-        affordable(opened, wanted)
-        root = Location.of(out) if out else default_place("tree", spec.id, source.name)
-        with claim(root, "tree", job, spec.id) as workspace:
-            tree_stage(workspace, root, opened, source, wanted)
-    else:
+    if data is not None:
         steps = load_trajectories(data)
-        splits = check_offline(steps, wanted)
-        root = Location.of(out) if out else default_place("tree", steps.source, steps.digest())
-        with claim(root, "tree", job, None) as workspace:
-            offline_stage(workspace, root, steps, splits, wanted)
-    return Result(root)
+        return Result(carry_out("tree", plan_offline_tree(steps, wanted, job), job, out, [steps]))
+    spec, source = EnvSpec.parse(env), AgentSpec.parse(agent)
+    plan = plan_tree(open_agent(source, spec), source, wanted, job)
+    return Result(carry_out("tree", plan, job, out, formerly=[source.name]))
 
 
-def tree_stage(
-    workspace: Workspace,
-    folder: Location,
+def plan_tree(
     agent: Agent,
     source: AgentSpec,
     settings: TreeSettings,
+    job: Job,
     sweep: dict[str, Any] | None = None,
-) -> None:
+) -> Plan:
     """`sweep` is the search, if any, that chose the settings."""
-    seed = workspace.job.seed
-    stage = Stage(folder, fingerprint(identity(agent), settings, seed, sweep))
+    affordable(agent, settings)
+    env_id = agent.interface.spec.id
+    made_from = fingerprint(
+        agent=identity(agent, source), tree=settings, seed=job.seed, sweep=sweep
+    )
+    work = partial(_distil, agent, source, settings, sweep)
+    return Plan(env_id, made_from, work, env_id, agent_files(source))
+
+
+def _distil(
+    agent: Agent,
+    source: AgentSpec,
+    settings: TreeSettings,
+    sweep: dict[str, Any] | None,
+    workspace: Workspace,
+    stage: Stage,
+) -> None:
+    seed, folder = workspace.job.seed, stage.folder
     if not stage.is_done():
         distilled = distil(agent, settings, seed, workspace.backend.pool)
         with one_thread():
@@ -87,7 +97,7 @@ def tree_stage(
             for found in distilled.imitation.depths:
                 for index, mean in enumerate(found.curve):
                     writer.add_scalar(f"select_return/depth_{found.depth}", mean, index)
-        stage.commit(files)
+        stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
     ensure_report(folder)
 
 
@@ -98,15 +108,15 @@ def files_of(measured: Measured) -> dict[str, bytes]:
 def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
     """Beside a finished tree, never in place of it."""
     earlier = Manifest.read(folder)
-    place = folder / _UNFINISHED if earlier and earlier.fingerprint != _UNFINISHED else folder
-    Stage(place, _UNFINISHED).commit(files)
+    place = folder / "interrupted" if earlier and earlier.fingerprint != UNFINISHED else folder
+    Stage(place, UNFINISHED).commit(files)
     log.warning("The best tree so far is in %s. It hasn't played its test episodes.", place)
 
 
-def check_offline(data: Trajectories, settings: TreeSettings) -> Splits:
+def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> Plan:
     data.numbers()
     playing = {"refine", "sampler", "max_env_steps", "epsilon"}
-    if given := sorted(playing & settings.model_dump(exclude_defaults=True).keys()):
+    if given := sorted(playing & settings.changed().keys()):
         raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
     if data.alphabetical:
         log.warning(
@@ -115,18 +125,14 @@ def check_offline(data: Trajectories, settings: TreeSettings) -> Splits:
             data.source,
             ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
         )
-    return split_for_learning(data)
+    made_from = fingerprint(data=data, tree=settings, seed=job.seed)
+    return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), settings))
 
 
-def offline_stage(
-    workspace: Workspace,
-    folder: Location,
-    data: Trajectories,
-    splits: Splits,
-    settings: TreeSettings,
+def _fit(
+    data: Trajectories, splits: Splits, settings: TreeSettings, workspace: Workspace, stage: Stage
 ) -> None:
-    seed = workspace.job.seed
-    stage = Stage(folder, fingerprint(data.digest(), settings, seed))
+    seed, folder = workspace.job.seed, stage.folder
     if not stage.is_done():
         train, select, test = (
             Samples(data.numbers(), data.action, data.mask)[rows]

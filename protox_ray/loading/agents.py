@@ -55,8 +55,9 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
 
         return _open(agent.replace(source=str(download(source))), env)
     place = Location.of(source)
-    if not place.is_file() and Location.of(f"{source}.zip").is_file():  # as SB3 itself reads it
-        return _open(agent.replace(source=f"{source}.zip"), env)
+    zipped = place.parent / f"{place.name}.zip" if "://" in source else f"{source}.zip"
+    if not place.is_file() and Location.of(str(zipped)).is_file():  # as SB3 itself reads it
+        return _open(agent.replace(source=str(zipped)), env)
     if not place.exists():
         raise ProtoxError(f"{source} doesn't exist. Give --agent {_KINDS}.")
     if is_model(place):

@@ -9,6 +9,7 @@ from protox_ray.data.states import PixelStates
 from protox_ray.intervals import share_ci95
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.evidence import choices
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.prototypes.resemblance import Resemblance, half_size
 
@@ -21,7 +22,7 @@ def measure(
     model: PrototypeModel, similar: np.ndarray, train: Steps, test: Steps
 ) -> dict[str, Any]:
     """The `prototypes` section of `result.json`, given the test states' similarities."""
-    agrees = (similar @ model.weights).argmax(axis=1) == test.labels
+    agrees = choices(similar, model.weights) == test.labels
     remembered, novel = look_up(train, test)
     asked = test.spread(NEIGHBOUR_SAMPLE)
     neighbour, distance = nearest_in_pixels(train.states, test.states.only(asked))

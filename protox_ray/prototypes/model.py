@@ -23,6 +23,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder import Encoder
+from protox_ray.prototypes.evidence import contenders, evidence_for
 from protox_ray.prototypes.layers import PrototypeLayers
 from protox_ray.prototypes.medoids import pairwise_distances
 from protox_ray.prototypes.settings import EncoderSettings
@@ -88,7 +89,7 @@ class PrototypeModel(ScoringPolicy, Model):
         self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None
     ) -> np.ndarray:
         """Each action's evidence, (states, actions)."""
-        return self.similarities(states) @ self.weights
+        return evidence_for(self.similarities(states), self.weights)
 
     def states_in(self, data: Trajectories) -> PixelStates:
         return data.pictures()
@@ -103,8 +104,8 @@ class PrototypeModel(ScoringPolicy, Model):
         The runner-up lost by `margin`, and `prototype` gave the largest part of that.
         """
         (similar,), actions = self.similarities(state[None]), self.actions
-        evidence = similar @ self.weights
-        best, second = np.argsort(-evidence, kind="stable")[:2]
+        evidence = evidence_for(similar, self.weights)
+        best, second = contenders(evidence)
         leads = similar * (self.weights[:, best] - self.weights[:, second])
         return {
             "action": np.array(actions.values)[best].item(),

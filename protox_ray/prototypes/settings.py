@@ -60,3 +60,13 @@ class LayerSettings(Settings):
     representability: float = Field(1e-4, ge=0)
     isometry: float = Field(0.5, ge=0)
     isometry_layer: bool = True
+
+
+class ModelSettings(EncoderSettings, LayerSettings):
+    """How a whole model is trained.
+
+    Attributes:
+        max_train_steps: Training keeps this many steps in memory, and learns from no more.
+    """
+
+    max_train_steps: int = Field(100_000, ge=100)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.report.evidence import reasoning
+from protox_ray.prototypes.evidence import reasoning
 from protox_ray.report.results import COMPARISON_DATA
 from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored

@@ -18,7 +18,7 @@ from protox_ray.report.scores import Figures, return_board
 from protox_ray.report.stored import Stored
 from protox_ray.report.tree_section import tree_section
 from protox_ray.report.verdict import agent_verdict
-from protox_ray.storage import Location
+from protox_ray.storage import Location, last_name
 from protox_ray.trees.rules import one_line
 
 _SCRIPTS = ("saving.js", "player.js", "tree_replay.js", "prototype_replay.js", "page.js")
@@ -41,8 +41,11 @@ def render(folder: Location) -> str:
 
 def _sections(root: Stored) -> dict[str, Any]:
     result = root.result
+    if root.is_stale():
+        stale = result["parts"] + result.get("stale", [])
+        result = {"stale": stale} | {key: result[key] for key in ("settings", "versions")}
     parts = [Stored(root.folder / name) for name in result.get("parts", ())]
-    holding = {key: part for part in (root, *parts) for key in part.result}
+    holding = dict.fromkeys(result, root) | {key: part for part in parts for key in part.result}
     agent = result.get("agent")
     sections: dict[str, Any] = dict.fromkeys(("tree", "prototypes", "comparison", "agent"))
     if "tree" in holding:
@@ -51,9 +54,9 @@ def _sections(root: Stored) -> dict[str, Any]:
         sections["prototypes"] = prototype_section(holding["prototypes"], result)
     if "comparison" in holding:
         sections["comparison"] = comparison_section(holding["comparison"])
-    if not any(sections.values()):
-        if not agent:
-            raise ProtoxError(f"{root.folder / RESULT_FILE} holds no figures to report.")
+    if not (any(sections.values()) or agent or "stale" in result):
+        raise ProtoxError(f"{root.folder / RESULT_FILE} holds no figures to report.")
+    if agent and not any(sections.values()):
         sections["agent"] = {
             "verdict": agent_verdict(agent),
             "board": return_board({"Agent": agent}, {}),
@@ -61,6 +64,7 @@ def _sections(root: Stored) -> dict[str, Any]:
     return sections | {
         "subject": _subject(result["settings"]),
         "run": root.folder.name,
+        "stale": result.get("stale"),
         "changed": [
             ("" if part is root else f"{part.folder.name}/") + name
             for part in (root, *parts)
@@ -77,7 +81,7 @@ def _subject(settings: Figures) -> str:
         return str(settings["env"]["id"])
     data = settings["data"]
     source: str = data if isinstance(data, str) else data["source"]
-    return source.rstrip("/").rpartition("/")[2]
+    return last_name(source)
 
 
 def _flattened(settings: Figures, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from protox_ray.prototypes.evidence import reasoning
 from protox_ray.report import prototype_charts, timeline
 from protox_ray.report.charts import Chart
-from protox_ray.report.evidence import reasoning
 from protox_ray.report.palette import colour_of
 from protox_ray.report.pictures import fitted
 from protox_ray.report.results import PROTOTYPE_DATA

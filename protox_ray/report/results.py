@@ -1,6 +1,7 @@
 """The stored files that a report is drawn from."""
 
 import hashlib
+import re
 from typing import Any
 
 from protox_ray.errors import ProtoxError
@@ -22,6 +23,12 @@ def read_result(folder: Location) -> dict[str, Any]:
     if not file.is_file():
         raise ProtoxError(f"{folder} has no {RESULT_FILE}. Give the folder of a finished run.")
     return RESULT_FORMAT.loads(file.read(), str(file))
+
+
+def has_page(folder: Location) -> bool:
+    """Whether the folder has a page that we drew, from these results or from others."""
+    page = folder / PAGE_FILE
+    return page.is_file() and re.fullmatch(rb"<!-- \w{64} -->\n", page.read()[-74:]) is not None
 
 
 def page_stamp(folder: Location) -> str:

@@ -32,6 +32,22 @@ class Stored:
         """One of the files under `report/`."""
         return REPORT_FORMAT.loads(self.read(name), str(self.folder / name))
 
+    def is_stale(self) -> bool:
+        """Whether a stage of this `protox run` has been replaced since its result was summed up."""
+        if "made_from" not in self.result:
+            return self._has_another_agent()
+        stages = self.result["made_from"].items()
+        now = [(Manifest.read(self.folder / name), then) for name, then in stages]
+        return any(manifest and manifest.contents != then for manifest, then in now)
+
+    def _has_another_agent(self) -> bool:
+        """The first release didn't say what a result was made from, but its settings tell."""
+        ours, trained = self.result["settings"], self.folder / "agent"
+        if "train" not in ours or ours.get("agent") or ours.get("data"):
+            return False
+        theirs = read_result(trained)["settings"] if (trained / RESULT_FILE).is_file() else ours
+        return any(theirs[key] != ours[key] for key in ("env", "seed", "train"))
+
     def changed(self) -> list[str]:
         """Of the files read so far, those that aren't as the run wrote them."""
         manifest = Manifest.read(self.folder)

@@ -1,4 +1,4 @@
-"""A search's trials, and the front of those that no other beats on both of two figures."""
+"""A search's trials as a table, and as charts of what they trade off."""
 
 from dataclasses import dataclass
 
@@ -8,22 +8,8 @@ from matplotlib.ticker import PercentFormatter
 from protox_ray.report.charts import Chart, legend
 from protox_ray.report.palette import ACCENT, MUTED, PAPER, WARNING
 from protox_ray.report.scores import Figures
+from protox_ray.report.trade_offs import TRADE_OFFS, TradeOff, front
 
-
-@dataclass(frozen=True)
-class Target:
-    """A search trades `gain`, of which more is better, against each of `costs`."""
-
-    title: str
-    gain: str
-    costs: tuple[str, ...]
-
-
-_TARGETS = {
-    "tree": Target("Tree", "select_return", ("parameters",)),
-    "encoder": Target("Encoder", "neighbour_accuracy", ("resemblance",)),
-    "protox": Target("Prototype", "fidelity", ("count", "resemblance")),
-}
 _LABELS = {
     "select_return": "selection return",
     "neighbour_accuracy": "neighbour accuracy",
@@ -45,19 +31,14 @@ class Sweep:
 def sweeps(result: Figures) -> list[Sweep]:
     """The searches that had a choice to make."""
     searches = result.get("sweep", {})
-    return [_sweep(_TARGETS[name], trials) for name, trials in searches.items() if len(trials) > 1]
+    return [
+        _sweep(TRADE_OFFS[name], trials) for name, trials in searches.items() if len(trials) > 1
+    ]
 
 
-def front(points: np.ndarray) -> np.ndarray:
-    """Of (cost, gain) rows, those that no other row beats, by rising cost."""
-    ordered = points[np.lexsort((-points[:, 1], points[:, 0]))]
-    best_before = np.append(-np.inf, np.maximum.accumulate(ordered[:-1, 1]))
-    return ordered[ordered[:, 1] > best_before]
-
-
-def _sweep(target: Target, trials: list[Figures]) -> Sweep:
+def _sweep(trade_off: TradeOff, trials: list[Figures]) -> Sweep:
     settings = list(dict.fromkeys(key for trial in trials for key in trial["config"]))
-    metrics = [target.gain, *target.costs, "score"]
+    metrics = [trade_off.gain, *trade_off.costs, "score"]
     rows = [
         (
             "chosen" if trial["best"] else trial["status"],
@@ -69,26 +50,26 @@ def _sweep(target: Target, trials: list[Figures]) -> Sweep:
         )
     ]
     scored = [trial for trial in trials if trial["status"] != "failed" and trial["metrics"]]
-    varied = [cost for cost in target.costs if len({t["metrics"][cost] for t in scored}) > 1]
-    fronts = [_front_chart(target, cost, scored) for cost in varied or target.costs[:1]]
-    return Sweep(target.title, fronts, settings + [_LABELS.get(m, m) for m in metrics], rows)
+    varied = [cost for cost in trade_off.costs if len({t["metrics"][cost] for t in scored}) > 1]
+    fronts = [_front_chart(trade_off, cost, scored) for cost in varied or trade_off.costs[:1]]
+    return Sweep(trade_off.title, fronts, settings + [_LABELS.get(m, m) for m in metrics], rows)
 
 
-def _front_chart(target: Target, cost: str, trials: list[Figures]) -> Chart:
+def _front_chart(trade_off: TradeOff, cost: str, trials: list[Figures]) -> Chart:
     chart = Chart(
-        f"{target.title} trials",
+        f"{trade_off.title} trials",
         "Up and to the left is better. No trial beats one on the front on both figures.",
     )
-    points = np.array([[t["metrics"][cost], t["metrics"][target.gain]] for t in trials], float)
+    points = np.array([[t["metrics"][cost], t["metrics"][trade_off.gain]] for t in trials], float)
     finished = np.array([trial["status"] == "finished" for trial in trials])
     (x, y), best = points.T, [trial["best"] for trial in trials]
-    with chart.drawing(_LABELS.get(cost, cost), _LABELS[target.gain]) as axes:
+    with chart.drawing(_LABELS.get(cost, cost), _LABELS[trade_off.gain]) as axes:
         axes.step(*front(points[finished]).T, where="post", color=ACCENT, lw=1, label="front")
         axes.scatter(x[finished], y[finished], color=ACCENT, s=22, zorder=3, label="finished")
         if not finished.all():
             axes.scatter(x[~finished], y[~finished], c=PAPER, ec=MUTED, s=22, label="stopped early")
         axes.scatter(x[best], y[best], color=WARNING, marker="*", s=160, zorder=4, label="chosen")
-        if target.gain != "select_return":
+        if trade_off.gain != "select_return":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.locator_params("x", nbins=5, integer=cost != "resemblance", min_n_ticks=1)
         axes.margins(0.08)

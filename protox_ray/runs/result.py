@@ -4,6 +4,7 @@ import html
 from importlib.metadata import version
 from typing import Any
 
+from protox_ray.errors import without_credentials
 from protox_ray.report.results import PAGE_FILE, RESULT_FILE, RESULT_FORMAT, read_result
 from protox_ray.settings import plain
 from protox_ray.storage import Location
@@ -14,7 +15,15 @@ _LIBRARIES = ("protox-ray", "ray", "torch", "gymnasium", "stable-baselines3", "n
 def result_file(figures: dict[str, Any], **settings: Any) -> dict[str, bytes]:
     """`result.json`, ready to commit with a stage's other files."""
     context = {"settings": plain(settings), "versions": {n: version(n) for n in _LIBRARIES}}
-    return {RESULT_FILE: RESULT_FORMAT.dumps(figures | context)}
+    return {RESULT_FILE: RESULT_FORMAT.dumps(_fit_to_show(figures | context))}
+
+
+def _fit_to_show(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _fit_to_show(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fit_to_show(item) for item in value]
+    return without_credentials(value) if isinstance(value, str) else value
 
 
 class Result(dict[str, Any]):

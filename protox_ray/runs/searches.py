@@ -2,27 +2,28 @@
 
 import csv
 import io
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace, Target
 from protox_ray.distributed.trials import Experiment, Metrics, Train, Trial
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.progress import bar, log
-from protox_ray.runs.stage import Stage, fingerprint
+from protox_ray.report.trade_offs import TRADE_OFFS, front
+from protox_ray.runs import first_release
+from protox_ray.runs.fingerprint import Fingerprint
+from protox_ray.runs.stage import Stage
 from protox_ray.runs.trial_curves import TrialCurves
-from protox_ray.runs.workspace import Workspace
+from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.settings import Settings
+from protox_ray.storage import Location
 
 SEARCH_FORMAT = Format("protox-search", 1)
-# What each search wants more of, and what it wants less of.
-_TRADE_OFFS = {
-    "encoder": ("neighbour_accuracy", "resemblance"),
-    "protox": ("fidelity", "count"),
-    "tree": ("select_return", "parameters"),
-}
 _RECORD, _CHECKPOINT = "search.json", "checkpoint.bin"
 
 
@@ -43,16 +44,26 @@ def read_space(
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """A search of `search_space` around `settings`, on data that `inputs` is the fingerprint of."""
+    """A search of `search_space` around `settings`, on whatever `inputs` is the fingerprint of."""
 
     search_space: SearchSpace
     settings: Settings
-    inputs: str
+    inputs: Fingerprint
+    job: Job
 
-    def name(self, workspace: Workspace) -> str:
-        searched = self.search_space if workspace.job.workers != 0 else None
-        made_from = fingerprint(self.inputs, self.settings, searched, workspace.job.seed)
-        return f"{self.search_space.target}-{made_from}"
+    @property
+    def made_from(self) -> Fingerprint:
+        searched = self.search_space if self.job.workers != 0 else None
+        parts = {"of": self.inputs, "around": self.settings, "space": searched}
+        return Fingerprint(parts | {"seed": self.job.seed}, label=f"{self.search_space.target}-")
+
+    def trials_folder(self, tune: Location) -> Location:
+        """Where trials keep their progress. Only the very same search may go on from there."""
+        made_from = self.made_from
+        if not made_from.is_sure:
+            return tune / f"{made_from.label}{uuid.uuid4().hex[:16]}"
+        begun = tune / first_release.name_of(made_from)
+        return begun if begun.exists() else tune / made_from.name
 
 
 @dataclass(frozen=True)
@@ -68,11 +79,11 @@ def search_stage(
     workspace: Workspace, search: SearchPlan, train: Train, reports: int, description: str
 ) -> Searched:
     """`reports` is about how many times a trial reports, for the progress bar."""
-    search_space, name = search.search_space, search.name(workspace)
-    stage = Stage(workspace.root / "tune" / f"best-{search_space.target}", name)
+    search_space, tune = search.search_space, workspace.root / "tune"
+    stage = Stage(tune / f"best-{search_space.target}", search.made_from, derived=True)
     if not stage.is_done():
         defaults = {key: getattr(search.settings, key) for key in search_space.space}
-        folder = workspace.root / "tune" / name
+        folder = search.trials_folder(tune)
         experiment = Experiment(folder, train, search_space, defaults, workspace.job.seed)
         trials = _run(experiment, workspace, reports, description)
         best = _best(trials, search_space.target)
@@ -140,13 +151,12 @@ def trials_table(searches: dict[str, list[dict[str, Any]]]) -> bytes:
 
 def _front(target: str, trials: list[dict[str, Any]]) -> list[bool]:
     """For each trial, whether it finished and no other that did is as good and better."""
-    gain, cost = _TRADE_OFFS[target]
+    trade_off = TRADE_OFFS[target]
     points = [
-        (row["metrics"][cost], -row["metrics"][gain]) if row["status"] == "finished" else None
+        [row["metrics"][trade_off.costs[0]], row["metrics"][trade_off.gain]]
+        if row["status"] == "finished"
+        else None
         for row in trials
     ]
-    front: list[tuple[float, float]] = []
-    for point in sorted(filter(None, points)):
-        if not front or point[1] < front[-1][1]:
-            front.append(point)
-    return [point in front for point in points]
+    unbeaten = front(np.array(list(filter(None, points)))).tolist()
+    return [point in unbeaten for point in points]

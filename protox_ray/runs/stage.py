@@ -1,49 +1,49 @@
 """A stage's files, and whether they still stand."""
 
-import hashlib
-import json
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from protox_ray.agents.policy import Agent
-from protox_ray.manifest import MANIFEST, Manifest
+from protox_ray.manifest import Manifest, hashes
 from protox_ray.progress import log
-from protox_ray.settings import plain
+from protox_ray.runs import first_release, replaced
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.storage import Location
 
+__all__ = ["UNFINISHED", "Stage", "fingerprint", "identity"]
 
-def fingerprint(*inputs: Any) -> str:
-    """A hash of what a stage is made from."""
-    return hashlib.sha256(json.dumps(plain(inputs), sort_keys=True).encode()).hexdigest()[:16]
-
-
-def identity(agent: Agent) -> str:
-    """An agent in its environment. One that may have changed unseen never matches another."""
-    interface = agent.interface
-    return fingerprint(agent.digest or uuid.uuid4().hex, interface.spec, interface.digest)
+# In place of a fingerprint: results that stand in only until a run has finished.
+UNFINISHED = "interrupted"
 
 
 @dataclass(frozen=True)
 class Stage:
-    """A folder's files are whole when its manifest, written last, says so."""
+    """A folder's files are whole when its manifest, written last, says so.
+
+    Attributes:
+        made_from: What decides the results. Those with a mere label are made every time.
+        derived: Whether the files only sum up others, and so aren't worth keeping once replaced.
+    """
 
     folder: Location
-    fingerprint: str
+    made_from: Fingerprint | str
+    derived: bool = False
 
     def is_done(self) -> bool:
+        """Whether the folder holds these results. If it used to, they are brought back."""
         manifest = Manifest.read(self.folder)
-        if manifest is None:
-            return False
-        if manifest.fingerprint != self.fingerprint:
-            log.info("The results in %s will be replaced once the new ones are whole.", self.folder)
-            return False
-        if damaged := manifest.damaged(self.folder):
-            log.warning("%s is missing or damaged, so it is made again.", self.folder / damaged[0])
-            return False
-        log.info("Keeping the finished results in %s", self.folder)
-        return True
+        if manifest and self._describes(manifest, self.folder):
+            if not (damaged := manifest.damaged(self.folder)):
+                log.info("Keeping the finished results in %s", self.folder)
+                return True
+            log.warning("%s is missing or changed, so it is made again.", self.folder / damaged[0])
+        elif manifest:
+            log.info("The results in %s stay until the new ones are whole.", self.folder)
+        return self._bring_back()
+
+    def stands(self) -> bool:
+        """Whether the folder holds these results, whole. Nothing is changed or said."""
+        manifest = Manifest.read(self.folder)
+        return bool(manifest and self._is_whole(manifest, self.folder))
 
     def commit(self, files: Mapping[str, bytes]) -> None:
         """Replace the folder's results. Earlier ones stay until all the new ones are on disk."""
@@ -56,16 +56,57 @@ class Stage:
         """Where files wait until the stage has all of them."""
         return self.folder / "_next"
 
-    def adopt(self, names: Iterable[str], stale: Iterable[str] = ()) -> None:
-        """Move files from `scratch` into place, and remove those of an earlier result."""
-        earlier, names = Manifest.read(self.folder), list(names)
-        (self.folder / MANIFEST).delete()
-        for name in {*stale, *(earlier.files if earlier else ())} - set(names):
-            file = self.folder / name
-            file.delete()
-            if "/" in name and not file.parent.children():
-                file.parent.delete()
-        for name in names:
-            (self.scratch / name).move_to(self.folder / name)
+    def adopt(self, names: Iterable[str], lookalikes: Iterable[str] = ()) -> None:
+        """Move files from `scratch` into place. `lookalikes` would pass for more of them."""
+        files = hashes(self.scratch, names)
+        if isinstance(self.made_from, str):
+            self._install(Manifest(self.made_from, files), lookalikes)
+        else:
+            self._install(self.made_from.manifest(files), lookalikes)
+
+    def _describes(self, manifest: Manifest, place: Location) -> bool:
+        made_from = self.made_from
+        if isinstance(made_from, str) or not made_from.is_sure:
+            return False
+        return is_made_from(place, manifest, made_from)
+
+    def _is_whole(self, manifest: Manifest, place: Location) -> bool:
+        return self._describes(manifest, place) and not manifest.damaged(place)
+
+    def _bring_back(self) -> bool:
+        for place, manifest in replaced.replaced_results(self.folder).items():
+            if self._is_whole(manifest, place):
+                log.info("Bringing back the finished results in %s", place)
+                for name in manifest.files:
+                    (place / name).copy_to(self.scratch / name)
+                self._install(manifest)
+                return True
+        return False
+
+    def _install(self, manifest: Manifest, lookalikes: Iterable[str] = ()) -> None:
+        folder, earlier = self.folder, Manifest.read(self.folder)
+        listed = earlier.files if earlier else {}
+        present = [n for n in {*listed, *manifest.files, *lookalikes} if (folder / n).is_file()]
+        for name, digest in sorted(hashes(folder, present).items()):
+            if digest not in (listed.get(name), manifest.files.get(name)):
+                replaced.rescue(folder, name)
+        if earlier:
+            self._remove(earlier, is_lost=earlier.files != manifest.files)
+        for name in manifest.files:
+            (self.scratch / name).move_to(folder / name)
         self.scratch.delete()
-        Manifest.write(self.folder, self.fingerprint, names)
+        manifest.save(folder)
+
+    def _remove(self, earlier: Manifest, is_lost: bool) -> None:
+        if is_lost and not self.derived and earlier.fingerprint != UNFINISHED:
+            place = replaced.set_aside(self.folder, earlier)
+            log.warning("Replacing the results in %s. They are kept in %s", self.folder, place)
+        else:
+            replaced.discard(self.folder, earlier)
+
+
+def is_made_from(folder: Location, manifest: Manifest, made_from: Fingerprint) -> bool:
+    """Whether the results in `folder`, which `manifest` lists, were made from these inputs."""
+    if manifest.inputs is None:
+        return first_release.is_made_from(folder, manifest, made_from)
+    return made_from.agrees_with(manifest)

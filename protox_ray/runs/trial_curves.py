@@ -12,11 +12,18 @@ if TYPE_CHECKING:
     from tensorboardX import SummaryWriter
 
 
+def clear_curves(folder: Location) -> None:
+    """Remove TensorBoard's files, which it would otherwise draw together with the new ones."""
+    for name in folder.files():
+        if (folder / name).name.startswith("events.out.tfevents."):
+            (folder / name).delete()
+
+
 class TrialCurves:
     """One TensorBoard run for each trial, in place of whatever `folder` held."""
 
     def __init__(self, folder: Location) -> None:
-        folder.delete()
+        clear_curves(folder)
         self._folder, self._files = folder, count()
         self._written: set[tuple[int, float]] = set()
 

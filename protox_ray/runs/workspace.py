@@ -16,9 +16,10 @@ from protox_ray.distributed.connect import connect
 from protox_ray.errors import ProtoxError
 from protox_ray.manifest import MARKER, RUN_FORMAT
 from protox_ray.progress import log
+from protox_ray.runs.fingerprint import fingerprint
 from protox_ray.runs.lock import LOCK, lock
-from protox_ray.runs.stage import fingerprint
-from protox_ray.storage import PARTIAL, Location
+from protox_ray.runs.trial_curves import clear_curves
+from protox_ray.storage import PARTIAL, Location, last_name
 
 if TYPE_CHECKING:
     from tensorboardX import SummaryWriter
@@ -68,16 +69,19 @@ class Workspace:
     @contextmanager
     def curve_folder(self, name: str) -> Iterator[Path]:
         place = self.root / "tensorboard" / name
-        place.delete()
+        clear_curves(place)
         with place.writing_locally() as folder:
             yield folder
 
 
-def default_place(command: str, subject: str, *inputs: str) -> Location:
+def default_storage() -> Location:
+    return Location.of(os.environ.get("PROTOX_STORAGE") or "~/protox-runs")
+
+
+def default_place(command: str, subject: str, *inputs: Any) -> Location:
     """Where a run goes without `--out`. The same inputs give the same place, so it resumes."""
-    name = re.sub(r"[^\w.-]+", "-", subject.rstrip("/").rpartition("/")[2])[:60]
-    storage = Location.of(os.environ.get("PROTOX_STORAGE") or "~/protox-runs")
-    return storage / f"{command}-{name}-{fingerprint(*inputs)[:8]}"
+    name = re.sub(r"[^\w.-]+", "-", last_name(subject))[:60]
+    return default_storage() / f"{command}-{name}-{fingerprint(*inputs).name[:8]}"
 
 
 @contextmanager

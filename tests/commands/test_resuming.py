@@ -62,7 +62,8 @@ def run(original, tmp_path):
 def finished(run):
     """When each stage finished."""
     times = written_at(run, "*/**/_manifest.json")
-    return {path.parent.relative_to(run).as_posix(): time for path, time in times.items()}
+    stages = {path.parent.relative_to(run).as_posix(): time for path, time in times.items()}
+    return {stage: time for stage, time in stages.items() if "_replaced" not in stage}
 
 
 @pytest.fixture

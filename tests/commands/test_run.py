@@ -46,3 +46,19 @@ def test_a_run_with_nothing_left_to_make_is_refused_with_the_reason(tmp_path):
     with pytest.raises(ProtoxError, match=r"there are no pictures\. Neither a tree nor prototypes"):
         protox_ray.run(out=tmp_path / "run", env=QUIZ, agent=slope, tree=False)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"tree": {"max_env_steps": 100}}, "too few"),
+        ({"env": POINTER, "tree": {"sampler": "viper"}}, "viper sampler needs"),
+        ({"env": QUIZ, "record": {"frames": True}}, "renders no pictures"),
+        ({"train": {"algo": "sac"}}, "sac can't learn"),
+        ({"prototypes": {"protox_space": "absent.yaml"}}, "absent.yaml"),
+    ],
+)
+def test_a_mistake_in_any_stage_is_found_before_the_first(tmp_path, changes, message):
+    with pytest.raises(ProtoxError, match=message):
+        protox_ray.run(out=tmp_path / "run", **{"env": DOT} | changes)
+    assert not (tmp_path / "run").exists()

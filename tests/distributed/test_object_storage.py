@@ -65,7 +65,8 @@ def test_a_whole_run_on_one_cpu_goes_to_the_bucket_and_resumes_there(
     assert drawn == {"agent", "tree", "encoder", "protox"}
 
     caplog.set_level("INFO", "protox_ray")
-    assert protox_ray.run(config, workers=0, prototypes=False)["tree"] == result["tree"]
+    again = protox_ray.run(config, out=result.folder, workers=0, prototypes=False)
+    assert again["tree"] == result["tree"]
     assert caplog.text.count("Keeping the finished results") == 2  # the agent and the tree
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 
+from protox_ray.prototypes.evidence import reasoning
 from protox_ray.report import timeline, wording
-from protox_ray.report.evidence import reasoning
 from protox_ray.report.palette import colour_of
 from protox_ray.report.scores import Score, scoreboard
 from protox_ray.report.sweeps import front

@@ -1,41 +1,35 @@
-"""The figures, pictures and files of a prototype model's output folder."""
+"""A trained model on its test episodes: its gallery, a replay, flip points and the embedding."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import torch
 from sklearn.decomposition import PCA
 
-from protox_ray.commands.prototype_training import Trained
 from protox_ray.data.pictures import data_uri, pictures_at
 from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.evidence import choices
 from protox_ray.prototypes.figures import measure
 from protox_ray.prototypes.importance import highlighted, importance_map
 from protox_ray.prototypes.medoids import pairwise_distances
 from protox_ray.prototypes.model import similarities
-from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
-
-if TYPE_CHECKING:
-    from tensorboardX import SummaryWriter
+from protox_ray.prototypes.training import Trained
 
 OVERLAID = 60
 REPLAY_STEPS = 300
 FLIP_POINTS = 6
 MAPPED_STATES = 1000
-# The report pictures this many prototypes, those that cover most, to stay a page of a few MB.
+# This many prototypes are pictured, those that cover most, so that the pictures stay a few MB.
 PICTURED = 64
 
 
-def outputs_of(
-    trained: Trained, writer: "SummaryWriter"
-) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The `prototypes` section of `result.json`, and the files that go beside it."""
+def assess(trained: Trained) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The model's figures on the test episodes, and the pictures and numbers that illustrate it."""
     model, data, splits = trained.model, trained.data, trained.splits
     train, test = (Steps.of(data, rows, splits) for rows in (splits.train, splits.test))
     similar = similarities(model.layers, trained.embeddings[splits.test])
     confusion = np.zeros((test.action_count,) * 2, int)
-    np.add.at(confusion, (test.labels, (similar @ model.weights).argmax(axis=1)), 1)
-    drawn = {
+    np.add.at(confusion, (test.labels, choices(similar, model.weights)), 1)
+    illustrations = {
         "actions": list(data.actions.names),
         "prototypes": _gallery(trained, train, test, similar),
         "confusion": confusion.tolist(),
@@ -44,11 +38,7 @@ def outputs_of(
         "embedding": _embedding(trained, test),
         "familiar_similarity": model.card.familiar_similarity,
     }
-    originals = torch.tensor(model.frames)
-    writer.add_images("prototypes", originals[:, -1:], 0)
-    writer.add_images("reconstructions", trained.vae.reconstruct(originals)[:, None].byte(), 0)
-    files = model.files() | {PROTOTYPE_DATA: REPORT_FORMAT.dumps(drawn, indent=None)}
-    return measure(model, similar, train, test), files
+    return measure(model, similar, train, test), illustrations
 
 
 def _gallery(
@@ -99,7 +89,7 @@ def _replay(trained: Trained, test: Steps, similar: np.ndarray) -> dict[str, Any
         "first_row": int(rows[0]),
         "frames": [data_uri(picture[row]) for row in rows],
         "agent": test.labels[shown].tolist(),
-        "model": (similar[shown] @ trained.model.weights).argmax(axis=1).tolist(),
+        "model": choices(similar[shown], trained.model.weights).tolist(),
         "similarities": similar[shown].round(5).tolist(),
     }
 
@@ -121,7 +111,7 @@ def _flip_points(trained: Trained, test: Steps, similar: np.ndarray) -> list[dic
             "row": int(rows[at]),
             "frame": data_uri(picture[rows[at]]),
             "agent": int(test.labels[at]),
-            "model": int((similar[at] @ trained.model.weights).argmax()),
+            "model": int(choices(similar[at], trained.model.weights)),
             "prototype": int(similar[at].argmax()),
             "similarity": float(similar[at].max()),
         }

@@ -7,20 +7,39 @@ import numpy as np
 NEAREST = 3
 
 
-def reasoning(similarities: np.ndarray, weights: np.ndarray, chosen: int) -> dict[str, Any]:
+def evidence_for(similarities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each action's evidence (…, actions), from similarities (…, prototypes)."""
+    return similarities @ weights
+
+
+def choices(similarities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The model's decisions: the position of the action with the most evidence, (…)."""
+    return evidence_for(similarities, weights).argmax(axis=-1)
+
+
+def contenders(evidence: np.ndarray, chosen: int | None = None) -> list[int]:
+    """The chosen action, by default the one with the most evidence, and the runner-up."""
+    ranked = np.argsort(-evidence, kind="stable").tolist()
+    return sorted(ranked, key=lambda action: action != chosen)[:2]
+
+
+def reasoning(
+    similarities: np.ndarray, weights: np.ndarray, chosen: int | None = None
+) -> dict[str, Any]:
     """The sums for the `chosen` action and for the runner-up, the nearest prototypes spelt out.
 
     Args:
         similarities: One state's, (prototypes,).
         weights: (prototypes, actions).
+        chosen: What the model chose, where the similarities have been rounded since.
 
     Returns:
         Every list of two is for the chosen action and then the runner-up. `rest` is the evidence
         from the `others`, the prototypes that aren't listed.
     """
-    evidence = similarities @ weights
-    rival = next(int(action) for action in np.argsort(-evidence) if action != chosen)
-    pair, nearest = [chosen, rival], np.argsort(-similarities, kind="stable")[:NEAREST]
+    evidence = evidence_for(similarities, weights)
+    pair = contenders(evidence, chosen)
+    nearest = np.argsort(-similarities, kind="stable")[:NEAREST]
     terms = similarities[nearest, None] * weights[nearest][:, pair]
     return {
         "actions": pair,

@@ -1,28 +1,35 @@
-"""Training ProtoX on a backend: search encoders, embed every state once, then search the layers."""
+"""Training ProtoX: search encoders, embed every state once, then search the layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from protox_ray.data.splits import Splits
+from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.distributed.backend import Backend
 from protox_ray.progress import bar
 from protox_ray.prototypes import pretraining
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.encoder import Encoder
 from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.model import ModelCard, Origin, PrototypeModel, similarities
-from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
+from protox_ray.prototypes.settings import EncoderSettings, LayerSettings, ModelSettings
 from protox_ray.rollouts.recording import STEPS_PER_PART
-from protox_ray.runs.searches import SearchPlan, search_stage
-from protox_ray.runs.workspace import Workspace
 from protox_ray.workers import Report
 
 UNFAMILIAR_SHARE = 0.01
+
+# Trains with some settings changed, on a device, perhaps from a checkpoint.
+Train = Callable[[dict[str, Any], str, bytes | None], Iterator[Report]]
+# Runs the trials of a search, given its name and about how many reports each makes. It gives the
+# best trial's changes to the settings, and its checkpoint.
+Search = Callable[[str, Train, int], tuple[dict[str, Any], bytes]]
+# Applies an encoder to each piece of the demonstrations, and gives the embeddings in order.
+Spread = Callable[[Callable[[PixelStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,6 @@ class Trained:
         splits: The rows that were used.
         embeddings: (steps, width), for every row of the data.
         chosen: The settings that the searches chose.
-        trials: Each search's trials.
     """
 
     model: PrototypeModel
@@ -42,33 +48,34 @@ class Trained:
     splits: Splits
     embeddings: np.ndarray
     chosen: dict[str, Any]
-    trials: dict[str, list[dict[str, Any]]]
+
+    def reconstructions(self) -> np.ndarray:
+        """What the VAE makes of each prototype's newest frame: uint8 (prototypes, 84, 84)."""
+        return self.vae.reconstruct(torch.tensor(self.model.frames)).byte().numpy()
 
 
 def train_model(
-    workspace: Workspace,
     data: Trajectories,
     splits: Splits,
-    encoders: SearchPlan,
-    layers: SearchPlan,
-    limit: int,
+    settings: ModelSettings,
+    seed: int,
+    search: Search,
+    spread: Spread,
 ) -> Trained:
+    limit = settings.max_train_steps
     splits = replace(splits, train=splits.train[:limit], select=splits.select[: limit // 5])
     shown = Demonstrations(
         *(Steps.of(data, rows, splits).compact() for rows in (splits.train, splits.select))
     )
-    seed, base = workspace.job.seed, encoders.settings.part(EncoderSettings)
+    base = settings.part(EncoderSettings)
     train = partial(_pretrain, shown, base, seed)
-    encoder = search_stage(workspace, encoders, train, pretraining.REPORTS, "Pre-training encoders")
-    vae = pretraining.load_vae(
-        encoder.checkpoint, base.replace(**encoder.config), len(data.actions)
-    )
-    embeddings = embed(vae.encoder, data, workspace.backend)
+    encoder_choices, checkpoint = search("encoder", train, pretraining.REPORTS)
+    vae = pretraining.load_vae(checkpoint, base.replace(**encoder_choices), len(data.actions))
+    embeddings = embed(vae.encoder, data, spread)
     embedded = Embedded(shown, embeddings[splits.train], embeddings[splits.select])
-    wanted = layers.settings.part(LayerSettings)
-    train = partial(_fit, embedded, wanted, seed)
-    searched = search_stage(workspace, layers, train, wanted.projections, "Training prototypes")
-    fitted = load_layers(searched.checkpoint)
+    train = partial(_fit, embedded, settings.part(LayerSettings), seed)
+    layer_choices, checkpoint = search("protox", train, settings.projections)
+    fitted = load_layers(checkpoint)
     rows, steps = splits.train[fitted.sources.numpy()], data.step
     nearest = similarities(fitted, embedded.select).max(axis=1)
     card = ModelCard(
@@ -81,17 +88,16 @@ def train_model(
         familiar_similarity=float(np.quantile(nearest, UNFAMILIAR_SHARE)),
     )
     model = PrototypeModel(vae.encoder, fitted, data.pictures()[rows], card)
-    trials = {"encoder": encoder.trials, "protox": searched.trials}
-    return Trained(model, vae, data, splits, embeddings, encoder.config | searched.config, trials)
+    return Trained(model, vae, data, splits, embeddings, encoder_choices | layer_choices)
 
 
-def embed(encoder: Encoder, data: Trajectories, backend: Backend) -> np.ndarray:
+def embed(encoder: Encoder, data: Trajectories, spread: Spread) -> np.ndarray:
     """Every state's embedding. Frames pass through a piece at a time."""
     starts = range(0, len(data), STEPS_PER_PART)
     pieces = data.parts or [data.pictures().only(slice(at, at + STEPS_PER_PART)) for at in starts]
     embeddings, done = np.empty((len(data), encoder.width), np.float32), 0
     with bar("Embedding", len(data)) as advance:
-        for block in backend.embed(encoder.embed, pieces):
+        for block in spread(encoder.embed, pieces):
             embeddings[done : done + len(block)] = block
             done += len(block)
             advance(len(block))

@@ -1,0 +1,76 @@
+"""Several stages in one folder, and the one result that sums them up and is never stale."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from protox_ray.manifest import Manifest
+from protox_ray.progress import log
+from protox_ray.report.results import RESULT_FILE, read_result
+from protox_ray.report.stored import Stored
+from protox_ray.runs.replaced import set_aside
+from protox_ray.runs.result import result_file
+from protox_ray.runs.stage import UNFINISHED, Stage
+from protox_ray.runs.workspace import Workspace
+from protox_ray.storage import Location
+
+# The subfolders that a report is drawn from.
+_PARTS = ("tree", "evaluation", "prototypes")
+# What a stage's result says of itself, which the whole's says in its own way.
+_NOT_FIGURES = ("settings", "versions", "checkpoint", "sweep")
+
+
+class Step(NamedTuple):
+    """A stage in a subfolder. `feeds` are the subfolders whose results are made from it."""
+
+    folder: str
+    run: Callable[[Workspace, Location], None]
+    feeds: Sequence[str] = ()
+
+
+def run_steps(
+    workspace: Workspace, whole: Stage, steps: Iterable[Step], settings: dict[str, Any]
+) -> None:
+    """Wherever this is stopped, no result is left beside another that it doesn't belong with."""
+    root, whole, done = whole.folder, replace(whole, derived=True), list[str]()
+    for step in steps:
+        before = _contents(root / step.folder)
+        try:
+            step.run(workspace, root / step.folder)
+            done.append(step.folder)
+        finally:
+            if _contents(root / step.folder) != before:
+                for name in step.feeds:
+                    _withdraw(root / name, step.folder)
+                _mark_unfinished(root, done, settings)
+    if not whole.stands() or Stored(root).is_stale():
+        whole.commit(result_file(_summary(root, done), **settings))
+
+
+def _contents(folder: Location) -> str | None:
+    manifest = Manifest.read(folder)
+    return manifest.contents if manifest else None
+
+
+def _withdraw(folder: Location, source: str) -> None:
+    if manifest := Manifest.read(folder):
+        place = set_aside(folder, manifest)
+        log.warning("%s was made from the earlier %s. It is now in %s", folder, source, place)
+
+
+def _mark_unfinished(root: Location, done: list[str], settings: dict[str, Any]) -> None:
+    """In place of an earlier result of the whole, put what is known to belong together."""
+    manifest = Manifest.read(root)
+    if manifest and not manifest.damaged(root):
+        earlier = read_result(root)
+        stale = [name for name in earlier["parts"] + earlier.get("stale", []) if name not in done]
+        result = result_file(_summary(root, done) | {"stale": stale}, **settings)
+        Stage(root, UNFINISHED, derived=True).commit(result)
+
+
+def _summary(root: Location, done: list[str]) -> dict[str, Any]:
+    figures: dict[str, Any] = {"parts": [name for name in done if name in _PARTS]}
+    for name in done:
+        if (root / name / RESULT_FILE).is_file():
+            figures |= {k: v for k, v in read_result(root / name).items() if k not in _NOT_FIGURES}
+    return figures | {"made_from": {name: _contents(root / name) for name in done}}

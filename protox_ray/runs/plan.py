@@ -1,0 +1,72 @@
+"""The shape of a command that writes a folder: check the input into a plan, and carry it out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from protox_ray.manifest import MARKER, Manifest
+from protox_ray.runs import first_release
+from protox_ray.runs.fingerprint import Fingerprint
+from protox_ray.runs.inputs import refuse_replacing
+from protox_ray.runs.stage import UNFINISHED, Stage, is_made_from
+from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place, default_storage
+from protox_ray.storage import Location
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Work whose input has passed every check. Making a plan writes nothing and starts no Ray.
+
+    Attributes:
+        subject: The environment's id, or the source of the demonstrations. It names the folder.
+        made_from: Everything that decides the results.
+        work: Commits the results to the stage, unless that is done.
+        env_id: The environment that workers will make.
+        inputs: Files that it reads, and so must not replace.
+        subfolders: Where else it may replace results.
+    """
+
+    subject: str
+    made_from: Fingerprint
+    work: Callable[[Workspace, Stage], None]
+    env_id: str | None = None
+    inputs: Sequence[Location] = ()
+    subfolders: Sequence[str] = ()
+
+    def run(self, workspace: Workspace, folder: Location) -> None:
+        self.work(workspace, Stage(folder, self.made_from))
+
+
+def carry_out(
+    command: str, plan: Plan, job: Job, out: Place | None, formerly: Sequence[Any] = ()
+) -> Location:
+    """Run a plan in `out`, or else in a folder of its own, and give that folder.
+
+    Args:
+        formerly: For a command of the first release, what that named its default folder after.
+    """
+    root = Location.of(out) if out else _default_folder(command, plan, formerly)
+    if not root.is_file():
+        for folder in (root, *(root / name for name in plan.subfolders)):
+            refuse_replacing(plan.inputs, folder)
+    with claim(root, command, job, plan.env_id) as workspace:
+        plan.run(workspace, root)
+    return root
+
+
+def _default_folder(command: str, plan: Plan, formerly: Sequence[Any]) -> Location:
+    own = default_place(command, plan.subject, plan.made_from)
+    if own.exists() or not formerly:
+        return own
+    former = first_release.default_folder(default_storage(), command, plan.subject, *formerly)
+    return former if (former / MARKER).exists() and _may_hold(former, plan) else own
+
+
+def _may_hold(folder: Location, plan: Plan) -> bool:
+    """Whether the run in a folder is this one, or is unfinished and so may be."""
+    search = folder / "tune" / "best-tree"  # a sweep of trees is known by its search
+    folder = search if search.exists() else folder
+    manifest = Manifest.read(folder)
+    if manifest is None or manifest.fingerprint == UNFINISHED:
+        return True
+    return is_made_from(folder, manifest, plan.made_from)
