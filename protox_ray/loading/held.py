@@ -6,6 +6,7 @@ import os
 from protox_ray.agents.model import Model
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
 from protox_ray.loading.models import load_model
 from protox_ray.storage import Location
 
@@ -26,4 +27,11 @@ GivenModel = HeldModel | str | os.PathLike[str]
 
 
 def model_of(given: GivenModel) -> Model:
-    return given._model if isinstance(given, HeldModel) else load_model(Location.of(given))
+    if isinstance(given, HeldModel):
+        return given._model
+    if not isinstance(given, str | os.PathLike):
+        raise ProtoxError(
+            f"Can't use a {type(given).__name__} as a model. Give its path, which a result has as "
+            "`.folder`, or what `load_tree` gave."
+        )
+    return load_model(Location.of(given))

@@ -17,8 +17,8 @@ def legend(named: "NamedTree") -> Iterator[str]:
     if named.preprocessing.stack > 1:
         yield f"The last {named.preprocessing.stack} observations are joined, oldest first."
     for column, feature in enumerate(named.features):
-        value = accessor(feature) if feature.equals is None else f"1 if {accessor(feature)}, else 0"
-        yield f"state[{column}] is {feature.name!a}: {value}"
+        read = accessor(feature) if feature.equals is None else f"1 if {accessor(feature)}, else 0"
+        yield f"state[{column}] is {feature.name!a}: {read}"
     yield ""
     if isinstance(actions, Choice):
         yield from (f"action {value} is {actions.describe(value)!a}" for value in actions.values)

@@ -1,0 +1,67 @@
+"""`protox export`: a tree as C, ONNX, JavaScript or Python."""
+
+from pathlib import PurePath
+
+from protox_ray.errors import ProtoxError, require, suggest
+from protox_ray.loading.held import GivenModel, HeldModel, model_of
+from protox_ray.runs.replaced import write_output
+from protox_ray.runs.workspace import Place
+from protox_ray.storage import Location
+from protox_ray.trees.export.c import to_c
+from protox_ray.trees.export.javascript import to_javascript
+from protox_ray.trees.export.python import to_python
+from protox_ray.trees.named import NamedTree
+
+_FORMATS = {".c": "c", ".onnx": "onnx", ".js": "js", ".mjs": "js", ".py": "python"}
+
+
+def export(model: GivenModel, format: str | None = None, *, out: Place) -> str:
+    """Write a tree as a program that needs nothing of ours, and give the file's path.
+
+    Args:
+        model: A tree's folder, any `tree.json`, or what `load_tree` gave.
+        format: `c`, `onnx`, `js` or `python`. Unset, the ending of `out` tells.
+    """
+    file = Location.of(out)
+    ending = PurePath(file.name).suffix.lower()
+    content = _written(tree_of(model), _checked(format, ending), ending)
+    write_output(file, content, _inputs(model))
+    return str(file)
+
+
+def tree_of(model: GivenModel) -> NamedTree:
+    loaded = model_of(model)
+    if not isinstance(loaded, NamedTree):
+        raise ProtoxError("This needs a tree, and was given a prototype model.")
+    return loaded
+
+
+def _inputs(model: GivenModel) -> list[Location]:
+    """Where the tree may have been read from: a file, a tree's folder, or a whole run's."""
+    if isinstance(model, HeldModel):
+        return []
+    place = Location.of(model)
+    return [place] if place.is_file() else [place / "tree.json", place / "tree" / "tree.json"]
+
+
+def _checked(format: str | None, ending: str) -> str:
+    implied = _FORMATS.get(ending)
+    format = format or implied
+    if format is None:
+        raise ProtoxError(f"Give --format, or end --out in one of {', '.join(_FORMATS)}.")
+    if format not in _FORMATS.values():
+        raise ProtoxError(f"There is no format {format!r}. {suggest(format, {*_FORMATS.values()})}")
+    if implied not in (None, format):
+        raise ProtoxError(f"--format is {format}, but --out ends in {ending}. Change one of them.")
+    return format
+
+
+def _written(named: NamedTree, format: str, ending: str) -> bytes:
+    if format == "onnx":
+        require("onnx", "onnx", "Exporting to ONNX")
+        from protox_ray.trees.export.onnx import to_onnx
+
+        return to_onnx(named)
+    if format == "js":
+        return to_javascript(named, as_module=ending == ".mjs").encode()
+    return (to_c(named) if format == "c" else to_python(named)).encode()
