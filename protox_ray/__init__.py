@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from protox_ray.commands.compare import compare
     from protox_ray.commands.evaluate import evaluate
     from protox_ray.commands.explain import explain
+    from protox_ray.commands.export import export
     from protox_ray.commands.predict import predict
     from protox_ray.commands.prototypes import fit_prototypes
     from protox_ray.commands.record import record
@@ -31,6 +32,7 @@ __all__ = [
     "draw_report",
     "evaluate",
     "explain",
+    "export",
     "fit_prototypes",
     "fit_tree",
     "load_policy",
@@ -49,6 +51,7 @@ _HOMES = {
     "draw_report": "commands.report",
     "evaluate": "commands.evaluate",
     "explain": "commands.explain",
+    "export": "commands.export",
     "fit_prototypes": "commands.prototypes",
     "fit_tree": "commands.tree",
     "load_policy": "loading.public",

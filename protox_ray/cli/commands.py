@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 import protox_ray
 from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
+from protox_ray.cli.export import export
 
 if TYPE_CHECKING:
     from protox_ray.runs.result import Result
@@ -267,6 +268,9 @@ def sweep(
         | o.given(workers=workers, address=address, device=device),
     )
     _show(result)
+
+
+app.command()(export)
 
 
 @app.command()
