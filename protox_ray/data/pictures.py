@@ -2,7 +2,9 @@
 
 import base64
 import io
-from collections.abc import Iterator
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -21,12 +23,31 @@ def to_png(rendered: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+def to_palette_pngs(screens: Sequence[np.ndarray], palette: bytes) -> Iterator[bytes]:
+    """Pictures of one shape (height, width), whose pixels are numbers into a palette of RGB bytes.
+
+    Pillow takes three times as long, trying filters on each row that don't help flat colours.
+    """
+    height, width = screens[0].shape
+    header = struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0)  # 8 bits into a palette
+    start = b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR" + header) + _chunk(b"PLTE" + palette)
+    end = _chunk(b"IEND")
+    rows = np.zeros((height, 1 + width), np.uint8)  # each begins with its filter: none
+    for screen in screens:
+        rows[:, 1:] = screen
+        yield start + _chunk(b"IDAT" + zlib.compress(rows.data, 1)) + end
+
+
+def _chunk(typed: bytes) -> bytes:
+    return (len(typed) - 4).to_bytes(4) + typed + zlib.crc32(typed).to_bytes(4)
+
+
 def pictures_at(data: Trajectories, rows: np.ndarray) -> dict[int, np.ndarray]:
     """Each row's picture: in colour where the recording has that, else its newest grey frame."""
     pixels, rows = data.pictures(), np.unique(rows)
     pictures = {int(row): pixels.frames[pixels.stacks[row, -1]] for row in rows}
     for row, cell in cells_at(data, "colour", rows):
-        pictures[row] = np.asarray(Image.open(io.BytesIO(cell)))
+        pictures[row] = np.asarray(Image.open(io.BytesIO(cell)).convert("RGB"))
     return pictures
 
 

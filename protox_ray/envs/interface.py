@@ -7,14 +7,19 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 
 from protox_ray.digest import digest_files
 from protox_ray.envs import atari, mario
 from protox_ray.envs.actions import Actions, Choice, actions_of
-from protox_ray.envs.make import layers, make_native, time_limit
+from protox_ray.envs.cautions import cautions_about
+from protox_ray.envs.live import Live
+from protox_ray.envs.make import added_wrappers, layers, make_native, time_limit
+from protox_ray.envs.names import meanings, named_by_key
 from protox_ray.envs.spaces import Feature, features_of, renamed, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
 from protox_ray.envs.tasks import Task, task_of
+from protox_ray.progress import log
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Interface:
         solved: The mean return at which the task counts as solved, where known.
         task: Set only when this is a standard task with nothing changed.
         digest: Changes when the file that defines the environment or one of its wrappers does.
+        cautions: Sentences on how its wrappers may not be doing what they did at home.
     """
 
     spec: EnvSpec
@@ -43,11 +49,12 @@ class Interface:
     solved: float | None
     task: Task | None
     digest: str
+    cautions: tuple[str, ...] = ()
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's lowest and highest possible value."""
-        flat = gymnasium.spaces.flatten_space(self.observation_space)
-        assert isinstance(flat, gymnasium.spaces.Box)
+        flat = spaces.flatten_space(self.observation_space)
+        assert isinstance(flat, spaces.Box)
         return flat.low, flat.high
 
 
@@ -59,7 +66,7 @@ def inspect_env(spec: EnvSpec) -> Interface:
         unchanged = not (spec.args or spec.wrappers)
         task = task_of(spec.id) if unchanged else None
         threshold = env.spec.reward_threshold if env.spec and unchanged else None
-        return Interface(
+        interface = Interface(
             spec=spec,
             observation_space=env.observation_space,
             action_space=env.action_space,
@@ -71,12 +78,18 @@ def inspect_env(spec: EnvSpec) -> Interface:
             solved=task.solved if task else threshold,
             task=task if spec.preprocessing == Preprocessing() else None,
             digest=_source_digest(spec, env),
+            cautions=cautions_about(spec, env),
         )
+    for caution in interface.cautions:
+        log.warning("%s", caution)
+    return interface
 
 
 def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
     """Our own wrappers don't count: a new release doesn't outdate finished results."""
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
+    if isinstance(spec.id, Live):
+        names.append(getattr(spec.id.source, "func", spec.id.source).__module__)
     theirs = (name for name in names if not name.startswith("protox_ray."))
     files = (getattr(sys.modules.get(name), "__file__", None) for name in theirs)
     return digest_files(Path(file) for file in files if file and Path(file).is_file())
@@ -85,12 +98,32 @@ def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
 def _named_features(spec: EnvSpec, env: gymnasium.Env) -> tuple[Feature, ...]:
     features = features_of(env.observation_space)
     stack = spec.preprocessing.stack
-    task = None if spec.wrappers else task_of(spec.id)  # a wrapper may reorder or replace them
+    if isinstance(spec.feature_names, dict):
+        return named_by_key(features, spec.feature_names)
+    task = _task_for_names(spec, env)
     names = spec.feature_names or (task.features if task else None)
     if names and stack > 1 and len(names) * stack == len(features):
         lags = [f"[t-{lag}]" if lag else "" for lag in reversed(range(stack))]
         names = tuple(name + lag for lag in lags for name in names)
-    return renamed(features, names)
+    named = renamed(features, names)
+    space = env.observation_space
+    if spec.feature_names and not (isinstance(space, spaces.Box) and len(space.shape) == 1):
+        # Gymnasium sorts a Dict's keys, so its order is seldom the one that the user wrote.
+        say = log.warning if isinstance(space, spaces.Dict) else log.info
+        say(
+            "The feature names go in order: %.2000s. If that isn't what you meant, give them by "
+            "key, or by rows and columns.",
+            meanings(features, named),
+        )
+    return named
+
+
+def _task_for_names(spec: EnvSpec, env: gymnasium.Env) -> Task | None:
+    """The standard task whose names apply. A wrapper may reorder or replace what they name."""
+    if not isinstance(spec.id, Live):
+        return None if spec.wrappers else task_of(spec.id)
+    made = env.unwrapped.spec
+    return task_of(made.id) if made and not added_wrappers(env) else None
 
 
 def _named_actions(spec: EnvSpec, env: gymnasium.Env) -> Actions:
@@ -99,6 +132,6 @@ def _named_actions(spec: EnvSpec, env: gymnasium.Env) -> Actions:
     console = atari.is_atari(spec.id) or mario.is_mario(spec.id)
     if not spec.wrappers and console and isinstance(actions, Choice):
         known = env.get_wrapper_attr("get_action_meanings")()
-    elif not spec.wrappers and (task := task_of(spec.id)) and len(task.actions) == len(actions):
+    elif (task := _task_for_names(spec, env)) and len(task.actions) == len(actions):
         known = task.actions
     return actions.renamed(spec.action_names or known)

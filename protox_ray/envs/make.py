@@ -2,19 +2,28 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
-from gymnasium.wrappers import DtypeObservation, FlattenObservation, TimeLimit, TransformAction
+from gymnasium.wrappers import (
+    DtypeObservation,
+    FlattenObservation,
+    OrderEnforcing,
+    PassiveEnvChecker,
+    TimeLimit,
+    TransformAction,
+)
 
 from protox_ray.envs import atari, mario
 from protox_ray.envs.frames import LastFrames
+from protox_ray.envs.live import Live
+from protox_ray.envs.registry import OLD_GYM, check_registered
 from protox_ray.envs.spaces import features_of, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec
 from protox_ray.envs.stacking import JoinedObservations
-from protox_ray.errors import ProtoxError, failing_as, require, suggest
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_module, import_object
 
 
@@ -49,17 +58,21 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
 
 def make_native(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
     """The environment as its agent knows it."""
-    with failing_as(f"Can't make the environment {spec.id}"):
+    with failing_as(f"Can't make the environment {spec.id}"), _naming_old_gym(spec):
         env = _construct(spec, render)
-        console_pixels = atari.is_atari(spec.id) and shows_pictures(env.observation_space)
-        if console_pixels:
-            env = atari.preprocess(env, spec.preprocessing)
     for wrapper in spec.wrappers:
         with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
             env = import_object(wrapper.name)(env, **wrapper.args)
-    if spec.preprocessing.stack > 1 and not console_pixels:
+    for name in ("observation_space", "action_space"):
+        if getattr(env, name, None) is None:
+            raise ProtoxError(f"{spec.id} has no {name}. Give it one from gymnasium.spaces.")
+    _refuse_old_gym(env, spec)
+    if atari.is_preprocessed(spec):
+        return env
+    if spec.preprocessing.stack > 1:
         env = JoinedObservations(env, spec.preprocessing.stack, spec.preprocessing.padding)
-    return env
+    by_lives = atari.is_atari(spec.id) and env.has_wrapper_attr("was_real_done")
+    return atari.WholeGames(env) if by_lives else env
 
 
 def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
@@ -70,6 +83,16 @@ def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
     yield env
 
 
+def added_wrappers(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """Its wrappers from the outside in, apart from ours and those of `gymnasium.make`."""
+    standard = TimeLimit | OrderEnforcing | PassiveEnvChecker
+    return [
+        layer
+        for layer in list(layers(env))[:-1]
+        if not (isinstance(layer, standard) or type(layer).__module__.startswith("protox_ray."))
+    ]
+
+
 def time_limit(env: gymnasium.Env) -> int | None:
     """The most steps that an episode can take."""
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
@@ -77,25 +100,25 @@ def time_limit(env: gymnasium.Env) -> int | None:
 
 
 def _construct(spec: EnvSpec, render: bool) -> gymnasium.Env:
+    if isinstance(spec.id, Live):
+        return _from_factory(spec.id.factory(), spec, render)
+    if atari.is_atari(spec.id):
+        return atari.make(spec)
     module_name, _, name = spec.id.rpartition(":")
     factory = getattr(import_module(module_name), name, None) if module_name else None
     if callable(factory):
         return _from_factory(factory, spec, render)
-    args = dict(spec.args)
-    if atari.is_atari(name):
-        atari.register_games(name)
-        if args.get("obs_type") != "ram":
-            args.setdefault("frameskip", 1)
     if mario.is_mario(name):
         mario.register_games(name)
-    _check_registered(name)
+    check_registered(name)
     creator = gymnasium.registry[name].entry_point
-    if render and _takes_render_mode(
-        import_object(creator) if isinstance(creator, str) else creator
-    ):
+    creator = import_object(creator) if isinstance(creator, str) else creator
+    if _is_from_old_gym(creator):
+        raise ProtoxError(f"{spec.id} {OLD_GYM}")
+    args = {"disable_env_checker": True} | spec.args
+    if render and _takes_render_mode(creator):
         args.setdefault("render_mode", "rgb_array")
-    make = mario.make if mario.is_mario(name) else gymnasium.make
-    return make(name, **{"disable_env_checker": True} | args)
+    return (mario.make if mario.is_mario(name) else gymnasium.make)(name, **args)
 
 
 def _takes_render_mode(creator: Any) -> bool:
@@ -114,25 +137,39 @@ def _from_factory(factory: Any, spec: EnvSpec, render: bool) -> gymnasium.Env:
     if render and _takes_render_mode(factory):
         args.setdefault("render_mode", "rgb_array")
     env = factory(**args)
+    if _is_from_old_gym(type(env)):
+        raise ProtoxError(f"{spec.id} {OLD_GYM}")
     if not isinstance(env, gymnasium.Env):
-        raise ProtoxError(f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env.")
+        raise ProtoxError(
+            f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env. "
+            "It must return one environment (not a vector of them)."
+        )
     return env if limit is None else TimeLimit(env, limit)
 
 
-def _check_registered(env_id: str) -> None:
-    registered = gymnasium.registry.get(env_id)
-    if registered is not None:
-        if str(registered.entry_point).startswith("gymnasium.envs.box2d"):
-            require("Box2D", "box2d", env_id)
-        return
-    namespace, name, version = parse_env_id(env_id)
-    newest = find_highest_version(namespace, name)
-    if newest is not None and version is not None and version < newest:
-        successor = get_env_id(namespace, name, newest)
-        raise ProtoxError(f"The environment {env_id} is retired. Use its successor, {successor}.")
-    hint = suggest(
-        env_id,
-        gymnasium.registry,
-        otherwise="Give a Gymnasium id, or your own as module:id or module:function.",
-    )
-    raise ProtoxError(f"Unknown environment {env_id!r}. {hint}")
+def _is_from_old_gym(kind: Any) -> bool:
+    packages = {base.__module__.partition(".")[0] for base in getattr(kind, "__mro__", ())}
+    return "gym" in packages and "gymnasium" not in packages
+
+
+def _refuse_old_gym(env: gymnasium.Env, spec: EnvSpec) -> None:
+    """A port that changed little but the import has the old spaces or the old `reset`."""
+    outermost = [*added_wrappers(env), env.unwrapped][0]
+    parameters = inspect.signature(outermost.reset).parameters.values()
+    seeded = any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)
+    kinds = type(env.observation_space), type(env.action_space)
+    if not seeded or any(map(_is_from_old_gym, kinds)):
+        sign = "spaces are gym's" if seeded else "reset takes no seed"
+        raise ProtoxError(f"{spec.id}, whose {sign}, {OLD_GYM}")
+
+
+@contextmanager
+def _naming_old_gym(spec: EnvSpec) -> Iterator[None]:
+    """A module that imports gym, which isn't installed, would otherwise be called missing."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, ModuleNotFoundError) and cause.name == "gym":
+            raise ProtoxError(f"{spec.id} {OLD_GYM}") from error
+        raise

@@ -1,9 +1,11 @@
 """An environment as plain data, so that any process can make its own copy."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+import gymnasium
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
+from protox_ray.envs.live import Live
 from protox_ray.settings import Settings
 
 DEFAULT_STEP_CAP = 10_000
@@ -43,26 +45,41 @@ class EnvSpec(Settings):
     """An environment.
 
     Attributes:
-        id: A Gymnasium id, `module:id`, or a factory as `module:function`.
+        id: A Gymnasium id, `module:id`, or a factory as `module:function`. In Python, also an
+            environment or a factory itself, which becomes a `Live` id.
         args: Keyword arguments for the environment; `max_episode_steps` sets its time limit.
         wrappers: Applied in order, innermost first.
-        feature_names: Names of the numbers in an observation.
+        feature_names: Names of the numbers in an observation: in order, or by key, row and column.
         action_names: Names of the discrete actions, or of a continuous action's dimensions.
     """
 
     id: str
     args: dict[str, Any] = {}
     wrappers: tuple[Wrapper, ...] = ()
-    feature_names: tuple[str, ...] | None = None
+    feature_names: tuple[str, ...] | dict[str | int, Any] | None = None
     action_names: tuple[str, ...] | None = None
     preprocessing: Preprocessing = Preprocessing()
 
     @model_validator(mode="before")
     @classmethod
     def _from_id(cls, value: Any) -> Any:
-        if not isinstance(value, str | dict | EnvSpec):
+        return value if isinstance(value, dict | EnvSpec) else {"id": value}
+
+    @field_validator("id", mode="wrap")
+    @classmethod
+    def _live_or_text(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
+        if isinstance(value, gymnasium.Env) or callable(value):
+            return Live.of(value)
+        if not isinstance(value, str):
             raise ValueError(
-                f"Can't use a {type(value).__name__} as an environment, since each worker makes "
-                "its own. Give its Gymnasium id, or module:name for a function that makes it"
+                f"a {type(value).__name__} isn't an environment. Give a Gymnasium id, one "
+                "gymnasium.Env (not a vector of them), or a function that makes one"
             )
-        return {"id": value} if isinstance(value, str) else value
+        return value if isinstance(value, Live) else as_text(value)
+
+    @model_validator(mode="after")
+    def _no_args_once_made(self) -> Self:
+        made = isinstance(self.id, Live) and isinstance(self.id.source, gymnasium.Env)
+        if made and (unused := self.args.keys() - {"max_episode_steps"}):
+            raise ValueError(f"{self.id} is already made, so it can't be given {min(unused)}")
+        return self

@@ -12,8 +12,8 @@ from tests.toys import QUIZ, slope
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"env": gymnasium.Env(), "agent": slope}, "Env as an environment.*Gymnasium id"),
-        ({"env": lambda: None, "agent": slope}, "function as an environment.*module:name"),
+        ({"env": gymnasium.Env(), "agent": slope}, "has no observation_space"),
+        ({"env": lambda: None, "agent": slope}, "gave a NoneType, not a gymnasium.Env"),
         ({"env": QUIZ, "agent": object()}, "object as an agent.*its saved file"),
         ({"data": np.zeros((9, 2))}, "ndarray as demonstrations.*savez"),
         ({"env": QUIZ, "agent": slope, "feature_names": ["x"]}, "goes in the dict of `env`"),

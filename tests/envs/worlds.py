@@ -13,6 +13,7 @@ SPACES = {
     "unit": spaces.Box(-1, 1, (2,)),
     "dict": spaces.Dict([("speed", spaces.Box(-3, 3, (2,))), ("gear", spaces.Discrete(3))]),
     "shifted dict": spaces.Dict(speed=spaces.Box(-3, 3, (2,)), gear=spaces.Discrete(3, start=1)),
+    "sorted dict": spaces.Dict({"speed": spaces.Box(-3, 3, (2,)), "gear": spaces.Discrete(3)}),
     "tuple": spaces.Tuple([spaces.Discrete(2, start=5), spaces.Box(-3, 3, (2,))]),
     "grey": spaces.Box(0, 255, (42, 42, 1), np.uint8),
     "float grey": spaces.Box(-1, 1, (18, 18, 1)),

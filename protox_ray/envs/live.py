@@ -1,0 +1,132 @@
+"""An environment, or a function that makes one, that was handed over in Python."""
+
+import hashlib
+import io
+import pickle
+import re
+from collections.abc import Iterator
+from typing import Any, Self
+
+import cloudpickle
+import gymnasium
+from gymnasium.utils.env_checker import data_equivalence
+
+from protox_ray.errors import ProtoxError, failing_as
+
+COMPARED_STEPS = 20
+
+_REMEDY = "Give a function that makes a new one each time it is called"
+
+
+class Live(str):
+    """An id, such as `Room@3fa2c1d0e5b7`, that carries its environment or factory along.
+
+    The digits are a hash of the object, so whatever tells runs apart by their ids tells these
+    apart too. We only ever play copies of an environment, in this process as on workers.
+    """
+
+    source: Any
+    _holds_env: bool
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        name = _name_of(source)
+        held = _Hasher()
+        with failing_as(f"Can't copy the environment {name} for each worker. {_REMEDY}"):
+            held.dump(source)
+        live = cls(f"{name}@{held.digest()}")
+        live.source, live._holds_env = source, bool(held.envs)
+        for env in filter(_copies_in_its_own_way, held.envs):
+            _check_copy(env, name)
+        return live
+
+    def factory(self) -> Any:
+        """What makes a new environment. Even `lambda: env` does, since it is copied too."""
+        source = _copy(self.source) if self._holds_env else self.source
+        return (lambda: source) if isinstance(source, gymnasium.Env) else source
+
+
+def _name_of(source: Any) -> str:
+    if isinstance(source, gymnasium.Env):
+        spec = source.unwrapped.spec
+        return spec.id if spec else type(source.unwrapped).__name__
+    source = getattr(source, "func", source)  # of a `partial`
+    return getattr(source, "__name__", type(source).__name__).strip("<>")
+
+
+class _Hasher(cloudpickle.Pickler):
+    """Pickles an object to hash it, and lists the environments in it."""
+
+    def __init__(self) -> None:
+        self._buffer = io.BytesIO()
+        super().__init__(self._buffer)
+        self.envs: list[gymnasium.Env] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, gymnasium.Env):
+            self.envs.append(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented:
+            # A script's class gets a random tag in each process, and its runs would never resume.
+            make, args, *rest = reduced
+            kept = (a for a in args if not (isinstance(a, str) and re.fullmatch("[0-9a-f]{32}", a)))
+            return make, tuple(kept), *rest
+        return reduced
+
+    def digest(self) -> str:
+        return hashlib.sha256(self._buffer.getbuffer()).hexdigest()[:12]
+
+
+def _copy(source: Any) -> Any:
+    """A deep copy that, unlike `copy.deepcopy`, follows what a wrapper's lambda refers to.
+
+    Classes are shared: unpickling one from a notebook would write over the user's own.
+    """
+    classes: list[type] = []
+
+    class Writer(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, type):
+                return None
+            classes.append(value)
+            return len(classes) - 1
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, index: int) -> type:
+            return classes[index]
+
+    buffer = io.BytesIO()
+    Writer(buffer).dump(source)
+    return Reader(io.BytesIO(buffer.getvalue())).load()
+
+
+def _copies_in_its_own_way(env: gymnasium.Env) -> bool:
+    hooks = "__getstate__", "__reduce__", "__reduce_ex__"
+    return any(getattr(type(env), hook) is not getattr(object, hook) for hook in hooks)
+
+
+def _check_copy(env: gymnasium.Env, name: str) -> None:
+    """Box2D, MuJoCo and Atari tasks are copied by being made anew, which loses later changes."""
+    with failing_as(f"Can't copy the environment {name} for each worker. {_REMEDY}"):
+        copy = _copy(env)
+        copy.action_space.seed(0)
+        actions = [copy.action_space.sample() for _ in range(COMPARED_STEPS)]
+        alike = data_equivalence(list(_conduct(env, actions)), list(_conduct(copy, actions)))
+        copy.close()
+    if not alike:
+        raise ProtoxError(
+            f"A copy of the environment {name} doesn't behave as it does: copying loses what was "
+            f"changed in it after it was made. {_REMEDY}."
+        )
+
+
+def _conduct(env: gymnasium.Env, actions: list[Any]) -> Iterator[Any]:
+    """What it shows and pays at the start of an episode, and then its plain attributes."""
+    yield env.reset(seed=0)[0]
+    for action in actions:
+        observation, reward, terminated, truncated, _ = env.step(action)
+        yield observation, reward
+        if terminated or truncated:
+            break
+    plain = int | float | str
+    yield repr(sorted(item for item in vars(env).items() if isinstance(item[1], plain)))
