@@ -1,30 +1,29 @@
 """Recording an agent's episodes as rows of our Parquet layout."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from protox_ray.agents.policy import Agent
-from protox_ray.data.parquet import Header, to_table
-from protox_ray.data.pictures import to_png
+from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.data.splits import split_of
-from protox_ray.envs.console import ram_of
+from protox_ray.envs.atari import is_plain_game
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance
-from protox_ray.rollouts.game import Game
-from protox_ray.rollouts.loop import Step, new_games, roll_out
+from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.tape import Tape
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.settings import Settings
 from protox_ray.workers import Map
 
 STEPS_PER_PART = 8000
+# The most episodes that are played side by side. A larger batch saves next to nothing more.
+WIDEST = 3
 
 
 class RecordSettings(Settings):
@@ -34,11 +33,36 @@ class RecordSettings(Settings):
         steps: Whole episodes are recorded until there are this many steps, and three episodes.
         noise: The share of executed actions that are random. The label stays the agent's choice.
         frames: Whether to store a picture of each step. Unset, only if the agent sees pixels.
+        seeds: Record exactly the episodes that reset with these seeds, in this order.
     """
 
     steps: int = Field(30_000, ge=1, le=10**9)
     noise: float = Field(0.0, ge=0, le=1)
     frames: bool | None = None
+    seeds: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        """A command line gives `42,76` as text, and `42` as a number."""
+        if isinstance(value, str):
+            return value.split(",")
+        return [value] if isinstance(value, int | np.integer) else value
+
+    @model_validator(mode="after")
+    def _seeds_alone_decide(self) -> Self:
+        if self.seeds is not None:
+            if not 0 < len(self.seeds) == len(set(self.seeds)):
+                raise ValueError("Give at least one seed, and none twice")
+            for name in ("steps", "noise"):
+                if getattr(self, name) != RecordSettings.model_fields[name].default:
+                    raise ValueError(f"seeds records exactly those episodes, so leave out {name}")
+        return self
+
+    def is_met_by(self, episodes: int, steps: int) -> bool:
+        if self.seeds:
+            return episodes >= len(self.seeds)
+        return steps >= self.steps and episodes >= len(Split)
 
     def keeps_frames(self, interface: Interface) -> bool:
         if self.frames and not interface.has_frames:
@@ -72,19 +96,29 @@ class _Schedule(Sequence[NumberedEpisode]):
         split = split_of(range(self.length)[number])
         return NumberedEpisode(number, split, episode_seeds(self.seed, split, 1, number)[0])
 
+    def share(self, episode: pa.Table) -> float:
+        """How much of the recording an episode is. A place is kept for each step wanted."""
+        return len(episode) / self.length
+
 
 def record(
     agent: Agent, settings: RecordSettings, seed: int, workers: Map, advance: Advance
 ) -> Iterator[pa.Table]:
     """Yield whole episodes in order, a file's worth at a time, so that memory stays level."""
-    schedule = _Schedule(seed, max(settings.steps, len(Split)))
+    schedule: Sequence[NumberedEpisode] = _Schedule(seed, max(settings.steps, len(Split)))
+    if settings.seeds:
+        schedule = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
+    if workers is map and _gains_from_batches(agent):
+        tables = _side_by_side(agent, settings, schedule)
+    else:
+        tables = iter(workers(partial(record_episode, agent, settings), schedule))
     part: list[pa.Table] = []
     steps = 0
-    for count, table in enumerate(workers(partial(record_episode, agent, settings), schedule), 1):
+    for count, table in enumerate(tables, 1):
         part.append(table)
         steps += len(table)
         advance(len(table))
-        enough = steps >= settings.steps and count >= len(Split)
+        enough = settings.is_met_by(count, steps)
         if enough or sum(map(len, part)) >= STEPS_PER_PART:
             yield pa.concat_tables(part)
             part = []
@@ -92,42 +126,54 @@ def record(
             return
 
 
+def _side_by_side(
+    agent: Agent, settings: RecordSettings, schedule: Sequence[NumberedEpisode]
+) -> Iterator[pa.Table]:
+    """Play several at once, but only those that are needed even if none is shorter than before."""
+    lengths: list[int] = []
+    while True:
+        count, steps, longest = len(lengths), sum(lengths), max(lengths, default=settings.steps)
+        width = next(
+            width
+            for width in range(1, WIDEST + 1)
+            if width == WIDEST or settings.is_met_by(count + width, steps + width * longest)
+        )
+        group = [schedule[number] for number in range(count, count + width)]
+        for table in _record_together(agent, settings, group):
+            lengths.append(len(table))
+            yield table
+
+
+def _gains_from_batches(agent: Agent) -> bool:
+    """Whether it is a network on an Atari game whose scores in a batch are those it gives alone.
+
+    Workers play one episode at a time, and the recording must not depend on who played it. A
+    library that adds up a batch in another order shows that in the last digits of any score.
+    """
+    interface, policy = agent.interface, agent.policy
+    if not (is_plain_game(interface.spec) and isinstance(policy, ScoringPolicy)):
+        return False
+    if policy.remembers or agent.samples:
+        return False
+    shape = interface.observation_space.shape or ()
+    states = np.random.default_rng(0).integers(256, size=(WIDEST, *shape), dtype=np.uint8)
+    alone = np.concatenate([policy.scores(state[None]) for state in states])
+    widths = range(2, WIDEST + 1)
+    return all(np.array_equal(policy.scores(states[:width]), alone[:width]) for width in widths)
+
+
 def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpisode) -> pa.Table:
-    interface = agent.interface
+    return _record_together(agent, settings, [episode])[0]
+
+
+def _record_together(
+    agent: Agent, settings: RecordSettings, episodes: Sequence[NumberedEpisode]
+) -> list[pa.Table]:
+    interface, seeds = agent.interface, [episode.seed for episode in episodes]
     frames = settings.keeps_frames(interface)
-    rows: dict[str, list[Any]] = defaultdict(list)
-    with new_games(interface, [episode.seed], noise=settings.noise, render=frames) as groups:
-        games = next(groups)
-        shown = _pictures(games[0]) if frames else {}
-        for game, step in roll_out(games, agent.policy):
-            place = {"episode": episode.number, "step": game.steps - 1}
-            row = place | {"split": np.int8(episode.split)} | _row(step, shown, interface)
-            row |= {"terminated": bool(game.terminated), "truncated": bool(game.truncated)}
-            for name, value in row.items():
-                rows[name].append(value)
-            shown = _pictures(game) if frames and not game.over else {}
-    header = Header(
-        env=interface.spec.id,
-        features=interface.features,
-        actions=interface.actions,
-        preprocessing=interface.spec.preprocessing,
-    )
-    return to_table(rows, header)
-
-
-def _pictures(game: Game) -> dict[str, bytes]:
-    """What is stored of the screen and the console, before the next action changes them."""
-    frame, rendered = game.pictures()
-    cells = {"frame": frame.tobytes()}
-    cells |= {} if rendered is None else {"colour": to_png(rendered)}
-    return cells | ({} if (ram := ram_of(game.env)) is None else {"ram": ram.tobytes()})
-
-
-def _row(step: Step, pictures: dict[str, bytes], interface: Interface) -> dict[str, Any]:
-    row: dict[str, Any] = {"observation": step.observation} if interface.features else {}
-    row |= pictures | ({} if step.mask is None else {"mask": step.mask})
-    # A prototype model scores only the actions that its demonstrations showed.
-    if pictures and step.scores is not None and len(step.scores) == len(interface.actions):
-        row["scores"] = step.scores.astype(np.float32)
-    executed = np.reshape(step.executed, step.label.shape).astype(step.label.dtype)
-    return row | {"action": step.label, "executed_action": executed, "reward": step.reward}
+    with new_games(interface, seeds, width=len(seeds), noise=settings.noise, render=frames) as new:
+        tapes = {game: Tape(game, interface, frames) for game in next(new)}
+        for game, step in roll_out(list(tapes), agent.policy):
+            tapes[game].add(step)
+    pairs = zip(tapes.values(), episodes, strict=True)
+    return [tape.table(episode.number, episode.split) for tape, episode in pairs]
