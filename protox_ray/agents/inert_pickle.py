@@ -3,6 +3,7 @@
 import io
 import pickle
 import pickletools
+from collections import OrderedDict
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ class _Unpickler(pickle.Unpickler):
         library = module.partition(".")[0]
         if library not in _EXPECTED:
             raise UntrustedCodeError(f"{module}.{name}")
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
         return _NUMPY.get(name, Inert) if library == "numpy" else Inert
 
 

@@ -1,12 +1,16 @@
 """Between our batches and the observations and actions that an agent knows."""
 
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.actions import Quantities
-from protox_ray.errors import ProtoxError
+from protox_ray.envs.actions import Actions, DiscreteActions, Quantities
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.make import make_env
+from protox_ray.envs.masks import mask_source
+from protox_ray.errors import ProtoxError, failing_as
 
 
 def native_batch(space: Space, states: np.ndarray) -> Any:
@@ -28,12 +32,12 @@ def native_batch(space: Space, states: np.ndarray) -> Any:
     )
 
 
-def as_learnt(space: Space, shape: tuple[int, ...] | None) -> Space:
-    """An environment's observations as a library saw them, given the shape that it recorded.
+def as_learnt(space: Space, recorded: Space) -> Space:
+    """An environment's observations as a library saw them, given the space that it recorded.
 
-    Libraries count Discrete values from 0, and are often given other spaces flattened.
+    Libraries count choices from 0, and are often given other spaces flattened.
     """
-    if shape != space.shape and shape == (spaces.flatdim(space),):
+    if isinstance(recorded, spaces.Box) and recorded.shape == (spaces.flatdim(space),):
         return spaces.flatten_space(space)
     return from_zero(space)
 
@@ -45,18 +49,25 @@ def from_zero(space: Space) -> Space:
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(map(from_zero, space))
     if isinstance(space, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete(space.nvec, space.dtype)
+        return spaces.MultiDiscrete(space.nvec, space.nvec.dtype.type)
     return spaces.Discrete(int(space.n)) if isinstance(space, spaces.Discrete) else space
 
 
-def refuse_shifted(start: int, agent: object) -> None:
+def refuse_shifted(recorded: Space, agent: object) -> None:
     """A library gives its network's index as the action, wherever the space says it starts."""
-    if start != 0:
+    if np.any(start := getattr(recorded, "start", 0)):
         raise ProtoxError(
-            f"{agent} was trained on a Discrete space that starts at {start}, but its library "
-            "counts from 0, so there is no telling what it learnt. Train it inside a wrapper that "
-            "counts from 0, as `protox train` does."
+            f"{agent} was trained on a {type(recorded).__name__} space that starts at {start}, but "
+            "its library counts from 0, so there is no telling what it learnt. Train it inside a "
+            "wrapper that counts from 0, as `protox train` does."
         )
+
+
+def lowest_choice(actions: Actions) -> np.ndarray:
+    """What to add to a library's actions, which count from 0, to get the environment's."""
+    if not isinstance(actions, DiscreteActions):
+        return np.zeros(actions.shape, np.float32)
+    return np.reshape([part.values[0] for part in actions.parts], actions.shape)
 
 
 def one_of(batch: Any, row: int) -> Any:
@@ -70,3 +81,9 @@ def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
     """Actions in −1..1 stretched to their bounds."""
     low, high = (bound.astype(np.float32) for bound in space.bounds())
     return low + (actions.reshape(len(actions), -1) + 1) * (high - low) / 2
+
+
+def has_mask(interface: Interface) -> bool:
+    """Whether the environment says which actions it allows. Only a reset tells."""
+    with closing(make_env(interface.spec)) as env, failing_as(f"Can't reset {interface.spec.id}"):
+        return mask_source(env, interface.actions, env.reset(seed=0)[1]) is not None

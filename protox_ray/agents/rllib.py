@@ -104,7 +104,7 @@ def load_rllib(path: Path, env: EnvSpec) -> Agent:
     _check_fit(path, seen, module.action_space, inspect_env(env))
     stack = _freeze(to_module, path)
     interface = inspect_env(env.replace(preprocessing=env.preprocessing.replace(stack=stack)))
-    observations = as_learnt(interface.observation_space, seen.shape)
+    observations = as_learnt(interface.observation_space, seen)
     kind = ScoringRLlibPolicy if isinstance(interface.actions, Choice) else RLlibPolicy
     return Agent(
         kind(module, to_module, to_env, observations, interface.actions),
@@ -116,8 +116,8 @@ def load_rllib(path: Path, env: EnvSpec) -> Agent:
 
 def _check_fit(path: Path, observations: Space, actions: Space, interface: Interface) -> None:
     for space in (observations, actions):
-        refuse_shifted(getattr(space, "start", 0), path)
-    ours = as_learnt(interface.observation_space, observations.shape)
+        refuse_shifted(space, path)
+    ours = as_learnt(interface.observation_space, observations)
     if _layout(observations) != _layout(ours) or actions != from_zero(interface.action_space):
         raise ProtoxError(
             f"{path} doesn't fit {interface.spec.id}: it sees {observations} and takes {actions}; "

@@ -1,110 +1,116 @@
-"""Stable-Baselines3 and sb3-contrib agents."""
+"""Stable-Baselines3 and sb3-contrib agents, from their files or as live objects."""
 
-from dataclasses import dataclass
+import hashlib
+import io
+import sys
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from gymnasium import Space, spaces
-from stable_baselines3.common.policies import BasePolicy
 
-from protox_ray.agents.native import as_learnt, native_batch
-from protox_ray.agents.normalization import Scalers, read_vecnormalize
-from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
+from protox_ray.agents.native import from_zero, has_mask
+from protox_ray.agents.normalization import Statistics, read_vecnormalize
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.sb3_feed import set_up
 from protox_ray.agents.sb3_file import SavedModel
-from protox_ray.agents.sb3_network import rebuild
+from protox_ray.agents.sb3_mlp import as_mlp
+from protox_ray.agents.sb3_policy import Network, SB3Policy, ScoringSB3Policy
+from protox_ray.agents.sb3_statistics import find_statistics, warn_if_not_as_at_home
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import Companions, find_zip
 from protox_ray.digest import digest_files
-from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari import is_atari
-from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
 
-
-@dataclass(frozen=True)
-class SB3Policy(Policy):
-    """A policy that takes observations in raw units. `observation_space` is as it learnt them."""
-
-    network: BasePolicy
-    scalers: Scalers
-    observation_space: Space
-    actions: Actions
-
-    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        actions, _ = self.network.predict(self._observations(states), deterministic=True)
-        return actions.reshape(len(states), -1)
-
-    def _observations(self, states: np.ndarray) -> Any:
-        batch = native_batch(self.observation_space, states)
-        if isinstance(batch, dict):
-            return batch | {key: scale(batch[key]) for key, scale in self.scalers.items()}
-        return self.scalers[None](batch) if self.scalers else batch
-
-
-class ScoringSB3Policy(ScoringPolicy, SB3Policy):
-    """A policy with discrete actions, which also has a score for each."""
-
-    actions: Choice
-
-    @torch.no_grad()
-    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        network: Any = self.network
-        observations, _ = network.obs_to_tensor(self._observations(states))
-        if hasattr(network, "q_net"):
-            return network.q_net(observations).numpy()
-        if hasattr(network, "quantile_net"):
-            return network.quantile_net(observations).mean(dim=1).numpy()
-        if hasattr(network, "get_distribution"):
-            return network.get_distribution(observations).distribution.logits.numpy()
-        features = network.extract_features(observations, network.features_extractor)
-        return network.action_net(features).log_softmax(dim=1).numpy()
+_LIBRARY_CLASSES = "<class 'torch.", "<class 'stable_baselines3."
 
 
 def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     """Load a zip, or a zoo folder, with its statistics and its config."""
-    agent.allow_only("a Stable-Baselines3 agent", "vecnormalize", "frame_stack")
+    _allow_settings(agent)
     path = find_zip(path) if path.is_dir() else path
-    saved = SavedModel.read(path, trust=agent.trust)
-    companions = Companions.beside(path)
-    statistics = companions.statistics() if agent.vecnormalize is None else None
-    statistics = Path(agent.vecnormalize).expanduser() if agent.vecnormalize else statistics
-    scalers = read_vecnormalize(statistics, trust=agent.trust) if statistics else {}
-    with failing_as(f"{path} isn't a whole Stable-Baselines3 file"):
-        env = _with_stacking(companions.configure(env), saved, agent)
-        env, scalers = _scale_before_stacking(env, scalers, saved)
-        interface = inspect_env(env)
-        seen = as_learnt(interface.observation_space, saved.space("observation_space")["shape"])
-        network = rebuild(saved, seen, interface, scaled=bool(scalers))
-    _check_scalers(scalers, seen, statistics)
-    if saved.met_vecnormalize() and not (statistics or agent.vecnormalize is False):
-        log.warning(
-            "%s was trained inside VecNormalize, and no statistics lie beside it, so it won't play "
-            "as it did. Pass --vecnormalize FILE, or "
-            "--vecnormalize none if it scaled only rewards.",
-            path,
+    saved = SavedModel.read(path, str(path), trust=agent.trust)
+    with failing_as(f"Can't use the settings beside {path}"):
+        companions = Companions.beside(path)
+        env = companions.configure(env)
+    if agent.vecnormalize is None:
+        statistics = find_statistics(saved, companions, trust=agent.trust)
+    else:
+        statistics = _named_statistics(agent)
+    warn = agent.vecnormalize is not False and companions.normalizes is not False
+    files = path, statistics.path if statistics else None, companions.config_path
+    return replace(_open(saved, statistics, agent, env, warn=warn), digest=digest_files(files))
+
+
+def is_sb3_model(thing: Any) -> bool:
+    """Whether it is a live algorithm. There can be none until somebody has imported SB3."""
+    library = sys.modules.get("stable_baselines3.common.base_class")
+    return library is not None and isinstance(thing, library.BaseAlgorithm)
+
+
+def load_sb3_model(model: Any, agent: AgentSpec, env: EnvSpec) -> Agent:
+    """A copy of a live model as it is now, with its `VecNormalize` and its `VecFrameStack`."""
+    from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
+
+    _allow_settings(agent)
+    name, file = f"The {type(model).__name__} model", io.BytesIO()
+    with failing_as(f"{name} can't be saved, which is how we copy it"):
+        model.save(file)
+    saved = SavedModel.read(file, name, trust=True)  # its code is running already
+    if stacking := unwrap_vec_wrapper(model.get_env(), VecFrameStack):
+        stack = stacking.stacked_obs.n_stack
+        env = env.replace(preprocessing=env.preprocessing.replace(stack=stack))
+    statistics, live = _named_statistics(agent), model.get_vec_normalize_env()
+    if agent.vecnormalize is None and live:
+        statistics = Statistics.of(live)
+    opened = _open(saved, statistics, agent, env, warn=agent.vecnormalize is not False)
+    return replace(opened, digest=_digest(saved, statistics))
+
+
+def _allow_settings(agent: AgentSpec) -> None:
+    agent.allow_only("a Stable-Baselines3 agent", "vecnormalize", "frame_stack")
+
+
+def _named_statistics(agent: AgentSpec) -> Statistics | None:
+    if not agent.vecnormalize:
+        return None
+    return read_vecnormalize(Path(agent.vecnormalize).expanduser(), trust=agent.trust)
+
+
+def _open(
+    saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec, *, warn: bool
+) -> Agent:
+    interface, feed = set_up(saved, _with_stacking(env, saved, agent), statistics)
+    actions = from_zero(interface.action_space)
+    network: Network | None = as_mlp(saved, actions)
+    if network is None:
+        from protox_ray.agents.sb3_torch import as_torch_network
+
+        network = as_torch_network(saved, feed.shown, actions)
+    if network.masked and not has_mask(interface):
+        raise ProtoxError(
+            f"{saved.name} chooses among the actions that a mask allows, and {env.id} has no mask. "
+            "Give it a method action_masks(), or pass the wrapper that does with --wrapper."
         )
-    kind = ScoringSB3Policy if isinstance(interface.actions, Choice) else SB3Policy
+    if warn:
+        warn_if_not_as_at_home(saved, statistics)
+    kind = ScoringSB3Policy if network.gives_scores else SB3Policy
+    aliases = "pi_features", "vf_features"  # of the shared extractor
     return Agent(
-        policy=kind(network, scalers, seen, interface.actions),
+        policy=kind(network, feed, interface.actions),
         interface=interface,
-        digest=digest_files([path, statistics, companions.config_path]),
-        parameters=sum(
-            tensor.numel()
-            for key, tensor in saved.weights.items()
-            if not key.startswith(("pi_features", "vf_features"))  # aliases of the shared one
-        ),
+        digest=None,
+        parameters=sum(w.size for key, w in saved.weights.items() if not key.startswith(aliases)),
         home_return=saved.training_return(),
-        statistics=statistics if scalers else None,
+        statistics=statistics.path if statistics and statistics.scalers else None,
     )
 
 
 def _with_stacking(env: EnvSpec, saved: SavedModel, agent: AgentSpec) -> EnvSpec:
-    preprocessing = env.preprocessing
-    shape = saved.space("observation_space")["shape"]
+    preprocessing, shape = env.preprocessing, saved.observation_space.shape
     if is_atari(env.id) and preprocessing.atari != "sb3" and shape and len(shape) == 3:
         log.info(
             "With no zoo config, the agent gets SB3's Atari wrapper and acts each fourth frame."
@@ -113,26 +119,14 @@ def _with_stacking(env: EnvSpec, saved: SavedModel, agent: AgentSpec) -> EnvSpec
     return agent.preprocess(env.replace(preprocessing=preprocessing))
 
 
-def _scale_before_stacking(
-    env: EnvSpec, scalers: Scalers, saved: SavedModel
-) -> tuple[EnvSpec, Scalers]:
-    """The zoo scales, then pads its stack with zeros: in raw units, with the mean."""
-    stack, scaler = env.preprocessing.stack, scalers.get(None)
-    if (
-        stack == 1
-        or scaler is None
-        or scaler.mean.shape == saved.space("observation_space")["shape"]
-    ):
-        return env, scalers
-    padded = env.preprocessing.replace(padding=scaler.mean.ravel().tolist())
-    return env.replace(preprocessing=padded), {None: scaler.stacked(stack)}
-
-
-def _check_scalers(scalers: Scalers, space: Space, statistics: Path | None) -> None:
-    parts: dict[Any, Space] = space.spaces if isinstance(space, spaces.Dict) else {None: space}
-    for key, scaler in scalers.items():
-        if key not in parts or parts[key].shape != scaler.mean.shape:
-            raise ProtoxError(
-                f"{statistics} holds statistics of shape {scaler.mean.shape}, which don't fit the "
-                "agent's observations. Pass the right file with --vecnormalize."
-            )
+def _digest(saved: SavedModel, statistics: Statistics | None) -> str | None:
+    """Of what a live model's actions depend on. There is no telling with code of the user's own."""
+    arguments = saved.policy_arguments()
+    classes = (value for value in arguments.values() if isinstance(value, str))
+    if not saved.stock_class() or not all(c.startswith(_LIBRARY_CLASSES) for c in classes):
+        return None
+    digest = hashlib.sha256(f"{saved.stock_class()} {arguments}".encode())
+    scalers = statistics.scalers.values() if statistics else ()
+    for array in (*saved.weights.values(), *(part for s in scalers for part in astuple(s))):
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from protox_ray.agents.normalization import holds_vecnormalize
 from protox_ray.envs.atari import console_args, is_atari
 from protox_ray.envs.spec import EnvSpec, Preprocessing, Wrapper
 from protox_ray.errors import ProtoxError
@@ -28,6 +29,14 @@ def is_sb3_file(path: Path) -> bool:
 
 def is_statistics(name: str) -> bool:
     return name.endswith(".pkl") and "norm" in name.lower()
+
+
+def is_named_after(statistics: Path, agent: Path) -> bool:
+    """Whether a file lies in a subfolder for the agent, or has its name plus `vecnormalize`."""
+    if statistics.parent != agent.parent:
+        return not re.match(r"rl_model_\d+", agent.stem)
+    rest = re.sub(r"[._-]?vec_?normalize[._-]?", "_", statistics.stem, flags=re.IGNORECASE)
+    return rest.strip("_") == agent.stem
 
 
 def find_zip(folder: Path) -> Path:
@@ -72,36 +81,26 @@ class Companions:
                 return cls(agent, folder / "config.yml", config, env_args, home)
         return cls(agent, None, {}, {})
 
-    def statistics(self) -> Path | None:
-        """The `VecNormalize` file that belongs to this agent."""
+    @property
+    def normalizes(self) -> bool | None:
+        """Whether the config says that observations were scaled. None if there is none to say."""
         normalize = self.config.get("normalize")
-        if self.config_path and not normalize and "policy" in self.config:
+        if not normalize and "policy" not in self.config:
             return None
-        folders = [self.agent.with_suffix(""), self.agent.parent]
-        folders += [self.config_path.parent] if self.config_path else []
-        found = sorted({p for f in folders for p in f.glob("*") if is_statistics(p.name)})
-        own = [path for path in found if self._names_this_agent(path)]
-        rivals = any(path != self.agent for path in _agents_in(self.agent.parent))
-        if len(own) == 1 or (len(found) == 1 and not rivals):
-            return (own or found)[0]
-        if found:
-            raise ProtoxError(
-                f"Can't tell whether {' or '.join(map(str, found[:3]))} belongs to "
-                f"{self.agent.name}. Pass --vecnormalize FILE, or --vecnormalize none."
-            )
-        if normalize and not re.search(r"norm_obs\W+False", str(normalize)):
-            raise ProtoxError(
-                f"{self.config_path} says that the agent was trained with VecNormalize, but there "
-                "are no statistics beside it, and it can't play without. Pass --vecnormalize FILE."
-            )
-        return None
+        return bool(normalize) and not re.search(r"norm_obs\W+False", str(normalize))
 
-    def _names_this_agent(self, statistics: Path) -> bool:
-        """Whether a file lies in the agent's subfolder, or has its name plus `vecnormalize`."""
-        if statistics.parent != self.agent.parent:
-            return not re.match(r"rl_model_\d+", self.agent.stem)
-        rest = re.sub(r"[._-]?vec_?normalize[._-]?", "_", statistics.stem, flags=re.IGNORECASE)
-        return rest.strip("_") == self.agent.stem
+    def statistics_files(self) -> list[Path]:
+        """The `VecNormalize` files that lie near enough to be this agent's."""
+        folders = {self.agent.with_suffix(""), self.agent.parent}
+        folders |= {self.config_path.parent} if self.config_path else set()
+        files = (path for folder in folders for path in folder.glob("*") if path.is_file())
+        return sorted(
+            path for path in files if is_statistics(path.name) or holds_vecnormalize(path)
+        )
+
+    def rivals(self) -> list[Path]:
+        """The other agents that lie beside this one."""
+        return [path for path in _agents_in(self.agent.parent) if path != self.agent]
 
     def configure(self, spec: EnvSpec) -> EnvSpec:
         """`spec` with the config's arguments, frame stack and Atari preprocessing.
@@ -115,7 +114,7 @@ class Companions:
             if name == _ATARI_WRAPPER and is_atari(spec.id):
                 preprocessing |= {"atari": "sb3", "atari_args": args}
                 env_args = console_args(self.home) | env_args
-            elif _STACK_WRAPPER.fullmatch(name) and set(args) == {"n_stack"}:
+            elif _STACK_WRAPPER.fullmatch(name) and "n_stack" in args:  # the zip tells the axis
                 preprocessing["stack"] = args["n_stack"]
             elif _class_name(name) in given:
                 index = given.index(_class_name(name))

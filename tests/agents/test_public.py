@@ -1,11 +1,16 @@
 """Other people's agents, from years ago, earn the returns listed with them."""
 
+import io
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
+import torch
 
 import protox_ray
+from protox_ray.agents.sb3_file import SavedModel
+from protox_ray.agents.sb3_mlp import as_mlp
 
 # The mean and deviation over reset seeds from 0, as listed in the shared folder.
 ZOO = {
@@ -64,6 +69,17 @@ def test_an_old_agent_needs_its_statistics_and_says_so_without_them(shared, prot
     )
     assert "Warning" not in found.err
     assert float(found.out.split()[1]) > -125
+
+
+@pytest.mark.parametrize("task", ["Hopper", "Walker2d", "HalfCheetah"])
+def test_a_linear_ars_agent_of_the_zoo_is_its_one_matrix(shared, task):
+    path = shared / f"agents/sb3/ars/{task}-v3_1/{task}-v3.zip"
+    saved = SavedModel.read(path, task, trust=False)
+    states = np.eye(saved.observation_space.shape[0])
+    actions, _ = as_mlp(saved, saved.action_space)(states, None, None)
+    with zipfile.ZipFile(path) as archive:
+        matrix = torch.load(io.BytesIO(archive.read("policy.pth")))["action_net.weight"]
+    np.testing.assert_allclose(actions, matrix.T.clip(-1, 1))
 
 
 def test_an_agent_with_statistics_is_recorded_in_raw_units(shared, tmp_path):

@@ -3,13 +3,15 @@
 import json
 import shutil
 import zipfile
+from copy import deepcopy
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import protox_ray
 from protox_ray import ProtoxError, load_policy
@@ -20,8 +22,11 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from tests.agents.made import (
     STATES,
+    Odd,
     assert_same_actions,
-    flat,
+    compare,
+    kwargs,
+    odd,
     policy_of,
     rewrite,
     trained,
@@ -32,10 +37,6 @@ from tests.envs.worlds import SPACES, World, rollout, world
 SDE = {"use_sde": True}
 CNN = {"policy": "CnnPolicy"}
 DICT = {"policy": "MultiInputPolicy"}
-
-
-def kwargs(**policy_kwargs):
-    return {"policy_kwargs": policy_kwargs}
 
 
 CASES = {
@@ -73,32 +74,27 @@ CASES = {
     "TRPO CNN": ("TRPO", "colour", "torques", CNN),
     "ARS": ("ARS", "vector", "torques", {}),
     "ARS linear": ("ARS", "vector", "choice", {"policy": "LinearPolicy"}),
+    "PPO MultiDiscrete": ("PPO", "switches", "switches", {}),
+    "A2C MultiBinary": ("A2C", "bits", "bits", {}),
+    "PPO Dict of choices": ("PPO", "panel", "choice", DICT),
+    "PPO bytes of 0 and 1": (
+        "PPO",
+        "black and white",
+        "unit",
+        CNN | kwargs(normalize_images=False),
+    ),
+    "PPO grid": ("PPO", "grid", "unit", {}),
+    "DQN GELU": ("DQN", "vector", "choice", kwargs(activation_fn=torch.nn.GELU)),
     "CrossQ": ("CrossQ", "vector", "torques", kwargs(net_arch=[16, 16])),
 }
-
-
-def compare(model, path, env, **settings):
-    """Our actions from the file against the model's own, on the states of a `World`."""
-    home = World(**env["args"])
-    seen = rollout(home, lambda _: home.action_space.sample(), STATES)
-    batch = np.array(seen)
-    if isinstance(seen[0], dict):
-        batch = {key: np.array([parts[key] for parts in seen]) for key in seen[0]}
-    if scaling := model.get_vec_normalize_env():
-        batch = scaling.normalize_obs(batch)
-    agent, states = {"source": path} | settings, flat(home.observation_space, seen)
-    theirs = model.predict(batch, deterministic=True)[0]
-    assert_same_actions(load_policy(agent, env).act(states), theirs)
-    if isinstance(home.action_space, gymnasium.spaces.Discrete):
-        assert_same_actions(policy_of(agent, env).scores(states).argmax(axis=1), theirs)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_algorithm_acts_as_in_its_own_library(tmp_path, case):
     algorithm, sees, takes, arguments = CASES[case]
-    model = trained(algorithm, World(sees, takes), **arguments)
+    model = trained(algorithm, Odd(sees, takes), **arguments)
     model.save(tmp_path / "agent.zip")
-    compare(model, tmp_path / "agent.zip", world(sees=sees, takes=takes))
+    compare(model, tmp_path / "agent.zip", odd(sees=sees, takes=takes))
 
 
 @pytest.mark.parametrize(
@@ -126,11 +122,23 @@ STACKINGS = {
     "stacked, then scaled": ("vector", lambda env: VecNormalize(VecFrameStack(env, 3)), {}),
     "pictures": ("grey", lambda env: VecFrameStack(env, 3), CNN),
     "pictures, channels first": ("colour first", lambda env: VecFrameStack(env, 3), CNN),
+    "floats, channels first": ("float colour first", lambda env: VecFrameStack(env, 3), {}),
+    "grid": ("grid", lambda env: VecFrameStack(env, 3), {}),
+    "grid, channels first": ("grid first", lambda env: VecFrameStack(env, 3), {}),
+    "rows, scaled": ("matrix", lambda env: VecFrameStack(VecNormalize(env), 3, "first"), {}),
+    "Dict": ("boxes", lambda env: VecFrameStack(env, 3), DICT),
+    "Dict, stacked, then scaled": ("boxes", lambda env: VecNormalize(VecFrameStack(env, 3)), DICT),
+    "Dict, partly scaled": (
+        "boxes",
+        lambda env: VecFrameStack(VecNormalize(env, norm_obs_keys=["speed"]), 3),
+        DICT,
+    ),
 }
 
 
+@pytest.mark.filterwarnings("ignore:Treating image space as channels-last")
 @pytest.mark.parametrize("case", STACKINGS)
-def test_a_frame_stack_is_filled_and_cleared_as_at_home(tmp_path, case):
+def test_a_frame_stack_is_filled_and_cleared_as_at_home(tmp_path, caplog, case):
     sees, wrap, arguments = STACKINGS[case]
     home = wrap(vector_of(sees=sees, takes="unit"))
     model = trained("PPO", home, **arguments)
@@ -140,17 +148,48 @@ def test_a_frame_stack_is_filled_and_cleared_as_at_home(tmp_path, case):
         scaling.save(tmp_path / "vecnormalize.pkl")
     agent = open_agent(
         AgentSpec(source=tmp_path / "agent.zip", frame_stack=3),
-        EnvSpec.parse(world(sees=sees, takes="unit")),
+        EnvSpec.parse(odd(sees=sees, takes="unit")),
     )
     env, idle = make_env(agent.interface.spec), np.zeros(2, np.float32)
     home.seed(0)
-    theirs, ours = [home.reset()[0].copy()], [env.reset(seed=0)[0]]
+    theirs, ours = [deepcopy(home.reset())], [env.reset(seed=0)[0]]
     for _ in range(STATES - 1):
-        theirs.append(home.step(idle[None])[0][0].copy())
+        theirs.append(deepcopy(home.step(idle[None])[0]))
         state, _, over, _, _ = env.step(idle)
         ours.append(env.reset()[0] if over else state)
-    expected = model.predict(np.array(theirs), deterministic=True)[0]
+    if isinstance(theirs[0], dict):
+        batch = {key: np.concatenate([parts[key] for parts in theirs]) for key in theirs[0]}
+    else:
+        batch = np.concatenate(theirs)
+    expected = model.predict(batch, deterministic=True)[0]
     assert_same_actions(agent.policy.act(np.array(ours)), expected)
+    assert not caplog.text
+
+
+def test_a_stack_that_is_missing_or_of_another_kind_is_noticed(tmp_path, caplog):
+    env, path = odd(sees="torques"), tmp_path / "agent.zip"
+    trained("PPO", VecFrameStack(vector_of(sees="torques"), 3)).save(path)
+    with pytest.raises(ProtoxError, match="pass --agent-arg frame_stack=3"):
+        load_policy(path, env)
+    load_policy({"source": path, "frame_stack": 3}, env)
+    assert not caplog.text
+    stacked = gymnasium.wrappers.FrameStackObservation(Odd("torques"), 3)
+    trained("PPO", gymnasium.wrappers.FlattenObservation(stacked)).save(path)
+    load_policy({"source": path, "frame_stack": 3}, env)
+    assert "something other than VecFrameStack" in caplog.text
+
+
+def test_an_agent_on_minigrid_sees_its_grid_as_at_home(tmp_path):
+    wrappers = pytest.importorskip("minigrid.wrappers")
+    home = wrappers.ImgObsWrapper(gymnasium.make("MiniGrid-Empty-Random-5x5-v0"))
+    model = trained("PPO", home)
+    model.save(tmp_path / "agent.zip")
+    home.action_space.seed(0)
+    seen = np.array(rollout(home, lambda _: home.action_space.sample(), 100))
+    env = {"id": f"minigrid:{home.spec.id}", "wrappers": ["minigrid.wrappers:ImgObsWrapper"]}
+    theirs = model.policy.get_distribution(model.policy.obs_to_tensor(seen)[0]).distribution.logits
+    ours = policy_of(tmp_path / "agent.zip", env).scores(seen.reshape(100, -1))
+    np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5)
 
 
 def test_a_dicts_parts_are_joined_in_the_order_of_training(tmp_path, monkeypatch):
@@ -204,6 +243,39 @@ def test_a_default_network_that_has_since_changed_is_read_from_the_weights(tmp_p
     model.save(tmp_path / "agent.zip")
     rewrite(tmp_path / "agent.zip", lambda data: data["policy_kwargs"].pop("net_arch"))
     compare(model, tmp_path / "agent.zip", world(sees="colour", takes="unit"))
+
+
+@pytest.mark.parametrize(("sees", "arguments"), [("vector", {}), ("dict", DICT)])
+def test_an_old_squash_output_without_gsde_only_stretches(tmp_path, sees, arguments):
+    model = trained("PPO", World(sees, "torques"), **arguments)
+    model.save(tmp_path / "agent.zip")
+    rewrite(tmp_path / "agent.zip", lambda data: data.update(kwargs(squash_output=True)))
+    model.policy._squash_output = True
+    compare(model, tmp_path / "agent.zip", world(sees=sees, takes="torques"))
+
+
+@pytest.mark.parametrize("sees", ["vector", "choice"])
+def test_a_linear_ars_agent_loads_under_the_old_name_of_its_weights(tmp_path, sees):
+    model = trained("ARS", World(sees, "torques"), "LinearPolicy")
+    model.save(tmp_path / "agent.zip")
+
+    def as_in_1_x(weights):
+        weights["action_net.weight"] = weights.pop("action_net.0.weight")
+
+    rewrite(tmp_path / "agent.zip", weights=as_in_1_x)
+    compare(model, tmp_path / "agent.zip", world(sees=sees, takes="torques"))
+
+
+def test_a_policy_class_with_its_own_way_to_choose_is_asked_for_its_action(tmp_path):
+    class Contrary(ActorCriticPolicy):
+        def _predict(self, observation, deterministic=False):
+            return 2 - super()._predict(observation, deterministic)
+
+    model = trained("PPO", World(), Contrary)
+    model.save(tmp_path / "agent.zip")
+    states = np.array(rollout(World(), lambda _: 0, STATES))
+    policy = load_policy({"source": tmp_path / "agent.zip", "trust": True}, world())
+    assert_same_actions(policy.act(states), model.predict(states, deterministic=True)[0])
 
 
 def test_a_stock_extractor_with_arguments_needs_no_trust(tmp_path):
@@ -272,25 +344,36 @@ def test_an_agent_that_learnt_from_floats_is_not_given_bytes(tmp_path):
         load_policy(tmp_path / "agent.zip", world(sees="colour first"))
 
 
+def test_an_agent_that_learnt_from_bytes_of_0_and_1_is_not_given_255(tmp_path, monkeypatch):
+    trained("PPO", Odd("black and white")).save(tmp_path / "agent.zip")
+    monkeypatch.setitem(SPACES, "colour first", gymnasium.spaces.Box(0, 255, (3, 40, 40), np.uint8))
+    with pytest.raises(ProtoxError, match=r"ranges are 0\.\.1 and 0\.\.255"):
+        load_policy(tmp_path / "agent.zip", world(sees="colour first"))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "warned"),
+    [
+        (lambda env: env, False),
+        (
+            lambda env: gymnasium.wrappers.RescaleObservation(env, np.float32(0), np.float32(1)),
+            True,
+        ),
+        (gymnasium.wrappers.NormalizeObservation, True),
+    ],
+)
+def test_a_wrapper_that_changed_the_numbers_at_home_is_missed_aloud(tmp_path, caplog, wrap, warned):
+    trained("PPO", wrap(Odd("percents"))).save(tmp_path / "agent.zip")
+    load_policy(tmp_path / "agent.zip", odd(sees="percents"))
+    assert ("in another range" in caplog.text) == warned
+
+
 def test_an_agent_whose_library_ignored_the_start_of_its_actions_is_refused(tmp_path):
     from stable_baselines3 import PPO
 
     PPO("MlpPolicy", World(takes="shifted")).save(tmp_path / "agent.zip")
     with pytest.raises(ProtoxError, match="Discrete space that starts at -1"):
         load_policy(tmp_path / "agent.zip", world(takes="shifted"))
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "policy", "message"),
-    [("RecurrentPPO", "MlpLstmPolicy", "recurrent"), ("MaskablePPO", "MlpPolicy", "action masks")],
-)
-def test_agents_that_need_more_than_the_state_are_refused_by_name(
-    tmp_path, algorithm, policy, message
-):
-    kind = getattr(pytest.importorskip("sb3_contrib"), algorithm)
-    kind(policy, DummyVecEnv([World])).save(tmp_path / "agent.zip")
-    with pytest.raises(ProtoxError, match=message):
-        load_policy(tmp_path / "agent.zip", world())
 
 
 def from_tensorflow(path):
@@ -315,6 +398,20 @@ def test_a_damaged_file_is_refused_by_name(path, damage, message):
     damage(path)
     with pytest.raises(ProtoxError, match=f"agent.zip.*{message}"):
         load_policy(path, world(takes="torques"))
+
+
+def test_a_zip_that_was_unpacked_and_packed_again_loads(original, tmp_path):
+    shutil.unpack_archive(original, tmp_path / "agent")
+    again = shutil.make_archive(tmp_path / "again", "zip", tmp_path, "agent")
+    first, second = (policy_of(path, world(takes="torques")) for path in (original, again))
+    np.testing.assert_array_equal(first.act(np.eye(4)), second.act(np.eye(4)))
+
+
+def test_an_intact_zip_of_something_else_is_not_called_damaged(path, tmp_path):
+    with zipfile.ZipFile(tmp_path / "results.zip", "w") as archive:
+        archive.write(path, "run/agent.zip")
+    with pytest.raises(ProtoxError, match=r"is a zip, but not.*holds run/agent.zip.*unpack"):
+        load_policy(tmp_path / "results.zip", world(takes="torques"))
 
 
 def test_a_file_that_inflates_past_the_limit_is_refused(path, monkeypatch):

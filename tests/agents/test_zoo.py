@@ -24,6 +24,7 @@ ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("originals")
     trained("PPO", scaling := VecNormalize(vector_of())).save(folder / "scaled.zip")
+    scaling.step(np.zeros(1, int))  # as in a checkpoint, so that only names tell whose they are
     scaling.save(folder / "scaled.pkl")
     trained("PPO", vector_of()).save(folder / "plain.zip")
     trained("PPO", VecFrameStack(vector_of(), 2)).save(folder / "stacked.zip")
