@@ -32,11 +32,16 @@ class Feature(Settings):
         path: The keys and indices that lead to it in the environment's own observation.
         equals: For a category, the value whose presence this feature marks with 1. Those with one
             `path` are the values of one choice. A MultiBinary flag is alone on its path.
+        low, high: A number's bounds, where its space has them.
+        whole: True for a flag, and for a number of a Box of integers.
     """
 
     name: str
     path: Keys
     equals: int | None = None
+    low: float | None = None
+    high: float | None = None
+    whole: bool | None = None
 
 
 def is_picture(shape: Sequence[int]) -> bool:
@@ -98,9 +103,17 @@ def _features_in(part: Space, keys: Keys) -> Iterator[Feature]:
             choice = part if isinstance(part, spaces.Discrete) else part[index]
             for value in values_of(choice):
                 yield Feature(name=f"{name}={value}", path=path, equals=value)
+        elif isinstance(part, spaces.Box):
+            low, high = _bound(part.low[index]), _bound(part.high[index])
+            whole = part.low.dtype.kind != "f" or None
+            yield Feature(name=name, path=path, low=low, high=high, whole=whole)
         else:
-            is_flag = isinstance(part, spaces.MultiBinary)
-            yield Feature(name=name, path=path, equals=1 if is_flag else None)
+            yield Feature(name=name, path=path, equals=1, low=0, high=1, whole=True)
+
+
+def _bound(value: np.number) -> float | None:
+    """Many spaces say that there is no bound with infinity, or the largest value of a wide type."""
+    return float(value) if abs(float(value)) < np.iinfo(np.int64).max else None
 
 
 def renamed(features: Sequence[Feature], names: Sequence[str] | None) -> tuple[Feature, ...]:

@@ -104,7 +104,10 @@ class _Schedule(Sequence[NumberedEpisode]):
 def record(
     agent: Agent, settings: RecordSettings, seed: int, workers: Map, advance: Advance
 ) -> Iterator[pa.Table]:
-    """Yield whole episodes in order, a file's worth at a time, so that memory stays level."""
+    """Yield whole episodes in order, a file's worth at a time, so that memory stays level.
+
+    `advance` counts steps, or with `seeds`, episodes.
+    """
     schedule: Sequence[NumberedEpisode] = _Schedule(seed, max(settings.steps, len(Split)))
     if settings.seeds:
         schedule = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
@@ -117,7 +120,7 @@ def record(
     for count, table in enumerate(tables, 1):
         part.append(table)
         steps += len(table)
-        advance(len(table))
+        advance(1 if settings.seeds else len(table))
         enough = settings.is_met_by(count, steps)
         if enough or sum(map(len, part)) >= STEPS_PER_PART:
             yield pa.concat_tables(part)

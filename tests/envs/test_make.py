@@ -6,12 +6,14 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
 
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.make import make_env
+from protox_ray.envs.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import TASKS
 from tests.envs.worlds import WORLD, World, world
@@ -168,6 +170,20 @@ def test_each_feature_is_named_after_the_part_of_the_observation_that_it_holds(s
         for key in feature.path:
             part = part[key]
         assert value == (part if feature.equals is None else part == feature.equals)
+
+
+def test_a_feature_knows_its_bounds_and_whether_it_is_whole():
+    widest = np.finfo(np.float32).max
+    space = spaces.Dict(
+        speed=spaces.Box(np.float32([-2, -widest]), np.float32([np.inf, 5])),
+        stock=spaces.Box(0, np.inf, (), np.int64),
+        open=spaces.MultiBinary(1),
+        day=spaces.Discrete(1),
+    )
+    assert [(f.low, f.high, f.whole) for f in features_of(space)] == [
+        *((-2, None, None), (None, 5, None)),
+        *((0, None, True), (0, 1, True), (None, None, None)),
+    ]
 
 
 @pytest.mark.parametrize("task", TASKS)
