@@ -4,32 +4,38 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from protox_ray.data import minari, parquet
+from protox_ray.data.delimited import open_delimited
+from protox_ray.data.hdf5 import read_hdf5
 from protox_ray.data.npz import read_npz
-from protox_ray.data.spec import DataSpec
-from protox_ray.data.tables import from_table, read_csv
+from protox_ray.data.plain_parquet import open_plain_parquet
+from protox_ray.data.spec import DataSpec, Needs
+from protox_ray.data.tables import from_table
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spaces import renamed
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.errors import ProtoxError
 from protox_ray.manifest import Manifest
 from protox_ray.storage import Location
 
-_FILE_READERS = {".npz": read_npz, ".csv": read_csv, ".tsv": read_csv, ".txt": read_csv}
+_ARCHIVE_READERS = {".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def load_data(spec: DataSpec, read_parts: parquet.ReadParts = parquet.read_parts) -> Trajectories:
-    """Read and check demonstrations. Nothing at `spec.source` is changed."""
-    data = _read(_locate(spec.source), spec, read_parts)
-    actions = data.actions.renamed(spec.action_names)
-    if spec.feature_names is None:
-        return replace(data, actions=actions)
-    features = renamed(data.features or (), spec.feature_names)
-    return replace(data, actions=actions, features=features, named_features=True)
+def load_data(
+    spec: DataSpec, read_parts: parquet.ReadParts = parquet.read_parts, needs: Needs | None = None
+) -> Trajectories:
+    """Read and check demonstrations: to learn from, or for a finished model that has `needs`.
+
+    Nothing at `spec.source` is changed.
+    """
+    data = _read(place_of(spec.source), spec, read_parts, needs)
+    if not data.action.size:
+        return data
+    return replace(data, actions=data.actions.renamed(spec.action_names))
 
 
-def _locate(source: str) -> Location:
+def place_of(source: str) -> Location:
+    """The file or folder that holds the demonstrations."""
     minari_root = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
     place = Location.of(source)
     if place.exists():
@@ -40,24 +46,43 @@ def _locate(source: str) -> Location:
     raise ProtoxError(f"{source} doesn't exist. Give --data a file or folder of demonstrations.")
 
 
-def _read(place: Location, spec: DataSpec, read_parts: parquet.ReadParts) -> Trajectories:
-    suffix = Path(place.name).suffix.lower()
-    if place.is_file() and suffix in _FILE_READERS:
-        with place.reading_locally() as path:
-            return _FILE_READERS[suffix](path, spec)
+def _read(
+    place: Location, spec: DataSpec, read_parts: parquet.ReadParts, needs: Needs | None
+) -> Trajectories:
+    suffix = Path(place.name).suffix.lower() if place.is_file() else None
     if place.is_local and (folder := minari.data_folder(Path(place.path))):
-        return minari.read_minari(folder, spec)
-    files = parquet.parts_of(place) if suffix in (".parquet", ".pq") or not place.is_file() else []
+        _refuse_choices(spec, "a Minari dataset")
+        return _with_names(minari.read_minari(folder, spec, needs), spec)
+    if suffix in _ARCHIVE_READERS:
+        with place.reading_locally() as path:
+            return _with_names(_ARCHIVE_READERS[suffix](path, spec, needs), spec)
+    if suffix in _TEXT_SUFFIXES:
+        with place.reading_locally() as path, open_delimited(path, spec, needs) as table:
+            return from_table(table, spec, needs)
+    files = parquet.parts_of(place) if suffix in (".parquet", ".pq", None) else []
     if not files:
         raise ProtoxError(
-            f"{spec.source} isn't demonstrations that we know: Parquet, .npz, CSV or Minari."
+            f"{spec.source} isn't demonstrations that we know: Parquet, .npz, HDF5, CSV or Minari."
         )
-    if header := parquet.read_header(files):
-        data = parquet.to_trajectories(read_parts(files), header, spec.source)
-        recording = None if place.is_file() else Manifest.read(place)
-        untouched = recording and len(recording.files) == len(files)
-        return replace(data, parts=tuple(files)) if untouched else data
-    with failing_as(f"Can't read {spec.source} as one table"):
-        table = pa.concat_tables(parquet.read_parts(files)).to_pandas()
-    named_index = any(table.index.names)
-    return from_table(table.reset_index(drop=not named_index), spec)
+    header = parquet.read_header(files)
+    if not header:
+        return from_table(open_plain_parquet(files, spec.source), spec, needs)
+    _refuse_choices(spec, "one of our recordings")
+    data = _with_names(parquet.to_trajectories(read_parts(files), header, spec.source), spec)
+    recording = None if place.is_file() else Manifest.read(place)
+    untouched = recording and len(recording.files) == len(files)
+    return replace(data, parts=tuple(files)) if untouched else data
+
+
+def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
+    """Under the user's names, in order. A table's reader matches them with its headers instead."""
+    if spec.feature_names is None:
+        return data
+    features = renamed(data.features or (), spec.feature_names)
+    return replace(data, features=features, named_features=True)
+
+
+def _refuse_choices(spec: DataSpec, what: str) -> None:
+    for name in ("feature_columns", "action_columns", "episode_column", "layout"):
+        if getattr(spec, name) is not None:
+            raise ProtoxError(f"{spec.source} is {what}, which needs no {name}. Leave that out.")

@@ -1,10 +1,11 @@
 """Matching a model's features and actions with those of data, an environment or another model."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from protox_ray.data.tables import column_key
+from protox_ray.data.roles import column_key
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Action, Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
@@ -17,40 +18,64 @@ from protox_ray.progress import log
 def columns_for(wanted: Sequence[Feature], offered: Sequence[Feature], source: str) -> list[int]:
     """The position in `offered` of each wanted feature: by name, or else in order."""
     ours, theirs = ([column_key(feature.name) for feature in side] for side in (wanted, offered))
-    named = not (_are_placeholders(ours) or _are_placeholders(theirs))
-    if named and set(ours) <= set(theirs) and len(set(ours)) == len(ours):
-        return [theirs.index(name) for name in ours]
-    moved = named and any(n in theirs and theirs.index(n) != i for i, n in enumerate(ours))
-    if len(ours) != len(theirs) or moved:
+    positions = positions_of(ours, theirs)
+    if positions is None:
         raise ProtoxError(
             f"The tree doesn't fit {source}: it needs the {len(ours)} features "
             f"{', '.join(ours)[:200]}, and is given the {len(theirs)} {', '.join(theirs)[:200]}."
         )
-    if named:
+    if not (set(ours) <= set(theirs) or are_placeholders(ours) or are_placeholders(theirs)):
         log.warning("%s names its features otherwise than the tree, so they go by order.", source)
-    return list(range(len(ours)))
+    return positions
 
 
-def _are_placeholders(names: list[str]) -> bool:
+def positions_of(wanted: Sequence[str], offered: Sequence[str]) -> list[int] | None:
+    """Where each wanted name is: by name, or else in order, unless that would move a name."""
+    ours, theirs = (list(map(column_key, side)) for side in (wanted, offered))
+    places = {name: position for position, name in enumerate(theirs)}
+    same_size = len(ours) == len(theirs)
+    named = not (are_placeholders(ours) or are_placeholders(theirs))
+    if (named or same_size) and places.keys() >= set(ours) and len(set(ours)) == len(ours):
+        return [places[name] for name in ours]
+    if not same_size:
+        return None
+    positions = [at for _, at in sorted(zip(_in_order(ours), _in_order(theirs), strict=True))]
+    moved = (n in places and theirs[at] != n for n, at in zip(ours, positions, strict=True))
+    return None if named and any(moved) else positions
+
+
+def _in_order(names: Sequence[str]) -> list[int]:
+    """Their positions: by number if they are `obs_1`, `obs_0` and so on, or else as they stand."""
+    parts = [re.fullmatch(r"(\D*)(\d+)(\D*)", name) for name in names]
+    numbers = [int(part[2]) for part in parts if part]
+    if all(parts) and len({(part[1], part[3]) for part in parts if part}) == 1:
+        return sorted(range(len(names)), key=numbers.__getitem__)
+    return list(range(len(names)))
+
+
+def are_placeholders(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"x(\[\d+\])*(=-?\d+)?", name) for name in names)
 
 
 def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
-    """Where a row is in its episode, and which of a model's `actions` the agent took there."""
+    """Where a row is in its episode, and which of a model's `actions` the agent took, if known."""
     if not 0 <= row < len(data):
         raise ProtoxError(f"{data.source} has no step {row}: its rows are 0 to {len(data) - 1}.")
-    action = _recorded_action(actions, data, row)
+    action = _recorded_action(actions, data, row) if data.action.size else None
     return {
         "episode": int(data.episode[row]),
         "episode_step": int(data.step[row]),
         "agent_action": action,
-        "agent_action_name": actions.describe(action),
+        "agent_action_name": None if action is None else actions.describe(action),
     }
 
 
-def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action:
+def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action | None:
     """What the agent did in a row, as a model with these `actions` numbers it."""
     action = data.action[row].tolist()
+    if math.prod(data.actions.shape) != math.prod(actions.shape):
+        log.warning("%s has %s, and the model has %s.", data.source, data.actions, actions)
+        return None
     if not isinstance(data.actions, Choice):
         return action
     name, numbers = data.actions.describe(action), _numbers_by_name(actions)

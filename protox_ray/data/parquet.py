@@ -70,6 +70,8 @@ def parts_of(place: Location) -> list[Location]:
     """The Parquet files at `place`, after checking that a recording there is whole."""
     if place.is_file():
         return [place]
+    if (place / "meta/info.json").is_file():  # LeRobot's
+        return [place / "data" / n for n in (place / "data").files() if n.endswith(".parquet")]
     manifest = Manifest.read(place)
     if manifest is None and (place / MARKER).exists():
         raise ProtoxError(f"The recording in {place} didn't finish. Run its command again.")
@@ -130,6 +132,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             scores=column("scores"),
             mask=column("mask"),
             split=column("split"),
+            row=order if (np.diff(order) < 0).any() else None,
             preprocessing=header.preprocessing,
         )
 

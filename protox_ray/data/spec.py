@@ -1,10 +1,12 @@
-"""Demonstrations as the user names them."""
+"""Demonstrations as the user names them, and what a model needs of them."""
 
 import os
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from protox_ray.envs.actions import Actions
 from protox_ray.settings import Settings
 
 
@@ -15,11 +17,24 @@ class DataSpec(Settings):
         source: A file, a folder, a `pyarrow.fs` URI, or the id of a local Minari dataset.
         actions: Whether actions are choices or quantities, where whole numbers could be either.
         decimal: A table's decimal mark, where its numbers could be read either way.
+        feature_columns: The columns or arrays that the agent saw, where their names don't tell.
+        episode_column: The one marker of episodes to go by, and to take literally.
+        layout: What the arrays' first axes count: (steps), (episodes, steps), or
+            (steps, environments).
+        channels: What a picture's short axis holds.
     """
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # pandas names columns 0, 1, 2
+
     source: str
-    actions: Literal["discrete", "continuous"] | None = None
+    actions: Literal["discrete", "continuous", "one-hot"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    encoding: str = "utf-8"
+    feature_columns: tuple[str, ...] | None = Field(None, min_length=1)
+    action_columns: tuple[str, ...] | None = Field(None, min_length=1)
+    episode_column: str | None = None
+    layout: Literal["steps", "episodes", "environments"] | None = None
+    channels: Literal["grey", "rgb", "rgba"] | None = None
     feature_names: tuple[str, ...] | None = None
     action_names: tuple[str, ...] | None = None
 
@@ -33,3 +48,25 @@ class DataSpec(Settings):
             )
         values = value if isinstance(value, dict) else {"source": value}
         return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items()}
+
+    @field_validator("feature_columns", "action_columns", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return value.split(",") if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a finished model asks of demonstrations. It can do without their actions.
+
+    Attributes:
+        actions: The model's.
+        features: The names of a tree's.
+        used: Those of them that it reads.
+        with_actions: Whether the agent's actions are wanted, if they are there.
+    """
+
+    actions: Actions
+    features: tuple[str, ...] = ()
+    used: tuple[str, ...] = ()
+    with_actions: bool = True

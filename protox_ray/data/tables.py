@@ -1,207 +1,187 @@
-"""Demonstrations as a table of numbers: CSV as spreadsheets save it, or plain Parquet."""
+"""Demonstrations as a table with a row for each step, read in one pass."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from functools import partial
+from itertools import chain, product, takewhile
 
 import numpy as np
-import pandas as pd
 
 from protox_ray.data.arrays import from_arrays
-from protox_ray.data.limits import MAX_TABLE_BYTES
-from protox_ray.data.spec import DataSpec
+from protox_ray.data.cells import Chunk, Labels, Numbers, Table, whole_numbers
+from protox_ray.data.columns import (
+    Column,
+    action_columns,
+    check_header,
+    columns_of,
+    in_role,
+    marker_columns,
+)
+from protox_ray.data.episodes import Episodes, episodes_of, is_rlds_end
+from protox_ray.data.features import Slot, choose_features
+from protox_ray.data.roles import FLAGS, Role, column_key, names_a_state
+from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import Choice
+from protox_ray.data.words import Words
 from protox_ray.envs.spaces import plain_features
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 
-_ACTION_DIMENSION = re.compile(r"action[ _\[]?(\d+)\]?")
-_HEADER = re.compile(r'(^|[,;\t])[\s"]*action([ _\[]?\d+\]?)?[\s"]*([,;\t]|$)', re.IGNORECASE)
-_HEADER_LINES = 100
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[,.]\d{3}"
-_GROUPED = r"[-+]?\d{1,3}(?:[,.]\d{3})+(?:[,.]\d+)?"
-_SAY_WHICH = "Pass --data-arg decimal=comma or decimal=point"
-_MARKS = {"point": ".", "comma": ","}
-_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
-# A tree would learn from these without complaint, though the agent never saw them.
+__all__ = ["OUTCOMES", "column_key", "from_table"]
 OUTCOMES = {"reward", "rewards", "done", "terminated", "truncated", "step", "executed_action"}
+_IF_NOT_SEEN = "To do without the column, list the others in --data-arg 'feature_columns=[A, B]'"
 
 
-def read_csv(path: Path, spec: DataSpec) -> Trajectories:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise ProtoxError(
-            f"{spec.source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV."
-        )
-    with failing_as(f"Can't read {spec.source} as a table saved as “CSV UTF-8”"):
-        above, header = _find_header(path, spec.source)
-        cells = pd.read_csv(
-            path,
-            skiprows=above,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    cells.index += 1 + above  # rows as a spreadsheet numbers them
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if len(cells) < 2:
-        raise ProtoxError(f"{spec.source} holds no steps.")
-    table = cells[1:].set_axis(list(cells.iloc[0]), axis=1)
-    if ";" in header and spec.decimal is None:  # such spreadsheets group thousands with points
-        _settles_mark([column for _, column in table.items()], ".", spec.source)
-    return from_table(table, spec)
+class _Field:
+    """An array that grows in place, chunk by chunk, so that memory never holds two of it."""
+
+    def __init__(self, read: Callable[[Chunk], np.ndarray], dtype: type) -> None:
+        self._read, self._dtype = read, dtype
+        self._bytes, self._shape = bytearray(), (1,)
+
+    def add(self, chunk: Chunk) -> np.ndarray:
+        rows: np.ndarray = np.ascontiguousarray(self._read(chunk), self._dtype)
+        self._bytes += rows.data.cast("B")
+        self._shape = rows.shape[1:]
+        return rows
+
+    def take(self, order: np.ndarray | None = None) -> np.ndarray:
+        """All that was added, with its rows in `order`. The field lets go of it."""
+        values: np.ndarray = np.frombuffer(self._bytes, self._dtype).reshape(-1, *self._shape)
+        self._bytes = bytearray()
+        for column in values.reshape(len(values), -1).T if order is not None else ():
+            column[:] = column[order]
+        return values
 
 
-def _find_header(path: Path, source: str) -> tuple[int, str]:
-    """The line that names the action, and how many lines lie above it: a title, or empty ones."""
-    with path.open(encoding="utf-8-sig") as file:
-        lines = [(n, line) for n, line in enumerate(islice(file, _HEADER_LINES)) if line.strip()]
-    if not lines:
-        raise ProtoxError(f"{source} holds no steps.")
-    return next((entry for entry in lines if _HEADER.search(entry[1])), lines[0])
-
-
-def from_table(table: pd.DataFrame, spec: DataSpec) -> Trajectories:
-    """An `action` column, an optional `episode`, and features. Messages name rows by the index."""
+def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectories:
     source = spec.source
-    if table.empty:
+    check_header(table.headers, spec, needs)
+    first = next(table.chunks, None)
+    if first is None:
         raise ProtoxError(f"{source} holds no steps.")
-    table = table.set_axis(_headers(table, source), axis=1)
-    action_columns = _action_columns(list(table), source)
-    features = [name for name in table if name not in ("episode", *action_columns)]
-    if not features:
-        raise ProtoxError(f"{source} has no feature columns beside its action.")
-    if suspects := OUTCOMES.intersection(features):
-        log.warning(
-            "%s: every column but action and episode is a feature, %s included. "
-            "Remove any that the agent didn't see.",
-            source,
-            " and ".join(sorted(suspects)),
-        )
-    episode = _episodes(table["episode"], source) if "episode" in table else None
-    if episode is not None and (np.diff(episode) < 0).any():
-        log.warning("%s isn't ordered by episode. Its rows are used in episode order.", source)
-        order = np.argsort(episode, kind="stable")
-        table, episode = table.iloc[order], episode[order]
-    action_names = _action_names(table["action"], spec) if "action" in table else None
-    if action_names:
-        codes = {column_key(name): code for code, name in enumerate(action_names)}
-        table = table.assign(action=[codes[column_key(name)] for name in table["action"]])
-    numbers = _numbers(table[features + action_columns], spec)
-    data = from_arrays(numbers[:, : len(features)], numbers[:, len(features) :], episode, spec)
-    if action_names:
-        actions = Choice.among(range(len(action_names))).replace(names=action_names)
-        data = replace(data, actions=actions, alphabetical=spec.action_names is None)
-    return replace(data, features=plain_features(features), named_features=True)
+    columns = columns_of(table.headers, first, spec)
+    acted = action_columns(columns, spec, optional=needs is not None)
+    markers = marker_columns(columns, spec)
+    chunks: Iterable[Chunk] = chain([first], table.chunks)
+    if not (needs or spec.feature_columns):
+        chunks = map(partial(_with_nothing_unnamed, _unnamed(columns), source), chunks)
+    others = [column for column in columns if column.name and column not in acted]
+    features = choose_features(others, markers, spec, needs)
+    if spec.layout is None:
+        _check_rows_are_steps(features, acted, first, source)
+
+    numbers = Numbers(spec)
+    words = Words.of(acted, first, spec)
+    fields = {"seen": _Field(partial(_read_slots, features, numbers, source), np.float64)}
+    if acted and (needs is None or needs.with_actions):
+        read = words.read if words else partial(_read_columns, acted, numbers, source)
+        fields["acted"] = _Field(read, np.float64)
+    for mask in in_role(columns, Role.MASK)[:1]:
+        fields["mask"] = _Field(partial(_read_columns, mask, numbers, source), np.float32)
+    marks = {marker: _marker_field(marker, numbers, source) for marker in markers}
+    ends = (column for column in columns if column.role in FLAGS)
+    last = [column for column in ends if is_rlds_end(column.header, spec)]
+    fillers = _Field(lambda chunk: _read_columns(last, numbers, source, chunk)[:, 0], bool)
+    steps = 0
+    for chunk in chunks:
+        steps += len(chunk.rows)
+        for field in marks.values():
+            field.add(chunk)
+        real = chunk.only(~fillers.add(chunk)) if last else chunk
+        for field in fields.values() if len(real.rows) else ():
+            field.add(real)
+    numbers.check_marks(table.semicolons)
+
+    episodes = _episodes({marker: field.take() for marker, field in marks.items()}, steps, spec)
+    order = episodes.rows
+    if last and (is_last := fillers.take()).any():
+        episodes = episodes.without_fillers(episodes.take(is_last), source)
+        order = np.cumsum(~is_last)[episodes.rows] - 1
+    if not len(episodes.number):
+        raise ProtoxError(f"{source} holds no steps.")
+    arrays = {name: field.take(order) for name, field in fields.items()}
+    action, stated = arrays.get("acted"), None
+    if words and action is not None:
+        action, stated = words.numbered(action)
+    data = from_arrays(arrays["seen"], action, arrays.get("mask"), episodes, spec, needs, stated)
+    return replace(
+        data,
+        features=plain_features([slot.name for slot in features]),
+        named_features=True,
+        alphabetical=stated is not None and spec.action_names is None,
+    )
 
 
-def column_key(name: str) -> str:
-    """A header without its letter case and spare spaces."""
-    return " ".join(name.split()).lower()
+def _read_columns(
+    columns: Sequence[Column], numbers: Numbers, source: str, chunk: Chunk
+) -> np.ndarray:
+    return np.hstack([numbers.read(column.cells(chunk, source)) for column in columns])
 
 
-def _headers(table: pd.DataFrame, source: str) -> list[str]:
-    names = [column_key(str(name)) for name in table.columns]
-    for position, name in enumerate(names, start=1):
-        if not name or name.startswith("unnamed: "):
+def _read_slots(slots: Sequence[Slot], numbers: Numbers, source: str, chunk: Chunk) -> np.ndarray:
+    block, read = np.zeros((len(chunk.rows), len(slots))), {}
+    for position, slot in enumerate(slots):
+        if slot.column is not None:
+            if slot.column not in read:
+                read[slot.column] = numbers.read(slot.column.cells(chunk, source), _IF_NOT_SEEN)
+            block[:, position] = read[slot.column][:, slot.index]
+    return block
+
+
+def _marker_field(marker: Column, numbers: Numbers, source: str) -> _Field:
+    """Flags as they are, and episodes by their numbers, or else as their names first appear."""
+    if marker.role in FLAGS:
+        return _Field(lambda chunk: numbers.read(marker.cells(chunk, source))[:, 0], np.float32)
+    numbered = marker.head is not None and not (marker.head % 1).any()
+    read = whole_numbers if numbered else Labels().read
+    return _Field(lambda chunk: read(marker.cells(chunk, source)), np.int64)
+
+
+def _episodes(marks: dict[Column, np.ndarray], steps: int, spec: DataSpec) -> Episodes:
+    """Unlike those in arrays, a table's episodes keep their numbers, and may be interleaved."""
+    by_role = {marker.role: mark for marker, mark in marks.items()}
+    if (number := by_role.get(Role.EPISODE)) is None:
+        return episodes_of({marker.header: mark for marker, mark in marks.items()}, steps, spec)
+    if Role.ENVIRONMENT in by_role:  # each may count its episodes from 0
+        pairs = np.column_stack([number, by_role[Role.ENVIRONMENT]])
+        distinct, renumbered = np.unique(pairs, axis=0, return_inverse=True)
+        number = renumbered.ravel() if (np.diff(distinct[:, 0]) == 0).any() else number
+    if (number[1:] >= number[:-1]).all():
+        return Episodes(number)
+    log.warning("%s isn't ordered by episode. Its rows are used in episode order.", spec.source)
+    rows = np.argsort(number, kind="stable")
+    number.sort()
+    return Episodes(number, rows=rows)
+
+
+def _unnamed(columns: Sequence[Column]) -> list[Column]:
+    """Those without a header, but for the row numbers that pandas and R write before the rest."""
+    leading = takewhile(lambda column: not column.name, columns)
+    counters = [
+        c for c in leading if c.head is not None and np.ptp(c.head) and not (c.head % 1).any()
+    ]
+    return [column for column in columns if not column.name and column not in counters]
+
+
+def _with_nothing_unnamed(unnamed: Sequence[Column], source: str, chunk: Chunk) -> Chunk:
+    for column in unnamed:
+        if any(str(cell).strip() for cell in chunk.column(column.position)):
             raise ProtoxError(
-                f"{source}: column {position} has no header. Name it, or remove it if it only "
-                "numbers the rows."
+                f"{source}: column {column.position + 1} has no header. Name it, or remove it."
             )
-        if names.count(name) > 1:
-            raise ProtoxError(f"{source} has two columns named {name!r}. Rename one.")
-    return names
+    return chunk
 
 
-def _action_columns(names: list[str], source: str) -> list[str]:
-    dimensions = {name: int(m[1]) for name in names if (m := _ACTION_DIMENSION.fullmatch(name))}
-    if ("action" in names) == bool(dimensions):
-        raise ProtoxError(
-            f"{source} needs either a column named action, or columns action_0, action_1, ... "
-            f"Its first row has: {', '.join(names)[:200]}."
-        )
-    return sorted(dimensions, key=dimensions.__getitem__) or ["action"]
-
-
-def _episodes(column: pd.Series, source: str) -> np.ndarray:
-    """Episodes by their numbers, or in order of first appearance if they have names."""
-    _refuse_cells(column.isna() | (column == ""), column, source, "is empty")
-    numbers = pd.to_numeric(column, errors="coerce")
-    if (numbers % 1 == 0).all():
-        return numbers.to_numpy(np.int64)
-    return pd.factorize(column)[0]
-
-
-def _action_names(column: pd.Series, spec: DataSpec) -> list[str] | None:
-    """If the column holds words only, the actions' names: the user's, or else alphabetical."""
-    if pd.api.types.is_numeric_dtype(column):
-        return None
-    words = column.fillna("").astype(str).map(column_key)
-    if words.str.contains(r"^[-+−.,\d]").any() or words.isin(("true", "false")).all():
-        return None
-    _refuse_cells(words.isin(set(_MISSING) - {"none"}), column, spec.source, "has no value")
-    if spec.action_names is None:
-        return sorted(set(words))
-    known = words.isin([column_key(name) for name in spec.action_names])
-    _refuse_cells(~known, column, spec.source, "isn't among the action names given")
-    return list(spec.action_names)
-
-
-def _numbers(table: pd.DataFrame, spec: DataSpec) -> np.ndarray:
-    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    cells = {name: table[name].astype(str).str.lower().str.replace("−", "-") for name in texts}
-    if spec.decimal:
-        decimal = _MARKS[spec.decimal]
-    else:
-        decimal = "," if _settles_mark(cells.values(), ",", spec.source) else "."
-    columns = []
-    for name in table:
-        column = table[name]
-        if name in cells:
-            text = cells[name].replace({"true": "1", "false": "0"})
-            _refuse_cells(text.isna() | text.isin(_MISSING), column, spec.source, "has no value")
-            if spec.decimal:  # the other mark then groups thousands
-                group = re.escape("," if decimal == "." else ".")
-                text = text.str.replace(rf"(?<=\d){group}(?=\d{{3}}(?!\d))", "", regex=True)
-            number = _NUMBER.replace(r"\.", re.escape(decimal))
-            wrong = ~text.str.fullmatch(number)
-            grouped = wrong & text.str.fullmatch(_GROUPED)
-            _refuse_cells(grouped, column, spec.source, f"may group its thousands. {_SAY_WHICH}")
-            _refuse_cells(wrong, column, spec.source, "isn't a number")
-            column = text.str.replace(",", ".").map(float)
-        values = column.to_numpy(np.float64, na_value=np.nan)
-        _refuse_cells(~np.isfinite(values), table[name], spec.source, "isn't a finite number")
-        columns.append(values)
-    return np.column_stack(columns)
-
-
-def _settles_mark(columns: Iterable[pd.Series], mark: str, source: str) -> bool:
-    """Whether some number shows `mark` to be the decimal one. Refuses `1,234` where none does."""
-    fraction = rf"[-+]?\d*{re.escape(mark)}\d+(?:[eE][-+]?\d+)?"
-    marked = [text[text.str.fullmatch(fraction, na=False)] for text in columns]
-    if not all(text.str.fullmatch(_THOUSANDS).all() for text in marked):
-        return True
-    for text in marked:
-        _refuse_cells(text.notna(), text, source, f"could be a fraction or thousands. {_SAY_WHICH}")
-    return False
-
-
-def _refuse_cells(
-    wrong: "pd.Series | np.ndarray", column: pd.Series, source: str, fault: str
+def _check_rows_are_steps(
+    features: Sequence[Slot], acted: Sequence[Column], first: Chunk, source: str
 ) -> None:
-    if wrong.any():
-        first = int(np.argmax(np.asarray(wrong)))
-        raise ProtoxError(
-            f"{source}, row {column.index[first]}, column {column.name!r}: "
-            f"{str(column.iloc[first])!r:.60} {fault}."
-        )
+    states = {slot.column for slot in features if slot.column and slot.index}
+    for action, state in product(acted, (c for c in states if names_a_state(c.header))):
+        taken, shown = (np.shape(first.column(column.position)) for column in (action, state))
+        if len(shown) > 2 and len(taken) > 1 and shown[1] - taken[1] in (0, 1) and taken[1] > 1:
+            raise ProtoxError(
+                f"{source} seems to hold a whole episode in each row: {state.name} has the shape "
+                f"{shown[1:]}, and {action.name} {taken[1:]}. Give a row for each step, or pass "
+                "--data-arg layout=steps if these are steps."
+            )

@@ -20,7 +20,8 @@ class Trajectories:
     Attributes:
         source: Where they were read from, for messages.
         episode: (steps,). All zeros when the file marks no episodes.
-        action: The agent's choice: (steps, *actions.shape).
+        action: The agent's choice: (steps, *actions.shape). Data that is read for a finished model
+            may lack it, and then has (steps, 0).
         observation: (steps, features), where the agent saw numbers.
         named_features: Whether the features' names came with the data, or are our placeholders.
         alphabetical: Whether the actions were words, which we numbered in that order.
@@ -28,6 +29,7 @@ class Trajectories:
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
         split: Each row's `Split`, where the file stores one.
+        row: Each step's position among the file's, from 0, where that isn't its position here.
         parts: For our own recordings, the files, which hold whole episodes in order.
     """
 
@@ -43,6 +45,7 @@ class Trajectories:
     scores: np.ndarray | None = None
     mask: np.ndarray | None = None
     split: np.ndarray | None = None
+    row: np.ndarray | None = None
     has_episodes: bool = True
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     parts: tuple[Location, ...] = ()

@@ -14,23 +14,31 @@ SIDE = 84
 STACK = 4
 
 
-def to_frames(pixels: np.ndarray) -> np.ndarray:
+def to_frames(pixels: np.ndarray, stacked: int | None = None) -> np.ndarray:
     """One observation, in any usual layout, as grey frames (count, 84, 84), oldest first.
 
-    An axis of 3 is colour, and a multiple of 3 above 4 is a stack of colour pictures. Any other
-    short axis is a stack of grey ones. It may come first or last.
+    Its short axis may come first or last. Unless it is known to join `stacked` pictures, an axis
+    of 3 is colour, as is one of 4 that ends in an opaque plane, and a multiple of 3 is a stack of
+    colour pictures. Any other is a stack of grey ones.
     """
     if pixels.ndim == 2:
-        pictures = pixels[None]
+        pictures = pixels[None, ..., None]
     elif pixels.ndim == 4:
         pictures = pixels if pixels.shape[-1] < MIN_PICTURE_SIDE else np.moveaxis(pixels, 1, -1)
-        pictures = pictures[..., 0] if pictures.shape[-1] == 1 else pictures
     else:
-        channels = np.moveaxis(pixels, -1, 0) if pixels.shape[-1] < pixels.shape[0] else pixels
-        colour = len(channels) % 3 == 0
-        grouped = channels.reshape(-1, 3 if colour else 1, *channels.shape[1:])
-        pictures = np.moveaxis(grouped, 1, -1) if colour else channels
-    return np.stack([_to_frame(picture) for picture in pictures])
+        planes = np.moveaxis(pixels, -1, 0) if pixels.shape[-1] < pixels.shape[0] else pixels
+        grouped = planes.reshape(-1, _planes_per_picture(planes, stacked), *planes.shape[1:])
+        pictures = np.moveaxis(grouped, 1, -1)
+    colour = pictures.shape[-1] >= 3
+    return np.stack([_to_frame(p[..., :3] if colour else p[..., 0]) for p in pictures])
+
+
+def _planes_per_picture(planes: np.ndarray, stacked: int | None) -> int:
+    if stacked and len(planes) % stacked == 0 and len(planes) // stacked in (1, 3, 4):
+        return len(planes) // stacked
+    if len(planes) == 4 and planes[-1, 0, 0] == 255 and planes[-1].min() == 255:
+        return 4
+    return 3 if len(planes) % 3 == 0 else 1
 
 
 def _to_frame(picture: np.ndarray) -> np.ndarray:
@@ -63,8 +71,13 @@ def current_frame(
             if space.low.min() < 0 or space.high.max() > 255:
                 raise ProtoxError(f"Pixels must lie in 0..1 or 0..255, not in {space}.")
             observation = to_bytes(observation, space.high.max())
-        return to_frames(observation)[-1]
+        return to_frames(observation, _stack_size(env))[-1]
     return _to_frame(render(env) if rendered is None else rendered)
+
+
+def _stack_size(env: gymnasium.Env) -> int | None:
+    """How many observations a wrapper joins, under the name that Gymnasium's has for it."""
+    return env.get_wrapper_attr("stack_size") if env.has_wrapper_attr("stack_size") else None
 
 
 class LastFrames(gymnasium.Wrapper):
@@ -74,6 +87,7 @@ class LastFrames(gymnasium.Wrapper):
         super().__init__(env)
         self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8)
         self._frames: deque[np.ndarray] = deque(maxlen=STACK)
+        self.stack_size = STACK
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)

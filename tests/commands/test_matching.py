@@ -57,6 +57,7 @@ def test_a_model_doesnt_play_where_its_actions_have_other_numbers(tmp_path):
 
 
 def test_the_report_cautions_against_rules_that_use_an_outcome(tree, tmp_path):
-    leaky = fit(table(tmp_path / "leaky.csv", column="Reward"), tmp_path / "tree")
+    data = table(tmp_path / "leaky.csv", column="Reward")
+    leaky = fit({"source": data, "feature_columns": ["reward", "y"]}, tmp_path / "tree")
     assert "use the column “reward”" in Path(leaky, "report.html").read_text()
     assert "use the column" not in Path(tree, "report.html").read_text()

@@ -88,6 +88,38 @@ def as_imitation_npz(shown, folder):
     )
 
 
+def save_hdf5(folder, arrays):
+    with pytest.importorskip("h5py").File(folder / "demos.hdf5", "w") as file:
+        file.update(arrays)
+    return folder / "demos.hdf5"
+
+
+def as_d4rl(shown, folder):
+    arrays = {"observations": shown.observation, "actions": shown.action, "timeouts": shown.ends}
+    others = {"terminals": shown.step < 0, "infos/qpos": shown.step, "metadata/algorithm": "SAC"}
+    return save_hdf5(folder, arrays | others)
+
+
+def as_d3rlpy(shown, folder):
+    arrays = {"version": "2.1", "num_episodes": shown.starts.sum()}
+    for number in np.unique(shown.episode):
+        rows = shown.episode == number
+        arrays[f"observations_{number}"] = shown.observation[rows]
+        arrays[f"actions_{number}"] = shown.action[rows].reshape(rows.sum(), -1)
+        arrays[f"terminated_{number}"] = True
+    return save_hdf5(folder, arrays)
+
+
+def as_robomimic(shown, folder):
+    """Isaac Lab's layout too. Its `states` are the simulator's."""
+    arrays = {}
+    for number in np.unique(shown.episode):
+        parts = {"obs/seen": shown.observation, "actions": shown.action, "states": shown.step}
+        rows = shown.episode == number
+        arrays |= {f"data/demo_{number}/{name}": part[rows] for name, part in parts.items()}
+    return save_hdf5(folder, arrays)
+
+
 def as_csv(shown, folder):
     shown.table().to_csv(folder / "demos.csv", index=False)
     return folder / "demos.csv"
@@ -113,7 +145,7 @@ def as_our_parquet(shown, folder):
     return folder / "ours.parquet"
 
 
-def as_minari(shown, folder, space=None, observations=None, **options):
+def as_minari(shown, folder, space=None, observations=None, actions=None, **options):
     """Written by Minari itself."""
     minari = pytest.importorskip("minari")
     from minari.data_collector import EpisodeBuffer
@@ -121,7 +153,7 @@ def as_minari(shown, folder, space=None, observations=None, **options):
     shape, dtype = shown.observation.shape[1:], shown.observation.dtype
     space = space or spaces.Box(*((0, 255) if dtype == np.uint8 else (-1e9, 1e9)), shape, dtype)
     discrete = shown.action.ndim == 1
-    actions = (
+    actions = actions or (
         spaces.Discrete(shown.action.max() + 1) if discrete else spaces.Box(-9, 9, (2,), float)
     )
     buffers = []

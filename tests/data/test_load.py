@@ -17,10 +17,13 @@ WRITERS = {
     "imitation": d.as_imitation_npz,
     "our Parquet": d.as_our_parquet,
     "Minari": d.as_minari,
+    "D4RL": d.as_d4rl,
+    "d3rlpy": d.as_d3rlpy,
+    "robomimic": d.as_robomimic,
     "CSV": d.as_csv,
     "plain Parquet": d.as_plain_parquet,
 }
-FOR_PICTURES = list(WRITERS)[:4]
+FOR_PICTURES = list(WRITERS)[:-2]
 
 
 def fit(source, out):
@@ -68,6 +71,10 @@ def test_each_format_gives_the_same_pixel_states(tmp_path, name):
     np.testing.assert_array_equal(data.action, shown.action)
 
 
+def with_alpha(grey):
+    return np.stack([grey, grey, grey, np.full_like(grey, 255)], -1)
+
+
 LAYOUTS = {
     "one channel first": lambda shown: shown.observation[:, None],
     "one channel last": lambda shown: shown.observation[..., None],
@@ -81,6 +88,11 @@ LAYOUTS = {
     "stacks last": lambda shown: np.moveaxis(stacks_of(shown), 1, -1),
     "stacks of two": lambda shown: stacks_of(shown)[:, 2:],
     "colour stacks": lambda shown: stacks_of(shown)[..., None].repeat(3, -1),
+    "colour and alpha": lambda shown: with_alpha(shown.observation),
+    "stacks with alpha": lambda shown: with_alpha(stacks_of(shown)),
+    "stacks of three": lambda shown: stacks_of(shown)[:, 1:],
+    "stacks of three last": lambda shown: np.moveaxis(stacks_of(shown)[:, 1:], 1, -1),
+    "stacks, newest first": lambda shown: stacks_of(shown)[:, ::-1],
     "from one vector environment": lambda shown: stacks_of(shown)[:, None],
 }
 
@@ -90,6 +102,18 @@ def test_pictures_in_any_layout_give_the_same_states(tmp_path, layout):
     shown = d.pictures()
     source = d.as_npz(replace(shown, observation=LAYOUTS[layout](shown)), tmp_path)
     np.testing.assert_array_equal(load_trajectories(source).pixels[:], stacks_of(shown))
+
+
+def test_four_planes_that_could_be_alpha_or_frames_need_the_setting(tmp_path):
+    shown = d.pictures()
+    pictures = with_alpha(shown.observation)
+    pictures[..., 3] = np.random.default_rng(0).integers(256, size=pictures.shape[:3])
+    source = d.as_npz(replace(shown, observation=pictures), tmp_path)
+    with pytest.raises(ProtoxError, match=r"channels=grey.*channels=rgba"):
+        load_trajectories(source)
+    rgba, grey = (load_trajectories({"source": source, "channels": c}) for c in ("rgba", "grey"))
+    np.testing.assert_array_equal(rgba.pixels[:], stacks_of(shown))
+    np.testing.assert_array_equal(grey.pixels[:], np.moveaxis(pictures, -1, 1))
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])

@@ -29,6 +29,12 @@ def load(folder, settings=None, **arrays):
         {"episode_starts": [True, False, True, False, False, True]},
         {"episode_id": [7, 7, 3, 3, 3, 9]},
         {"indices": [2, 5]},
+        {"traj_id": ["b", "b", "a", "a", "a", "c"]},
+        {"is_terminal": [0, 1, 0, 0, 1, 0]},
+        {"episode_starts": [0, 2, 5]},
+        {"episode_ends": [2, 5, 6]},
+        {"episode_ends": [1, 4, 5]},
+        {"episode_lengths": [2, 3, 1]},
     ],
 )
 def test_every_way_to_mark_episodes_gives_the_same_ones(tmp_path, marks):
@@ -38,6 +44,7 @@ def test_every_way_to_mark_episodes_gives_the_same_ones(tmp_path, marks):
 @pytest.mark.parametrize(("seen", "done"), [("observations", "actions"), ("states", "action")])
 def test_the_usual_key_names_are_read_and_other_keys_left_alone(tmp_path, seen, done):
     others = {"next_obs": SEEN + 1, "infos": np.array([{}] * 6), "obs": None, "acts": None}
+    others |= {"trajectory": SEEN, "env": ["Toy-v0"], "lengths": [9, 9], "timeout": 200}
     data = load(tmp_path, **others | {seen: SEEN, done: ACTIONS})
     np.testing.assert_array_equal(data.observation, SEEN)
     assert not data.has_episodes
@@ -76,7 +83,7 @@ def test_whole_numbers_are_choices_unless_the_user_says_otherwise(
         ({"obs": SEEN.astype(str)}, "not numbers"),
         ({"obs": np.zeros((6, 7056))}, "Pictures must keep their height and width"),
         ({"obs": np.full((6, 20, 20), -0.5)}, "must lie in 0..1 or 0..255"),
-        ({"acts": np.eye(2)[ACTIONS]}, "MultiDiscrete and one-hot"),
+        ({"episode_starts": [1, 0, 0]}, "rows at which episodes begin"),
         ({"acts": [0, 1, 0, np.inf, 1, 0]}, "action in row 3"),
         ({"obs": np.zeros((6, 4, 3)), "acts": np.full((6, 4, 2), 0.5)}, "parallel environments"),
         ({"obs": np.zeros((6, 4, 3)), "acts": np.full((6, 4, 1), 0.5)}, "parallel environments"),

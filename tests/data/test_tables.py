@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import protox_ray
-from protox_ray import ProtoxError, load_trajectories
-from protox_ray.data import tables
+from protox_ray import ProtoxError
+from protox_ray.data import delimited
 from tests.data.demonstrations import as_csv, numbers
 
 CLEAN = "episode,pole angle,speed,action\n0,0.125,-1500.5,1\n0,-2.5,3,0\n1,0.001,12.25,1\n"
@@ -42,17 +42,18 @@ SAVED = {
     "minus signs": lambda text: text.replace("-", "−"),
     "whole numbers with points": lambda text: re.sub(r"(?m)(^\d|,\d$)", r"\1.0", text),
     "truth values": lambda text: text.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
+    "pandas' index": lambda text: "".join(
+        f"{number},{line}"
+        for number, line in zip(["", 0, 1, 2], text.splitlines(True), strict=True)
+    ),
+    "savetxt's header": lambda text: "# " + text,
+    "savetxt's spaces": lambda text: (
+        "# " + text.replace("pole angle", '"pole angle"').replace(",", " ")
+    ),
+    "bars": lambda text: text.replace(",", "|"),
+    "a header on two lines": lambda text: text.replace("pole angle", '"pole\nangle"'),
     "named episodes": lambda text: text.replace("\n0,", "\nzulu,").replace("\n1,", "\nalfa,"),
 }
-
-
-@pytest.fixture
-def load(tmp_path):
-    def call(text, **settings):
-        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_trajectories({"source": tmp_path / "table.csv"} | settings)
-
-    return call
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -104,6 +105,61 @@ def test_actions_in_words_are_numbered_alphabetically_or_as_the_user_lists_them(
         load(text, action_names=["right", "wait"])
 
 
+def test_a_word_may_begin_with_a_digit_and_amounts_with_units_are_no_words(load):
+    assert load("x,action\n1,stop\n2,2x speed").actions.names == ("2x speed", "stop")
+    with pytest.raises(ProtoxError, match=r"'0\.5 m/s' isn't a number"):
+        load("x,action\n1,0.5 m/s\n2,1 m/s")
+    assert load("x,action\n1,2x\n2,1x", actions="discrete").action.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_a_table_in_another_encoding_is_read_once_that_is_named(load, encoding):
+    content = "größe,action\n1,0".encode(encoding)
+    with pytest.raises(ProtoxError, match=r"isn't utf-8 text.*--data-arg encoding=") as refusal:
+        load(content)
+    assert "Unicode" not in str(refusal.value)
+    assert load(content, encoding=encoding).features[0].name == "größe"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[0.1 -2. ]",
+        "[0.1, -2]",
+        "(0.1, -2.0)",
+        "[[ 1.0e-01]\n [-2.0e+00]]",
+        "array([ 0.1, -2. ], dtype=float32)",
+        "[np.float32(0.1), np.float32(-2.0)]",
+        "tensor([ 0.1000, -2.0000], device='cuda:0')",
+    ],
+)
+def test_a_cell_may_hold_a_vector(load, cell):
+    data = load(f'obs,action\n"{cell}","{cell}"')
+    assert data.observation.tolist() == data.action.tolist() == [[0.1, -2]]
+    assert [feature.name for feature in data.features] == ["obs[0]", "obs[1]"]
+
+
+def test_one_number_in_brackets_is_that_number(load):
+    data = load("x,action\n[1.5],[0.31]\n[2.],[-0.2]")
+    assert (data.observation.tolist(), data.action.tolist()) == ([[1.5], [2]], [[0.31], [-0.2]])
+    assert load("x,action\n1,[2]\n2,tensor(0)").action.tolist() == [2, 0]
+
+
+def test_a_long_table_is_checked_to_its_last_row(load):
+    rows = "x;action\n" + "1;left\n" * 20_000
+    assert load(rows + "0,5;ahead").action[[0, -1]].tolist() == [1, 0]
+    for row, fault in [("1,500;left", "fraction or thousands"), ("1;0", "isn't a word")]:
+        with pytest.raises(ProtoxError, match=f"row 20002.*{fault}"):
+            load(rows + row)
+
+
+def test_too_many_columns_are_refused_from_the_header(load):
+    header = ",".join(f"f{index}" for index in range(5000)) + ",action\n"
+    with pytest.raises(ProtoxError, match=r"5,000 numbers to an observation; the limit is 4,096"):
+        load(header + "unreadable," * 6000)
+    assert load(header + "1," * 5000 + "0", feature_columns="f7").observation.shape == (1, 1)
+
+
 def test_an_actions_dimensions_go_by_their_numbers(load):
     data = load("action_10,x,action_2\n0.5,1,0.25")
     np.testing.assert_array_equal(data.action, [[0.25, 0.5]])
@@ -113,11 +169,6 @@ def test_rows_out_of_episode_order_are_sorted_with_a_warning(load, caplog):
     data = load("episode,x,action\n10,1,0\n2,2,0\n10,3,1\n2,4,1")
     assert data.observation.ravel().tolist() == [2, 4, 1, 3]
     assert "isn't ordered by episode" in caplog.text
-
-
-def test_a_column_that_the_agent_cannot_have_seen_gets_a_warning(load, caplog):
-    load("x,reward,action\n1,1,0")
-    assert "reward included" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -139,8 +190,14 @@ def test_a_column_that_the_agent_cannot_have_seen_gets_a_warning(load, caplog):
         ("x,action\n1,left\n2,NaN", "row 3, column 'action': 'NaN' has no value"),
         ("x,action\n1,0\n2,left", "row 3, column 'action': 'left' isn't a number"),
         ("episode,x,action\n0,1,0\n,2,1", "row 3, column 'episode'"),
-        ("größe,action\n1,0".encode("cp1252"), "saved as “CSV UTF-8”"),
-        ("x,action\n1,0".encode("utf-16"), "saved as “CSV UTF-8”"),
+        ("x,action\n1_0,0", "'1_0' isn't a number"),
+        ("x,action\nsunny,0", "'sunny' isn't a number.*feature_columns"),
+        ("x,action\n[1 2],0\n[1 2 3],1", "row 3.*has 3 number.*above have 2"),
+        ("x,action\n[1 ... 9],0", "cut short"),
+        ("x,action\n1,[0.1 nan]", "isn't a list of finite numbers"),
+        ("x;action\n1;[0,5 0,25]", "isn't a list of finite numbers"),
+        ("x,action\n1,0.1 0.2", "'0.1 0.2' isn't a number"),
+        ("x,action\n1,{'turn': 1}", "isn't a number"),
     ],
 )
 def test_a_table_that_cannot_be_read_is_refused_with_the_place_and_the_cause(load, text, message):
@@ -149,6 +206,6 @@ def test_a_table_that_cannot_be_read_is_refused_with_the_place_and_the_cause(loa
 
 
 def test_a_table_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr(delimited, "MAX_TABLE_BYTES", 10)
     with pytest.raises(ProtoxError, match="past the limit"):
         load(CLEAN)

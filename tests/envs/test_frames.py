@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation
 
-from protox_ray.envs.frames import to_bytes, to_frames
+from protox_ray.envs.frames import current_frame, to_bytes, to_frames
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
 from tests.envs.worlds import World, world
@@ -24,6 +25,7 @@ LAYOUTS = {
     "grey with an axis of one": lambda grey: grey[..., None],
     "colour last": lambda grey: grey[..., None].repeat(3, -1),
     "colour first": lambda grey: grey[:, None].repeat(3, 1),
+    "colour and alpha": lambda grey: np.stack([grey, grey, grey, np.full_like(grey, 255)], -1),
     "colour joined first": lambda grey: grey.repeat(3, 0),
     "colour joined last": lambda grey: np.moveaxis(grey.repeat(3, 0), 0, -1),
 }
@@ -33,6 +35,17 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_stack_in_any_layout_and_size_gives_the_same_frames(layout, size):
     np.testing.assert_array_equal(to_frames(LAYOUTS[layout](stack(*size))), stack(84, 84))
+
+
+def test_an_opaque_alpha_plane_is_no_frame():
+    picture = LAYOUTS["colour and alpha"](stack(84, 84))[1]
+    np.testing.assert_array_equal(to_frames(picture), stack(84, 84)[1:2])
+
+
+def test_three_stacked_grey_frames_are_not_colour():
+    env = FrameStackObservation(GrayscaleObservation(World("colour")), 3)
+    frames = stack(*env.observation_space.shape[1:])[:3]
+    np.testing.assert_array_equal(current_frame(env, frames), to_frames(frames[-1])[0])
 
 
 def test_colour_turns_grey_by_its_luminance():

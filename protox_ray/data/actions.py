@@ -1,0 +1,102 @@
+"""The kind of action that stored numbers stand for, and the masks stored beside them."""
+
+import numpy as np
+
+from protox_ray.data.episodes import are_flags
+from protox_ray.data.limits import MAX_DISCRETE_ACTIONS
+from protox_ray.data.spec import DataSpec
+from protox_ray.data.trajectories import check_finite
+from protox_ray.envs.actions import Actions, Choice, Choices, DiscreteActions, Quantities
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import log
+
+# Parts with more values than this are as likely to be amounts as choices.
+_FEW_OPTIONS = 32
+_IF_QUANTITIES = "If they are quantities, pass --data-arg actions=continuous."
+
+
+def read_actions(
+    actions: np.ndarray, spec: DataSpec, like: Actions | None = None, mask_size: int = 0
+) -> tuple[np.ndarray, Actions]:
+    """Actions (steps, …) as a batch of the kind that they imply.
+
+    Args:
+        like: Actions that are known to be of their kind: a model's, or those of a stored space.
+        mask_size: The width of their mask, which counts choices that were never taken too.
+    """
+    source = spec.source
+    if actions.dtype.kind not in "biuf":
+        raise ProtoxError(f"{source}: the actions are {actions.dtype}, not numbers.")
+    check_finite(actions, "action", source)
+    values = actions.reshape(len(actions), -1)
+    whole = values.dtype.kind != "f" or bool((values == np.floor(values)).all())
+    kind = spec.actions or (_kind_of_whole(values, like, source) if whole else "continuous")
+    if kind == "continuous":
+        return values.astype(np.float64), Quantities.unbounded(values.shape[1])
+    if not whole:
+        raise ProtoxError(f"{source}: the actions aren't whole numbers, so they can't be {kind}.")
+    if kind == "one-hot":
+        if not _are_one_hot(values):
+            raise ProtoxError(f"{source}: a one-hot action has a single 1 among zeros.")
+        return values.argmax(axis=1), Choice.among(_options(np.arange(values.shape[1]), source))
+    values = values.astype(np.int64)
+    if values.shape[1] > 1:
+        return values, Choices.among([_options(part, source, 2) for part in values.T])
+    return values[:, 0], Choice.among(_options(values[:, 0], source, mask_size))
+
+
+def _kind_of_whole(values: np.ndarray, like: Actions | None, source: str) -> str:
+    size = values.shape[1]
+    if like is not None and not like.discrete:
+        return "continuous"
+    if size == 1 or isinstance(like, Choices):
+        return "discrete"
+    if _are_one_hot(values):
+        if like is not None:
+            return "one-hot"
+        raise ProtoxError(
+            f"{source} has {size} numbers to an action, a single 1 among zeros. If that is one "
+            "choice, pass --data-arg actions=one-hot; if they are separate switches, "
+            "actions=discrete."
+        )
+    if values.min() < 0 or values.max() >= _FEW_OPTIONS:
+        raise ProtoxError(
+            f"{source} has {size} whole numbers to an action, from {values.min():g} to "
+            f"{values.max():g}. If each is a choice, pass --data-arg actions=discrete. "
+            + _IF_QUANTITIES
+        )
+    return "discrete"
+
+
+def _are_one_hot(values: np.ndarray) -> bool:
+    return are_flags(values) and bool((values.sum(axis=1) == 1).all())
+
+
+def _options(taken: np.ndarray, source: str, at_least: int = 0) -> list[int]:
+    if taken.min() >= 0 and (count := max(taken.max() + 1, at_least)) <= MAX_DISCRETE_ACTIONS:
+        return list(range(count))  # so that an action is also its position in a list
+    options = np.unique(taken)
+    if len(options) > MAX_DISCRETE_ACTIONS:
+        raise ProtoxError(
+            f"{source} has {len(options):,} different actions; the limit is "
+            f"{MAX_DISCRETE_ACTIONS}. {_IF_QUANTITIES}"
+        )
+    return options.tolist()
+
+
+def read_mask(
+    mask: np.ndarray, action: np.ndarray, actions: Actions, source: str
+) -> np.ndarray | None:
+    """Flags (steps, mask_size). A mask that can't be the one that the agent obeyed is left out."""
+    if not isinstance(actions, DiscreteActions):
+        fault = "the actions are quantities"
+    elif not are_flags(mask):
+        fault = "it holds more than true and false"
+    elif mask.shape[1] != actions.mask_size:
+        fault = f"it has {mask.shape[1]} flags for {actions.mask_size} choices"
+    elif action.size and not (allowed := actions.allowed(action, mask != 0)).all():
+        fault = f"it forbids the action taken in {np.sum(~allowed):,} steps"
+    else:
+        return mask != 0
+    log.warning("%s: left out the action mask, since %s.", source, fault)
+    return None

@@ -1,0 +1,99 @@
+"""What a column or an array holds, as far as its name tells.
+
+A name is matched whole, word by word, so `step_height` and `time_to_collision` are features.
+"""
+
+import re
+from enum import Enum, auto
+
+
+class Role(Enum):
+    FEATURE = auto()
+    ACTION = auto()
+    MASK = auto()
+    EPISODE = auto()  # numbers or names the episodes
+    ENVIRONMENT = auto()  # tells parallel environments, or runs, apart
+    START = auto()  # true on an episode's first step
+    TERMINAL = auto()  # true where the task ended
+    END = auto()  # true where the episode ended for another reason, or for any
+    OUTCOME = auto()  # known only once the action is chosen
+    CLOCK = auto()  # counts steps or time, which the agent may or may not have seen
+    DOUBTFUL = auto()  # may be an outcome
+
+
+FLAGS = (Role.START, Role.TERMINAL, Role.END)
+MARKERS = (Role.EPISODE, Role.ENVIRONMENT, *FLAGS)
+
+_ID = r"(ids?|idx|ix|index|indices|no|nr|num|number|name|uuid)"
+_STATE = r"(obs|observations?|states?)"
+_AMOUNT = (
+    r"(total|tot|cum|cumulative|accumulated|sum|running|mean|avg|average|episode|episodic|ep|step"
+    r"|env|raw|true|scaled|normali[sz]ed|clipped|shaped|discounted|immediate|instant|current|next"
+    r"|final|received|earned|value|signal|to go|so far|per step|forward|ctrl|survive|t|\d++)"
+)
+_OF_EPISODE = r"(total|cum|cumulative|episode|episodic|ep|discounted|mc|final)"
+_TICK = r"(steps?|t|ts|time|time ?steps?|time ?stamps?|date|date ?time|ticks?|frame|iter|iteration)"
+_WHOSE = r"(global|total|env|episode|ep|sim|simulation|wall|clock|elapsed|current|unix|utc|num|n)"
+_UNIT = rf"({_ID}|count|counter|s|ms|us|ns|sec|secs|seconds|utc|iso|elapsed|in episode)"
+# An agent may see its last reward, or where the next one lies.
+_SEEN = re.compile(
+    r"\b(prev|previous|last|lag|past|since|until|dist|distance|near|nearest|x|y|z|dx|dy|pos"
+    r"|position|location|angle|bearing|direction|visible|available|remaining|left)\b"
+)
+# The first that matches a name's words gives its role.
+_PATTERNS = [
+    (Role.MASK, r"(infos? |obs |observations? )?action ?masks?( \d+)?"),
+    (Role.ACTION, r"(actions?|acts?)( \d+)?"),
+    (Role.EPISODE, rf"(episodes?|ep|traj|trajectory|rollout)( ?{_ID})?"),
+    (Role.EPISODE, rf"(eps|demo) ?{_ID}|(id|no|num|number|n|i) (of )?episode"),
+    (Role.ENVIRONMENT, rf"env|trial|(env|environment|run|trial|game|session) ?{_ID}"),
+    (Role.START, r"is ?first|(episode|ep) ?starts?|new episode|first step"),
+    (Role.TERMINAL, r"(is |next )?(dones?|terminals?|terminateds?|terminations?)( flag)?"),
+    (Role.END, r"(is |next |time ?limit )?(truncateds?|truncations?|time ?outs?)( flag)?"),
+    (Role.END, r"is ?last|(episode|ep) (ends?|done|over|terminals?)|end of episode"),
+    (Role.OUTCOME, rf"({_AMOUNT} ?)*(rewards?|rews?|rwd)( ?{_AMOUNT})*"),
+    (Role.OUTCOME, rf"({_OF_EPISODE} )*returns?( to go| {_OF_EPISODE})?|rtg"),
+    (Role.OUTCOME, r"(episode|ep) (len|lengths?|score)|(is |next )?success|info|infos( .+)?"),
+    (Role.OUTCOME, r"(executed|next|applied|clipped) actions?( \d+)?|action (name|label)"),
+    (Role.OUTCOME, r"(action )?(log ?p|log ?probs?|logits?|q ?val(ue)?s?|advantages?)( \d+)?"),
+    (Role.OUTCOME, r"action (prob|probs|probability|dist inputs)( \d+)?|vf preds|value estimate"),
+    (Role.OUTCOME, rf"(next|new|final|terminal) ?{_STATE}( .+)?"),
+    (Role.OUTCOME, rf"{_STATE}( \d+)? (next|new|prime|after)( \d+)?"),
+    (Role.CLOCK, rf"({_WHOSE} )*{_TICK}( {_UNIT})*|(row |task |sample )?(id|idx|index)|elapsed"),
+    (Role.CLOCK, r"row (no|nr|num|number)"),
+]
+_COMPILED = [(role, re.compile(pattern)) for role, pattern in _PATTERNS]
+
+
+def column_key(name: str) -> str:
+    """A header without its letter case, its spare spaces, and the `# ` of `numpy.savetxt`."""
+    return re.sub(r"^# (?!of )", "", " ".join(name.split()).lower())
+
+
+def words_of(name: str) -> list[str]:
+    """`nextState_2` as next, state, 2. `t+1` is the word next, and `t-1` the word prev."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
+    spaced = re.sub(r"\bt ?- ?\d+\b", " prev ", re.sub(r"\bt ?[+p] ?1\b", " next ", spaced))
+    return re.findall(r"[^\W\d]+|\d+", re.sub(r"(?<=\w)'(?![a-z])", " prime ", spaced))
+
+
+def role_of(name: str) -> Role:
+    whole = " ".join(words_of(name))
+    without_unit = " ".join(words_of(re.sub(r"\(.*?\)|\[\D*?\]", " ", name)))
+    is_seen = _SEEN.search(whole)
+    for words in [whole] if is_seen else dict.fromkeys((whole, without_unit)):
+        for role, pattern in _COMPILED:
+            if len(words) < 100 and pattern.fullmatch(words):
+                return role
+    if is_seen or not re.search(r"\brewards?\b|^(actions?|info) ", whole):
+        return Role.CLOCK if name.strip() == "#" else Role.FEATURE
+    return Role.OUTCOME if re.fullmatch(r"\w+ rewards?", without_unit) else Role.DOUBTFUL
+
+
+def names_a_state(name: str) -> bool:
+    return re.fullmatch(rf"{_STATE}( .+)?", " ".join(words_of(name))) is not None
+
+
+def is_suspect(name: str) -> bool:
+    """Whether a rule that reads this column may be reading what the agent never saw."""
+    return role_of(name) not in (Role.FEATURE, Role.MASK)
