@@ -3,11 +3,14 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date
+from functools import cache
 from pathlib import Path
+from types import NoneType
 from typing import Any, Self, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
@@ -18,10 +21,34 @@ MAX_YAML_VALUES = 100_000
 Part = TypeVar("Part", bound="Settings")
 
 
+class _Items(list[Any]):
+    """A YAML list that remembers how its items were spelt."""
+
+    as_written: list[Any]
+
+
 class Settings(BaseModel):
     """A frozen record that checks its values and rejects unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _text_stays_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """Names such as `[off, on]` or `56` are text where only text will do."""
+        if isinstance(value, _Items) and _takes_text(cls, info.field_name):
+            return value.as_written
+        return str(value) if type(value) is int and _takes_text(cls, info.field_name) else value
+
+    @field_validator("*", mode="after")
+    @classmethod
+    def _ordinary_lists(cls, value: Any) -> Any:
+        """Arguments go on to other libraries, whose saved files must need no class of ours."""
+        if type(value) is dict:
+            return {key: cls._ordinary_lists(item) for key, item in value.items()}
+        if isinstance(value, _Items):
+            return [cls._ordinary_lists(item) for item in value]
+        return value
 
     @classmethod
     def parse(cls, values: Any, source: str = "") -> Self:
@@ -52,6 +79,17 @@ class Settings(BaseModel):
             if field.is_required()
             or plain(getattr(self, name)) != plain(field.get_default(call_default_factory=True))
         }
+
+
+@cache
+def _takes_text(model: type[BaseModel], name: str) -> bool:
+    """Whether a setting is text, or a list of it, and nothing else."""
+
+    def leaves(annotation: Any) -> set[Any]:
+        parts = get_args(annotation)
+        return set().union(*map(leaves, parts)) if parts else {annotation}
+
+    return leaves(model.model_fields[name].annotation) - {NoneType, ...} == {str}
 
 
 def plain(value: Any) -> Any:
@@ -90,6 +128,10 @@ def _describe(model: type[BaseModel], error: ValidationError) -> str:
         return f"Unknown setting {key!r}. {suggest(path[-1], _keys_under(model, path[:-1]))}"
     if problem["type"] == "missing":
         return f"The setting {key!r} is required."
+    if problem["input"] is None and key:
+        return f"The setting {key!r} is blank. Give it a value, or leave it out."
+    if problem["type"] == "string_type" and isinstance(problem["input"], bool | float | date):
+        return f"The setting {key!r} takes text, not {problem['input']}. Put it in quotes."
     reason = problem["msg"].removeprefix("Value error, ")
     return f"Can't use {problem['input']!r:.80} for {key}: {reason}." if key else f"{reason}."
 
@@ -129,7 +171,16 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_items(self, node: yaml.SequenceNode) -> list[Any]:
+        items = _Items(self.construct_sequence(node, deep=True))
+        items.as_written = [
+            child.value or None if isinstance(child, yaml.ScalarNode) else item
+            for child, item in zip(node.value, items, strict=True)
+        ]
+        return items
 
+
+_Loader.add_constructor("tag:yaml.org,2002:seq", _Loader.construct_items)
 for _tag, _pattern in _NUMBERS.items():
     _Loader.add_implicit_resolver(_tag, re.compile(_pattern), list("-+.0123456789"))
 # The Python tags in the configs of the SB3 zoo. A class or a function stays a name.

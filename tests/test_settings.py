@@ -64,6 +64,23 @@ def test_a_whole_number_may_have_leading_zeros_or_an_exponent():
     ]
 
 
+class Named(Settings):
+    names: tuple[str, ...] | None = None
+    output: str | None = None
+
+
+def test_names_are_read_as_they_are_spelt():
+    names = ["off", "Yes", "NO", "true", "null", "0", "1_0", "1.50", "1e3", "2024-01-31"]
+    named = Named.parse(parse_assignments([f"names=[{', '.join(names)}]", "output=56"]))
+    assert (list(named.names), named.output) == (names, "56")
+
+
+@pytest.mark.parametrize("text", ["on", "1.50"])
+def test_a_lone_word_that_yaml_has_made_something_else_asks_for_quotes(text):
+    with pytest.raises(ProtoxError, match=r"'output' takes text.*Put it in quotes"):
+        Named.parse(parse_assignments([f"output={text}"]))
+
+
 def test_assignments_nest_by_dots_and_the_later_one_wins():
     pairs = ["a.b=1", "a.c=[x, y]", "d=k=v", "a.b=2"]
     assert parse_assignments(pairs) == {"a": {"b": 2, "c": ["x", "y"]}, "d": "k=v"}

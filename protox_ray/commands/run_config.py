@@ -10,6 +10,7 @@ from protox_ray.agents.training import TrainSettings
 from protox_ray.commands.prototypes import PrototypeSettings
 from protox_ray.data.spec import DataSpec
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.recording import RecordSettings
 from protox_ray.runs.workspace import Job, Place
 from protox_ray.settings import merge, read_yaml
@@ -23,6 +24,8 @@ DEMO = {
     "tree": {"max_depth": 3},
     "prototypes": {"encoder_steps": 300, "projections": 2, "play_episodes": 4},
 }
+# What can be explained, each with the key that a bare value stands for.
+_SUBJECTS = {"env": "id", "agent": "source", "data": "source"}
 _PATHS = (
     *(("agent",), ("agent", "source"), ("agent", "vecnormalize")),
     *(("data",), ("data", "source")),
@@ -55,6 +58,11 @@ class RunConfig(Job):
         """An empty section, which YAML reads as null, asks for the defaults."""
         return None if value is False else {} if value is True or value is None else value
 
+    @field_validator("train", "record", mode="before")
+    @classmethod
+    def _empty(cls, value: Any) -> Any:
+        return {} if value is None else value
+
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
         if self.agent and (self.data or not self.env):
@@ -74,19 +82,24 @@ class RunConfig(Job):
     def load(cls, path: Place | None, changes: dict[str, Any]) -> Self:
         """A file's values with `changes` laid over them."""
         values = _anchored(read_yaml(Path(path)), Path(path).parent) if path else {}
+        blank = [key for key in _SUBJECTS if key in values and values[key] is None]
         values = merge(_spelt_out(values), _spelt_out(changes))
         if not values.keys() & {"agent", "data"} and "id" not in (values.get("env") or {}):
+            if blank:
+                raise ProtoxError(
+                    f"{path} leaves {blank[0]!r} blank, so it names nothing to explain. "
+                    "Fill it in, or remove that line to run the demo."
+                )
             values = merge(_spelt_out(DEMO), values)
         return cls.parse(values, str(path or ""))
 
 
 def _spelt_out(values: dict[str, Any]) -> dict[str, Any]:
     """`env: X` as `env: {id: X}`, and the like, so that other keys can be merged in."""
-    keys = {"env": "id", "agent": "source", "data": "source"}
     return {
-        key: {keys[key]: value} if key in keys and not isinstance(value, dict) else value
+        key: {_SUBJECTS[key]: value} if key in _SUBJECTS and not isinstance(value, dict) else value
         for key, value in values.items()
-        if key not in keys or value is not None
+        if key not in _SUBJECTS or value is not None
     }
 
 

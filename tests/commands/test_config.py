@@ -31,6 +31,19 @@ def test_false_skips_a_stage_and_an_empty_section_does_not(load):
     assert (config.tree.sampler, config.prototypes) == ("iterative", None)
 
 
+def test_a_blank_line_of_a_template_is_unset_where_something_else_is_named(load):
+    config = load("env:\nagent:\ntrain:\nrecord:", env="CartPole-v1")
+    assert (config.env.id, config.agent, config.record.steps) == ("CartPole-v1", None, 30_000)
+
+
+def test_words_for_false_are_names_where_names_go_and_false_elsewhere(load):
+    env = "env: {id: CartPole-v1, action_names: [off, on], args: {wind: off, lights: [on, no]}}"
+    config = load(f"{env}\nprototypes: off")
+    assert (config.env.action_names, config.prototypes) == (("off", "on"), None)
+    assert config.env.args == {"wind": False, "lights": [True, False]}
+    assert type(config.env.args["lights"]) is list
+
+
 def test_a_path_starts_from_the_files_folder(load, tmp_path):
     (tmp_path / "agent.zip").touch()
     assert load("env: CartPole-v1\nagent: agent.zip").agent.source == str(tmp_path / "agent.zip")
@@ -44,6 +57,10 @@ def test_a_path_starts_from_the_files_folder(load, tmp_path):
         ("env: CartPole-v1\nagent: a.zip\ntrain: {steps: 5}", "Give an agent or train one"),
         ("data: d.npz\ntrain: {steps: 5}", "'train' doesn't apply"),
         ("data: d.npz\nrecord: {steps: 5}", "'record' doesn't apply"),
+        ("env:\nagent:\ntree: {depth: 2}", "leaves 'env' blank"),
+        ("data:", "leaves 'data' blank"),
+        ("env: {id: }", "'env.id' is blank"),
+        ("env: CartPole-v1\nseed:", "'seed' is blank"),
         ("format_version: 2", "2 for format_version"),
         ("enviroment: CartPole-v1", "Unknown setting 'enviroment'"),
     ],
