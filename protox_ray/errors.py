@@ -15,7 +15,7 @@ _NO_MEMORY = re.compile(
 _ACCUSATION = re.compile(r"; | (?:isn't|is|doesn't) ")
 _URI = re.compile(r"://[^\s'\"]+")
 # `user:password@`, where the password may have a slash in it; but not `host:8020/a@b`.
-_LOGIN = re.compile(r"^://[^/@:?]*:(?!\d+/)[^?]*?@(?![^/?]*@)")
+_LOGIN = re.compile(r"^://[^/@:?]*:(?!\d{2,5}/)[^?]*?@(?![^/?]*@)")
 _SECRET_OPTION = re.compile(r"(?:[\w-]*(?:secret|token|password|key)[\w-]*|sig)=", re.IGNORECASE)
 
 

@@ -1,7 +1,10 @@
+import traceback
+
 import pytest
 from pyarrow import fs
 
 from protox_ray import ProtoxError
+from protox_ray.progress import log
 from protox_ray.storage import Location
 
 
@@ -48,3 +51,28 @@ def test_a_file_uri_and_a_relative_path_name_the_same_place(tmp_path, monkeypatc
 def test_an_unknown_scheme_is_refused():
     with pytest.raises(ProtoxError, match="Can't open tape://runs"):
         Location.of("tape://runs")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("s3://key:secret@runs/a", "s3://runs/a"),
+        ("s3://key:se/cr+et@runs/a?region=eu", "s3://runs/a?region=eu"),
+        ("s3://key:se@cret@runs/a@b", "s3://runs/a@b"),
+        ("Can't parse 's3://k:s@runs'. Or s3://k:s@b/c", "Can't parse 's3://runs'. Or s3://b/c"),
+        ("abfs://runs@account/a?sv=1&sig=secret&sp=r", "abfs://runs@account/a?sv=1&sp=r"),
+        ("abfs://runs@account/a?client_secret=secret", "abfs://runs@account/a"),
+        ("hdfs://host:8020/a@b", "hdfs://host:8020/a@b"),
+        ("gs://anonymous@runs/a", "gs://anonymous@runs/a"),
+        ("module:name@2, key=1", "module:name@2, key=1"),
+    ],
+)
+def test_no_error_and_no_line_of_the_log_shows_credentials(caplog, text, shown):
+    log.warning("%s", text)
+    assert caplog.messages == [shown] == [str(ProtoxError(text))]
+
+
+def test_a_uri_that_cant_be_read_is_refused_without_its_credentials():
+    with pytest.raises(ProtoxError, match="Can't open tape://runs/a b") as refusal:
+        Location.of("tape://key:" + "hidden@runs/a b")
+    assert "key:hidden" not in "".join(traceback.format_exception(refusal.value))

@@ -1,5 +1,8 @@
 """Runs in a bucket, on an S3 server that the test starts on loopback."""
 
+import os
+import socket
+
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
@@ -9,7 +12,9 @@ import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.runs.lock import LOCK, lock
 from protox_ray.storage import Location
-from tests.distributed.toys import TOY, pipeline_config
+from tests.distributed.toys import BESIDE_DRIVER, TOY, pipeline_config
+
+SECRET = "opensesame"
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +73,49 @@ def test_a_whole_run_on_one_cpu_goes_to_the_bucket_and_resumes_there(
     again = protox_ray.run(config, out=result.folder, workers=0, prototypes=False)
     assert again["tree"] == result["tree"]
     assert caplog.text.count("Keeping the finished results") == 2  # the agent and the tree
+
+
+@pytest.fixture
+def private_store(s3, monkeypatch):
+    """A URI that names the server and logs in. The defaults lead to a port that refuses."""
+    endpoint = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{unused.getsockname()[1]}")
+        options = f"endpoint_override={endpoint}&scheme=http&region=us-east-1"
+        yield lambda path: f"s3://minio:{SECRET}@runs/{path}?{options}"
+
+
+def test_a_place_that_went_through_text_keeps_its_server_and_its_login(s3, private_store):
+    file = Location.of(private_store("my%20run")) / "50% done?.txt"
+    assert SECRET not in f"{file} {file!r}"
+    again = Location.of(str(file))
+    assert again == file
+    assert again.filesystem.equals(file.filesystem)
+    again.write(b"here")
+    assert list(objects(s3, "my run/")) == ["50% done?.txt"]
+
+
+@pytest.mark.slow
+def test_a_run_stays_on_the_server_that_its_uri_names_and_shows_no_secret(
+    s3, private_store, protox, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(BESIDE_DRIVER)
+    monkeypatch.setenv("PROTOX_STORAGE", private_store("private"))
+    whole = ("run", pipeline_config(tmp_path), "--out", private_store("private/run"))
+    data, agent = (private_store(f"private/run/{name}") for name in ("trajectories", "agent"))
+    for command in (
+        whole,
+        (*whole, "--set", "prototypes=false", "--set", "tree.depth=2"),
+        ("tree", "--data", data, "--depth", 1),
+        ("record", "--env", TOY[1], "--agent", agent, "--steps", 1),
+    ):
+        ended = protox(*command, "--workers", 0)
+        assert ended.status == 0, ended.err
+        assert SECRET not in ended.out + ended.err
+    stored = Location.of(private_store("private"))
+    assert "run/tree/_replaced/1/tree.json" in stored.files()
+    assert [n for n in stored.files() if SECRET.encode() in n.encode() + (stored / n).read()] == []
 
 
 def test_a_bucket_that_doesnt_exist_is_named(s3, protox):
