@@ -29,3 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except ProtoxError as error:
         console.print(f"Error: {error}", style="red")
         sys.exit(2)
+    except MemoryError as error:
+        console.print(f"Error: This machine ran out of memory. {error}", style="red")
+        sys.exit(2)
