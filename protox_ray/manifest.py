@@ -52,6 +52,14 @@ class Manifest:
             return None
         return manifest if all(map(_stays_inside, manifest.files)) else None
 
+    @classmethod
+    def readable(cls, folder: Location) -> "Manifest | None":
+        """As `read`, for a folder that we only look into: a newer one is passed over."""
+        try:
+            return cls.read(folder)
+        except NewerFormatError:
+            return None
+
     @property
     def contents(self) -> str:
         """One hash of all the files."""

@@ -1,14 +1,12 @@
 """What a result is made from, so that the same command can tell that it is already there."""
 
 import hashlib
-import io
 import json
-import pickle
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -136,8 +134,8 @@ class _CodePickler(cloudpickle.Pickler):
 
 def _sketch(agent: Agent, source: AgentSpec | None) -> Unsure:
     """A function's code and the values that it holds, though not the files that it may read."""
-    held = io.BytesIO()
-    with suppress(pickle.PicklingError, TypeError):  # what was written until then still helps
-        _CodePickler(held).dump(getattr(agent.policy, "function", None))
-    file = digest_files([code_file(source)] if source else [])
-    return Unsure(hashlib.sha256(held.getvalue() + file.encode()).hexdigest())
+    sketch = hashlib.sha256(digest_files([code_file(source)] if source else []).encode())
+    with suppress(Exception):  # one that can't be pickled is known by its file alone
+        pickler = _CodePickler(SimpleNamespace(write=sketch.update))
+        pickler.dump(getattr(agent.policy, "function", None))
+    return Unsure(sketch.hexdigest())

@@ -24,7 +24,7 @@ def agent_files(agent: AgentSpec) -> list[Location]:
     """Where an opened agent was read from."""
     if file := code_file(agent):
         return [Location.of(file)]
-    if callable(agent.source) or agent.source.startswith("hf://"):
+    if not isinstance(agent.source, str) or agent.source.startswith("hf://"):
         return []
     return [Location.of(agent.source)]
 

@@ -1,7 +1,7 @@
 """The shape of a command that writes a folder: check the input into a plan, and carry it out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from protox_ray.manifest import MARKER, Manifest
@@ -34,7 +34,7 @@ class Plan:
     subfolders: Sequence[str] = ()
 
     def run(self, workspace: Workspace, folder: Location) -> None:
-        self.work(workspace, Stage(folder, self.made_from))
+        self.work(workspace, workspace.stage(folder, self.made_from))
 
 
 def carry_out(
@@ -50,7 +50,7 @@ def carry_out(
         for folder in (root, *(root / name for name in plan.subfolders)):
             refuse_replacing(plan.inputs, folder)
     with claim(root, command, job, plan.env_id) as workspace:
-        plan.run(workspace, root)
+        plan.run(workspace if out else replace(workspace, related=_related(root)), root)
     return root
 
 
@@ -60,6 +60,13 @@ def _default_folder(command: str, plan: Plan, formerly: Sequence[Any]) -> Locati
         return own
     former = first_release.default_folder(default_storage(), command, plan.subject, *formerly)
     return former if (former / MARKER).exists() and _may_hold(former, plan) else own
+
+
+def _related(root: Location) -> list[Location]:
+    """The default folders whose names differ from this one's only in their hash."""
+    stem = root.name.rpartition("-")[0]
+    others = (name for name in root.parent.children() if name != root.name)
+    return [root.parent / name for name in others if name.rpartition("-")[0] == stem]
 
 
 def _may_hold(folder: Location, plan: Plan) -> bool:

@@ -16,16 +16,15 @@ REPLACED = "_replaced"
 _TEXT = (".py", ".json", ".csv", ".c", ".js", ".html", ".yaml")
 
 
-def replaced_results(folder: Location) -> dict[Location, Manifest]:
-    """The results that `folder` used to hold, the latest first."""
-    places = [folder / REPLACED / str(number) for number in sorted(_numbers(folder), reverse=True)]
-    return {place: manifest for place in places if (manifest := Manifest.read(place))}
+def kept_in(folder: Location) -> list[Location]:
+    """Where the results that `folder` used to hold are, the latest first."""
+    return [folder / REPLACED / str(number) for number in sorted(_numbers(folder), reverse=True)]
 
 
 def set_aside(folder: Location, manifest: Manifest) -> Location:
     """Move a result and its page out of `folder`, and give the place that holds them now."""
-    for place, kept in replaced_results(folder).items():
-        if kept == manifest and not kept.damaged(place) and not manifest.damaged(folder):
+    for place in kept_in(folder):
+        if Manifest.readable(place) == manifest and not any(map(manifest.damaged, (place, folder))):
             discard(folder, manifest)
             return place
     place = _next_place(folder)

@@ -17,7 +17,6 @@ from protox_ray.progress import bar, log
 from protox_ray.report.trade_offs import TRADE_OFFS, front
 from protox_ray.runs import first_release
 from protox_ray.runs.fingerprint import Fingerprint
-from protox_ray.runs.stage import Stage
 from protox_ray.runs.trial_curves import TrialCurves
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.settings import Settings
@@ -80,7 +79,7 @@ def search_stage(
 ) -> Searched:
     """`reports` is about how many times a trial reports, for the progress bar."""
     search_space, tune = search.search_space, workspace.root / "tune"
-    stage = Stage(tune / f"best-{search_space.target}", search.made_from, derived=True)
+    stage = workspace.stage(tune / f"best-{search_space.target}", search.made_from, derived=True)
     if not stage.is_done():
         defaults = {key: getattr(search.settings, key) for key in search_space.space}
         folder = search.trials_folder(tune)

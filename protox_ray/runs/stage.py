@@ -1,6 +1,6 @@
 """A stage's files, and whether they still stand."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from protox_ray.manifest import Manifest, hashes
@@ -22,14 +22,16 @@ class Stage:
     Attributes:
         made_from: What decides the results. Those with a mere label are made every time.
         derived: Whether the files only sum up others, and so aren't worth keeping once replaced.
+        elsewhere: Other runs' folders, from which the same results may be copied.
     """
 
     folder: Location
     made_from: Fingerprint | str
     derived: bool = False
+    elsewhere: Sequence[Location] = ()
 
     def is_done(self) -> bool:
-        """Whether the folder holds these results. If it used to, they are brought back."""
+        """Whether the folder holds these results. Those made earlier are copied in first."""
         manifest = Manifest.read(self.folder)
         if manifest and self._describes(manifest, self.folder):
             if not (damaged := manifest.damaged(self.folder)):
@@ -74,9 +76,10 @@ class Stage:
         return self._describes(manifest, place) and not manifest.damaged(place)
 
     def _bring_back(self) -> bool:
-        for place, manifest in replaced.replaced_results(self.folder).items():
-            if self._is_whole(manifest, place):
-                log.info("Bringing back the finished results in %s", place)
+        for place in (*replaced.kept_in(self.folder), *self.elsewhere):
+            manifest = Manifest.readable(place)
+            if manifest and self._is_whole(manifest, place):
+                log.info("Keeping the finished results in %s, as a copy", place)
                 for name in manifest.files:
                     (place / name).copy_to(self.scratch / name)
                 self._install(manifest)

@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,9 @@ from protox_ray.distributed.connect import connect
 from protox_ray.errors import ProtoxError
 from protox_ray.manifest import MARKER, RUN_FORMAT
 from protox_ray.progress import log
-from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint
 from protox_ray.runs.lock import LOCK, lock
+from protox_ray.runs.stage import Stage
 from protox_ray.runs.trial_curves import clear_curves
 from protox_ray.storage import PARTIAL, Location, last_name
 
@@ -54,9 +55,18 @@ class Job(Compute):
 
 @dataclass(frozen=True)
 class Workspace:
+    """`related` are the default folders of the same command's other runs on this subject."""
+
     root: Location
     backend: Backend
     job: Job
+    related: Sequence[Location] = ()
+
+    def stage(self, folder: Location, made_from: Fingerprint, *, derived: bool = False) -> Stage:
+        """The stage in `folder`. A related run that has finished it saves doing it again."""
+        inner = folder.path.removeprefix(self.root.path).lstrip("/")
+        elsewhere = [run / inner for run in self.related] if inner else []
+        return Stage(folder, made_from, derived, elsewhere)
 
     @contextmanager
     def curves(self, name: str) -> Iterator["SummaryWriter"]:

@@ -162,6 +162,18 @@ def test_different_runs_get_different_folders_and_the_same_run_gets_its_own(reco
     assert record(noise=0, timeout=5) == folders[0]
 
 
+def test_a_run_in_a_new_folder_copies_the_stages_that_another_has_finished(tmp_path, monkeypatch):
+    subject = {"env": ENV, "agent": agent_file(tmp_path), "record": {"steps": 1}}
+    run = partial(protox_ray.run, **subject, prototypes=False, workers=0)
+    first = Path(run(tree=TREE | {"depth": 1}).folder)
+    before = written_at(first)
+    monkeypatch.delattr("protox_ray.rollouts.recording.record")
+    second = Path(run(tree=TREE | {"depth": 2}).folder)
+    assert second != first
+    assert rows(second / "trajectories") == rows(first / "trajectories")
+    assert written_at(first) == before
+
+
 def threshold(at):
     return lambda state: int(state[0] > at)
 
