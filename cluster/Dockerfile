@@ -6,7 +6,8 @@ FROM rayproject/ray:2.61.0-py311
 WORKDIR /home/ray/protox-ray
 COPY --chown=ray pyproject.toml README.md LICENSE ./
 COPY --chown=ray protox_ray protox_ray
-RUN pip install --no-cache-dir '.[all]' 'ray==2.61.0'
+# The head starts AWS machines with boto3.
+RUN pip install --no-cache-dir '.[all]' 'ray==2.61.0' boto3
 COPY --chown=ray jobs jobs
 
 # Environments render without a screen.

@@ -1,4 +1,5 @@
-# `ray up cluster/aws.yaml`. First change the three lines marked CHANGE; see docs/clusters.md.
+# `ray up cluster/aws.yaml`. First deploy aws-roles.yaml, and change the lines marked CHANGE;
+# see docs/clusters.md.
 cluster_name: protox
 auth_mode: token
 max_workers: 6
@@ -6,14 +7,21 @@ idle_timeout_minutes: 5
 
 provider:
   type: aws
-  region: us-west-2 # CHANGE: the bucket's region
+  region: us-west-2 # CHANGE: the region of the bucket and the registry
   cache_stopped_nodes: false
 
 auth:
-  ssh_user: ubuntu
+  ssh_user: ubuntu # user 1000, like the container's, which can therefore read the token
+
+# Each machine logs in to the registry with its role, before it pulls the image.
+initialization_commands:
+  - >- # CHANGE: the region and the account
+    aws ecr get-login-password --region us-west-2 |
+    docker login --username AWS --password-stdin 123456789012.dkr.ecr.us-west-2.amazonaws.com
 
 docker:
-  image: registry.example.com/protox-ray:0.1.0 # CHANGE: built from cluster/Dockerfile
+  # Built from cluster/Dockerfile.
+  image: 123456789012.dkr.ecr.us-west-2.amazonaws.com/protox-ray:0.1.0 # CHANGE
   container_name: protox
   run_options:
     - --ulimit nofile=65536:65536
@@ -25,11 +33,15 @@ docker:
 
 head_node_type: head
 available_node_types:
-  # The driver runs here and trains the agent, so Ray is given none of its CPUs.
+  # The driver runs here, so Ray is given none of its CPUs.
   head:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      IamInstanceProfile: {Name: protox-head}
+      # Ubuntu with Docker and a current NVIDIA driver, in any region. The driver of Ray's default
+      # image is too old for torch.
+      ImageId: &machine resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}
   # Spot instances: a lost node's episodes are played again elsewhere.
@@ -41,8 +53,8 @@ available_node_types:
       InstanceType: m6i.4xlarge
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
-      # `ray up` makes this profile for the head. Workers need its access to S3 too.
-      IamInstanceProfile: &profile {Name: ray-autoscaler-v1}
+      IamInstanceProfile: {Name: protox-worker}
+      ImageId: *machine
   trainers:
     min_workers: 0
     max_workers: 2
@@ -50,7 +62,8 @@ available_node_types:
     node_config:
       InstanceType: g5.xlarge
       BlockDeviceMappings: *disk
-      IamInstanceProfile: *profile
+      IamInstanceProfile: {Name: protox-worker}
+      ImageId: *machine
 
 # The image has everything. Left out, these would install a nightly build of Ray.
 setup_commands: []

@@ -10,6 +10,14 @@ spec:
   backoffLimit: 2
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      # For a registry that wants a login: `kubectl create secret docker-registry protox-registry …`
+      imagePullSecrets: &login [{name: protox-registry}]
+      containers:
+        - name: submitter
+          image: &image registry.example.com/protox-ray:0.1.0 # CHANGE: built from cluster/Dockerfile
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
@@ -21,13 +29,14 @@ spec:
       # The dashboard can be reached from inside Kubernetes only, and wants the token there too.
       serviceType: ClusterIP
       enableIngress: false
-      # The driver runs here and trains the agent, so Ray is given none of its CPUs.
+      # The driver runs here, so Ray is given none of its CPUs.
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
       template:
         spec:
+          imagePullSecrets: *login
           containers:
             - name: head
-              image: &image registry.example.com/protox-ray:0.1.0 # CHANGE: built from cluster/Dockerfile
+              image: *image
               env: &env
                 - {name: PROTOX_STORAGE, value: "s3://your-bucket/protox"} # CHANGE
                 # What the groups below can grow to. Ray doesn't tell a job.
@@ -46,6 +55,7 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            imagePullSecrets: *login
             containers:
               - name: worker
                 image: *image
@@ -60,6 +70,7 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            imagePullSecrets: *login
             tolerations:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:

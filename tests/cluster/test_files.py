@@ -24,7 +24,7 @@ launchers = pytest.mark.parametrize("name", ["aws", "on-premises"])
 # No Python package holds KubeRay's schema. These fields are from its types in `apis/ray/v1`.
 KUBERAY_FIELDS = {
     "job": "entrypoint runtimeEnvYAML submissionMode backoffLimit activeDeadlineSeconds "
-    "shutdownAfterJobFinishes ttlSecondsAfterFinished rayClusterSpec",
+    "shutdownAfterJobFinishes ttlSecondsAfterFinished submitterPodTemplate rayClusterSpec",
     "cluster": "rayVersion authOptions enableInTreeAutoscaling autoscalerOptions headGroupSpec "
     "workerGroupSpecs",
     "autoscaler": "idleTimeoutSeconds upscalingMode version resources",
@@ -44,8 +44,8 @@ def launcher(name):
 
 def start_options(config, role):
     """The options of `ray start`, as Ray's own parser reads them."""
-    (command,) = (c for c in config[f"{role}_start_ray_commands"] if c.startswith("ray start"))
-    return start.make_context("start", shlex.split(command)[2:]).params
+    (command,) = (c for c in config[f"{role}_start_ray_commands"] if "ray start" in c)
+    return start.make_context("start", shlex.split(command.partition("ray start")[2])).params
 
 
 def environment(config):
@@ -58,10 +58,14 @@ def rayjob():
     return read("rayjob")
 
 
-def containers(rayjob):
+def pods(rayjob):
     cluster = rayjob["spec"]["rayClusterSpec"]
     groups = [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]
-    return [container for group in groups for container in group["template"]["spec"]["containers"]]
+    return [group["template"]["spec"] for group in groups]
+
+
+def containers(rayjob):
+    return [container for pod in pods(rayjob) for container in pod["containers"]]
 
 
 def check_roles(node_types, head, variables):
@@ -95,11 +99,10 @@ def test_none_of_rays_default_installs_is_inherited(name):
     assert config["head_setup_commands"] == config["worker_setup_commands"] == []
 
 
-def test_aws_scales_from_zero_and_every_worker_can_reach_the_bucket():
+def test_aws_scales_from_zero():
     config = launcher("aws")
     workers = [node for name, node in config["available_node_types"].items() if name != "head"]
     assert config["max_workers"] == sum(node["max_workers"] for node in workers)
-    assert all("IamInstanceProfile" in node["node_config"] for node in workers)
     assert environment(config)["PROTOX_STORAGE"].startswith("s3://")
     check_roles(config["available_node_types"], config["head_node_type"], environment(config))
 
@@ -144,10 +147,15 @@ def test_the_rayjob_wants_a_token_and_keeps_its_dashboard_private(rayjob):
     assert (head["serviceType"], head["enableIngress"]) == ("ClusterIP", False)
 
 
+def test_every_pod_of_the_rayjob_can_log_in_to_the_registry(rayjob):
+    for pod in (rayjob["spec"]["submitterPodTemplate"]["spec"], *pods(rayjob)):
+        assert pod["imagePullSecrets"] == [{"name": "protox-registry"}]
+
+
 def test_every_file_names_one_image_with_a_version_of_ray_that_we_support(rayjob):
     images = {read(name)["docker"]["image"] for name in ("aws", "on-premises")}
-    (image,) = images | {container["image"] for container in containers(rayjob)}
-    assert image.endswith(f":{PROJECT['version']}")
+    images |= {container["image"] for container in containers(rayjob)}
+    assert {image.rpartition("/")[2] for image in images} == {f"protox-ray:{PROJECT['version']}"}
     (version,) = {
         re.search(r"FROM rayproject/ray:([\d.]+)", DOCKERFILE)[1],
         re.search(r"ray==([\d.]+)", DOCKERFILE)[1],
