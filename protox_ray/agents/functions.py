@@ -4,17 +4,19 @@ import inspect
 import re
 import runpy
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space
 
+from protox_ray.agents.masking import implied_masks, refuse_forbidden
 from protox_ray.agents.native import native_batch, one_of
 from protox_ray.agents.policy import Agent, Policy
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.envs.actions import Actions
-from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.actions import Choice
+from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_object, is_reference
@@ -22,21 +24,76 @@ from protox_ray.imports import import_object, is_reference
 _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FunctionPolicy(Policy):
-    """Calls a function with the environment's own observations, one at a time unless `batched`."""
+    """Calls a function with the environment's own observations, one at a time unless `batched`.
 
-    function: Callable[[Any], Any]
-    batched: bool
-    observation_space: Space
-    actions: Actions
+    Attributes:
+        reset: Clears its memory, if it has one.
+        mask: Its parameter of that name, if it has one.
+        alone: Whether it may have a memory that we couldn't see, and so plays as it does at home.
+    """
+
+    function: Callable[..., Any]
+    interface: Interface
+    batched: bool = False
+    reset: Callable[[], Any] | None = None
+    mask: inspect.Parameter | None = None
+    alone: bool = False
+
+    @property
+    def remembers(self) -> bool:
+        return self.reset is not None
+
+    @property
+    def plays_side_by_side(self) -> bool:
+        """A copy of a callable may still share its memory, through a closure or a global."""
+        return not (self.remembers or self.alone)
+
+    def start(self, episodes: int) -> Policy:
+        if self.reset is not None:
+            assert episodes == 1
+            with failing_as("The agent's reset() failed"):
+                self.reset()
+        return self
+
+    def copied(self) -> Self:
+        """One whose callable has its own memory. A plain function can't be copied."""
+        with failing_as("Can't copy the agent, to give each episode its own memory"):
+            function, reset = deepcopy((self.function, self.reset))
+        if reset is self.reset:
+            raise ProtoxError(
+                "This function has one memory, so it can't be in several episodes at once. "
+                "Pass one state at a time, and call `reset()` between episodes."
+            )
+        return replace(self, function=function, reset=reset)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        batch = native_batch(self.observation_space, states.copy())  # the function may write to it
+        # The function may write to what it is given.
+        batch = native_batch(self.interface.observation_space, states.copy())
+        if self.mask is None or (masks is None and self.mask.default is not self.mask.empty):
+            return self._ask(self.function, batch, len(states))
+        if masks is None:
+            masks = implied_masks(self.interface, states)
+        if masks is None:
+            return self._ask(partial(self.function, mask=None), batch, len(states))
+        given = iter([masks.copy()] if self.batched else masks.copy())
+        chosen = self._ask(lambda seen: self.function(seen, mask=next(given)), batch, len(states))
+        refuse_forbidden(self.interface.actions, chosen, masks)
+        return chosen
+
+    def _ask(self, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
+        actions = self.interface.actions
         if self.batched:
-            return self.actions.checked(_plain(self.function(batch)), len(states))
-        actions = (self.function(one_of(batch, row)) for row in range(len(states)))
-        return np.concatenate([self.actions.checked(_plain(a), 1) for a in actions])
+            return actions.checked(_plain(function(batch)), count)
+        # This runs at every step of every episode, and checking costs more than most functions do.
+        known = actions.values if type(actions) is Choice else ()
+        chosen = []
+        for row in range(count):
+            action = function(one_of(batch, row))
+            is_known = type(action) in (int, np.int64) and action in known
+            chosen.append(action if is_known else actions.checked(_plain(action), 1)[0])
+        return np.array(chosen)
 
 
 def _plain(action: Any) -> Any:
@@ -71,5 +128,30 @@ def load_function(agent: AgentSpec, env: EnvSpec) -> Agent:
             f"{source} must be a function, or a callable object, from an observation to an action."
         )
     interface = inspect_env(agent.preprocess(env))
-    policy = FunctionPolicy(function, agent.batched, interface.observation_space, interface.actions)
+    mask = next((p for p in _parameters(function)[1:] if p.name == "mask"), None)
+    policy = FunctionPolicy(function, interface, agent.batched, _reset_of(function), mask)
     return Agent(policy, interface, digest=None)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """A torch module takes what its `forward` does. A built-in may not say what it takes."""
+    try:
+        return list(inspect.signature(getattr(function, "forward", function)).parameters.values())
+    except (TypeError, ValueError):
+        return []
+
+
+def _reset_of(function: Any) -> Callable[[], Any] | None:
+    """Its own `reset()`, that of the object whose method it is, or the one beside an `act`."""
+    while isinstance(function, partial) and not hasattr(function, "reset"):
+        function = function.func
+    reset = getattr(function, "reset", None)
+    if reset is None and inspect.ismethod(function):
+        reset = getattr(function.__self__, "reset", None)
+    elif reset is None and inspect.isfunction(function) and function.__qualname__ == "act":
+        reset = function.__globals__.get("reset")
+    if not callable(reset):
+        return None
+    optional = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    needs = [p for p in _parameters(reset) if p.default is p.empty and p.kind not in optional]
+    return None if needs else reset

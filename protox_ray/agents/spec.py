@@ -1,7 +1,7 @@
 """An agent as the user names it."""
 
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -11,21 +11,28 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings, plain
 
+# Torch numbers the outputs that it wasn't given names for, and `output=56` is read as a number.
+Name = Annotated[str, Field(coerce_numbers_to_str=True)]
+
 
 class AgentSpec(Settings):
     """Where an agent is, and what can't be read from its files.
 
     Attributes:
-        source: A file, a folder, `module:name` or `hf://owner/repo/file`; in Python, a callable.
+        source: A file, a folder, `module:name` or `hf://owner/repo/file`; in Python, also
+            a callable, an SB3 model, or what `load_policy` gave.
         trust: Let the agent's files run the pickled code in them.
         vecnormalize: SB3: the statistics file, or false for none. Found beside the agent if unset.
         frame_stack: How many observations `VecFrameStack` joined. Unset, as a zoo config says.
-        atari: ONNX and callables: whose Atari wrappers the agent knows. Unset, Gymnasium's.
+        atari: Networks and callables: whose Atari wrappers the agent knows. Unset, Gymnasium's.
         batched: A callable takes a batch of observations, not one.
-        pixel_range: ONNX with float pictures: the value of white.
-        output: ONNX: the name of the output to use.
-        action_scale: ONNX: whether continuous actions are in the environment's units, or lie in
-            −1..1 and are stretched to its bounds.
+        pixel_range: A network, ONNX or TorchScript, that takes bytes as floats: the value of white.
+        inputs: A network: what each input is, in order, where names and shapes don't tell.
+        masked: A network that gives scores: rule out what the environment's mask forbids, though
+            it has no input for that.
+        output: A network: the name of the output to use.
+        action_scale: A network: whether continuous actions are in the environment's units, lie in
+            −1..1 and are stretched to its bounds, or need a tanh before that.
     """
 
     source: Any
@@ -35,8 +42,10 @@ class AgentSpec(Settings):
     atari: Literal["gymnasium", "sb3"] | None = None
     batched: bool = False
     pixel_range: Literal[1, 255] | None = None
-    output: str | None = None
-    action_scale: Literal["environment", "unit"] | None = None
+    inputs: tuple[Name, ...] | None = None
+    masked: bool = False
+    output: Name | None = None
+    action_scale: Literal["environment", "unit", "tanh"] | None = None
 
     @property
     def name(self) -> str:

@@ -1,32 +1,33 @@
 """Opening any policy by its name, set up to play in an environment."""
 
-from dataclasses import replace
+import zipfile
 from pathlib import Path
-
-import numpy as np
 
 from protox_ray.agents.functions import load_function, names_function
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import is_sb3_file
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.errors import ProtoxError
+from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.models import is_model, load_model, model_digest
+from protox_ray.loading.trial import tried
 from protox_ray.progress import log
-from protox_ray.rollouts.loop import decide, new_games, observe
 from protox_ray.storage import Location
 
 _KINDS = (
-    "a Stable-Baselines3 zip or folder, an RLlib checkpoint, an ONNX file, module:name, "
-    "hf://owner/repo/file, or one of our own output folders"
+    "a Stable-Baselines3 zip or folder, an RLlib checkpoint, an ONNX or TorchScript file, "
+    "module:name, hf://owner/repo/file, or one of our own output folders"
 )
 _RLLIB_MARK = "class_and_ctor_args.pkl"
-_TRIES = 12
 
 
-def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
-    """Load an agent and check that it fits the environment."""
-    opened = _open(agent, env)
+def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False, ours: bool = True) -> Agent:
+    """Load an agent and check that it fits the environment.
+
+    Args:
+        ours: Whether it is we who play its episodes, and so have to keep their memories apart.
+    """
+    opened = tried(_open(agent, env), refuse_hidden_memory=ours)
     if quiet:
         return opened
     if opened.statistics:
@@ -43,13 +44,16 @@ def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
 
 def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
     source = agent.source
+    if hasattr(source, "_as_agent"):  # what `load_policy` or `load_tree` gave
+        agent.allow_only("loaded already")
+        return source._as_agent(env)
     if not (callable(source) or isinstance(source, str)):
         raise ProtoxError(
             f"Can't use a {type(source).__name__} as an agent. Give the path of its saved file, "
             "or a function from an observation to an action."
         )
     if callable(source) or (names_function(source) and not Path(source).exists()):
-        return _tried(load_function(agent, env))
+        return load_function(agent, env)
     if source.startswith("hf://"):
         from protox_ray.agents.hub import download
 
@@ -75,21 +79,22 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
 def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     suffix = path.suffix.lower() if path.is_file() else ""
     if checkpoint := next((p for p in (path, path / "agent") if (p / _RLLIB_MARK).exists()), None):
-        if not agent.trust:
-            raise ProtoxError(
-                f"{path} is an RLlib checkpoint, which is pickled code. "
-                "If you trust it, pass --trust to let it run."
-            )
+        _need_trust(agent, f"{path} is an RLlib checkpoint, which is pickled code")
         from protox_ray.agents.rllib import load_rllib
 
         agent.allow_only("an RLlib checkpoint")
         return load_rllib(checkpoint, env)
     if suffix == ".py":
-        return _tried(load_function(agent.replace(source=str(path)), env))
+        return load_function(agent.replace(source=str(path)), env)
     if suffix == ".onnx":
         from protox_ray.agents.onnx import load_onnx
 
-        return _tried(load_onnx(path, agent, env))
+        return load_onnx(path, agent, env)
+    if path.is_file() and _is_torchscript(path):
+        _need_trust(agent, f"{path} is TorchScript, which is code and can do anything")
+        from protox_ray.agents.torchscript import load_torchscript
+
+        return load_torchscript(path, agent, env)
     if suffix == ".zip" or is_sb3_file(path) or (path.is_dir() and any(path.glob("*.zip"))):
         from protox_ray.agents.sb3 import load_sb3
 
@@ -98,16 +103,16 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     raise ProtoxError(f"{agent.source} isn't an agent that we know. Give {_KINDS}.{weights}")
 
 
-def _tried(agent: Agent) -> Agent:
-    """Only calling a function or a graph tells whether it fits, and whether it samples."""
-    with new_games(agent.interface, [0]) as groups:
-        games = next(groups)
-        tries = (decide(agent.policy.start(1), *observe(games), games) for _ in range(_TRIES))
-        actions = np.array([decision.actions for decision in tries])
-    if np.allclose(actions, actions[0], atol=1e-5):
-        return agent
-    log.warning(
-        "The agent gives different actions for one state, so it samples or remembers. An "
-        "explanation can't follow either: have it give its best action for the state alone."
-    )
-    return replace(agent, samples=True)
+def _is_torchscript(path: Path) -> bool:
+    """`torch.save` writes an archive too, but only a script's has constants."""
+    with failing_as(f"Can't read {path}"):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return any(name.endswith("/constants.pkl") for name in archive.namelist())
+        except zipfile.BadZipFile:
+            return False
+
+
+def _need_trust(agent: AgentSpec, what: str) -> None:
+    if not agent.trust:
+        raise ProtoxError(f"{what}. If you trust it, pass --trust to let it run.")

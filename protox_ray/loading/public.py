@@ -1,31 +1,82 @@
 """The loaders of the Python API."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from protox_ray.agents.policy import Policy
+from protox_ray.agents.functions import FunctionPolicy
+from protox_ray.agents.model import Model
+from protox_ray.agents.policy import Agent, Policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories, check_finite
+from protox_ray.envs.actions import Actions, DiscreteActions
+from protox_ray.envs.masks import checked_mask
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.agents import open_agent
-from protox_ray.loading.models import is_model, load_model
+from protox_ray.loading.held import HeldModel, model_of
+from protox_ray.loading.models import is_model
 from protox_ray.storage import Location
 
 
-@dataclass(frozen=True)
-class _CheckedPolicy:
-    """Refuses states that a policy would misread. `width` is None where it takes pictures."""
+@dataclass(repr=False, eq=False)
+class LoadedPolicy:
+    """What `load_policy` gives. It refuses states that the policy would misread.
 
-    _policy: Policy = field(repr=False)
+    Attributes:
+        _width: None where it takes pictures.
+        _as_agent: Sets it up in an environment, so that it is accepted wherever a path is.
+        _episodes: For a policy with memory, what plays the episodes that are under way.
+    """
+
+    _name: str
+    _policy: Policy
+    _actions: Actions
     _width: int | None
+    _as_agent: Callable[[EnvSpec], Agent]
+    _episodes: list[Policy] = field(default_factory=list)
 
-    def act(self, states: ArrayLike) -> np.ndarray:
+    def __repr__(self) -> str:
+        return f"<policy {self._name}>"
+
+    def act(self, states: ArrayLike, masks: ArrayLike | None = None) -> np.ndarray:
+        """An action for each state.
+
+        For a policy with memory, each row is an episode of its own, and each call is the next step
+        of those episodes, until `reset()`.
+
+        Args:
+            masks: For each state, which actions are allowed. An agent that never knew of masks
+                ignores them.
+        """
+        batch = self._checked_states(states)
+        flags = None if masks is None else self._checked_masks(masks, len(batch))
+        if not self._policy.remembers:
+            return self._policy.act(batch, flags)
+        self._episodes = self._episodes or _started(self._policy, len(batch))
+        if len(batch) != len(self._episodes):
+            raise ProtoxError(
+                f"This policy has a memory, and is in {len(self._episodes)} episode(s), so `act` "
+                f"takes a row for each, not {len(batch)}. Call `reset()` to start new ones."
+            )
+        return np.concatenate(
+            [
+                episode.act(batch[[row]], None if flags is None else flags[[row]])
+                for row, episode in enumerate(self._episodes)
+            ]
+        )
+
+    def reset(self) -> None:
+        """Forget the episodes so far: the next `act` starts new ones."""
+        self._episodes = []
+
+    def _checked_states(self, states: ArrayLike) -> np.ndarray:
         with failing_as("Can't make one array of these states"):
             batch = np.asarray(states)
         if batch.dtype.kind not in "biuf":
@@ -36,25 +87,67 @@ class _CheckedPolicy:
                 "For one state, pass [state]."
             )
         check_finite(batch, "state", "act")
-        return self._policy.act(batch)
+        return batch
+
+    def _checked_masks(self, masks: ArrayLike, count: int) -> np.ndarray:
+        if not isinstance(self._actions, DiscreteActions):
+            raise ProtoxError("Masks are for discrete actions, and this policy's are continuous.")
+        with failing_as("Can't use these masks"):
+            flags, shape = np.asarray(masks), (count, self._actions.mask_size)
+            if flags.shape != shape:
+                raise ProtoxError(f"`act` takes masks of shape {shape}, not {flags.shape}.")
+            for mask in np.unique(flags, axis=0):
+                checked_mask(mask, self._actions)
+        return flags.astype(bool)
 
 
-def load_policy(agent: Any, env: Any = None) -> _CheckedPolicy:
+def _started(policy: Policy, episodes: int) -> list[Policy]:
+    """A policy for each new episode. A user's callable has one memory, and so has to be copied."""
+    if policy.plays_side_by_side or episodes == 1:
+        return [policy.start(1) for _ in range(episodes)]
+    assert isinstance(policy, FunctionPolicy)
+    return [policy.copied().start(1) for _ in range(episodes)]
+
+
+def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
     """Any agent, tree or prototype model, as an object whose `act(states)` takes a batch.
 
     Args:
-        agent: Whatever `--agent` takes, a callable, or a dict of `source` and agent settings.
+        agent: Whatever `--agent` takes, a live object, or a dict of `source` and agent settings.
         env: The environment whose spaces the agent needs. Our own models need none.
     """
     spec = AgentSpec.parse(agent)
     if env is not None:
-        opened = open_agent(spec, EnvSpec.parse(env))
-        return _CheckedPolicy(opened.policy, len(opened.interface.features or ()) or None)
+        home = EnvSpec.parse(env)
+        opened = open_agent(spec, home, ours=False)
+        interface, again = opened.interface, partial(_opened_again, opened, spec, home)
+        width = len(interface.features or ()) or None
+        return LoadedPolicy(spec.name, opened.policy, interface.actions, width, again)
+    if isinstance(spec.source, LoadedPolicy):
+        return replace(spec.source, _episodes=[])
     place = Location.of(spec.name)
-    if not isinstance(spec.source, str) or (place.exists() and not is_model(place)):
+    is_ours = isinstance(spec.source, str) and (is_model(place) or not place.exists())
+    if not (is_ours or isinstance(spec.source, HeldModel)):
         raise ProtoxError(f"{spec.name} needs its environment to be loaded. Pass `env`.")
-    model = load_model(place)
-    return _CheckedPolicy(model, model.width)
+    model = model_of(spec.source)
+    as_agent = _NamedModel(model, spec.name)._as_agent
+    return LoadedPolicy(spec.name, model, model.actions, model.width, as_agent)
+
+
+class _NamedModel(HeldModel):
+    """A model that messages call by the path that it came from."""
+
+    def __init__(self, model: Model, name: str) -> None:
+        super().__init__(model)
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+def _opened_again(opened: Agent, spec: AgentSpec, home: EnvSpec, env: EnvSpec) -> Agent:
+    """How an agent is fed depends on the environment, so another one needs its files again."""
+    return opened if env == home else open_agent(spec, env, quiet=True, ours=False)
 
 
 def load_trajectories(data: Any) -> Trajectories:

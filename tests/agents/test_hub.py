@@ -27,6 +27,9 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         root, path = self.server.root, urlsplit(self.path).path
+        if self.server.status:
+            self.send_error(self.server.status)
+            return
         if path in ("/api/models/me/agents", "/api/models/me/agents/revision/v1"):
             names = [str(file.relative_to(root)) for file in root.rglob("*") if file.is_file()]
             siblings = [{"rfilename": name} for name in names]
@@ -71,7 +74,7 @@ def repository(tmp_path_factory):
 @pytest.fixture
 def hub(repository, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.root, server.fetched = repository, set()
+        server.root, server.fetched, server.status = repository, set(), None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -113,6 +116,31 @@ def test_a_folder_or_any_file_plays_as_its_local_copy_at_a_revision(hub, reposit
 def test_a_wrong_address_or_anothers_statistics_are_refused(hub, address, message):
     with pytest.raises(ProtoxError, match=message):
         load_policy(address, world(takes="unit"))
+
+
+@pytest.mark.parametrize("outage", ["offline", "closed", "failing"])
+@pytest.mark.parametrize("address", ["agents/one/a.zip", "agents@v1/one"])
+def test_a_cached_agent_plays_with_its_statistics_when_the_hub_is_gone(
+    hub, monkeypatch, caplog, outage, address
+):
+    expected = returns(f"hf://me/{address}")
+    if outage == "closed":
+        hub.shutdown()
+        hub.server_close()
+    hub.status = 503
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", outage == "offline")
+    assert returns(f"hf://me/{address}") == expected
+    assert "Can't reach the Hub, so the copy" in caplog.text
+    for other in ("agents/agent.onnx", "agents@v2/one/a.zip"):
+        with pytest.raises(ProtoxError, match=r"Can't reach the Hub, and .* isn't in its cache"):
+            returns(f"hf://me/{other}")
+
+
+def test_the_hubs_own_refusal_is_not_answered_from_the_cache(hub):
+    returns("hf://me/agents/agent.onnx")
+    hub.status = 404
+    with pytest.raises(ProtoxError, match="Can't fetch"):
+        returns("hf://me/agents/agent.onnx")
 
 
 def test_the_missing_extra_is_named(hub, monkeypatch):

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import onnx
 import pytest
 
 from protox_ray import ProtoxError, load_policy
@@ -115,6 +116,20 @@ def test_what_does_not_fit_or_cannot_be_inferred_is_refused(
 def test_a_truncated_file_is_refused(path, kept):
     path.write_bytes(save_linear(path, WEIGHTS, [None, 4]).read_bytes()[:kept])
     with pytest.raises(ProtoxError, match=r"agent.onnx isn't a whole ONNX model"):
+        load_policy(path, world())
+
+
+@pytest.mark.parametrize("change", ["version", "opset", "operator"])
+def test_a_file_that_the_runtime_cannot_run_is_not_called_damaged(path, change):
+    model = onnx.load(save_linear(path, WEIGHTS, [None, 4]))
+    if change == "version":
+        model.ir_version = 99
+    elif change == "opset":
+        model.opset_import[0].version = 99
+    else:
+        model.graph.node[2].op_type = "Mine"
+    onnx.save(model, path)
+    with pytest.raises(ProtoxError, match=r"is ONNX that onnxruntime \S+ can't run"):
         load_policy(path, world())
 
 
