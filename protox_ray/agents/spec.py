@@ -49,7 +49,9 @@ class AgentSpec(Settings):
 
     @property
     def name(self) -> str:
-        return str(plain(self.source))
+        """The same in every run, which an object's default repr, with its address, isn't."""
+        anonymous = type(self.source).__repr__ is object.__repr__
+        return str(plain(type(self.source) if anonymous else self.source))
 
     def allow_only(self, kind: str, *names: str) -> None:
         """Refuse a setting that this kind of agent has no use for, so that none is ignored."""

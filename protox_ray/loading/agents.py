@@ -5,6 +5,7 @@ from pathlib import Path
 
 from protox_ray.agents.functions import load_function, names_function
 from protox_ray.agents.policy import Agent
+from protox_ray.agents.sb3 import is_sb3_model, load_sb3, load_sb3_model
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import is_sb3_file
 from protox_ray.envs.spec import EnvSpec
@@ -47,10 +48,12 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
     if hasattr(source, "_as_agent"):  # what `load_policy` or `load_tree` gave
         agent.allow_only("loaded already")
         return source._as_agent(env)
+    if is_sb3_model(source):
+        return load_sb3_model(source, agent, env)
     if not (callable(source) or isinstance(source, str)):
         raise ProtoxError(
             f"Can't use a {type(source).__name__} as an agent. Give the path of its saved file, "
-            "or a function from an observation to an action."
+            "a Stable-Baselines3 model, or a function from an observation to an action."
         )
     if callable(source) or (names_function(source) and not Path(source).exists()):
         return load_function(agent, env)
@@ -96,8 +99,6 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
 
         return load_torchscript(path, agent, env)
     if suffix == ".zip" or is_sb3_file(path) or (path.is_dir() and any(path.glob("*.zip"))):
-        from protox_ray.agents.sb3 import load_sb3
-
         return load_sb3(path, agent, env)
     weights = " Load bare weights in a function of your own, and name that." * bool(suffix)
     raise ProtoxError(f"{agent.source} isn't an agent that we know. Give {_KINDS}.{weights}")

@@ -17,6 +17,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
 from tests.agents.exports import ECHO, ECHO_BEST, gate, returns
 from tests.agents.graphs import save_linear
+from tests.agents.made import trained, vector_of
 from tests.envs.worlds import world
 from tests.toys import QUIZ, named, slope, stump
 
@@ -217,7 +218,14 @@ def test_a_loaded_policy_is_accepted_where_its_path_is(tmp_path):
         returns(world(), load_policy(hiding("stacked"), world()))
 
 
-def test_a_loaded_tree_plays_and_predicts_as_its_file(tmp_path):
+def test_a_live_sb3_model_is_accepted_where_its_zip_is(tmp_path):
+    model = trained("PPO", vector_of())
+    model.save(tmp_path / "agent.zip")
+    assert returns(world(), model) == returns(world(), tmp_path / "agent.zip")
+    assert repr(load_policy(model, world())) == "<policy stable_baselines3.ppo.ppo:PPO>"
+
+
+def test_a_loaded_tree_plays_as_its_file(tmp_path):
     tree = named(stump([1, 2, 0], 0.5, 0, 1), ["x[0]", "x[1]", "x[2]"], ["action 0", "action 1"])
     (path := tmp_path / "tree.json").write_bytes(tree.dumps())
     policy = load_policy(load_policy(path))
