@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.actions import Actions, DiscreteActions, Quantities
+from protox_ray.envs.actions import Actions, DiscreteActions, Quantities, actions_of
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
 from protox_ray.envs.masks import mask_source
 from protox_ray.errors import ProtoxError, failing_as
+
+NOT_STARTED = "The agent has a memory, so it can't be asked about a state outside an episode."
 
 
 def native_batch(space: Space, states: np.ndarray) -> Any:
@@ -63,10 +65,23 @@ def refuse_shifted(recorded: Space, agent: object) -> None:
         )
 
 
+def same_choices(recorded: Space, offered: Actions) -> bool:
+    """Whether a library's discrete actions stand for these: as many parts, with as many values."""
+    if not isinstance(recorded, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return False
+    theirs = actions_of(recorded)
+    return (
+        isinstance(theirs, DiscreteActions)
+        and isinstance(offered, DiscreteActions)
+        and theirs.shape == offered.shape
+        and list(map(len, theirs.parts)) == list(map(len, offered.parts))
+    )
+
+
 def lowest_choice(actions: Actions) -> np.ndarray:
     """What to add to a library's actions, which count from 0, to get the environment's."""
     if not isinstance(actions, DiscreteActions):
-        return np.zeros(actions.shape, np.float32)
+        return np.zeros(actions.shape, np.int8)
     return np.reshape([part.values[0] for part in actions.parts], actions.shape)
 
 

@@ -1,6 +1,6 @@
 """RLlib checkpoints, acting through their own connectors as they do in RLlib's evaluation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,16 @@ from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from tree import map_structure  # dm-tree, which RLlib brings
 
 from protox_ray.agents.native import (
+    NOT_STARTED,
     as_learnt,
-    from_zero,
+    lowest_choice,
     native_batch,
     one_of,
     refuse_shifted,
+    same_choices,
 )
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.digest import digest_files
@@ -42,23 +45,40 @@ _STATELESS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class RLlibPolicy(Policy):
+    """`memory` is a recurrent module's last state, with a row for each episode."""
+
     module: RLModule
     to_module: EnvToModulePipeline
     to_env: ModuleToEnvPipeline
     observation_space: Space
     actions: Actions
+    started: bool = False
+    memory: Any = None
 
     @torch.no_grad()
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         inputs, context = self._inputs(states)
-        outputs = self.to_env(batch=self.module.forward_inference(inputs), **context)
-        actions = outputs.get(Columns.ACTIONS_FOR_ENV, outputs[Columns.ACTIONS])
-        start = self.actions.values[0] if isinstance(self.actions, Choice) else 0
-        return self.actions.checked(np.array(actions) + start, len(states))
+        outputs = self.to_env(batch=self._forward(inputs), **context)
+        actions = np.array(outputs.get(Columns.ACTIONS_FOR_ENV, outputs[Columns.ACTIONS]))
+        actions = actions.reshape(len(states), *self.actions.shape) + lowest_choice(self.actions)
+        return self.actions.checked(actions, len(states))
+
+    @property
+    def remembers(self) -> bool:
+        return self.module.is_stateful()
+
+    def start(self, episodes: int) -> Policy:
+        return replace(self, started=True, memory=None) if self.remembers else self
+
+    def keep(self, going: np.ndarray) -> None:
+        if self.memory is not None:
+            self.memory = map_structure(lambda part: part[torch.tensor(going)], self.memory)
 
     def _inputs(self, states: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self.remembers and not self.started:
+            raise ProtoxError(NOT_STARTED)
         batch = native_batch(self.observation_space, states)
         episodes = [
             SingleAgentEpisode(observations=[one_of(batch, row)]) for row in range(len(states))
@@ -69,7 +89,16 @@ class RLlibPolicy(Policy):
             "explore": False,
             "shared_data": {},
         }
-        return self.to_module(batch={}, **context), context
+        inputs = self.to_module(batch={}, **context)
+        if self.memory is not None:  # the connectors take each of these episodes for a new one
+            inputs[Columns.STATE_IN] = self.memory
+        return inputs, context
+
+    def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = self.module.forward_inference(inputs)
+        if self.remembers:
+            self.memory = outputs.pop(Columns.STATE_OUT)
+        return outputs
 
 
 class ScoringRLlibPolicy(ScoringPolicy, RLlibPolicy):
@@ -78,10 +107,12 @@ class ScoringRLlibPolicy(ScoringPolicy, RLlibPolicy):
     @torch.no_grad()
     def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         inputs, _ = self._inputs(states)
-        outputs = self.module.forward_inference(inputs)
+        outputs = self._forward(inputs)
         if Columns.ACTION_DIST_INPUTS in outputs:
-            return outputs[Columns.ACTION_DIST_INPUTS].log_softmax(dim=1).numpy()
-        return self.module.compute_q_values(inputs)["qf_preds"].numpy()
+            scores = outputs[Columns.ACTION_DIST_INPUTS].log_softmax(dim=-1)
+        else:
+            scores = self.module.compute_q_values(inputs)["qf_preds"]
+        return scores.reshape(len(states), -1).numpy()  # a recurrent module has an axis for time
 
 
 def load_rllib(path: Path, env: EnvSpec) -> Agent:
@@ -98,8 +129,6 @@ def load_rllib(path: Path, env: EnvSpec) -> Agent:
         module = RLModule.from_checkpoint(modules[0]).eval()
         to_module = EnvToModulePipeline.from_checkpoint(path / _CONNECTORS[0])
         to_env = ModuleToEnvPipeline.from_checkpoint(path / _CONNECTORS[1])
-    if module.is_stateful():
-        raise ProtoxError(f"{path} is a recurrent agent, and those aren't supported.")
     seen = to_module.input_observation_space
     _check_fit(path, seen, module.action_space, inspect_env(env))
     stack = _freeze(to_module, path)
@@ -118,7 +147,8 @@ def _check_fit(path: Path, observations: Space, actions: Space, interface: Inter
     for space in (observations, actions):
         refuse_shifted(space, path)
     ours = as_learnt(interface.observation_space, observations)
-    if _layout(observations) != _layout(ours) or actions != from_zero(interface.action_space):
+    same_actions = actions == interface.action_space or same_choices(actions, interface.actions)
+    if _layout(observations) != _layout(ours) or not same_actions:
         raise ProtoxError(
             f"{path} doesn't fit {interface.spec.id}: it sees {observations} and takes {actions}; "
             f"the environment shows {ours} and takes {interface.action_space}."

@@ -12,10 +12,11 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune.registry import register_env
 from tensorboardX import SummaryWriter
 
+from protox_ray.agents.native import has_mask
 from protox_ray.agents.presets import RLLIB_DEFAULT, RLLIB_PRESETS, Preset
 from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training_env import training_env, warn_of_ignored_mask
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_for_learning
 from protox_ray.envs.portable import UserSetup
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -30,6 +31,8 @@ def configure(interface: Interface, settings: TrainSettings, seed: int) -> PPOCo
     """PPO's configuration, or a refusal. Ray needn't be running yet."""
     if interface.features is None:
         raise ProtoxError("RLlib training is for agents that see numbers. Use --library sb3.")
+    if has_mask(interface):
+        warn_of_ignored_mask()
     preset = preset_for(interface)
     connector = (lambda *_, **__: MeanStdFilter()) if preset.normalize else None
     with failing_as("RLlib can't take these hyperparameters"):
@@ -50,7 +53,7 @@ def configure(interface: Interface, settings: TrainSettings, seed: int) -> PPOCo
 
 def _training_env(spec: EnvSpec, scale: float, setup: UserSetup, _: Any) -> gymnasium.Env:
     setup.install()
-    return TransformReward(make_for_learning(spec), lambda reward: scale * float(reward))
+    return TransformReward(training_env(spec), lambda reward: scale * float(reward))
 
 
 def train_rllib(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.native import from_zero, has_mask
+from protox_ray.agents.native import has_mask
 from protox_ray.agents.normalization import Statistics, read_vecnormalize
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.sb3_feed import set_up
@@ -84,7 +84,8 @@ def _open(
     saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec, *, warn: bool
 ) -> Agent:
     interface, feed = set_up(saved, _with_stacking(env, saved, agent), statistics)
-    actions = from_zero(interface.action_space)
+    # The zip prints a Box's bounds rounded.
+    actions = saved.action_space if interface.actions.discrete else interface.action_space
     network: Network | None = as_mlp(saved, actions)
     if network is None:
         from protox_ray.agents.sb3_torch import as_torch_network

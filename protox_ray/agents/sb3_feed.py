@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.agents.native import as_learnt, from_zero, native_batch, refuse_shifted
+from protox_ray.agents.native import as_learnt, native_batch, refuse_shifted, same_choices
 from protox_ray.agents.normalization import Scalers, Statistics, by_key
 from protox_ray.agents.sb3_file import SavedModel
 from protox_ray.agents.sb3_spaces import is_image
@@ -109,12 +109,7 @@ def _fits(ours: Space, theirs: Space | None) -> bool:
     if isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box):
         turned = ours.shape[-1:] + ours.shape[:-1]
         return theirs.shape == ours.shape or (is_image(theirs) and theirs.shape == turned)
-    return _same_choices(ours, theirs)
-
-
-def _same_choices(ours: Space, theirs: Space | None) -> bool:
-    """Whatever the type of whole number that holds them."""
-    for kind, counts in _COUNTS.items():
+    for kind, counts in _COUNTS.items():  # whatever the type of whole number that holds them
         if isinstance(ours, kind) and isinstance(theirs, kind):
             return np.array_equal(
                 np.ravel(getattr(ours, counts)), np.ravel(getattr(theirs, counts))
@@ -130,14 +125,14 @@ def _stacked_otherwise(frame: tuple[int, ...], stack: int) -> tuple[tuple[int, i
 
 
 def _check_actions(saved: SavedModel, interface: Interface) -> None:
-    ours, theirs = from_zero(interface.action_space), saved.action_space
+    ours, theirs = interface.action_space, saved.action_space
     if isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box):
         bounds = [ours.low, ours.high], [theirs.low, theirs.high]
         same = ours.shape == theirs.shape and np.allclose(*bounds)
     else:
-        same = _same_choices(ours, theirs)
+        same = same_choices(theirs, interface.actions)
     if not same:
-        raise _misfit(saved, interface, "actions", theirs, interface.action_space)
+        raise _misfit(saved, interface, "actions", theirs, ours)
 
 
 def _misfit(

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from protox_ray.agents.native import lowest_choice
+from protox_ray.agents.native import NOT_STARTED, lowest_choice
 from protox_ray.agents.policy import Policy, ScoringPolicy
 from protox_ray.agents.sb3_feed import Feed
 from protox_ray.envs.actions import Actions, Choice
@@ -45,7 +45,7 @@ class SB3Policy(Policy):
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         actions = self._outputs(states, masks).reshape(len(states), *self.actions.shape)
-        if self.actions.discrete:
+        if self.actions.discrete:  # MultiBinary ones come as floats
             return actions.astype(np.int64) + lowest_choice(self.actions)
         return actions
 
@@ -62,7 +62,7 @@ class SB3Policy(Policy):
 
     def _outputs(self, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         if self.remembers and not self.started:
-            raise ProtoxError("The agent has a memory, so it can't be asked about a state alone.")
+            raise ProtoxError(NOT_STARTED)
         outputs, self.memory = self.network(self.feed(states), masks, self.memory)
         return outputs
 

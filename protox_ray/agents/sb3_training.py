@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium
@@ -16,18 +17,29 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
+from protox_ray.agents.native import has_mask
 from protox_ray.agents.presets import SB3_ATARI_PPO, SB3_DEFAULTS, SB3_PRESETS, Preset
+from protox_ray.agents.sb3_spaces import is_image
 from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training_env import OffersMask, training_env, warn_of_ignored_mask
+from protox_ray.envs.actions import Actions, Choice, Quantities
 from protox_ray.envs.atari import is_atari
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_for_learning, make_native
+from protox_ray.envs.make import make_native
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import Advance
 from protox_ray.settings import merge
 
-_DISCRETE_ONLY = {"dqn"}
-_CONTINUOUS_ONLY = {"td3", "ddpg", "sac"}
+# The kind of action that each can learn.
+_LEARNS: dict[str, type[Actions]] = {
+    "ppo": Actions,
+    "a2c": Actions,
+    "dqn": Choice,
+    "td3": Quantities,
+    "ddpg": Quantities,
+    "sac": Quantities,
+}
 
 
 def preset_for(interface: Interface, settings: TrainSettings) -> Preset:
@@ -40,13 +52,13 @@ def build_model(
     interface: Interface, settings: TrainSettings, seed: int, device: str
 ) -> BaseAlgorithm:
     """An untrained model, or a refusal if the algorithm or its settings don't suit the task."""
-    if settings.algo in (_CONTINUOUS_ONLY if interface.actions.discrete else _DISCRETE_ONLY):
+    if not isinstance(interface.actions, _LEARNS[settings.algo]):
         raise ProtoxError(
             f"{settings.algo} can't learn the {interface.actions} of {interface.spec.id}. "
             "Use --algo ppo."
         )
-    preset = preset_for(interface, settings)
-    env: VecEnv = DummyVecEnv([partial(_training_env, interface, preset)] * preset.envs)
+    preset, masked = preset_for(interface, settings), has_mask(interface)
+    env: VecEnv = DummyVecEnv([partial(_training_env, interface, preset, masked)] * preset.envs)
     if preset.normalize and interface.features:
         env = VecNormalize(env)
     arguments = deepcopy(merge(preset.arguments, settings.hyperparameters))  # SB3 writes to them
@@ -54,19 +66,26 @@ def build_model(
         zeros = np.zeros(interface.action_space.shape or ())
         arguments["action_noise"] = OrnsteinUhlenbeckActionNoise(zeros, zeros + preset.action_noise)
     policy = "MlpPolicy" if interface.features else "CnnPolicy"
+    if not (interface.features or is_image(env.observation_space)):  # it would assert 0..255
+        arguments = merge({"policy_kwargs": {"normalize_images": False}}, arguments)
     algorithm = getattr(stable_baselines3, settings.algo.upper())
+    if masked and settings.algo == "ppo" and find_spec("sb3_contrib"):
+        from sb3_contrib import MaskablePPO
+
+        algorithm = MaskablePPO
     with failing_as(f"Stable-Baselines3 can't set up {settings.algo} on {interface.spec.id}"):
         return algorithm(policy, env, seed=seed, device=device, **arguments)
 
 
-def _training_env(interface: Interface, preset: Preset) -> gymnasium.Env:
+def _training_env(interface: Interface, preset: Preset, masked: bool) -> gymnasium.Env:
     spec = interface.spec
     if is_atari(spec.id) and interface.features is None:
         whole_games = make_native(spec.replace(preprocessing=Preprocessing(atari="sb3", stack=4)))
         assert isinstance(whole_games, gymnasium.Wrapper)
         lives: gymnasium.Env = Monitor(whole_games.env)  # an episode is one life
         return TransformReward(lives, lambda reward: np.sign(float(reward)))
-    env: gymnasium.Env = Monitor(make_for_learning(spec))
+    env: gymnasium.Env = Monitor(training_env(spec))
+    env = OffersMask(env) if masked else env
     return TransformReward(env, lambda reward: preset.reward_scale * float(reward))
 
 
@@ -107,6 +126,9 @@ def train_sb3(
         saved[done] = folder / f"{done}_steps.zip"
         save_model(model, saved[done])
 
+    assert model.env is not None
+    if model.env.has_attr("action_masks") and "Maskable" not in type(model).__name__:
+        warn_of_ignored_mask()
     model.set_logger(configure(str(curves), ["tensorboard"]))
     try:
         with failing_as("Training failed"):
@@ -114,6 +136,5 @@ def train_sb3(
             checkpoint(model.num_timesteps)
     finally:
         model.logger.close()
-        if model.env:
-            model.env.close()
+        model.env.close()
     return list(saved.values())

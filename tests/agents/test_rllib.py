@@ -93,6 +93,12 @@ CASES = {
     "PPO filtered": ("PPO", "vector", "torques", {"connector": lambda c: c.MeanStdFilter()}),
     "PPO Dict": ("PPO", "dict", "choice", {"connector": lambda c: c.FlattenObservations()}),
     "PPO Discrete": ("PPO", "choice", "unit", {"connector": lambda c: c.FlattenObservations()}),
+    "PPO MultiDiscrete": (
+        "PPO",
+        "switches",
+        "switches",
+        {"connector": lambda c: c.FlattenObservations()},
+    ),
     "DQN": ("DQN", "vector", "choice", {}),
     "SAC": ("SAC", "vector", "torques", {}),
     "SAC discrete": ("SAC", "vector", "choice", {}),
@@ -128,6 +134,25 @@ def test_a_stack_of_pictures_is_filled_as_on_its_own_runner(tmp_path):
     assert_same_actions(agent.policy.act(np.array(states)), theirs)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "takes"),
+    [("PPO", "choice"), ("PPO", "torques"), ("PPO", "switches"), ("DQN", "choice")],
+)
+def test_an_lstm_has_a_memory_for_each_episode(tmp_path, algorithm, takes):
+    lstm = SMALL | {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 4}
+    seen, theirs = save_and_play(build(algorithm, takes=takes, model=lstm), tmp_path, learn=False)
+    policy = policy_of({"source": tmp_path, "trust": True}, world(takes=takes))
+    # The runner's episodes of ten steps, side by side. Some are dropped as if they had ended.
+    states, rows = np.reshape(seen, (-1, 10, 4)), np.arange(STATES // 10)
+    expected = np.reshape(theirs, (len(rows), 10, *policy.actions.shape))
+    playing = policy.start(len(rows))
+    for step in range(10):
+        np.testing.assert_allclose(playing.act(states[rows, step]), expected[rows, step], atol=1e-4)
+        playing.keep(going := rows % 10 != step)
+        rows = rows[going]
+    assert not np.allclose(policy.start(len(states)).act(states[:, 9]), expected[:, 9], atol=0.01)
+
+
 def with_last_reward(connectors):
     return [connectors.PrevActionsPrevRewards(n_prev_rewards=1), connectors.FlattenObservations()]
 
@@ -135,7 +160,6 @@ def with_last_reward(connectors):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": SMALL | {"use_lstm": True}}, "recurrent"),
         ({"connector": with_last_reward}, "PrevActionsPrev"),
         ({"takes": "shifted"}, "starts at -1"),
     ],

@@ -20,6 +20,7 @@ from protox_ray.envs.tasks import TASKS
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
 from protox_ray.seeds import Split, episode_seeds
+from tests.agents.made import Guarded, odd
 from tests.envs.worlds import WORLD, world
 
 BRISK = {"n_steps": 16, "batch_size": 64, "n_epochs": 4, "learning_rate": 0.003, "gamma": 0}
@@ -45,6 +46,33 @@ def test_ppo_learns_the_best_action_on_any_space(tmp_path, sees):
     )
     assert result["agent"]["return_mean"] == 10
     assert curve(tmp_path)[-1] > curve(tmp_path)[0]
+
+
+@pytest.mark.parametrize(("takes", "best"), [("shifted switches", 3), ("bits", 3), ("dials", 2)])
+def test_ppo_learns_the_best_of_several_choices(tmp_path, takes, best):
+    settings = {"steps": 1024, "checkpoints": 1, "hyperparameters": BRISK, "workers": 0}
+    result = protox_ray.train(odd(sees="panel", takes=takes), out=tmp_path, **settings)
+    assert result["agent"]["return_mean"] == 10 * best
+
+
+@pytest.mark.parametrize(
+    "env", [odd(Guarded), odd(Guarded, takes="switches"), world(sees="masked dict")]
+)
+def test_ppo_learns_within_a_mask(tmp_path, caplog, env):
+    pytest.importorskip("sb3_contrib")
+    protox_ray.train(env, out=tmp_path, steps=128, hyperparameters=BRISK, workers=0)
+    assert open_agent(AgentSpec(source=tmp_path), EnvSpec.parse(env)).policy.network.masked
+    assert "ignores" not in caplog.text
+
+
+def test_an_algorithm_that_ignores_the_mask_says_so(tmp_path, caplog):
+    protox_ray.train(world(sees="masked dict"), out=tmp_path, algo="a2c", steps=40, workers=0)
+    assert "action mask, which this training ignores" in caplog.text
+
+
+def test_pictures_that_do_not_run_to_255_are_learnt_from_as_they_are():
+    interface = inspect_env(EnvSpec.parse(odd(sees="black and white")))
+    assert not build_model(interface, TrainSettings(), 0, "cpu").policy.normalize_images
 
 
 def test_a_trained_agent_loads_with_its_statistics_and_earns_what_was_reported(protox, tmp_path):
@@ -115,6 +143,7 @@ def test_a_preset_builds_and_is_left_unchanged(algo, task):
     ("env", "settings", "message"),
     [
         ("Pendulum-v1", {"algo": "dqn"}, "dqn can't learn the 1 continuous"),
+        (world(takes="bits"), {"algo": "dqn"}, "dqn can't learn the actions of 3"),
         ("CartPole-v1", {"algo": "td3"}, "td3 can't learn the 2 discrete"),
         ("CartPole-v1", {"hyperparameters": {"gama": 1}}, "gama"),
         ("CartPole-v1", {"library": "rllib", "algo": "dqn"}, "RLlib training is for ppo"),
