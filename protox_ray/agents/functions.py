@@ -4,7 +4,8 @@ import inspect
 import re
 import runpy
 from collections.abc import Callable
-from copy import deepcopy
+from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -22,6 +23,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_object, is_reference
 
 _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
+_WHOLE = (int, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +88,17 @@ class FunctionPolicy(Policy):
         actions = self.interface.actions
         if self.batched:
             return actions.checked(_plain(function(batch)), count)
-        # This runs at every step of every episode, and checking costs more than most functions do.
-        known = actions.values if type(actions) is Choice else ()
-        chosen = []
-        for row in range(count):
-            action = function(one_of(batch, row))
-            is_known = type(action) in (int, np.int64) and action in known
-            chosen.append(action if is_known else actions.checked(_plain(action), 1)[0])
-        return np.array(chosen)
+        # Copied, since a function may fill one array again and again.
+        given = [copy(_plain(function(one_of(batch, row)))) for row in range(count)]
+        # This runs at every step, and checking an action costs more than most functions do.
+        if type(actions) is Choice and all(
+            type(a) in _WHOLE and a in actions.values for a in given
+        ):
+            return np.array(given)
+        if not any(isinstance(action, tuple) for action in given):
+            with suppress(ProtoxError, ValueError):  # one by one, the message names the wrong one
+                return actions.checked(given, count)
+        return np.concatenate([actions.checked(action, 1) for action in given])
 
 
 def _plain(action: Any) -> Any:

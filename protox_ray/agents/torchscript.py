@@ -21,6 +21,8 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 
+_DICT = "Dict[str, Tensor]"
+
 
 @dataclass(frozen=True)
 class Script(Network):
@@ -56,7 +58,7 @@ class Script(Network):
     def inputs(self) -> list[Port]:
         ports: list[Port] = []
         for name, kind in self._arguments.items():
-            if kind == "Dict[str, Tensor]" and self.keys:
+            if kind == _DICT and self.keys:
                 ports += map(Port, self.keys)
             elif kind in ("Tensor", "Optional[Tensor]"):
                 ports.append(Port(name))
@@ -69,13 +71,10 @@ class Script(Network):
 
     def run(self, arrays: Arrays) -> Arrays:
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        keyed = {key: tensors[key] for key in self.keys if key in tensors}
+        others = {"bool": True, _DICT: keyed}
         arguments = {
-            name: True
-            if kind == "bool"
-            else {key: tensors[key] for key in self.keys}
-            if kind.startswith("Dict")
-            else tensors[name]
-            for name, kind in self._arguments.items()
+            name: others.get(kind, tensors.get(name)) for name, kind in self._arguments.items()
         }
         # Torch would spend its first calls on compiling, and anew for each episode's copy.
         with torch.no_grad(), torch.jit.optimized_execution(False):
@@ -90,10 +89,8 @@ class Script(Network):
         return copy
 
     def has_changed(self) -> bool:
-        """Isaac Lab keeps an LSTM's state in buffers, and has a `reset` even where it has none."""
-        before, after = self.fresh().module.state_dict(), self.module.state_dict()
-        assigns = "prim::SetAttr" in str(self.module.inlined_graph)
-        return assigns or not all(torch.equal(before[name], after[name]) for name in before)
+        """Having a `reset` tells nothing: Isaac Lab's may be there with no memory, or be lost."""
+        return bool(self.module.save_to_buffer() != self.fresh().module.save_to_buffer())
 
 
 def _named(given: Any) -> Arrays:

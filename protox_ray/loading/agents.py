@@ -81,7 +81,9 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
 
 def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     suffix = path.suffix.lower() if path.is_file() else ""
-    if checkpoint := next((p for p in (path, path / "agent") if (p / _RLLIB_MARK).exists()), None):
+    with failing_as(f"Can't read {path}"):
+        checkpoint = next((p for p in (path, path / "agent") if (p / _RLLIB_MARK).exists()), None)
+    if checkpoint:
         _need_trust(agent, f"{path} is an RLlib checkpoint, which is pickled code")
         from protox_ray.agents.rllib import load_rllib
 
@@ -93,7 +95,7 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
         from protox_ray.agents.onnx import load_onnx
 
         return load_onnx(path, agent, env)
-    if path.is_file() and _is_torchscript(path):
+    if path.is_file() and suffix != ".zip" and _is_torchscript(path):
         _need_trust(agent, f"{path} is TorchScript, which is code and can do anything")
         from protox_ray.agents.torchscript import load_torchscript
 
@@ -106,12 +108,11 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
 
 def _is_torchscript(path: Path) -> bool:
     """`torch.save` writes an archive too, but only a script's has constants."""
-    with failing_as(f"Can't read {path}"):
-        try:
-            with zipfile.ZipFile(path) as archive:
-                return any(name.endswith("/constants.pkl") for name in archive.namelist())
-        except zipfile.BadZipFile:
+    with failing_as(f"{path} is damaged, or was cut short"), path.open("rb") as file:
+        if file.read(2) != b"PK":
             return False
+        with zipfile.ZipFile(file) as archive:
+            return any(name.endswith("/constants.pkl") for name in archive.namelist())
 
 
 def _need_trust(agent: AgentSpec, what: str) -> None:

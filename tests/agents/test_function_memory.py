@@ -6,6 +6,7 @@ from collections import deque
 from functools import partial
 from itertools import count
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -90,7 +91,8 @@ def test_episodes_never_share_the_memory_of_a_callable_with_reset(form, tmp_path
     agent = opened(forms.get(form, tmp_path / "mine.py"), ECHO)
     assert agent.policy.remembers
     assert not agent.samples
-    assert [e.total for e in play(agent.interface, agent.policy, range(6), width=4)] == ECHO_BEST
+    for policy in (agent.policy, cloudpickle.loads(cloudpickle.dumps(agent.policy))):
+        assert [e.total for e in play(agent.interface, policy, range(6), width=4)] == ECHO_BEST
 
 
 def hiding(kind):

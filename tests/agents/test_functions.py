@@ -52,6 +52,12 @@ def test_a_batched_function_gets_all_states_at_once_and_cannot_change_them():
     assert states[:, 0].tolist() == [1, -1]
 
 
+def test_a_function_may_give_the_same_array_each_time():
+    action = np.zeros(2)
+    policy = load_policy(lambda seen: np.multiply(seen[:2], 0.5, out=action), world(takes="unit"))
+    assert policy.act([[1, 0, 0, 0], [0, 1, 0, 0]]).tolist() == [[0.5, 0], [0, 0.5]]
+
+
 def test_a_function_is_named_by_its_module_or_by_its_file(tmp_path):
     (tmp_path / "mine.py").write_text("ONE = 1\nact = lambda _: ONE\nother = lambda _: 2 * ONE")
     assert earned(QUIZ, "tests.toys:slope") == 20

@@ -92,7 +92,7 @@ def test_a_discrete_state_goes_in_as_its_index_or_as_flags(path, script, example
 
 
 @pytest.mark.parametrize("takes", ["choice", "switches", "bits"])
-def test_an_sb3_policy_exported_as_its_docs_show_acts_as_at_home(path, protox, takes):
+def test_an_sb3_policy_exported_as_its_docs_show_acts_as_at_home(path, takes):
     model = trained("PPO", vector_of(sees="dict", takes=takes), "MultiInputPolicy")
     model.policy.requires_grad_(False)
     inputs = {"speed": row(1, 2), "gear": row(1).long()}
@@ -266,6 +266,9 @@ def test_torchscript_runs_only_when_trusted_and_bare_weights_never(script):
         load_policy(script, world())
     with pytest.raises(ProtoxError, match="doesn't fit"):
         load_policy({"source": script, "trust": True}, world(sees="matrix"))
+    script.write_bytes(script.read_bytes()[:500])
+    with pytest.raises(ProtoxError, match="was cut short"):
+        load_policy({"source": script, "trust": True}, world())
     torch.save({"weights": WEIGHTS}, script)
     with pytest.raises(ProtoxError, match="Load bare weights in a function"):
         load_policy({"source": script, "trust": True}, world())
@@ -300,7 +303,18 @@ class Buffered(torch.nn.Module):
         self.hidden_state[:] = 0.0
 
 
+class Assigning(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.last = torch.zeros(1, 2)
+
+    def forward(self, x, deterministic: bool = False):
+        before, self.last = self.last[:, 0], x
+        return (before > 0 if deterministic else before < 0), before
+
+
 def test_torchscript_with_a_memory_inside_has_one_for_each_episode(script):
+    assert side_by_side(to_script(script, Assigning()) | {"output": 0}) == ECHO_BEST
     assert side_by_side(to_script(script, Buffered(recurrent=True))) == ECHO_BEST
     assert not policy_of(to_script(script, Buffered(recurrent=False)), ECHO).remembers
 
