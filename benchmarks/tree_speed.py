@@ -17,13 +17,13 @@ from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, StepBudget
-from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learners import grow_tree
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.reference import first_episodes, training_states
+from protox_ray.trees.reference import first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.workload import COMPILED, REAL
@@ -174,7 +174,7 @@ def measure(task):
     arena = Arena(interface, map, StepBudget())
     with one_thread():
         first = first_episodes(agent.policy, arena, 0)
-        visited = training_states(agent.policy, arena, 0, 30_000, first)
+        visited = trace_of(training_episodes(agent.policy, arena, 0, 30_000, first))
         compiled = has_dynamics(interface)
         judge, workload = (Simulator(arena), COMPILED) if compiled else (arena, REAL)
         search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)

@@ -18,7 +18,7 @@ from protox_ray.intervals import ci95
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.reference import Reference, first_episodes
+from protox_ray.trees.reference import Reference, first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.verdict import verdict_of
@@ -48,7 +48,8 @@ def prepare(task: str, repeat: int):
     arena = Arena(agent.interface, map, StepBudget())
     with one_thread():
         first = first_episodes(agent.policy, arena, repeat)
-        return agent, arena, Reference.play(agent.policy, arena, first, PROTOCOL, repeat)
+        training = training_episodes(agent.policy, arena, repeat, PROTOCOL.samples, first)
+        return agent, arena, Reference.play(agent.policy, arena, training, PROTOCOL, repeat)
 
 
 def measure(cell: tuple[str, int, str, int]) -> dict:

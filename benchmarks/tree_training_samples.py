@@ -22,9 +22,10 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
 from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.episodes import trace_of
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.reference import first_episodes, training_states
+from protox_ray.trees.reference import first_episodes, training_episodes
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
@@ -76,7 +77,7 @@ def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     once = Exploration(agent, judge, map, TreeSettings(sampler="episodes"), repeat)
     iterative = Exploration(agent, judge, map, TreeSettings(), repeat)
     count, first = once.settings.samples, first_episodes(agent.policy, arena, repeat)
-    visited = training_states(agent.policy, arena, repeat, count, first)
+    visited = trace_of(training_episodes(agent.policy, arena, repeat, count, first))
     rows = np.random.default_rng(repeat).choice(len(taken.states), count, replace=False)
     states = taken.states[rows]
     arms = {

@@ -20,6 +20,9 @@ class Purpose(IntEnum):
     FIT = 4
     REFINEMENT = 5
     NOISE = 6
+    MENDING = 7
+    STRESS = 8
+    DEPENDENCE = 9
 
 
 def episode_seeds(seed: int, split: Split, count: int, start: int = 0) -> list[int]:
@@ -29,6 +32,12 @@ def episode_seeds(seed: int, split: Split, count: int, start: int = 0) -> list[i
         for index in range(start, start + count)
     )
     return [(draw >> 3) << 2 | split for draw in draws]
+
+
+def many_seeds(seed: int, split: Split, count: int) -> list[int]:
+    """Further reset seeds of a split, drawn all at once, for where there are too many to number."""
+    draws = generator(seed, Purpose.STRESS, split).choice(2**29, count, replace=False)
+    return (draws << 2 | split).tolist()
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:

@@ -22,6 +22,7 @@ QUICK = {
     "attempts": 1,
     "select_episodes": 8,
     "test_episodes": 10,
+    "stress_starts": 200,
     "workers": 0,
 }
 

@@ -95,6 +95,7 @@ def _tree_trial(
     """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
     distilled = distil(agent, settings.replace(**changes), seed, InProcess(Compute()).pool)
     reference, imitation = distilled.reference, distilled.imitation
+    assert imitation is not None
     mean = max((found.best.mean for found in imitation.depths), default=imitation.latest.best.mean)
     matches = any(found.matches for found in imitation.depths)
     parameters = distilled.trees["tree"].parameters

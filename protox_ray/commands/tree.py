@@ -94,7 +94,7 @@ def _distil(
             _keep_unfinished(folder, files)
             raise KeyboardInterrupt
         with workspace.curves("tree") as writer:
-            for found in distilled.imitation.depths:
+            for found in distilled.depths:
                 for index, mean in enumerate(found.curve):
                     writer.add_scalar(f"select_return/depth_{found.depth}", mean, index)
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))

@@ -96,6 +96,13 @@ class Actions(Settings):
         """The fidelity of the best constant action: what a model has to beat to say anything."""
 
     @abstractmethod
+    def agreement_by_action(self, acted: np.ndarray, wanted: np.ndarray) -> list[dict[str, Any]]:
+        """For each `action`, the `fidelity` there, and how often the agent and the model take it.
+
+        Those are `share` and `model_share`, and are None for a quantity, which is always taken.
+        """
+
+    @abstractmethod
     def describe(self, action: Any) -> str:
         """Any action in words, even one that isn't among these."""
 
@@ -111,6 +118,11 @@ class DiscreteActions(Actions):
     @property
     @abstractmethod
     def parts(self) -> tuple["Choice", ...]: ...
+
+    @property
+    def choice_names(self) -> tuple[str, ...]:
+        """A name for each value of each part."""
+        return self.names
 
     @property
     def mask_size(self) -> int:
@@ -174,11 +186,28 @@ class DiscreteActions(Actions):
     def constant_fidelity(self, wanted: np.ndarray) -> float:
         return float(np.unique(wanted, axis=0, return_counts=True)[1].max() / len(wanted))
 
+    def agreement_by_action(self, acted: np.ndarray, wanted: np.ndarray) -> list[dict[str, Any]]:
+        columns = zip(self.choice_names, self.targets(acted).T, self.targets(wanted).T, strict=True)
+        return [
+            {
+                "action": name,
+                "share": float(theirs.mean()),
+                "model_share": float(ours.mean()),
+                "fidelity": float(ours[theirs].mean()) if theirs.any() else None,
+            }
+            for name, ours, theirs in columns
+        ]
+
 
 class Choice(DiscreteActions):
-    """One of several `values`, each with a name: Gymnasium's Discrete."""
+    """One of several `values`, each with a name: Gymnasium's Discrete.
+
+    Attributes:
+        alphabetical: True where the values are only our numbering of a table's words.
+    """
 
     values: tuple[int, ...]
+    alphabetical: bool | None = None
 
     @model_validator(mode="after")
     def _one_value_per_name(self) -> Self:
@@ -243,6 +272,11 @@ class Choices(DiscreteActions):
     def parts(self) -> tuple[Choice, ...]:
         return tuple(Choice.among(values, stem="") for values in self.options)
 
+    @property
+    def choice_names(self) -> tuple[str, ...]:
+        parts = zip(self.names, self.options, strict=True)
+        return tuple(f"{name} {value}" for name, values in parts for value in values)
+
     def describe(self, action: Any) -> str:
         return ", ".join(f"{name} {value}" for name, value in zip(self.names, action, strict=True))
 
@@ -302,6 +336,13 @@ class Quantities(Actions):
 
     def constant_fidelity(self, wanted: np.ndarray) -> float:
         return 0.0
+
+    def agreement_by_action(self, acted: np.ndarray, wanted: np.ndarray) -> list[dict[str, Any]]:
+        return [
+            {"action": name, "share": None, "model_share": None}
+            | {"fidelity": self.fidelity(acted[:, [index]], wanted[:, [index]])}
+            for index, name in enumerate(self.names)
+        ]
 
     def describe(self, action: Any) -> str:
         return ", ".join(f"{value:.4g}" for value in np.ravel(action))

@@ -12,10 +12,14 @@ from numba import njit
 
 from protox_ray.digest import digest_files
 from protox_ray.envs.dynamics import DYNAMICS
+from protox_ray.envs.first_draws import first_uniforms
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.trigonometry import sincos
+
+# From this many on, starts are drawn all at once, and not by resetting the environment.
+MANY_SEEDS = 2000
 
 
 class Outcomes(NamedTuple):
@@ -33,14 +37,23 @@ def has_dynamics(interface: Interface) -> bool:
 
 def start_states(spec: EnvSpec, seeds: Sequence[int]) -> np.ndarray:
     """The state (seeds, 4) in which the real environment starts with each seed."""
+    ranges = DYNAMICS[spec.id].starts
+    if ranges and len(seeds) >= MANY_SEEDS and max(seeds) < 2**32:
+        low, high = np.transpose(ranges)
+        drawn = _padded(low + (high - low) * first_uniforms(seeds, len(ranges)))
+        if np.allclose(drawn[:3], start_states(spec, seeds[:3])):  # Gymnasium may have changed
+            return drawn
     with closing(make_env(spec)) as env:
         task: Any = env.unwrapped
         states = []
         for seed in seeds:
             task.reset(seed=seed)
             states.append(task.state)
-    drawn = np.array(states, np.float64)
-    return np.pad(drawn, [(0, 0), (0, 4 - drawn.shape[1])])
+    return _padded(np.array(states, np.float64))
+
+
+def _padded(states: np.ndarray) -> np.ndarray:
+    return np.pad(states, [(0, 0), (0, 4 - states.shape[1])])
 
 
 def play_batched(
@@ -79,7 +92,7 @@ def source_stamp(*functions: Callable[..., Any]) -> int:
 
 @cache
 def _stepper(env_id: str) -> Callable[..., None]:
-    step, observe = DYNAMICS[env_id]
+    step, observe, _ = DYNAMICS[env_id]
     stamp = source_stamp(step)
 
     @njit(cache=True, error_model="numpy")

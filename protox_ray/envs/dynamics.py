@@ -146,15 +146,20 @@ def observe_swingup(state: State, out: np.ndarray) -> None:
 
 
 class Dynamics(NamedTuple):
+    """`starts` are the ranges from which a reset draws the state's first values, if uniformly."""
+
     step: Callable[[State, float], Transition]
     observe: Callable[[State, np.ndarray], None]
+    starts: tuple[tuple[float, float], ...] = ()
 
+
+_VALLEY = ((-0.6, -0.4),)
 
 DYNAMICS = {
-    "CartPole-v1": Dynamics(step_cartpole, observe_state),
-    "Acrobot-v1": Dynamics(step_acrobot, observe_acrobot),
-    "MountainCar-v0": Dynamics(step_mountain_car, observe_state),
-    "MountainCarContinuous-v0": Dynamics(step_mountain_car_continuous, observe_state),
-    "Pendulum-v1": Dynamics(step_pendulum, observe_pendulum),
+    "CartPole-v1": Dynamics(step_cartpole, observe_state, ((-0.05, 0.05),) * 4),
+    "Acrobot-v1": Dynamics(step_acrobot, observe_acrobot, ((-0.1, 0.1),) * 4),
+    "MountainCar-v0": Dynamics(step_mountain_car, observe_state, _VALLEY),
+    "MountainCarContinuous-v0": Dynamics(step_mountain_car_continuous, observe_state, _VALLEY),
+    "Pendulum-v1": Dynamics(step_pendulum, observe_pendulum, ((-pi, pi), (-1, 1))),
     "CartPoleSwingUp-v1": Dynamics(step_swingup, observe_swingup),
 }

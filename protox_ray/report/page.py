@@ -108,6 +108,7 @@ def _templates() -> Environment:
     templates.filters |= {
         "amount": wording.amount,
         "counted": wording.count,
+        "one_in": wording.one_in,
         "one_line": one_line,
         "returns": wording.returns,
         "rough": wording.rough,

@@ -133,7 +133,7 @@ def _wrap(box: Box, length: int) -> None:
     """Break the rules of this branch into lines, between their terms."""
     if not box.children:
         return
-    first, *terms = re.split(r" (?=[-+>] )", box.full)
+    first, *terms = re.split(r" (?=[-+>] )|(?<=,) ", box.full)
     lines = [first]
     for term in terms:
         if len(lines[-1]) + len(term) < length:

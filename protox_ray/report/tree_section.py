@@ -10,9 +10,10 @@ from protox_ray.report.results import TREE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, tree_boards
 from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
+from protox_ray.report.tree_cautions import WeakLeaf
 from protox_ray.report.tree_diagram import Diagram, diagram, leaf_numbers
 from protox_ray.report.tree_replay import TreeReplay, path_to, rule_at, tree_replay
-from protox_ray.report.verdict import Headline, WeakLeaf, refined_sentence, tree_verdict
+from protox_ray.report.verdict import Headline, refined_sentence, tree_verdict
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import outcome
 
@@ -47,6 +48,7 @@ class TreeSection:
     tree: TreeView
     refined: TreeView | None
     refined_sentence: str | None
+    failure_mark: float | None
     held: dict[str, float]
     search: list[Chart]
     sweeps: list[Sweep]
@@ -73,6 +75,7 @@ def tree_section(stored: Stored) -> TreeSection:
         tree=views["tree"],
         refined=views.get("refined"),
         refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
+        failure_mark=result["search"].get("failure_mark"),
         held=surfaces["held"] if surfaces else {},
         search=tree_charts.search_charts(
             result["search"], drawn.get("curves", {}), actions.discrete

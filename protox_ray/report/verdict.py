@@ -8,20 +8,23 @@ from protox_ray.data.tables import OUTCOMES, column_key
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
 from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
 from protox_ray.report.scores import Figures
-from protox_ray.report.wording import amount, count, ratio, returns, rough, share, shortened
+from protox_ray.report.tree_cautions import (
+    LOW_FIDELITY,
+    NAME_LENGTH,
+    NOTABLE_DROP,
+    WeakLeaf,
+    is_above,
+    of_failures,
+    of_few_episodes,
+    tree_cautions,
+)
+from protox_ray.report.wording import amount, count, ratio, returns, share, shortened
 
-# A fall in fidelity of this much, as a share or in R², is worth a reader's attention.
-NOTABLE_DROP = 0.05
-# Under these an explanation is wrong so often that its rules or pictures are only a sketch.
-LOW_FIDELITY = 0.8
 # With fewer novel test states than this share, fidelity mostly measures memory.
 FEW_NOVEL = 0.1
 FEW_EPISODES = 5
 # A tree that keeps this much of the agent's lead over random play is only "a little" worse.
 NEARLY_ALL = 0.95
-# A leaf is worth a caution when it holds this much more of the disagreement than of the states.
-NOTABLE_EXCESS = 0.05
-NAME_LENGTH = 60
 
 
 @dataclass(frozen=True)
@@ -38,24 +41,6 @@ class Headline:
         return [re.split(r"(\([^()]*\)[,.]?)", clause) for clause in clauses]
 
 
-@dataclass(frozen=True)
-class WeakLeaf:
-    """A leaf at which the tree and the agent differ.
-
-    Attributes:
-        share: Of the agent's test states, those that reach it.
-        gap: How often the two differ there, or by how much on average.
-        disagreement: Its part of the disagreement over all leaves.
-    """
-
-    number: int
-    outcome: str
-    path: list[tuple[str, bool]]
-    share: float
-    gap: float
-    disagreement: float
-
-
 def tree_verdict(
     result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
 ) -> Headline:
@@ -69,7 +54,7 @@ def tree_verdict(
     return Headline(
         f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
         f"and {_agrees(tree, discrete)}.",
-        [*leaks, *_tree_cautions(result, discrete, leaves)],
+        [*leaks, *tree_cautions(result, discrete, leaves), *_of_the_refined(result)],
     )
 
 
@@ -91,7 +76,7 @@ def _standing(tree: Figures, result: Figures) -> str:
     if tree["verdict"] == "matches":
         return "plays as well as the agent"
     agent, interval = result["agent"]["return_mean"], tree["lead_ci95"] or 0.0
-    loss = agent - tree["return_mean"]
+    loss = agent - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
     if loss <= interval:  # which holds both a real loss and none
         return "may play worse than the agent"
     if loss + interval <= (1 - NEARLY_ALL) * (agent - result["search"]["random_return"]):
@@ -111,48 +96,7 @@ def _agrees(tree: Figures, discrete: bool) -> str:
     return f"follows the agent's actions with an R² of {ratio(*figure)} (a constant scores 0)"
 
 
-def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -> Iterator[str]:
-    tree, search, write = result["tree"], result["search"], share if discrete else ratio
-    if search.get("stopped") == "interrupted":
-        yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
-    elif search.get("stopped"):
-        yield "The search ran out of steps. A higher --max-env-steps may find a better tree."
-    if "agent" not in result:
-        yield (
-            "It was fitted to demonstrations alone. Small errors add up in play, so check its "
-            "return with protox evaluate before you rely on it."
-        )
-    elif not _above(result["agent"], "return_mean", "return_ci95", search["random_return"]):
-        yield "The agent doesn't clearly beat random play, so matching it means little."
-    if not _above(tree, "fidelity", "fidelity_ci95", tree["constant_fidelity"]):
-        yield "Its fidelity doesn't clearly beat that of a constant action."
-    elif tree["fidelity"] < LOW_FIDELITY:
-        yield "Its fidelity is low: read the rules as a sketch of the agent, and not as a copy."
-    if tree["verdict"] == "falls short":
-        yield "It doesn't match the agent's return, so its rules may miss something that matters."
-    if tree["fidelity_own"] is not None and tree["fidelity_own"] < tree["fidelity"] - NOTABLE_DROP:
-        yield (
-            "In the states that it reaches by its own play, its fidelity falls to "
-            f"{write(tree['fidelity_own'], tree.get('fidelity_own_ci95'))}."
-        )
-    if discrete:  # most of very little disagreement is no cause for distrust
-        leaves = [leaf for leaf in leaves if 1 - leaf.gap < tree["fidelity"] - NOTABLE_DROP]
-    weakest = max(leaves, key=lambda leaf: leaf.disagreement - leaf.share, default=None)
-    if weakest and weakest.disagreement - weakest.share > NOTABLE_EXCESS:
-        differs = (
-            f"the agent does something else {share(weakest.gap)} of the time"
-            if discrete
-            else f"the agent's action is {rough(weakest.gap)} away on average"
-        )
-        yield (
-            f"Leaf {weakest.number} ({shortened(weakest.outcome, NAME_LENGTH)}) has "
-            f"{share(weakest.share)} of the agent's states but {share(weakest.disagreement)} "
-            f"of the disagreement: there {differs}."
-        )
-    if tree["episodes"] is not None:
-        yield from _few_episodes(tree["episodes"])
-    elif tree["fidelity_ci95"] is None:
-        yield from _few_episodes(1)
+def _of_the_refined(result: Figures) -> Iterator[str]:
     if "refined" in result:
         refined = result["refined"]
         plays = f"{_standing(refined, result)}. It " if refined["verdict"] else ""
@@ -160,6 +104,7 @@ def _tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) 
             f"The refined tree {plays}was tuned for return: it replaces the agent, and doesn't "
             "explain it."
         )
+        yield from of_failures(refined, "The refined tree")
 
 
 def prototype_verdict(model: Figures, agent: Figures | None) -> Headline:
@@ -178,7 +123,7 @@ def prototype_verdict(model: Figures, agent: Figures | None) -> Headline:
 
 def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
     fidelity = model["fidelity"]
-    if not _above(model, "fidelity", "fidelity_ci95", model["constant_fidelity"]):
+    if not is_above(model, "fidelity", "fidelity_ci95", model["constant_fidelity"]):
         yield "Its fidelity doesn't clearly beat that of a constant action."
     elif fidelity < LOW_FIDELITY:
         yield "Its fidelity is low: read the prototypes as a sketch of the agent, not as a copy."
@@ -195,7 +140,7 @@ def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
         )
     if agent and model.get("return_mean") is not None:
         best = model["return_mean"] + (model["return_ci95"] or 0.0)
-        if _above(agent, "return_mean", "return_ci95", best):
+        if is_above(agent, "return_mean", "return_ci95", best):
             yield "It plays worse than the agent, so it misses something that matters."
     farthest = model["by_distance"][-1]
     places = [
@@ -228,22 +173,11 @@ def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
             f"The isometry error is {ratio(model['isometry_error'])}, so “similar” no longer "
             "means what the encoder learnt."
         )
-    yield from _few_episodes(model["test_episodes"])
+    yield from of_few_episodes(model["test_episodes"], FEW_EPISODES)
     if model.get("episodes", FEW_EPISODES) < FEW_EPISODES:
         yield f"It played only {count(model['episodes'], 'episode')}, so its return is rough."
 
 
 def agent_verdict(agent: Figures) -> Headline:
     sentence = f"The agent earns a return of {returns(agent)}."
-    return Headline(sentence, list(_few_episodes(agent["episodes"])))
-
-
-def _few_episodes(episodes: int) -> Iterator[str]:
-    if episodes < FEW_EPISODES:
-        intervals = "there are no intervals" if episodes == 1 else "the intervals are rough"
-        yield f"It was tested on only {count(episodes, 'episode')}, so {intervals}."
-
-
-def _above(figures: Figures, key: str, interval: str, mark: float) -> bool:
-    """Whether a figure's whole interval lies above `mark`."""
-    return bool(figures[key] - (figures[interval] or 0.0) > mark)
+    return Headline(sentence, list(of_few_episodes(agent["episodes"], FEW_EPISODES)))

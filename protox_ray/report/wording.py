@@ -37,6 +37,11 @@ def ratio(value: float, ci95: float | None = None) -> str:
     return _typeset(f"{value:z.2f}" + ("" if ci95 is None else f" ± {ci95:.2f}"))
 
 
+def one_in(rate: float) -> str:
+    """`1 in 1,700`, to two digits."""
+    return f"1 in {float(f'{1 / rate:.2g}'):,g}" if rate > 1e-6 else "under 1 in a million"
+
+
 def signed(value: float, decimals: int = 3) -> str:
     return _typeset(f"{value:+z.{decimals}f}")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Policy
+from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, play, returns_of, trace_of
@@ -17,6 +18,7 @@ from protox_ray.workers import Map, WorkerLostError, chunks
 # constants and never by the number of workers.
 EPISODES_PER_TASK = 10
 PIXEL_EPISODES_PER_TASK = 1
+CLOSED_FORM_EPISODES_PER_TASK = 100  # their steps cost far less than a call of the network
 
 
 class OutOfStepsError(Exception):
@@ -73,9 +75,7 @@ class Arena:
         advance: Advance = ignore,
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
-        # Only standard tasks run side by side: another simulator may allow one copy a process.
-        width = EPISODES_PER_TASK if self.interface.task else 1
-        size = EPISODES_PER_TASK if self.interface.features else PIXEL_EPISODES_PER_TASK
+        size, width = _batching(self.interface)
         work = partial(
             _play_batch, self.interface, policies, width=width, traced=traced, rider=rider
         )
@@ -115,6 +115,16 @@ class Arena:
     def visits(self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
         """The states that a policy meets."""
         return trace_of(self.play([policy], seeds, traced=True, rider=rider)[0])
+
+
+def _batching(interface: Interface) -> tuple[int, int]:
+    """How many episodes go to a worker at once, and how many of those it plays side by side."""
+    if has_dynamics(interface):
+        return CLOSED_FORM_EPISODES_PER_TASK, CLOSED_FORM_EPISODES_PER_TASK
+    if interface.task:
+        return EPISODES_PER_TASK, EPISODES_PER_TASK
+    # A simulator that we don't know may allow only one copy in a process.
+    return EPISODES_PER_TASK if interface.features else PIXEL_EPISODES_PER_TASK, 1
 
 
 def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:

@@ -10,7 +10,7 @@ import numpy as np
 from protox_ray.agents.policy import Decision, Policy
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
-from protox_ray.errors import ProtoxError
+from protox_ray.errors import ProtoxError, blame
 from protox_ray.rollouts.game import Game
 from protox_ray.workers import chunks
 
@@ -92,12 +92,16 @@ def roll_out(
 
 def observe(games: Sequence[Game]) -> tuple[np.ndarray, np.ndarray | None]:
     """The games' current states as one batch, checked, and their masks if they have any."""
-    for game in games:
-        if (found := np.asarray(game.observation).shape) != game.shape:
-            raise game.failure(
-                f"The environment showed the shape {found}, not its space's {game.shape},"
-            )
-    states = np.array([game.observation for game in games])
+    try:
+        states = np.array([game.observation for game in games])
+    except ValueError:  # their shapes differ
+        states = np.empty(0)
+    if states.shape != (len(games), *(games[0].shape or ())):
+        culprit = next(game for game in games if np.shape(game.observation) != game.shape)
+        raise culprit.failure(
+            f"The environment showed the shape {np.shape(culprit.observation)}, "
+            f"not its space's {culprit.shape},"
+        )
     if states.dtype.kind == "f" and np.count_nonzero(np.isfinite(states)) < states.size:
         culprit = next(game for game in games if not np.isfinite(game.observation).all())
         raise culprit.failure("The environment showed NaN or infinity")
@@ -113,4 +117,4 @@ def decide(
     except ProtoxError as error:
         raise games[0].failure(str(error).removesuffix(".")) from error
     except Exception as error:
-        raise games[0].failure(f"The agent raised {error!r}") from error
+        raise games[0].failure(blame("The agent", error)) from error

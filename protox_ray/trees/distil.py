@@ -3,28 +3,37 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
+
+import numpy as np
 
 from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.batched import has_dynamics
+from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
 from protox_ray.rollouts.episodes import Episode
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import Split, many_seeds
 from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.imitation import Imitation, imitate
-from protox_ray.trees.reference import Reference, final_seeds, first_episodes
+from protox_ray.trees.imitation import Depth, Imitation, imitate
+from protox_ray.trees.mending import mend
+from protox_ray.trees.reference import Reference, final_seeds, first_episodes, training_episodes
 from protox_ray.trees.refine import refine
 from protox_ray.trees.samplers import rider_for
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.simulator import Simulator
+from protox_ray.trees.tail import most_confirmed, stress_test
 from protox_ray.trees.tree import Tree
-from protox_ray.trees.workload import COMPILED, REAL, affordable, announce_cost
+from protox_ray.trees.workload import COMPILED, REAL, affordable, announce_cost, episodes_to_test
 from protox_ray.workers import Map, one_thread
+
+# The stress test has this many starts for each on which rare failures are sought and mended.
+STRESS_RATIO = 5
 
 # Gives workers for a block.
 Pool = Callable[[], AbstractContextManager[Map]]
@@ -36,18 +45,27 @@ class Distilled:
 
     Attributes:
         settings: Those that were used.
+        imitation: The search. A tree that was only tested again has none.
         trees: `tree`, and `refined` if it was asked for.
+        select_returns: Those of `tree` on the final selection episodes.
         tests: Their test episodes. An interrupted run has none.
+        stress: Their stress tests, on a compiled task.
         env_steps: The steps taken in the real environment.
     """
 
     settings: TreeSettings
     reference: Reference
-    imitation: Imitation
+    imitation: Imitation | None
     trees: dict[str, Tree] = field(default_factory=dict)
+    select_returns: np.ndarray | None = None
     tests: dict[str, list[Episode]] = field(default_factory=dict)
+    stress: dict[str, dict[str, Any]] = field(default_factory=dict)
     env_steps: int = 0
     stopped: Literal["interrupted", "out of steps"] | None = None
+
+    @property
+    def depths(self) -> tuple[Depth, ...]:
+        return self.imitation.depths if self.imitation else ()
 
 
 def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
@@ -56,13 +74,13 @@ def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Disti
     Stopped by Ctrl-C or by the limit on steps, this still gives the best tree so far, if any.
     """
     settings = affordable(agent, settings)
-    for_tests = (1 + settings.refine) * settings.test_episodes * agent.interface.horizon
-    budget = StepBudget(settings.max_env_steps and settings.max_env_steps - for_tests)
+    budget = StepBudget(_steps_before_tests(agent.interface, settings))
     found: Distilled | None = None
     try:
         # The agent has workers of its own, so that those which play trees never load its network.
         with one_thread(), pool() as workers:
-            reference = _play_agent(agent, Arena(agent.interface, workers, budget), settings, seed)
+            arena = Arena(agent.interface, workers, budget)
+            reference, settings = _play_agent(agent, arena, settings, seed)
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
             try:
@@ -88,42 +106,68 @@ def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Disti
     return replace(found, env_steps=budget.spent)
 
 
-def _play_agent(agent: Agent, arena: Arena, settings: TreeSettings, seed: int) -> Reference:
+def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
+    """Test a finished tree, on the episodes on which `distil` would have tested it."""
+    with one_thread(), pool() as workers:
+        arena = Arena(agent.interface, workers, StepBudget())
+        reference, settings = _play_agent(agent, arena, settings, seed)
+        found = _tested(Distilled(settings, reference, None, {"tree": tree}), agent, arena, seed)
+    return replace(found, env_steps=arena.steps)
+
+
+def _steps_before_tests(interface: Interface, settings: TreeSettings) -> int | None:
+    """The limit on real steps, less the most that testing the trees can take."""
+    if settings.max_env_steps is None or settings.test_episodes is None:
+        return None
+    episodes = settings.test_episodes + 2 * most_confirmed(settings) * has_dynamics(interface)
+    return settings.max_env_steps - (1 + settings.refine) * episodes * interface.horizon
+
+
+def _play_agent(
+    agent: Agent, arena: Arena, settings: TreeSettings, seed: int
+) -> tuple[Reference, TreeSettings]:
+    """The agent's episodes, and the settings with the number of test episodes that suits them."""
     first = first_episodes(agent.policy, arena, seed)
     announce_cost(agent.interface, settings, first)
-    with bar("Playing the agent", 2 * settings.test_episodes) as advance:
-        reference = Reference.play(agent.policy, arena, first, settings, seed, advance)
+    training = training_episodes(agent.policy, arena, seed, settings.samples, first)
+    length = float(np.mean([episode.steps for episode in training]))
+    settings = settings.replace(test_episodes=episodes_to_test(agent.interface, settings, length))
+    reference = Reference.play(agent.policy, arena, training, settings, seed)
     warn_if_weak(agent, reference.final_returns)
-    return reference
+    return reference, settings
 
 
 def _search(
     agent: Agent, arena: Arena, reference: Reference, settings: TreeSettings, seed: int
 ) -> Iterator[Distilled]:
-    """Imitate, simplify and refine, yielding all that has been found at every stage."""
+    """Imitate, simplify, mend and refine, yielding all that has been found at every stage."""
     compiled = has_dynamics(agent.interface)
     judge = Simulator(arena) if compiled else arena
     workload = COMPILED if compiled else REAL
     exploration = Exploration(agent, judge, arena.map, settings, seed, workload.eliminations)
-    seeds = final_seeds(seed, settings, workload.final_episodes)
-    selection = Selection(judge, reference, seeds, seed)
+    seeds = final_seeds(seed, settings, workload.final_episodes * len(reference.test))
+    stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
+    selection = Selection(judge, reference, seeds, seed, stress_seeds)
 
     for imitation in imitate(exploration, selection, workload):
-        yield Distilled(settings, reference, imitation)
-    trees = {"tree": selection.simplest(imitation.chosen.best)}
-    yield Distilled(settings, reference, imitation, trees)
+        found = Distilled(settings, reference, imitation)
+        yield found
+    simplest = selection.simplest(imitation.chosen.best)
+    for best in chain([simplest], mend(simplest, imitation, exploration, selection, workload)):
+        found = replace(found, trees={"tree": best.tree}, select_returns=best.returns)
+        yield found
     if settings.refine:
-        best, steps = imitation.chosen.finalists[0], settings.refine_steps or workload.refine_steps
-        for best in refine(imitation.chosen.finalists, selection, workload, steps):
-            yield Distilled(settings, reference, imitation, trees | {"refined": best.tree})
-        yield Distilled(
-            settings, reference, imitation, trees | {"refined": selection.simplest(best)}
-        )
+        origins, steps = imitation.chosen.finalists, settings.refine_steps or workload.refine_steps
+        best = origins[0]
+        for best in refine(origins, selection, workload, steps):
+            yield replace(found, trees=found.trees | {"refined": best.tree})
+        yield replace(found, trees=found.trees | {"refined": selection.simplest(best).tree})
 
 
 def _salvaged(found: Distilled) -> Distilled:
     """After an early stop, make the best trees so far readable without playing any more."""
     imitation, trees = found.imitation, dict(found.trees)
+    assert imitation is not None
     samples, best = imitation.latest.samples, imitation.latest.best
     if not trees:
         settled = imitation.chosen.best if imitation.depths else best
@@ -135,8 +179,15 @@ def _salvaged(found: Distilled) -> Distilled:
 
 
 def _tested(found: Distilled, agent: Agent, arena: Arena, seed: int) -> Distilled:
-    seeds = episode_seeds(seed, Split.TEST, found.settings.test_episodes)
+    settings, seeds = found.settings, [episode.seed for episode in found.reference.test]
     trees, rider = list(found.trees.values()), rider_for(agent.policy)
     with bar("Testing", len(seeds) * len(trees)) as advance:
         played = arena.play(trees, seeds, traced=True, rider=rider, advance=advance)
-    return replace(found, tests=dict(zip(found.trees, played, strict=True)))
+        stress = {
+            name: stress_test(
+                tree, agent.policy, arena, settings, seed, found.reference.failure_mark
+            )
+            for name, tree in found.trees.items()
+            if has_dynamics(agent.interface) and settings.stress_starts
+        }
+    return replace(found, tests=dict(zip(found.trees, played, strict=True)), stress=stress)

@@ -36,12 +36,15 @@ class Round:
 
 @dataclass(frozen=True)
 class Exploration:
+    """`hard_seeds` are episodes in which earlier trees failed. Candidates race on them too."""
+
     agent: Agent
     judge: Judge
     workers: Map
     settings: TreeSettings
     seed: int
     eliminations: Eliminations = ELIMINATIONS
+    hard_seeds: tuple[int, ...] = ()
 
     @property
     def round_count(self) -> int:
@@ -60,6 +63,9 @@ class Exploration:
         """Yield after each round, so that a caller who stops early still has the best so far."""
         sampler = SAMPLERS[self.settings.sampler]
         seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
+        if self.hard_seeds:  # mixed in, since the first few episodes decide who plays on
+            rng = generator(self.seed, Purpose.MENDING, depth, attempt)
+            seeds = rng.permutation([*seeds, *self.hard_seeds]).tolist()
         best: Scored | None = None
         explorer: Scored | None = None
         for index in range(self.round_count):

@@ -11,14 +11,18 @@ from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.intervals import ci95, summarise_returns
 from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.dependence import dependence
 from protox_ray.trees.distil import Distilled
 from protox_ray.trees.named import NamedTree
+from protox_ray.trees.reference import Reference, course_of
 from protox_ray.trees.rules import rules
 from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.surfaces import decision_surfaces
+from protox_ray.trees.tail import tail_of
 from protox_ray.trees.tree import Tree
-from protox_ray.trees.verdict import verdict_of
+from protox_ray.trees.verdict import unseen_risk, verdict_of
 
 REPLAY_STEPS = 1000
 REPLAY_NUMBERS = 100_000
@@ -26,7 +30,7 @@ REPLAY_NUMBERS = 100_000
 _UNPLAYED = dict.fromkeys(
     (
         *("return_mean", "return_ci95", "episodes", "matches_agent", "verdict", "lead_ci95"),
-        *("fidelity_own", "fidelity_own_ci95"),
+        *("fidelity_own", "fidelity_own_ci95", "unseen_risk", "stress_loss", "tail", "stress"),
     )
 )
 
@@ -73,6 +77,8 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             "fidelity": actions.fidelity(acted, test.actions),
             "fidelity_ci95": actions.fidelity_ci95(acted, test.actions, episode),
             "constant_fidelity": actions.constant_fidelity(test.actions),
+            "fidelity_episodes": len(np.unique(episode)),
+            "by_action": actions.agreement_by_action(acted, test.actions),
             "rules": rules(named),
         }
         gaps, leaves = actions.gaps(acted, test.actions), tree.leaves_of(test.states)
@@ -92,38 +98,76 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     """Against the agent's test episodes, in fidelity and in return."""
     interface, reference = agent.interface, distilled.reference
     assert interface.features is not None
-    test = labelled(agent.policy, trace_of(reference.test))
-    own = {name: labelled(agent.policy, trace_of(e)) for name, e in distilled.tests.items()}
+    # One episode that is played many times is still one, and has no interval.
+    everyone = (reference.test, *distilled.tests.values())
+    kept = None if any(len(set(map(course_of, episodes))) > 1 for episodes in everyone) else 1
+    agent_played, played = reference.test[:kept], {n: e[:kept] for n, e in distilled.tests.items()}
+    test = labelled(agent.policy, trace_of(agent_played))
+    own = {name: labelled(agent.policy, trace_of(episodes)) for name, episodes in played.items()}
     trees = {
         name: name_tree(
             tree, interface.features, interface.spec.preprocessing, own.get(name, test).states
         )
         for name, tree in distilled.trees.items()
     }
-    measured = measure_fidelity(trees, test, _episode_of_each_step(reference.test))
-    agent_returns = returns_of(reference.test)
-    figures: dict[str, Any] = {
-        "agent": summarise_returns(agent_returns) | {"parameters": agent.parameters}
-    }
-    figures |= measured.figures | {"search": _search_figures(distilled)}
-    for name, played in distilled.tests.items():
-        returns, actions, wanted = returns_of(played), interface.actions, own[name].actions
-        verdict = verdict_of(returns, agent_returns, reference.epsilon)
-        acted = trees[name].act(own[name].states, own[name].masks)
-        figures[name] |= summarise_returns(returns) | {
-            "fidelity_own": actions.fidelity(acted, wanted),
-            "fidelity_own_ci95": actions.fidelity_ci95(
-                acted, wanted, _episode_of_each_step(played)
-            ),
-            "matches_agent": verdict != "falls short",
-            "verdict": verdict,
-            "lead_ci95": ci95(returns - agent_returns),
-        }
+    measured = measure_fidelity(trees, test, _episode_of_each_step(agent_played))
+    figures = {"agent": _agent_figures(agent, agent_played, reference)} | measured.figures
+    for name, episodes in played.items():
+        figures[name] |= _own_fidelity(trees[name], own[name], episodes)
+        figures[name] |= _in_play(episodes, agent_played, reference, distilled.stress.get(name))
+    rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
+    figures["tree"]["dependence"] = dependence(agent, distilled.trees["tree"], test, rng)
     drawn = measured.drawn | {
-        "curves": {found.depth: found.curve for found in distilled.imitation.depths},
+        "curves": {found.depth: found.curve for found in distilled.depths},
         "surfaces": decision_surfaces(agent, distilled.trees, test),
     }
-    return Measured(trees, figures, drawn)
+    return Measured(trees, figures | {"search": _search_figures(distilled)}, drawn)
+
+
+def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) -> dict[str, Any]:
+    courses = set(map(course_of, reference.test))
+    return summarise_returns(returns_of(played)) | {
+        "parameters": agent.parameters,
+        "samples": agent.samples,
+        "remembers": agent.policy.remembers,
+        "repeats": {
+            "episodes": len(reference.test),
+            "distinct": len(courses),
+            "trained_on": len(courses & reference.courses),
+        },
+    }
+
+
+def _own_fidelity(named: NamedTree, own: Samples, played: list[Episode]) -> dict[str, Any]:
+    acted, episode = named.act(own.states, own.masks), _episode_of_each_step(played)
+    return {
+        "fidelity_own": named.actions.fidelity(acted, own.actions),
+        "fidelity_own_ci95": named.actions.fidelity_ci95(acted, own.actions, episode),
+    }
+
+
+def _in_play(
+    played: list[Episode],
+    agent_played: list[Episode],
+    reference: Reference,
+    stress: dict[str, Any] | None,
+) -> dict[str, Any]:
+    returns, agent_returns = returns_of(played), returns_of(agent_played)
+    tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark)
+    worst = min(returns.min(), agent_returns.min(), reference.final_returns.min())
+    tried = max(len(reference.test), stress["starts"] if stress else 0)
+    risk = unseen_risk(reference.random_returns, worst, tried)
+    missed = max(0.0, stress["own_loss"] - tail["own_loss"]) if stress else 0.0
+    verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk)
+    return summarise_returns(returns) | {
+        "matches_agent": verdict != "falls short",
+        "verdict": verdict,
+        "lead_ci95": ci95(returns - agent_returns),
+        "unseen_risk": risk,
+        "stress_loss": missed,
+        "tail": tail,
+        "stress": stress,
+    }
 
 
 def _episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
@@ -132,11 +176,17 @@ def _episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
 
 def _search_figures(distilled: Distilled) -> dict[str, Any]:
     """How the depth was chosen. These returns are on selection episodes."""
-    reference = distilled.reference
+    reference, agent = distilled.reference, distilled.reference.final_returns
+    lead = (
+        None if distilled.select_returns is None else distilled.select_returns[: len(agent)] - agent
+    )
     return {
+        "failure_mark": reference.failure_mark,
+        "select_lead": None if lead is None else float(lead.mean()),
+        "select_lead_ci95": None if lead is None else ci95(lead),
         "epsilon": reference.epsilon,
         "random_return": reference.random_return,
-        "agent_select_return": float(reference.final_returns.mean()),
+        "agent_select_return": float(agent.mean()),
         "by_depth": [
             {
                 "depth": found.depth,
@@ -144,7 +194,7 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
                 "select_return_ci95": ci95(found.best.returns),
                 "matches_agent": found.matches,
             }
-            for found in distilled.imitation.depths
+            for found in distilled.depths
         ],
         "env_steps": distilled.env_steps,
         "stopped": distilled.stopped,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from protox_ray.progress import bar, log
 from protox_ray.trees.exploration import Exploration, Round
 from protox_ray.trees.judge import Scored
+from protox_ray.trees.lessons import Lessons
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.workload import Workload
@@ -18,14 +19,18 @@ class Depth:
     Attributes:
         best: The first tree that matched the agent, or else the one that earns most.
         curve: The best selection return after each round of the search that found it.
+        samples: What that search had learnt from by its end.
         finalists: Each search's tree, best first. Refinement starts from these.
+        lessons: What the next search starts from.
     """
 
     depth: int
     best: Scored
     matches: bool
     curve: list[float]
+    samples: Samples
     finalists: list[Scored]
+    lessons: Lessons
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,13 @@ def imitate(
 ) -> Iterator[Imitation]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
     settings = exploration.settings
-    first = exploration.first_samples(selection.reference.visited)
+    lessons = Lessons(exploration.first_samples(selection.reference.visited))
     earlier: tuple[Depth, ...] = ()
     for depth in settings.depths:
-        for latest, found in _search(exploration, selection, workload, first, depth):
+        for latest, found in _search(exploration, selection, workload, lessons, depth):
             imitation = Imitation(latest, (*earlier, found) if found else earlier)
             yield imitation
-        earlier = imitation.depths
+        earlier, lessons = imitation.depths, imitation.depths[-1].lessons
         if imitation.chosen.matches:
             return
     if settings.depth is None:
@@ -65,14 +70,15 @@ def imitate(
 
 
 def _search(
-    exploration: Exploration, selection: Selection, workload: Workload, first: Samples, depth: int
+    exploration: Exploration, selection: Selection, workload: Workload, lessons: Lessons, depth: int
 ) -> Iterator[tuple[Round, Depth | None]]:
-    """Independent searches at one depth, until one matches."""
+    """Searches at one depth, until one matches. Each has the lessons of those before it."""
     attempts, found = exploration.settings.attempts or workload.attempts, None
     with bar(f"Searching at depth {depth}", attempts * exploration.round_count) as advance:
         for attempt in range(attempts):
             rounds = []
-            for latest in exploration.rounds(first, depth, attempt):
+            search = replace(exploration, hard_seeds=lessons.hard_seeds)
+            for latest in search.rounds(lessons.samples, depth, attempt):
                 rounds.append(latest)
                 advance(1)
                 yield latest, found
@@ -82,9 +88,12 @@ def _search(
             best = selection.best_of([winner.tree for winner in winners[: workload.finalists]])
             finalists = sorted([*(found.finalists if found else []), best], key=lambda f: -f.mean)
             matches = selection.matches(best)
+            if not matches and (failing := replace(selection, stress_seeds=()).rare_failures(best)):
+                lessons = lessons.after(best.tree, failing, exploration)
             if found is None or matches or finalists[0] is best:
-                found = Depth(depth, best, matches, [r.best.mean for r in rounds], finalists)
-            found = replace(found, finalists=finalists)
+                curve = [r.best.mean for r in rounds]
+                found = Depth(depth, best, matches, curve, latest.samples, finalists, lessons)
+            found = replace(found, finalists=finalists, lessons=lessons)
             yield latest, found
             if matches:
                 return

@@ -160,7 +160,8 @@ def _preference(taken: np.ndarray, allowed: np.ndarray) -> list[int]:
     """
     order: list[int] = []
     while (counts := (taken & allowed).sum(axis=0)).any():
-        order.append(int((counts / (allowed.sum(axis=0) + 1)).argmax()))
+        sureness = counts / np.maximum(allowed.sum(axis=0), 1)
+        order.append(int(np.lexsort((counts, sureness))[-1]))
         rest = ~allowed[:, order[-1]]
         taken, allowed = taken[rest], allowed[rest]
     return order + [position for position in range(taken.shape[1]) if position not in order]

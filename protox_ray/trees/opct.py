@@ -1,7 +1,8 @@
 """Oblique predictive clustering trees (Stepišnik and Kocev, 2021), with gradient-based splits.
 
 Long sums go to BLAS, and nothing here uses `fastmath`: with it, freshly compiled code and the same
-code from numba's cache add up in different orders, and so grow different trees.
+code from numba's cache add up in different orders, and so grow different trees. Only plain loops
+are compiled, since numba takes seconds over each numpy function, and a first run waits for it.
 """
 
 import numpy as np
@@ -21,37 +22,20 @@ def fit_opct(states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random
     """Grow a tree on states (rows, features); each node holds the mean of its targets (rows, k)."""
     # numba would compile again for each other type, layout or read-only array.
     states, targets = (np.require(array, np.float64, ["C", "W"]) for array in (states, targets))
-    weights, thresholds, children, means = _grow(states, targets, depth, rng)
-    return of_means(weights, thresholds, children, means)
-
-
-@njit(cache=True)
-def _grow(
-    states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Split breadth first. A node's rows are a span of `rows`, which its split reorders."""
     capacity = min(2 ** (depth + 1), 2 * len(states))
-    weights = np.zeros((capacity, states.shape[1]))
-    thresholds = np.zeros(capacity)
-    children = np.full((capacity, 2), LEAF)
-    means = np.zeros((capacity, targets.shape[1]))
-    rows = np.arange(len(states))
-    spans = [(0, len(states), 0)]
-    node = 0
-    while node < len(spans):
-        start, stop, level = spans[node]
-        here = rows[start:stop]
-        pure = _average(targets, here, means[node])
-        if level < depth and not pure:
-            found, direction, threshold = _find_split(states, targets, _subsample(here, rng), rng)
-            middle = start + _partition(states, here, direction, threshold) if found else start
-            if start < middle < stop:
-                weights[node], thresholds[node] = direction, threshold
-                children[node, 0], children[node, 1] = len(spans), len(spans) + 1
-                spans.append((start, middle, level + 1))
-                spans.append((middle, stop, level + 1))
-        node += 1
-    return weights[:node], thresholds[:node], children[:node], means[:node]
+    weights, thresholds = np.zeros((capacity, states.shape[1])), np.zeros(capacity)
+    children, means = np.full((capacity, 2), LEAF), np.zeros((capacity, targets.shape[1]))
+    nodes = [(np.arange(len(states)), 0)]
+    for node, (rows, level) in enumerate(nodes):  # grows as it goes: breadth first
+        pure = _average(targets, rows, means[node])
+        if pure or level == depth:
+            continue
+        split = _find_split(states, targets, _subsample(rows, rng), rng)
+        if split and 0 < (under := _partition(states, rows, *split)) < len(rows):
+            weights[node], thresholds[node] = split
+            children[node] = len(nodes), len(nodes) + 1
+            nodes += [(rows[:under], level + 1), (rows[under:], level + 1)]
+    return of_means(*(array[: len(nodes)] for array in (weights, thresholds, children, means)))
 
 
 @njit(cache=True)
@@ -67,7 +51,6 @@ def _average(targets: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> bool:
     return pure
 
 
-@njit(cache=True)
 def _subsample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if len(rows) <= NODE_SAMPLE:
         return rows
@@ -87,58 +70,56 @@ def _partition(states: np.ndarray, rows: np.ndarray, weights: np.ndarray, thresh
     return under
 
 
-@njit(cache=True)
 def _standardise(table: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Columns (columns, rows) at zero mean and unit variance, their means, and 1 / deviation.
 
     A constant column becomes zeros, with a scale of zero.
     """
-    columns = np.zeros((table.shape[1], len(rows)), np.float32)
-    means, scales = np.zeros(table.shape[1]), np.zeros(table.shape[1])
-    for index in range(table.shape[1]):
-        column = table[:, index][rows]
-        means[index], deviation = column.mean(), column.std()
-        if deviation > 1e-9 * abs(means[index]):
-            scales[index] = 1 / deviation
-            columns[index] = (column - means[index]) / deviation
-    return columns, means, scales
+    columns = np.ascontiguousarray(table.take(rows, axis=0).T)
+    means = columns.sum(axis=1) / len(rows)
+    columns -= means[:, None]
+    deviations = np.sqrt(np.vecdot(columns, columns) / len(rows))
+    scales = 1 / np.where(deviations > 1e-9 * abs(means), deviations, np.inf)
+    return (columns * scales[:, None]).astype(np.float32), means, scales
 
 
-@njit(cache=True)
 def _find_split(
     states: np.ndarray, targets: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[bool, np.ndarray, float]:
-    """Whether a worthwhile split was found, and its weights and threshold in raw units."""
+) -> tuple[np.ndarray, float] | None:
+    """A worthwhile split's weights and threshold in raw units, if one is found."""
     x, means, scales = _standardise(states, rows)
     y, _, target_scales = _standardise(targets, rows)
     y = y[target_scales > 0]
     plane = np.zeros(len(x) + 1, np.float32)  # the weights, then the bias
     plane[:-1] = rng.standard_normal(len(x)) * (scales > 0) / np.sqrt(len(x))
-    heights = np.empty(len(rows), np.float32)
-    _project(x, plane, heights)
-    plane[-1] = -np.median(heights)
-    _ascend(x, y, plane)
-    _project(x, plane, heights)
+    if not len(y):
+        return None
+    plane[-1] = -np.median(plane[:-1] @ x)
+    _ascend(x, y, plane, np.zeros((3, len(plane))), np.ones((3, len(rows)), np.float32))
+    if not _is_worthwhile(y, plane[:-1] @ x + plane[-1] > 0):
+        return None
     weights = plane[:-1] * scales
-    return _is_worthwhile(y, heights > 0), weights, (weights * means).sum() - plane[-1]
+    return weights, float(weights @ means - plane[-1])
 
 
-@njit(cache=True)
 def _is_worthwhile(y: np.ndarray, above: np.ndarray) -> bool:
-    if len(y) == 0 or above.all() or not above.any():
+    if above.all() or not above.any():
         return False
-    deviations = np.zeros(2)
-    for target in y:
-        deviations[0] += target[above].std()
-        deviations[1] += target[~above].std()
-    return deviations.min() < DEVIATION_RATIO * len(y)
+    sides = np.array([above, ~above], np.float64).T
+    sides /= sides.sum(axis=0)
+    deviations = np.sqrt(np.maximum(np.square(y) @ sides - np.square(y @ sides), 0))
+    return bool(deviations.sum(axis=0).min() < DEVIATION_RATIO * len(y))
 
 
 @njit(cache=True, error_model="numpy")
-def _ascend(x: np.ndarray, y: np.ndarray, plane: np.ndarray) -> None:
-    """Full-batch Adam on the gain, less an L½ penalty `SPARSITY · Σ √|w|` on the weights."""
-    gradient, first, second = np.zeros(len(plane)), np.zeros(len(plane)), np.zeros(len(plane))
-    scratch = np.ones((3, x.shape[1]), np.float32)
+def _ascend(
+    x: np.ndarray, y: np.ndarray, plane: np.ndarray, moments: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Full-batch Adam on the gain, less an L½ penalty `SPARSITY · Σ √|w|` on the weights.
+
+    `moments` are zeros (3, len(plane)), and `scratch` is as `gain_gradient` needs it.
+    """
+    gradient, first, second = moments[0], moments[1], moments[2]
     decay1 = decay2 = 1.0
     for _ in range(STEPS):
         gain_gradient(x, y, plane, gradient, scratch)
@@ -167,7 +148,7 @@ def gain_gradient(
     _sigmoid(share)
     left = share @ ones + 1e-3
     right = len(share) - left + 2e-3
-    pull[:] = 0
+    _fill(pull, np.float32(0))
     squared = 0.0
     for target in range(len(y)):
         total = float(share @ y[target])
@@ -199,9 +180,15 @@ def _sigmoid(values: np.ndarray) -> None:
 
 @njit(cache=True, inline="always")
 def _project(x: np.ndarray, plane: np.ndarray, out: np.ndarray) -> None:
-    out[:] = plane[-1]
+    _fill(out, plane[-1])
     for feature in range(len(x)):
         _add_scaled(out, x[feature], plane[feature])
+
+
+@njit(cache=True, inline="always")
+def _fill(out: np.ndarray, value: np.float32) -> None:
+    for row in range(len(out)):
+        out[row] = value
 
 
 @njit(cache=True, inline="always")

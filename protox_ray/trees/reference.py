@@ -1,19 +1,23 @@
 """The agent's own play: what trees learn from, and what they are measured against."""
 
+import hashlib
 from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.progress import Advance, ignore
+from protox_ray.envs.batched import has_dynamics, play_batched
+from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.arena import Arena
-from protox_ray.rollouts.episodes import Episode, Trace, returns_of, trace_of
+from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.samplers import rider_for
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.verdict import failure_mark
 
 FIRST_EPISODES = 2
+# Random play gets a quarter as many episodes as the agent, but no fewer than this if it has them.
 RANDOM_EPISODES = 50
 EPSILON_SHARE = 0.02
 
@@ -23,15 +27,15 @@ def first_episodes(policy: Policy, arena: Arena, seed: int) -> list[Episode]:
     return _traced(policy, arena, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
 
 
-def training_states(
-    policy: Policy, arena: Arena, seed: int, count: int, played: list[Episode]
-) -> Trace:
-    """At least `count` states of the agent's training episodes, going on from those `played`."""
+def training_episodes(
+    policy: Policy, arena: Arena, seed: int, steps: int, played: list[Episode]
+) -> list[Episode]:
+    """The agent's training episodes, going on from those `played` until they hold `steps`."""
     episodes = list(played)
-    while (have := sum(episode.steps for episode in episodes)) < count:
-        more = min(ceil((count - have) / have * len(episodes)), 10 * len(episodes))
+    while (have := sum(episode.steps for episode in episodes)) < steps:
+        more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
         episodes += _traced(policy, arena, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
-    return trace_of(episodes)
+    return episodes
 
 
 def _traced(
@@ -40,11 +44,25 @@ def _traced(
     return arena.play([policy], seeds, traced=True, rider=rider_for(policy), advance=advance)[0]
 
 
-def final_seeds(seed: int, settings: TreeSettings, multiple: int = 1) -> list[int]:
+def _selection_returns(
+    policy: Policy, arena: Arena, seeds: list[int], advance: Advance
+) -> np.ndarray:
+    """Where trees are chosen on compiled dynamics, the agent plays there too, if it can."""
+    if not has_dynamics(arena.interface) or policy.remembers or not policy.plays_side_by_side:
+        return arena.returns([policy], seeds, advance)[0]
+    advance(len(seeds))
+    return play_batched(arena.interface, policy.act, seeds).returns
+
+
+def final_seeds(seed: int, settings: TreeSettings, count: int) -> list[int]:
     """Selection episodes that no candidate raced on, for choosing among searches and depths."""
-    return episode_seeds(
-        seed, Split.SELECT, multiple * settings.test_episodes, settings.select_episodes
-    )
+    return episode_seeds(seed, Split.SELECT, count, settings.select_episodes)
+
+
+def course_of(episode: Episode) -> bytes:
+    """The same for two traced episodes exactly when they went the same way."""
+    assert episode.trace is not None
+    return hashlib.sha256(episode.trace.states.tobytes() + repr(episode.total).encode()).digest()
 
 
 @dataclass(frozen=True)
@@ -53,14 +71,16 @@ class Reference:
 
     Attributes:
         visited: The states of its training episodes.
+        courses: How each of those went, by `course_of`.
         final_returns: Its returns on `final_seeds`.
         test: Its test episodes, with their states.
     """
 
     visited: Trace
+    courses: frozenset[bytes]
     final_returns: np.ndarray
     test: list[Episode]
-    random_return: float
+    random_returns: np.ndarray
     epsilon: float
 
     @classmethod
@@ -68,19 +88,26 @@ class Reference:
         cls,
         policy: Policy,
         arena: Arena,
-        first: list[Episode],
+        training: list[Episode],
         settings: TreeSettings,
         seed: int,
-        advance: Advance = ignore,
     ) -> "Reference":
-        """`advance` counts up to twice the test episodes."""
-        visited = training_states(policy, arena, seed, settings.samples, first)
-        seeds = final_seeds(seed, settings)
-        final = returns_of(arena.play([policy], seeds, advance=advance)[0])
-        random = float(arena.returns([None], seeds[:RANDOM_EPISODES]).mean())
-        test = _traced(
-            policy, arena, episode_seeds(seed, Split.TEST, settings.test_episodes), advance
-        )
-        default = EPSILON_SHARE * max(float(final.mean()) - random, 0.0)
+        count = settings.test_episodes
+        assert count is not None
+        with bar("Playing the agent", 2 * count) as advance:
+            seeds = final_seeds(seed, settings, count)
+            final = _selection_returns(policy, arena, seeds, advance)
+            (random,) = arena.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
+            test = _traced(policy, arena, episode_seeds(seed, Split.TEST, count), advance)
+        default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
         epsilon = default if settings.epsilon is None else settings.epsilon
-        return cls(visited, final, test, random, epsilon)
+        courses = frozenset(map(course_of, training))
+        return cls(trace_of(training), courses, final, test, random, epsilon)
+
+    @property
+    def random_return(self) -> float:
+        return float(self.random_returns.mean())
+
+    @property
+    def failure_mark(self) -> float:
+        return failure_mark(self.final_returns, float(np.median(self.random_returns)))

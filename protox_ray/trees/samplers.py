@@ -38,7 +38,8 @@ def _from_box(met: Trace, count: int, interface: Interface, rng: np.random.Gener
     features = interface.features or ()
     for path in dict.fromkeys(f.path for f in features if f.equals is not None):
         columns = [index for index, feature in enumerate(features) if feature.path == path]
-        states[:, columns] = np.arange(len(columns)) == rng.integers(len(columns), size=(count, 1))
+        drawn = rng.integers(max(len(columns), 2), size=(count, 1))  # a lone column is a flag
+        states[:, columns] = np.arange(len(columns)) == drawn
     if met.masks is None:
         return Trace(states.astype(visited.dtype))
     # Only the environment knows a new state's mask, so each borrows that of a state that was met.

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from protox_ray.intervals import upper_bound95
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.exploration import EXPLORATION_EPISODES_START
@@ -11,20 +14,30 @@ from protox_ray.trees.reference import Reference
 from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.verdict import verdict_of
+from protox_ray.workers import chunks
 
 SIMPLIFY_STATES = 40_000
 # A simpler tree may earn this share of ε less than the one that it came from.
 SIMPLIFY_SLACK = 0.05
+# Failures in more of the episodes than this show in any race, and need no mending of their own.
+RARE_FAILURES = 0.05
+STRESS_CHUNK = 5000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """`seeds` begin with those on which the `reference` has the agent's returns."""
+    """Selection episodes, and what is decided on them.
+
+    Attributes:
+        seeds: They begin with those on which the `reference` has the agent's returns.
+        stress_seeds: Very many more, where a compiled loop makes them cheap.
+    """
 
     judge: Judge
     reference: Reference
     seeds: Sequence[int]
     seed: int
+    stress_seeds: Sequence[int] = ()
 
     def best_of(self, trees: Sequence[Tree]) -> Scored:
         returns = self.judge.returns(trees, self.seeds)
@@ -35,17 +48,48 @@ class Selection:
         agent, epsilon = self.reference.final_returns, self.reference.epsilon
         return verdict_of(scored.returns[: len(agent)], agent, epsilon) != "falls short"
 
-    def simplest(self, original: Scored) -> Tree:
+    def is_as_good(self, other: Scored, scored: Scored) -> bool:
+        """Whether `other` matches the agent, or else earns no less than a tree that doesn't."""
+        return self.matches(other) or (not self.matches(scored) and other.mean >= scored.mean)
+
+    def failures(self, scored: Scored, give_up_past: float = np.inf) -> list[int]:
+        """The seeds from which a tree fails, worst first."""
+        mark = self.reference.failure_mark
+        failed = [pair for pair in zip(scored.returns, self.seeds, strict=True) if pair[0] < mark]
+        for seeds in chunks(self.stress_seeds, STRESS_CHUNK):
+            if len(failed) > give_up_past:
+                break
+            (returns,) = self.judge.returns([scored.tree], seeds)
+            failed += [
+                (returns[row], seeds[row]) for row in np.flatnonzero(returns < mark).tolist()
+            ]
+        return [seed for _, seed in sorted(failed)]
+
+    def rare_failures(self, scored: Scored) -> list[int]:
+        """`failures`, if there are more than the agent has, and yet too few to show in a race."""
+        most = RARE_FAILURES * (len(self.seeds) + len(self.stress_seeds))
+        failing = self.failures(scored, give_up_past=most)
+        return failing if self.are_too_many(failing) and len(failing) <= most else []
+
+    def are_too_many(self, failing: list[int]) -> bool:
+        """Whether a tree fails more often than the agent surely does."""
+        agent = self.reference.final_returns >= self.reference.failure_mark
+        least_rate = 1 - upper_bound95(int(agent.sum()), len(agent))
+        return len(failing) > least_rate * (len(self.seeds) + len(self.stress_seeds))
+
+    def simplest(self, original: Scored) -> Scored:
         """The boldest simplification that plays as well. It is played as it will be printed."""
-        met = self._states_met_by(original.tree)
-        floor = Scored(original.tree, original.returns - SIMPLIFY_SLACK * self.reference.epsilon)
-        matched = self.matches(original)
+        met, reference = self._states_met_by(original.tree), self.reference
+        floor = Scored(original.tree, original.returns - SIMPLIFY_SLACK * reference.epsilon)
+        matched, used = self.matches(original), _choices_made(original.tree, reference.visited)
         for tolerance in TOLERANCES[:-1]:
             simpler = simplify(original.tree, met.states, tolerance, met.masks)
+            if (used & ~_choices_made(simpler, reference.visited)).any():
+                continue  # a rare action may be there for a danger that these episodes never met
             played = race([simpler], self.judge, self.seeds, rival=floor)
             if played and played.mean >= floor.mean and self.matches(played) >= matched:
-                return simpler
-        return simplify(original.tree, met.states, TOLERANCES[-1], met.masks)
+                return played
+        return self.best_of([simplify(original.tree, met.states, TOLERANCES[-1], met.masks)])
 
     def _states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""
@@ -54,3 +98,10 @@ class Selection:
         rng = generator(self.seed, Purpose.SAMPLES, 0)
         own = self.judge.visits(tree, seeds).draw(SIMPLIFY_STATES, rng)
         return own + self.reference.visited.draw(SIMPLIFY_STATES // 4, rng)
+
+
+def _choices_made(tree: Tree, met: Trace) -> np.ndarray:
+    """Which discrete actions a tree takes in some of these states."""
+    actions = tree.kind.actions
+    taken = actions.targets(tree.act(met.states, met.masks))
+    return np.logical_and(taken.any(axis=0), actions.discrete)

@@ -21,6 +21,8 @@ class TreeSettings(Settings):
             simulator.
         select_episodes: Episodes on which candidates are compared.
         test_episodes: Episodes behind the reported figures, and behind the choice of depth.
+            Unset, 200, or thousands where episodes are short.
+        stress_starts: On a compiled task, how many further starts are tried for rare failures.
         epsilon: How far under the agent's return still matches it. Unset, 2% of the agent's lead
             over a random policy.
         refine_steps: Steps that refinement may take. Unset, it depends on the simulator.
@@ -38,7 +40,8 @@ class TreeSettings(Settings):
     candidates: int = Field(10, ge=1, le=1000)
     attempts: int | None = Field(None, ge=1, le=1000)
     select_episodes: int = Field(100, ge=2, le=100_000)
-    test_episodes: int = Field(200, ge=2, le=100_000)
+    test_episodes: int | None = Field(None, ge=2, le=100_000)
+    stress_starts: int = Field(100_000, ge=0, le=10_000_000)
     epsilon: float | None = Field(None, ge=0)
     refine_steps: int | None = Field(None, ge=1)
     max_env_steps: int | None = Field(None, ge=1)

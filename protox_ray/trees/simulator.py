@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.batched import source_stamp, start_states
+from protox_ray.envs.batched import MANY_SEEDS, source_stamp, start_states
 from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.tasks import TASKS
 from protox_ray.rollouts.arena import Arena
@@ -18,6 +18,8 @@ from protox_ray.workers import Map, chunks
 
 # Enough work to a task that sending it costs little beside doing it.
 STEPS_PER_TASK = 250_000
+# Episodes that are played at once: as many as stay in the processor's nearest cache.
+LANES = 256
 
 # Each episode's return, and its length.
 Played = tuple[np.ndarray, np.ndarray]
@@ -56,6 +58,8 @@ class Simulator:
         return Trace(trace[np.arange(horizon) < lengths[:, None]])
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
+        if len(seeds) >= MANY_SEEDS:  # quicker to draw again than to look up
+            return start_states(self.arena.interface.spec, seeds)
         if new := [seed for seed in seeds if seed not in self._starts]:
             starts = start_states(self.arena.interface.spec, new)
             self._starts.update(zip(new, starts, strict=True))
@@ -65,8 +69,14 @@ class Simulator:
 def _play_trees(
     env_id: str, horizon: int, starts: np.ndarray, trees: Sequence[Tree]
 ) -> list[Played]:
-    no_trace = np.empty((0, 0, 0), np.float32)
-    return [_play(env_id, horizon, starts, tree, no_trace) for tree in trees]
+    no_trace, blocks = (
+        np.empty((0, 0, 0), np.float32),
+        np.split(starts, range(LANES, len(starts), LANES)),
+    )
+    played = [[_play(env_id, horizon, block, tree, no_trace) for block in blocks] for tree in trees]
+    return [
+        (np.concatenate(r), np.concatenate(n)) for r, n in (zip(*p, strict=True) for p in played)
+    ]
 
 
 def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.ndarray) -> Played:
@@ -81,7 +91,7 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
 
 @cache
 def _fuse(env_id: str) -> Callable[..., None]:
-    (step, observe), width = DYNAMICS[env_id], len(TASKS[env_id].features)
+    (step, observe, _), width = DYNAMICS[env_id], len(TASKS[env_id].features)
     stamp = source_stamp(step, descend.py_func)
 
     # The kernel allocates nothing, so it can do without counting references at every step.

@@ -4,13 +4,36 @@ from typing import Literal
 
 import numpy as np
 
-from protox_ray.intervals import ci95
+from protox_ray.intervals import ci95, upper_bound95
 
 Verdict = Literal["surpasses", "matches", "falls short"]
 
+# A return is a failure when it is under the agent's lower quartile by both of these.
+FAILURE_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
+FAILURE_LEAD = 0.25  # of the agent's lead over random play
 
-def verdict_of(returns: np.ndarray, agent_returns: np.ndarray, epsilon: float) -> Verdict:
-    """Judge by the 95% interval of the paired difference: above 0, above −ε, or neither."""
+
+def verdict_of(
+    returns: np.ndarray, agent_returns: np.ndarray, epsilon: float, risk: float = 0.0
+) -> Verdict:
+    """Judge by the 95% interval of the paired difference: above `risk`, above −ε, or neither."""
     lead = returns - agent_returns
     lowest = lead.mean() - (ci95(lead) or 0.0)
-    return "surpasses" if lowest > 0 else "matches" if lowest >= -epsilon else "falls short"
+    return "surpasses" if lowest > risk else "matches" if lowest >= -epsilon else "falls short"
+
+
+def failure_mark(agent_returns: np.ndarray, random_return: float) -> float:
+    """The return under which an episode counts as a failure, for the agent and for any tree."""
+    lower, middle, upper = np.quantile(agent_returns, [0.25, 0.5, 0.75])
+    lead = abs(middle - random_return)
+    return float(lower - max(FAILURE_SPREADS * (upper - lower), FAILURE_LEAD * lead))
+
+
+def unseen_risk(random_returns: np.ndarray, worst: float, episodes: int) -> float:
+    """What a disaster too rare to have shown in `episodes` could take from the mean return.
+
+    An interval knows nothing of what was never seen. The task's disaster is how far the `worst`
+    episode of any policy fell under ordinary random play, which is nothing on most tasks.
+    """
+    disaster = float(np.median(random_returns)) - min(worst, float(random_returns.min()))
+    return disaster * upper_bound95(0, episodes)

@@ -13,6 +13,8 @@ from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
 
 MIN_BUDGET_EPISODES = 16
+# Unless the user says how many, test episodes are played for this many steps, within these counts.
+TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Workload:
             early, bad tree goes.
         finalists: How many of a search's round winners play again, on fresh episodes.
         final_episodes: How many those are, as a multiple of the test episodes.
+        mendings: Further searches for a tree that fails from a few starts.
         starts: How many runs of CMA-ES compete in the first half of refinement.
         population: Candidates in a generation of CMA-ES.
         generation_episodes: The episodes that each of them plays.
@@ -34,6 +37,7 @@ class Workload:
     attempts: int
     finalists: int
     final_episodes: int
+    mendings: int
     refine_steps: int
     starts: int
     population: int
@@ -45,6 +49,7 @@ COMPILED = Workload(
     attempts=4,
     finalists=4,
     final_episodes=3,
+    mendings=8,
     refine_steps=240_000_000,
     starts=6,
     population=32,
@@ -55,11 +60,19 @@ REAL = Workload(
     attempts=2,
     finalists=1,
     final_episodes=1,
+    mendings=2,
     refine_steps=3_000_000,
     starts=1,
     population=14,
     generation_episodes=8,
 )
+
+
+def episodes_to_test(interface: Interface, settings: TreeSettings, episode_steps: float) -> int:
+    """A rare failure shows only in many episodes. A compiled task has its stress test."""
+    least, most = TEST_EPISODES
+    by_steps = least if has_dynamics(interface) else round(TEST_STEPS / episode_steps)
+    return settings.test_episodes or min(max(by_steps, least), most)
 
 
 def search_episodes(settings: TreeSettings) -> float:
@@ -84,7 +97,7 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
             f"The agent sees pictures of {interface.spec.id}, and a tree needs numbers. "
             "Explain it with `protox record` and `protox prototypes`."
         )
-    scaled = _within_budget(settings, interface.horizon)
+    scaled = _within_budget(settings, interface)
     if has_dynamics(interface):  # candidates then cost no real steps
         return scaled.replace(
             candidates=settings.candidates, select_episodes=settings.select_episodes
@@ -97,7 +110,8 @@ def announce_cost(interface: Interface, settings: TreeSettings, played: list[Epi
     if has_dynamics(interface):
         return
     steps_played, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
-    episodes = REAL.attempts * (search_episodes(settings) + settings.test_episodes)
+    tests = episodes_to_test(interface, settings, steps_played / len(played))
+    episodes = REAL.attempts * (search_episodes(settings) + tests)
     steps = min(episodes * steps_played / len(played), settings.max_env_steps or float("inf"))
     log.info(
         "Estimate: up to %s steps, about %.0f s of one worker's time, for each depth tried. "
@@ -107,10 +121,11 @@ def announce_cost(interface: Interface, settings: TreeSettings, played: list[Epi
     )
 
 
-def _within_budget(settings: TreeSettings, horizon: int) -> TreeSettings:
+def _within_budget(settings: TreeSettings, interface: Interface) -> TreeSettings:
     """`settings` scaled down so that `max_env_steps` leaves about half of itself for the search."""
     if settings.max_env_steps is None:
         return settings
+    horizon = interface.horizon
     episodes = settings.max_env_steps // horizon
     if episodes < MIN_BUDGET_EPISODES:
         raise ProtoxError(
@@ -125,5 +140,5 @@ def _within_budget(settings: TreeSettings, horizon: int) -> TreeSettings:
         select_episodes=min(
             settings.select_episodes, max(4, int(share * settings.select_episodes))
         ),
-        test_episodes=min(settings.test_episodes, max(2, episodes // 12)),
+        test_episodes=min(episodes_to_test(interface, settings, horizon), max(2, episodes // 12)),
     )

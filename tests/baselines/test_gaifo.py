@@ -34,9 +34,9 @@ gymnasium.register("Hops-v0", Hops, max_episode_steps=LENGTH)
 HOPS = EnvSpec(id=f"{__name__}:Hops-v0")
 
 
-def staying_in(lane):
+def staying_in(lane, starts=(0, 1, 2)):
     """An episode from each start, by an agent that always names `lane`."""
-    lanes = np.column_stack([np.arange(3), np.full((3, LENGTH - 1), lane)]).ravel()
+    lanes = np.column_stack([starts, np.full((3, LENGTH - 1), lane)]).ravel()
     group = np.arange(3).repeat(LENGTH)
     states = PixelStates.build((toys.frame_of(33 * at, 30)[None] for at in lanes), group)
     return Steps(states, np.full(len(lanes), lane), group, 3)
@@ -53,12 +53,14 @@ def test_a_transition_is_five_consecutive_frames():
 
 
 def test_the_discriminator_pays_more_for_moving_as_the_agent_does():
+    # The two never share a lane, so every frame tells them apart, and even odds pay log 2.
+    shown, imitated = (staying_in(lane, starts=[lane] * 3) for lane in (2, 0))
     torch.manual_seed(0)
-    judge = Discriminator(staying_in(2), np.random.default_rng(0), "cpu")
-    like, unlike = moves_of(staying_in(2)), moves_of(staying_in(0))
+    judge = Discriminator(shown, np.random.default_rng(0), "cpu")
+    like, unlike = moves_of(shown), moves_of(imitated)
     accuracies = [judge.learn(unlike) for _ in range(8)]
-    assert accuracies[-1] > 0.9
-    assert np.median(judge.reward(like)) > judge.reward(unlike).max() > 0
+    assert accuracies[-1] == 1
+    assert judge.reward(like).min() > np.log(2) > judge.reward(unlike).max() > 0
 
 
 def first_round(train, select, **sizes):

@@ -14,6 +14,7 @@ from protox_ray import ProtoxError
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import Exploration
 from tests.toys import QUICK, QUIZ, Quiz, balance, corner, rock, slope
+from tests.trees.worlds import ROAD, drive
 
 CORNER = {"id": QUIZ, "args": {"rule": "corner"}}
 CAREFUL = QUICK | {"samples": 4000, "candidates": 10, "select_episodes": 20, "test_episodes": 40}
@@ -30,11 +31,11 @@ def test_the_tree_recovers_the_agents_rule_in_the_users_words(tmp_path):
 
 
 def test_with_no_depth_the_least_that_matches_is_found(tmp_path):
-    result = protox_ray.fit_tree(CORNER, corner, out=tmp_path, epsilon=2.5, **CAREFUL)
+    # Three actions need three leaves, which depth 1 can't have and depth 2 can.
+    env = {"id": ROAD, "args": {"danger": 0.3}}
+    result = protox_ray.fit_tree(env, drive, out=tmp_path, epsilon=1, **CAREFUL)
     tried = [(row["depth"], row["matches_agent"]) for row in result["search"]["by_depth"]]
-    depth = result["tree"]["depth"]
-    assert depth in (2, 3)  # a first split that cuts the corner takes one more to mend
-    assert tried == [(shallower, False) for shallower in range(1, depth)] + [(depth, True)]
+    assert (tried, result["tree"]["depth"]) == ([(1, False), (2, True)], 2)
 
 
 def test_when_no_depth_matches_the_best_is_kept_and_said_to_fall_short(tmp_path, caplog):

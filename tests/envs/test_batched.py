@@ -6,11 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import protox_ray
-from protox_ray.envs.batched import play_batched
+from protox_ray.envs.batched import MANY_SEEDS, play_batched, start_states
+from protox_ray.envs.dynamics import DYNAMICS
+from protox_ray.envs.first_draws import first_uniforms
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
@@ -43,6 +46,24 @@ def test_episodes_in_one_batch_are_those_of_the_real_environment(task, tree):
     np.testing.assert_allclose(ours.returns, [episode.total for episode in real], rtol=1e-3)
     assert ours.lengths.tolist() == [episode.steps for episode in real]
     assert ours.terminated.tolist() == [episode.ending == "terminated" for episode in real]
+
+
+def test_the_first_draws_of_many_seeds_are_numpys():
+    seeds = [0, 1, 2**32 - 1, *np.random.default_rng(0).integers(2**32, size=300).tolist()]
+    wanted = [np.random.default_rng(seed).random(4) for seed in seeds]
+    assert np.array_equal(first_uniforms(seeds, 4), wanted)
+
+
+@pytest.mark.parametrize("task", [task for task in DYNAMICS if DYNAMICS[task].starts])
+def test_starts_that_are_drawn_all_at_once_are_those_of_the_real_resets(task, monkeypatch):
+    spec, seeds = EnvSpec(id=task), range(5, 5 + MANY_SEEDS)
+    wanted, resets = start_states(spec, seeds[-50:]), []
+    seeded = gymnasium.utils.seeding.np_random
+    monkeypatch.setattr(
+        "gymnasium.utils.seeding.np_random", lambda s: resets.append(s) or seeded(s)
+    )
+    np.testing.assert_allclose(start_states(spec, seeds)[-50:], wanted, atol=1e-7)
+    assert len(resets) == 3
 
 
 @pytest.mark.slow

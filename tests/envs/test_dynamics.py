@@ -40,7 +40,7 @@ CASES = {
 
 @cache
 def compiled(task):
-    step, observe = DYNAMICS[task]
+    step, observe, _ = DYNAMICS[task]
 
     @numba.njit
     def advance(state, action, out):

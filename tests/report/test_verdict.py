@@ -2,7 +2,8 @@
 
 import pytest
 
-from protox_ray.report.verdict import WeakLeaf, prototype_verdict, refined_sentence, tree_verdict
+from protox_ray.report.tree_cautions import WeakLeaf
+from protox_ray.report.verdict import prototype_verdict, refined_sentence, tree_verdict
 from tests.report.reading import words
 
 AGENT = {"return_mean": -100.0, "return_ci95": 1.5, "episodes": 200}
@@ -40,8 +41,12 @@ MODEL = {
 }
 
 
-def of_tree(search=(), weak=(), **changes):
-    result = {"agent": AGENT, "tree": TREE | changes, "search": {"random_return": -200.0}}
+def of_tree(search=(), weak=(), agent=(), **changes):
+    result = {
+        "agent": AGENT | dict(agent),
+        "tree": TREE | changes,
+        "search": {"random_return": -200.0},
+    }
     result["search"].update(search)
     return tree_verdict(result, True, weak, ["reward"])
 
@@ -89,6 +94,48 @@ def test_a_loss_is_claimed_only_when_its_whole_interval_is_one(changes, claim):
 def test_each_weakness_of_a_tree_brings_its_own_caution(changes, caution):
     (found,) = of_tree(**changes).cautions
     assert caution in found
+
+
+CLEAN = {"episodes": 200, "failures": 0, "own_failures": 0}
+HANG = {"seed": 7, "return": -1490.0, "agent_return": -360.0}
+CHECKED = {"unseen_risk": 0.0, "tail": CLEAN, "stress": None}
+SELECTED = {"epsilon": 2.0, "select_lead": -0.4, "select_lead_ci95": 0.6}
+BRAKE = {"action": "brake", "share": 0.001, "model_share": 0.0, "fidelity": 0.0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "caution"),
+    [
+        ({"by_action": [BRAKE]}, "never chooses “brake”, which the agent does in 0.1% of"),
+        ({"by_action": [BRAKE | {"model_share": 0.01, "fidelity": 0.4}]}, "agrees only 40.0%"),
+        (
+            {"tail": CLEAN | {"own_failures": 2, "worst_own": [HANG]}},
+            "fails in 2 of 200 test episodes where the agent succeeds: with seed 7",
+        ),
+        (
+            {
+                "stress": {"starts": 100_000, "failures": 200}
+                | {"confirmed": {"episodes": 40, "own_failures": 39, "worst_own": [HANG]}}
+            },
+            "fails from 200 of 100,000 starts (1 in 500)",
+        ),
+        ({"unseen_risk": 1.0}, "too rare to have shown"),
+        ({"lead_ci95": 1.0}, "close call"),
+        ({"search": SELECTED | {"select_lead": -5.0}}, "selection episodes contradict"),
+        ({"agent": {"samples": True}}, "samples its actions"),
+        (
+            {"agent": {"repeats": {"episodes": 200, "distinct": 1, "trained_on": 1}}},
+            "trained on it",
+        ),
+        ({"agent": {"repeats": {"episodes": 200, "distinct": 9, "trained_on": 8}}}, "only 9 diff"),
+        ({"dependence": [{"feature": "a", "agent": 0.5, "tree": 0.0}]}, "agent depends on “a”"),
+        ({"dependence": [{"feature": "b", "agent": 0.0, "tree": 0.5}]}, "tree depends on “b”"),
+    ],
+)
+def test_each_way_in_which_a_match_can_mislead_brings_its_own_caution(changes, caution):
+    assert of_tree(**{"search": SELECTED} | CHECKED).cautions == []
+    (found,) = of_tree(**{"search": SELECTED} | CHECKED | changes).cautions
+    assert caution in words(found)
 
 
 def test_the_leaf_to_distrust_is_one_that_errs_unduly_and_not_just_the_busiest():

@@ -12,7 +12,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.judge import Scored, race
 from protox_ray.trees.simulator import Simulator
-from protox_ray.trees.verdict import verdict_of
+from protox_ray.trees.verdict import failure_mark, unseen_risk, verdict_of
 from tests.toys import random_tree
 
 
@@ -78,3 +78,15 @@ def test_the_verdict_goes_by_the_paired_interval(lead, verdict):
     agent = np.array([0.0, 100, 200, 300])
     wobble = np.array([1, -1, 1, -1])  # its interval is 3.182 · 1.155 / 2 = 1.837 each way
     assert verdict_of(agent + lead + wobble, agent, epsilon=1) == verdict
+
+
+def test_a_lead_that_an_unseen_disaster_could_erase_is_only_a_match():
+    # Random play earns 3, and once met a disaster 1,000 under that. None in 200 allows 1.49%.
+    risk = unseen_risk(np.array([3.0, 3, 3, -997]), worst=9, episodes=200)
+    assert risk == pytest.approx(14.87, abs=0.01)
+    assert verdict_of(np.full(200, 10.0), np.full(200, 9.5), 0.1, risk) == "matches"
+
+
+def test_a_failure_is_far_under_the_agents_usual_return():
+    assert failure_mark(np.array([90.0, 100, 110, 120, 130]), random_return=100) == 100 - 3 * 20
+    assert failure_mark(np.full(5, 500.0), random_return=20) == 500 - 480 / 4
