@@ -105,12 +105,12 @@ def test_a_run_stays_on_the_server_that_its_uri_names_and_shows_no_secret(
     whole = ("run", pipeline_config(tmp_path), "--out", private_store("private/run"))
     data, agent = (private_store(f"private/run/{name}") for name in ("trajectories", "agent"))
     for command in (
-        whole,
-        (*whole, "--set", "prototypes=false", "--set", "tree.depth=2"),
-        ("tree", "--data", data, "--depth", 1),
-        ("record", "--env", TOY[1], "--agent", agent, "--steps", 1),
+        (*whole, "--workers", 1),
+        (*whole, "--set", "prototypes=false", "--set", "tree.depth=2", "--workers", 0),
+        ("tree", "--data", data, "--depth", 1, "--workers", 0),
+        ("record", "--env", TOY[1], "--agent", agent, "--steps", 1, "--workers", 0),
     ):
-        ended = protox(*command, "--workers", 0)
+        ended = protox(*command)
         assert ended.status == 0, ended.err
         assert SECRET not in ended.out + ended.err
     stored = Location.of(private_store("private"))
