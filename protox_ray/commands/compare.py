@@ -44,7 +44,11 @@ def compare(
             {"prototype": data_uri(frame), "importance": data_uri(highlighted(frame, importance))}
         )
     drawn = {"state": data_uri(pictures_at(steps, row)[step]), "models": pictures}
-    root = Location.of(out) if out else default_place("compare", steps.source, *map(str, places))
+    root = (
+        Location.of(out)
+        if out
+        else default_place("compare", steps.source, steps, step, *map(str, places))
+    )
     with claim(root, "compare", Job(workers=0), None):
         result = result_file(
             {"comparison": where | {"models": explanations}}, data=steps.source, step=step

@@ -15,6 +15,8 @@ from protox_ray.errors import ProtoxError
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.held import GivenModel, model_of
 from protox_ray.progress import log
+from protox_ray.runs.inputs import check_output
+from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
 
@@ -32,7 +34,9 @@ def predict(model: GivenModel, data: Any, *, out: Place | None = None) -> np.nda
         raise ProtoxError(
             f"Can't save actions in {file}: give --out a name that ends in .npy or .csv."
         )
-    loaded = model_of(model)
+    loaded, inputs = model_of(model), [place_of(DataSpec.parse(data).source)]
+    if file:
+        check_output(file, inputs)
     steps = load_for(loaded, data, with_actions=False)
     actions = loaded.act(loaded.states_in(steps), steps.mask)
     if steps.row is not None and suffix != ".csv":
@@ -42,11 +46,8 @@ def predict(model: GivenModel, data: Any, *, out: Place | None = None) -> np.nda
             steps.source,
         )
     if file:
-        if file == place_of(DataSpec.parse(data).source):
-            raise ProtoxError(f"{file} is the input. Give --out another name.")
-        file.write(
-            _as_csv(actions, loaded.actions, steps) if suffix == ".csv" else _as_npy(actions)
-        )
+        content = _as_csv(actions, loaded.actions, steps) if suffix == ".csv" else _as_npy(actions)
+        write_output(file, content, inputs)
     return actions
 
 

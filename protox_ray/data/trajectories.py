@@ -1,6 +1,7 @@
 """Demonstrations in memory, whatever file they came from."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +11,7 @@ from protox_ray.envs.actions import Actions
 from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
+from protox_ray.settings import non_default
 from protox_ray.storage import Location
 
 
@@ -85,8 +87,11 @@ class Trajectories:
 
     def digest(self) -> str:
         """A hash of everything that a model could learn from."""
-        described = self.features, self.actions, self.preprocessing, self.has_episodes
-        combined = hashlib.sha256(repr((described, self.pixels and self.pixels.digest)).encode())
+        described = non_default(
+            (self.features, self.actions, self.preprocessing, self.has_episodes)
+        )
+        frames = self.pixels and self.pixels.digest
+        combined = hashlib.sha256(json.dumps([described, frames]).encode())
         for array in (
             self.episode,
             self.action,

@@ -91,6 +91,13 @@ def test_the_actions_never_replace_the_input(tree, tmp_path):
     assert file.read_bytes() == before
 
 
+def test_a_file_in_the_way_of_the_actions_is_kept_with_a_word(tree, tmp_path, caplog):
+    (tmp_path / "notes.csv").write_text("mine")
+    protox_ray.predict(tree, saved(TABLE, tmp_path / "new.csv"), out=tmp_path / "notes.csv")
+    assert (tmp_path / "notes.replaced.csv").read_text() == "mine"
+    assert "notes.replaced.csv" in caplog.text
+
+
 def test_a_tree_from_masked_demonstrations_keeps_to_a_new_mask(tmp_path):
     tree = fit(TABLE.assign(action_mask="[1 1]"), tmp_path)
     forbidden = saved(TABLE.assign(action_mask="[1 0]"), tmp_path / "new.csv")
