@@ -51,12 +51,14 @@ class Statistics:
         scalers: Empty if it scaled only rewards.
         steps: How many observations it had seen.
         latest: The last batch of them, raw.
+        frozen: Whether it had stopped learning from them.
     """
 
     path: Path | None
     scalers: Scalers
     steps: float = 0
     latest: dict[Any, np.ndarray] = field(default_factory=dict)
+    frozen: bool = False
 
     @classmethod
     def of(cls, vecnormalize: Any, path: Path | None = None) -> "Statistics":
@@ -70,7 +72,7 @@ class Statistics:
                 raise ProtoxError(f"{path or 'VecNormalize'} holds NaN or infinite statistics.")
             deviation = np.sqrt(variance + state["epsilon"])
             scalers[key] = Scaler(np.array(mean), deviation, state["clip_obs"])
-        return cls(path, scalers, steps, by_key(state.get("old_obs")))
+        return cls(path, scalers, steps, by_key(state.get("old_obs")), not state["training"])
 
 
 def holds_vecnormalize(path: Path) -> bool:

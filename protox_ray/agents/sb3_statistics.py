@@ -78,13 +78,25 @@ def warn_if_not_as_at_home(saved: SavedModel, statistics: Statistics | None) -> 
             "rewards.",
             saved.name,
         )
-    if statistics and evidence(saved, statistics) in (Evidence.AGAINST, Evidence.DOUBTFUL):
+    if statistics and _look_like_anothers(saved, statistics):
         log.warning(
             "The last observation in %s wasn't scaled as %s does it, so these may be the "
             "statistics of another run, or of another moment in this one.",
             saved.name,
             statistics.path or "its VecNormalize",
         )
+
+
+def _look_like_anothers(saved: SavedModel, statistics: Statistics) -> bool:
+    """Those of a finished on-policy run hold its last observation, until they see further ones."""
+    said, data = evidence(saved, statistics), saved.data
+    if said is not Evidence.NONE:
+        return said is not Evidence.FOR
+    finished = "n_steps" in data and data.get("_current_progress_remaining", 1) <= 0
+    if _off_policy(saved) or not (finished and data.get("_last_obs")):
+        return False
+    went_on = statistics.frozen or statistics.steps > data["num_timesteps"] + data["n_envs"] + 0.5
+    return bool(statistics.scalers) and not went_on
 
 
 def _weigh(saved: SavedModel, companions: Companions, path: Path) -> Evidence:

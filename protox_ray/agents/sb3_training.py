@@ -32,7 +32,7 @@ from protox_ray.progress import Advance
 from protox_ray.settings import merge
 
 # The kind of action that each can learn.
-_LEARNS: dict[str, type[Actions]] = {
+_LEARNS: dict[str, type] = {
     "ppo": Actions,
     "a2c": Actions,
     "dqn": Choice,

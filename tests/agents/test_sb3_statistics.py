@@ -60,6 +60,20 @@ def test_a_checkpoints_statistics_are_one_step_ahead_and_still_its_own(tmp_path,
     assert not caplog.text
 
 
+def test_another_runs_statistics_under_an_on_policy_agent_are_warned_of(tmp_path, caplog):
+    run("PPO", tmp_path / "agent.zip", tmp_path / "vecnormalize.pkl", vector_of(takes="torques"))
+    model = trained("PPO", scaling := VecNormalize(vector_of(**SPACES)))
+    model.save(tmp_path / "agent.zip")
+    policy_of(tmp_path, ENV)
+    assert "statistics of another run" in caplog.text
+    caplog.clear()
+    for scaling.training in (False, True):  # its own, saved after it was evaluated
+        scaling.reset()
+        scaling.save(tmp_path / "vecnormalize.pkl")
+        compare(model, tmp_path, ENV)
+    assert not caplog.text
+
+
 def test_an_agent_that_stacked_after_scaling_knows_its_own(tmp_path, caplog):
     scaling = VecNormalize(vector_of(**SPACES))
     trained("PPO", VecFrameStack(scaling, 2)).save(tmp_path / "agent.zip")
