@@ -3,9 +3,12 @@
 The clock starts once Ray is up and every worker has played an episode. `sleeping` is a simulation
 of a cluster on one machine: its environment sleeps 10 ms in each step, and no network is crossed.
 A virtual machine's speed drifts by more than a worker costs, so the numbers of workers take turns.
+
+Only the cells that the ledger lacks are measured. Name subjects to measure no others.
 """
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -77,7 +80,7 @@ SUBJECTS = {
 
 
 def warm_up(agent: Agent, seed: int) -> int:
-    play(agent.interface.spec, agent.policy, [seed])
+    play(agent.interface, agent.policy, [seed])
     return os.getpid()
 
 
@@ -97,12 +100,12 @@ def seconds(subject: Subject, workers: int, amount: int) -> float:
                 return time.perf_counter() - started
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
     cells = [
         (name, repeat, workers)
-        for name, subject in SUBJECTS.items()
-        for repeat in range(subject.repeats)
-        for workers in subject.amounts
+        for name in names or SUBJECTS
+        for repeat in range(SUBJECTS[name].repeats)
+        for workers in SUBJECTS[name].amounts
     ]
     for name, repeat, workers in LEDGER.missing(cells):
         amount = SUBJECTS[name].amounts[workers]
@@ -111,4 +114,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -9,6 +9,3 @@ COPY --chown=ray protox_ray protox_ray
 # The head starts AWS machines with boto3.
 RUN pip install --no-cache-dir '.[all]' 'ray==2.61.0' boto3
 COPY --chown=ray jobs jobs
-
-# Environments render without a screen.
-ENV SDL_VIDEODRIVER=dummy

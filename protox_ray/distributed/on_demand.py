@@ -136,10 +136,12 @@ class OnDemand:
                 actors.append(held.enter_context(self._on_ray().pool()))
             return actors[0](function, tasks)
 
+        def workers(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterable[Result]:
+            return self._begin_here(function, tasks, partial(on_ray, function))
+
         with one_thread(), ExitStack() as held:
-            yield lambda function, tasks: self._begin_here(
-                function, tasks, partial(on_ray, function)
-            )
+            # Given `map` itself, a caller knows that it may batch its tasks in its own way.
+            yield map if self.cpus() == 1 else workers
 
     def train(
         self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool

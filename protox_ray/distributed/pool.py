@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.actor import ActorHandle
 from ray.exceptions import RayActorError, RayError, RayTaskError
 
@@ -41,7 +42,7 @@ class Worker:
     def run(self, function: list[ray.ObjectRef], task: Any) -> Any:
         """The reference comes in a list, or Ray would fetch the function for every task."""
         if function[0] != self._reference:
-            self._function, self._reference = ray.get(function[0]), function[0]
+            self._function, self._reference = cloudpickle.loads(ray.get(function[0])), function[0]
         return self._function(task)
 
 
@@ -112,7 +113,8 @@ class Pool:
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[Result]:
         self._drop_running()  # of an earlier map that was left unfinished
-        mapping = _Mapping([ray.put(function)], tasks)
+        # As bytes, because Ray Client's server would unpickle it without the user's code.
+        mapping = _Mapping([ray.put(cloudpickle.dumps(function))], tasks)
         for index in range(len(tasks)):
             staffed_at = time.monotonic()
             while index not in mapping.finished:

@@ -14,11 +14,12 @@ KNOWN_RELEASES = ("2.61",)
 
 @contextmanager
 def confined() -> Iterator[None]:
-    """A head that starts in the block does three things for which Ray has no setting.
+    """A head that starts in the block keeps to this machine, in ways that no setting offers.
 
-    It listens on loopback, although Ray was imported before its environment said so. It takes its
-    token from the environment as it is now. And it does without the dashboard's server, which
-    starts even with no dashboard, and asks three cloud metadata services where it runs.
+    It listens on loopback, although Ray was imported before its environment said so, and takes its
+    token from the environment as it is now. It does without the dashboard's server, which starts
+    even with no dashboard, and asks three cloud metadata services where it runs. Nor does it start
+    an autoscaler or a forwarder of logs, which would have nothing to do but take the workers' time.
     """
     if ".".join(ray.__version__.split(".")[:2]) not in KNOWN_RELEASES:
         raise ProtoxError(
@@ -33,6 +34,8 @@ def confined() -> Iterator[None]:
     with (
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(Node, "start_api_server"),
+        patch.object(Node, "start_monitor"),
+        patch.object(Node, "start_log_monitor"),
     ):
         AuthenticationTokenLoader.instance().reset_cache()
         try:

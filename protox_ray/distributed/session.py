@@ -36,6 +36,9 @@ _PRIVATE = {
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
     # Ray's default of 15 leaves workers a thirtieth of a CPU beside any other busy program.
     "RAY_worker_niceness": "0",
+    # There is no dashboard to show these, and gathering them takes the workers' time.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 _OPTIONS = {"logging_level": logging.ERROR, "logging_format": None, "log_to_driver": False}
 

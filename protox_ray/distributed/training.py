@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
+from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -69,7 +70,7 @@ class RemoteTraining:
         queue = Queue(MAX_UNREAD, {"num_cpus": 0, "scheduling_strategy": here})
         cpus, gpus = self.resources["CPU"], self.resources.get("GPU", 0)
         task = _train.options(num_cpus=cpus, num_gpus=gpus).remote(
-            self, [ray.put(train)], len(inbox.folders), queue
+            self, cloudpickle.dumps(train), len(inbox.folders), queue
         )
         try:
             for message in self._messages(queue, task):
@@ -142,8 +143,8 @@ class _Outbox:
 
 # A process serves one run, and then gives the GPU's memory back by ending.
 @ray.remote(max_retries=0, max_calls=1)
-def _train(run: RemoteTraining, train: list[ray.ObjectRef], count: int, queue: Queue) -> Any:
-    """`train` comes in a list, so that it is fetched only once the user's code is installed."""
+def _train(run: RemoteTraining, train: bytes, count: int, queue: Queue) -> Any:
+    """`train` comes pickled, since it can be unpickled only once the user's code is installed."""
     import torch
 
     torch.set_num_threads(int(run.resources["CPU"]))
@@ -153,6 +154,6 @@ def _train(run: RemoteTraining, train: list[ray.ObjectRef], count: int, queue: Q
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(count)]
         outbox = _Outbox(queue, folders)
-        result = ray.get(train[0])(device, folders, outbox.advance)
+        result = cloudpickle.loads(train)(device, folders, outbox.advance)
         outbox.send()
     return result

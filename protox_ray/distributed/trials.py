@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.errors import ProtoxError
-from protox_ray.formats import Format
+from protox_ray.formats import Format, NewerFormatError
 from protox_ray.storage import Location
 from protox_ray.workers import DivergedError, Report
 
@@ -65,6 +65,8 @@ class Trial:
         line, _, state = new.file.read().partition(b"\n")
         try:
             stored = CHECKPOINT_FORMAT.loads(line, str(new.file))
+        except NewerFormatError:
+            raise
         except ProtoxError:
             return new, None
         if stored.pop("sha256", None) != _hash(state) or stored.pop("config", None) != config:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import cloudpickle
 import gymnasium
 
-from protox_ray.envs.atari import is_atari
 from protox_ray.imports import LocalCode
 
 
@@ -25,5 +24,6 @@ class UserSetup:
     def install(self) -> None:
         self.code.install()
         registered = pickle.loads(self.registration)
-        if registered and not is_atari(registered.id):
+        # A game is left to ale-py, which registers it as it loads.
+        if registered and not str(registered.entry_point).startswith("ale_py"):
             gymnasium.registry[registered.id] = registered

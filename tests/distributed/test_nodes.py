@@ -1,9 +1,12 @@
 """Several real nodes on this machine: a head, a node of CPUs, and one that declares a GPU."""
 
 import signal
+import socket
+import sys
 from contextlib import chdir, suppress
 from dataclasses import replace
 from functools import partial
+from zipfile import ZipFile
 
 import psutil
 import pytest
@@ -16,11 +19,13 @@ from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.distributed.session import on_loopback
 from protox_ray.imports import LocalCode
+from protox_ray.progress import ignore
 from protox_ray.workers import Report
 from tests.distributed.counting import experiment, unwatched
 from tests.distributed.toys import (
     AGENT,
     ENV,
+    TRAIN,
     TREE,
     agent_file,
     meanwhile,
@@ -39,6 +44,19 @@ ALERT = {
     "health_check_period_ms": 1000,
     "health_check_failure_threshold": 5,
 }
+
+THROUGH_CLIENT = f"""
+import sys, ray, protox_ray
+
+address, folder = sys.argv[1:]
+ray.init(address)
+protox_ray.record({ENV!r}, {AGENT!r}, out=folder + "/client", steps=100)
+protox_ray.train({ENV!r}, out=folder + "/agent", **{TRAIN!r})
+try:
+    protox_ray.sweep("tree", env={ENV!r}, agent={AGENT!r}, out=folder + "/sweep")
+except protox_ray.ProtoxError as error:
+    print(error)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +148,59 @@ def test_the_pipeline_spreads_episodes_and_sends_trials_to_the_gpu(add_node, log
     assert result["prototypes"]["count"] > 0
     alone = protox_ray.run(config, out=tmp_path / "alone", workers=0, prototypes=False)
     assert result["tree"] == alone["tree"]
+
+
+@pytest.mark.slow
+def test_the_agent_trains_on_a_worker_and_is_the_one_that_this_process_would_train(
+    add_node, log, tmp_path
+):
+    node = add_node(num_cpus=1)
+    protox_ray.train(log.env, out=tmp_path / "worker", seed=1, **TRAIN)
+    protox_ray.train(ENV, out=tmp_path / "here", seed=1, workers=0, **TRAIN)
+    first = log.episodes()[0]  # training's, since the agent is played only afterwards
+    assert (first.node, first.seed) == (node.node_id, 1)
+    with ZipFile(tmp_path / "worker/agent.zip") as one, ZipFile(tmp_path / "here/agent.zip") as two:
+        assert one.read("policy.pth") == two.read("policy.pth")
+    assert list((tmp_path / "worker/tensorboard/agent").glob("events.*"))
+
+
+@pytest.mark.slow
+def test_cuda_isnt_refused_by_the_head_but_sends_training_to_the_gpu_node(
+    add_node, tmp_path, monkeypatch, caplog
+):
+    """The node only declares its GPU, so torch's answer there shows where the training went."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "none")
+    add_node(num_cpus=1)
+    trainer = add_node(num_cpus=1, num_gpus=1)
+    with pytest.raises(ProtoxError, match="torch finds no GPU") as refusal:
+        protox_ray.train(ENV, out=tmp_path / "out", device="cuda", **TRAIN)
+    assert "local_device" not in {entry.name for entry in refusal.traceback}
+
+    def locate(device, *_):
+        return device, ray.get_runtime_context().get_node_id()
+
+    with connect(Compute()) as backend:
+        assert backend.train(locate, [], ignore, small=False) == ("cpu", trainer.node_id)
+    assert "Ray counts a GPU on a worker, but torch can't use it" in caplog.text
+
+
+@pytest.mark.slow
+def test_through_ray_client_a_recording_is_the_same_and_a_search_is_refused(
+    head, add_node, tmp_path
+):
+    add_node(num_cpus=1)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host, port = free.getsockname()
+    serve = [sys.executable, "-m", "ray.util.client.server", "--mode=legacy", f"--host={host}"]
+    with Watched([*serve, f"--port={port}", f"--address={head.address}"], cwd=tmp_path) as server:
+        wait_until(lambda: server.look() or port in {s.laddr.port for s in server.sockets})
+        program = [sys.executable, "-c", THROUGH_CLIENT, f"ray://{host}:{port}", tmp_path]
+        with Watched(program) as client:
+            status, out, err = client.wait()
+    assert status == 0, err
+    assert "can't run through Ray Client" in out
+    protox_ray.record(ENV, AGENT, out=tmp_path / "plain", steps=100, workers=0)
+    assert rows(tmp_path / "client").equals(rows(tmp_path / "plain"))
 
 
 @pytest.mark.slow

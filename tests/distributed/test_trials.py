@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.formats import NewerFormatError
 from protox_ray.workers import Report
 from tests.distributed.counting import DIVERGES, computed, experiment, unwatched
 
@@ -50,6 +51,15 @@ def test_a_trial_whose_checkpoint_is_cut_short_starts_again(half_done, tmp_path,
     (trial,) = BACKEND.search(half_done, unwatched)
     assert list(trial.history) == WHOLE
     assert [step for _, step in computed(tmp_path / "notes")] == [1, 2, 1, 2, 3, 4]
+
+
+def test_a_checkpoint_of_a_later_release_is_refused_and_kept(half_done, tmp_path):
+    (file,) = tmp_path.rglob("*.bin")
+    later = file.read_bytes().replace(b'version": 1', b'version": 99')
+    file.write_bytes(later)
+    with pytest.raises(NewerFormatError):
+        BACKEND.search(half_done, unwatched)
+    assert file.read_bytes() == later
 
 
 def test_a_checkpoint_of_other_settings_isnt_used(half_done):

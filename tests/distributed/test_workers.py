@@ -101,6 +101,7 @@ def test_an_actor_goes_on_while_the_caller_deals_with_its_result(tmp_path):
 
 def test_work_that_moves_to_ray_midway_gives_the_same_results(tmp_path, monkeypatch, log):
     monkeypatch.setattr("protox_ray.distributed.connect.is_remote", lambda _: False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     monkeypatch.setattr(OnDemand, "_repays", lambda *_: len(log.episodes()) > 30)
     moved = recording(tmp_path / "moved", log.env)
     here = [episode.pid == os.getpid() for episode in log.episodes()]

@@ -28,6 +28,11 @@ TREE = {
     "select_episodes": 4,
     "test_episodes": 30,
 }
+TRAIN = {
+    "steps": 512,
+    "checkpoints": 1,
+    "hyperparameters": {"n_steps": 32, "batch_size": 32, "n_epochs": 2},
+}
 PROTOTYPES = {"encoder_steps": 2, "projections": 1, "per_action": 2, "play_episodes": 2}
 
 
@@ -61,8 +66,7 @@ def pipeline_config(folder, **changes):
     }
     config = {"env": ENV, "record": {"steps": 200}, "tree": TREE | {"depth": 1}}
     if "agent" not in changes:
-        tiny = {"n_steps": 32, "batch_size": 32, "n_epochs": 2}
-        config["train"] = {"steps": 512, "checkpoints": 1, "hyperparameters": tiny}
+        config["train"] = TRAIN
     return write_yaml(folder / "run.yaml", **config | {"prototypes": PROTOTYPES | files} | changes)
 
 
