@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from protox_ray.errors import ProtoxError
 
 if TYPE_CHECKING:
+    from protox_ray.commands.audit import audit
     from protox_ray.commands.compare import compare
     from protox_ray.commands.evaluate import evaluate
     from protox_ray.commands.explain import explain
@@ -28,6 +29,7 @@ __all__ = [
     "ObliqueTreeClassifier",
     "ObliqueTreeRegressor",
     "ProtoxError",
+    "audit",
     "compare",
     "draw_report",
     "evaluate",
@@ -47,6 +49,7 @@ __all__ = [
 _HOMES = {
     "ObliqueTreeClassifier": "trees.estimators",
     "ObliqueTreeRegressor": "trees.estimators",
+    "audit": "commands.audit",
     "compare": "commands.compare",
     "draw_report": "commands.report",
     "evaluate": "commands.evaluate",

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 import protox_ray
 from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
+from protox_ray.cli.audit import audit
 from protox_ray.cli.export import export
 
 if TYPE_CHECKING:
@@ -99,6 +100,9 @@ def evaluate(
         | o.given(workers=workers, address=address),
     )
     print(json.dumps(figures) if as_json else summary.returns(figures).capitalize())
+
+
+app.command()(audit)
 
 
 @app.command()

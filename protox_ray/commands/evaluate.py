@@ -16,11 +16,15 @@ from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar
 from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.episodes import Episode, returns_of
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.storage import Location
+
+# Stable-Baselines3 and the robotics tasks say under this key whether the goal was reached.
+_SUCCESS = "is_success"
 
 
 class EvaluateJob(Job):
@@ -37,14 +41,26 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
     """Play any policy. Episode `i` resets with `seed + i`.
 
     Returns:
-        `return_mean`, `return_ci95`, `episodes`, and each episode's return under `returns`.
+        `return_mean`, `return_ci95` and `episodes`, and a value for each episode under `returns`,
+        `lengths` and `endings`. Where the environment's last info has `is_success`, that is listed
+        too, with its mean as `success_rate`.
     """
     job, spec = EvaluateJob.parse(settings), EnvSpec.parse(env)
     opened = open_agent(AgentSpec.parse(agent), spec)
     with connect(job, spec.id) as backend:
-        returns = play(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
+        episodes = _episodes(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
+    returns = returns_of(episodes)
     warn_if_weak(opened, returns)
-    return summarise_returns(returns) | {"returns": returns.tolist()}
+    figures: dict[str, Any] = summarise_returns(returns)
+    figures |= {
+        "returns": returns.tolist(),
+        "lengths": [episode.steps for episode in episodes],
+        "endings": [episode.ending for episode in episodes],
+    }
+    if any(_SUCCESS in episode.info for episode in episodes):
+        successes = [bool(episode.info.get(_SUCCESS)) for episode in episodes]
+        figures |= {_SUCCESS: successes, "success_rate": float(np.mean(successes))}
+    return figures
 
 
 def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episodes: int) -> None:
@@ -62,7 +78,12 @@ def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episo
 
 def play(agent: Agent, seeds: Sequence[int], backend: Backend, description: str) -> np.ndarray:
     """The return of each seed's episode."""
+    return returns_of(_episodes(agent, seeds, backend, description))
+
+
+def _episodes(
+    agent: Agent, seeds: Sequence[int], backend: Backend, description: str
+) -> list[Episode]:
     with backend.pool() as workers, bar(description, len(seeds)) as advance:
-        return Arena(agent.interface, workers, StepBudget()).returns(
-            [agent.policy], seeds, advance
-        )[0]
+        arena = Arena(agent.interface, workers, StepBudget())
+        return arena.play([agent.policy], seeds, advance=advance)[0]

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.report import palette, wording
+from protox_ray.report.audit_section import audit_section
 from protox_ray.report.comparison_section import comparison_section
 from protox_ray.report.prototype_section import prototype_section
 from protox_ray.report.results import RESULT_FILE, page_stamp
@@ -21,7 +22,15 @@ from protox_ray.report.verdict import agent_verdict
 from protox_ray.storage import Location, last_name
 from protox_ray.trees.rules import one_line
 
-_SCRIPTS = ("saving.js", "player.js", "tree_replay.js", "prototype_replay.js", "page.js")
+_STYLES = ("page.css", "audit.css")
+_SCRIPTS = (
+    "saving.js",
+    "player.js",
+    "tree_replay.js",
+    "prototype_replay.js",
+    "audit_replay.js",
+    "page.js",
+)
 
 
 def render(folder: Location) -> str:
@@ -30,7 +39,7 @@ def render(folder: Location) -> str:
         f"Can't draw a report from {folder}: its data is damaged. Run its command again"
     ):
         sections = _sections(Stored(folder))
-        style, script = _static("page.css"), "\n".join(map(_static, _SCRIPTS))
+        style, script = ("\n".join(map(_static, names)) for names in (_STYLES, _SCRIPTS))
         policy = (
             f"default-src 'none'; img-src data:; style-src {_allow(style)}; "
             f"script-src {_allow(script)}; base-uri 'none'; form-action 'none'"
@@ -47,13 +56,15 @@ def _sections(root: Stored) -> dict[str, Any]:
     parts = [Stored(root.folder / name) for name in result.get("parts", ())]
     holding = dict.fromkeys(result, root) | {key: part for part in parts for key in part.result}
     agent = result.get("agent")
-    sections: dict[str, Any] = dict.fromkeys(("tree", "prototypes", "comparison", "agent"))
+    sections: dict[str, Any] = dict.fromkeys(("tree", "prototypes", "comparison", "audit", "agent"))
     if "tree" in holding:
         sections["tree"] = tree_section(holding["tree"])
     if "prototypes" in holding:
         sections["prototypes"] = prototype_section(holding["prototypes"], result)
     if "comparison" in holding:
         sections["comparison"] = comparison_section(holding["comparison"])
+    if "audit" in holding:
+        sections["audit"] = audit_section(holding["audit"])
     if not (any(sections.values()) or agent or "stale" in result):
         raise ProtoxError(f"{root.folder / RESULT_FILE} holds no figures to report.")
     if agent and not any(sections.values()):

@@ -1,0 +1,136 @@
+"""Rules as they are reported: fitted to half of the episodes, and tested on the other half."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import gammaln, logsumexp
+
+from protox_ray.audits.rules import Rule, fit_rule
+from protox_ray.envs.interface import Interface
+from protox_ray.trees.rules import one_line
+
+# How rarely chance may do as well on the test episodes. An audit tries up to eight rules.
+SIGNIFICANCE = 0.001
+# A rule that is real but says little isn't shown: it must hold for this share of the marked rows,
+# and for this much more of them than of the others.
+LEAST_COVER, LEAST_LEAD = 0.3, 0.2
+# With fewer episodes of either kind, there is nothing to fit and to test.
+LEAST_EPISODES = 4
+PLOTTED = 400
+
+Topic = Literal["start", "before", "only_agent", "only_against", "disagreement"]
+
+
+class Plot(BaseModel):
+    """Some rows of each kind, along the two features that a rule names first."""
+
+    names: list[str]
+    marked: list[list[float]]
+    others: list[list[float]]
+
+
+class Finding(BaseModel):
+    """What some rows share, and the others don't.
+
+    Attributes:
+        topic: What the marked rows are: failing starts, states `lead` steps before a failure,
+            starts from which only one policy fails, or states in which two choose `actions`.
+        rule: None if none was found, for the `reason` given.
+        covered, marked: Of the test episodes' marked rows, those it holds for, and all.
+        strays, others: The same for the other rows.
+    """
+
+    topic: Topic
+    lead: int | None = None
+    actions: tuple[str, str] | None = None
+    rule: str | None = None
+    reason: Literal["pictures", "too_few", "none_held"] | None = None
+    covered: int = 0
+    marked: int = 0
+    strays: int = 0
+    others: int = 0
+    plot: Plot | None = None
+
+
+def find(
+    topic: Topic, interface: Interface, states: np.ndarray, marked: np.ndarray, episodes: np.ndarray
+) -> Finding:
+    """A rule for the `marked` among `states`. `episodes` says which rows belong together."""
+    if interface.features is None:
+        return Finding(topic=topic, reason="pictures")
+    if min(len(np.unique(episodes[kind])) for kind in (marked, ~marked)) < LEAST_EPISODES:
+        return Finding(topic=topic, reason="too_few")
+    names, rows = _readable(interface, states)
+    tested = _test_half(marked, episodes)
+    rule = fit_rule(rows[~tested], marked[~tested])
+    if rule is None:
+        return Finding(topic=topic, reason="none_held")
+    holds, truth = rule.holds(rows[tested]), marked[tested]
+    if not _stands(holds, truth, episodes[tested]):
+        return Finding(topic=topic, reason="none_held")
+    return Finding(
+        topic=topic,
+        rule=rule.text(names),
+        covered=int(holds[truth].sum()),
+        marked=int(truth.sum()),
+        strays=int(holds[~truth].sum()),
+        others=int((~truth).sum()),
+        plot=_plot(rule, names, rows, marked),
+    )
+
+
+def _readable(interface: Interface, states: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Names and columns, with each angle that a stock task shows as cosine and sine put first."""
+    names = [one_line(feature.name) for feature in interface.features or ()]
+    pairs = interface.task.angles if interface.task and not interface.spec.feature_names else ()
+    angles = [np.arctan2(states[:, sine], states[:, cosine]) for cosine, sine in pairs]
+    called = [names[cosine].removeprefix("cos_") for cosine, _ in pairs]
+    rest = [index for index in range(len(names)) if all(index not in pair for pair in pairs)]
+    columns = np.column_stack([*angles, states[:, rest]]).astype(float)
+    return [*called, *(names[index] for index in rest)], columns
+
+
+def _test_half(marked: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """Every other episode that has a marked row, and every other one of the rest."""
+    with_marks = np.unique(episodes[marked])
+    without = np.setdiff1d(episodes, with_marks)
+    return np.isin(episodes, np.concatenate([with_marks[1::2], without[1::2]]))
+
+
+def _stands(holds: np.ndarray, marked: np.ndarray, episodes: np.ndarray) -> bool:
+    """Whether a rule is useful on the test rows, and more than luck.
+
+    The steps of an episode aren't independent, so each gives the test one row of each kind.
+    """
+    if marked.all() or holds[marked].mean() < max(LEAST_COVER, holds[~marked].mean() + LEAST_LEAD):
+        return False
+    order = np.random.default_rng(0).permutation(len(marked))
+    picked = order[np.unique((2 * episodes + marked)[order], return_index=True)[1]]
+    return chance_of(holds[picked], marked[picked]) < SIGNIFICANCE
+
+
+def chance_of(holds: np.ndarray, marked: np.ndarray) -> float:
+    """How often so many of the rows inside would be marked by luck: Fisher's exact test."""
+
+    def ways(total: int, chosen: np.ndarray | int) -> np.ndarray:
+        return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
+
+    inside, marks = holds.sum(), marked.sum()
+    hits = np.arange((holds & marked).sum(), min(inside, marks) + 1)
+    tables = ways(marks, hits) + ways(len(marked) - marks, inside - hits)
+    return float(np.exp(logsumexp(tables) - ways(len(marked), inside)))
+
+
+def _plot(rule: Rule, names: Sequence[str], rows: np.ndarray, marked: np.ndarray) -> Plot | None:
+    varied = np.flatnonzero(np.ptp(rows, axis=0)).tolist()
+    shown = list(dict.fromkeys([*rule.features, *varied]))[:2]
+    if len(shown) < 2:
+        return None
+
+    def some(kind: np.ndarray) -> list[list[float]]:
+        points = rows[kind][:: -(-kind.sum() // PLOTTED), shown]
+        return [[float(f"{value:.5g}") for value in point] for point in points]
+
+    return Plot(names=[names[f] for f in shown], marked=some(marked), others=some(~marked))

@@ -1,0 +1,102 @@
+"""Playing an episode again by its seed and actions, with or without a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent, Policy
+from protox_ray.audits.outcomes import Observer, Played
+from protox_ray.envs.actions import Action, Actions, DiscreteActions
+
+# Whether an episode can be played again, and if it can't, what is to blame.
+Replay = Literal["replays", "environment_differs", "policy_differs", "did_not_recur"]
+
+
+class Change(NamedTuple):
+    """From `step`, take `action` for `hold` steps and go on. With no action, hand over there."""
+
+    step: int
+    action: Action | None = None
+    hold: int = 0
+
+
+@dataclass
+class Script(Policy):
+    """Takes given actions in one episode, and then leaves it to `policy`.
+
+    A policy with memory sees the scripted steps too, so it takes over knowing what has happened.
+
+    Attributes:
+        firm: From this step on, a scripted action that the mask forbids gives way to the policy's.
+    """
+
+    policy: Policy
+    actions: Actions
+    script: np.ndarray
+    firm: int
+
+    def __post_init__(self) -> None:
+        self._clock = count()
+        self._watches = self.policy.remembers
+
+    @property
+    def remembers(self) -> bool:
+        return True
+
+    @property
+    def plays_side_by_side(self) -> bool:
+        return False
+
+    def start(self, episodes: int) -> Policy:
+        started = replace(self)
+        started.policy = self.policy.start(episodes)
+        return started
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        step = next(self._clock)
+        given = self.script[step : step + 1]
+        if len(given) and step >= self.firm and masks is not None:
+            assert isinstance(self.actions, DiscreteActions)
+            given = given[self.actions.allowed(given, masks)]
+        if len(given) and not self._watches:
+            return given
+        own = self.policy.decide(states, masks).actions
+        return given if len(given) else own
+
+
+def changed(agents: Sequence[Agent], taken: np.ndarray, change: Change) -> Agent:
+    """Who plays the episode in which `agents[0]` took these actions, with a change."""
+    agent, script = agents[change.action is None], taken[: change.step]
+    if change.action is not None:
+        script = np.concatenate([script, np.array([change.action] * change.hold, taken.dtype)])
+    return replace(agent, policy=Script(agent.policy, agent.interface.actions, script, change.step))
+
+
+def as_seen_by(agent: Agent, key: str | None, played: Played) -> Played | None:
+    """The same actions in `agent`'s own environment, labelled by it. None if they go otherwise."""
+    actions, outcome = played.actions, played.outcome
+    script = Script(_Idle(actions[-1:]), agent.interface.actions, actions, len(actions))
+    (seen,) = Observer(agent.interface, key).traces(script, [outcome.seed], agent.policy)
+    return seen if seen.outcome.result == outcome.result else None
+
+
+def check_replay(agent: Agent, key: str | None, played: Played) -> Replay:
+    """Whether the same actions give the same episode, and the policy the same actions."""
+    seen = as_seen_by(agent, key, played)
+    if seen is None or seen.outcome.identity != played.outcome.identity:
+        return "environment_differs"
+    labels = seen.labels.astype(played.actions.dtype)
+    return "replays" if np.array_equal(labels, played.actions) else "policy_differs"
+
+
+@dataclass(frozen=True)
+class _Idle(Policy):
+    """Sees out an episode that outlasts its script."""
+
+    action: np.ndarray
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.action

@@ -1,0 +1,116 @@
+"""Running counts, whose size doesn't grow with the episodes."""
+
+import bisect
+from collections import Counter
+from collections.abc import Sequence
+from math import sqrt
+
+from pydantic import BaseModel
+from scipy.special import stdtrit
+
+from protox_ray.audits.criterion import Criterion
+from protox_ray.audits.outcomes import Outcome
+from protox_ray.audits.settings import MOST_RESCUES
+
+WORST = 20
+# Rules are fitted to the failures among these, which is plenty.
+KEPT_SEEDS = 5000
+
+
+class Mean(BaseModel):
+    """A mean and its interval, by Welford's updates."""
+
+    count: int = 0
+    value: float = 0.0
+    squares: float = 0.0
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        distance = value - self.value
+        self.value += distance / self.count
+        self.squares += distance * (value - self.value)
+
+    @property
+    def ci95(self) -> float | None:
+        if self.count < 2:
+            return None
+        error = sqrt(self.squares / (self.count - 1) / self.count)
+        return float(stdtrit(self.count - 1, 0.975)) * error
+
+
+class Failures(BaseModel):
+    """Some failures.
+
+    Attributes:
+        seeds: The first of them.
+        endings: How many ended in each way.
+        worst: Those with the lowest returns.
+    """
+
+    count: int = 0
+    seeds: list[int] = []
+    endings: Counter[str] = Counter()
+    worst: list[Outcome] = []
+
+    def add(self, outcome: Outcome) -> None:
+        self.count += 1
+        self.endings[outcome.ending] += 1
+        if len(self.seeds) < KEPT_SEEDS:
+            self.seeds.append(outcome.seed)
+        _rank(self.worst, outcome, MOST_RESCUES)
+
+
+class Record(BaseModel):
+    """How one policy did.
+
+    Attributes:
+        own: The failures from whose starts the other policy didn't fail.
+        poorest: The episodes with the lowest returns, of those that didn't fail.
+        has_key: Whether the info ever had the key that tells a failure.
+    """
+
+    returns: Mean = Mean()
+    failures: Failures = Failures()
+    own: Failures = Failures()
+    poorest: list[Outcome] = []
+    has_key: bool = False
+
+    @property
+    def worst(self) -> list[Outcome]:
+        """Failures come first, whatever they earned."""
+        return [*self.failures.worst, *self.poorest][:WORST]
+
+
+class Tally(BaseModel):
+    """The episodes so far.
+
+    Attributes:
+        records: The audited policy's, and that of the one it is set against.
+        lead: The first one's return less the second's, from the same start.
+    """
+
+    criterion: Criterion
+    records: list[Record]
+    episodes: int = 0
+    lead: Mean = Mean()
+
+    def add(self, outcomes: Sequence[Outcome], *, picked: bool = False) -> None:
+        """Count each policy's episode from one seed. One `picked` as a suspect would skew means."""
+        failed = [self.criterion.fails(outcome) for outcome in outcomes]
+        for record, outcome, fails in zip(self.records, outcomes, failed, strict=True):
+            record.has_key |= outcome.has_key
+            if not picked:
+                record.returns.add(outcome.total)
+            if not fails:
+                _rank(record.poorest, outcome, WORST)
+                continue
+            record.failures.add(outcome)
+            if not all(failed):
+                record.own.add(outcome)
+        if len(outcomes) > 1 and not picked:
+            self.lead.add(outcomes[0].total - outcomes[1].total)
+
+
+def _rank(worst: list[Outcome], outcome: Outcome, kept: int) -> None:
+    bisect.insort(worst, outcome, key=lambda ranked: ranked.total)
+    del worst[kept:]
