@@ -70,7 +70,7 @@ def machine_fault(error: BaseException) -> str | None:
     return machine_fault(error.__cause__) if error.__cause__ else None
 
 
-def blame(culprit: str, error: Exception) -> str:
+def raised_by(culprit: str, error: Exception) -> str:
     """The start of a message: that `culprit` raised `error`, unless the machine is at fault."""
     fault = machine_fault(error)
     return f"{fault.capitalize()} ({error!r})" if fault else f"{culprit} raised {error!r}"

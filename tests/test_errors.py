@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from protox_ray.errors import ProtoxError, blame, failing_as
+from protox_ray.errors import ProtoxError, raised_by, failing_as
 
 
 def fail(error, cause=None):
@@ -36,5 +36,5 @@ def test_any_other_error_is_the_files_fault():
 
 
 def test_code_is_not_blamed_for_running_out_of_memory():
-    assert blame("The agent", KeyError(1)) == "The agent raised KeyError(1)"
-    assert blame("The agent", MemoryError()) == "This machine ran out of memory (MemoryError())"
+    assert raised_by("The agent", KeyError(1)) == "The agent raised KeyError(1)"
+    assert raised_by("The agent", MemoryError()) == "This machine ran out of memory (MemoryError())"

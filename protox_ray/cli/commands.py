@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
@@ -12,9 +12,8 @@ from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
 from protox_ray.cli.audit import audit
 from protox_ray.cli.export import export
+from protox_ray.cli.tree import tree
 
-if TYPE_CHECKING:
-    from protox_ray.runs.result import Result
 
 app = Typer(
     help="Explain a trained reinforcement-learning agent with a small tree or a few prototypes.",
@@ -47,7 +46,7 @@ def run(
     """Run the whole pipeline: agent, demonstrations, tree, prototypes and report."""
     settings = o.settings(protox_ray.run, set_, seed=seed)
     settings |= o.given(workers=workers, address=address, device=device)
-    _show(protox_ray.run(config, out=out, trust=trust, **settings))
+    summary.show(protox_ray.run(config, out=out, trust=trust, **settings))
 
 
 @app.command()
@@ -136,44 +135,7 @@ def record(
     print(f"Saved in {folder}")
 
 
-@app.command()
-def tree(
-    env: o.Env = None,
-    agent: o.Agent = None,
-    data: o.Data = None,
-    out: o.Out = None,
-    depth: Annotated[int | None, Option(help="Unset, the least that matches the agent.")] = None,
-    sampler: Annotated[
-        str | None, Option(help="iterative (the default), episodes, box or viper.")
-    ] = None,
-    learner: Annotated[str | None, Option(help="opct (the default) or cart.")] = None,
-    refine: Annotated[bool, Option("--refine", help="Also improve it on return.")] = False,
-    max_env_steps: Annotated[int | None, Option(help="A limit on real steps.")] = None,
-    feature_names: o.FeatureNames = None,
-    action_names: o.ActionNames = None,
-    set_: o.Set = None,
-    seed: o.Seed = None,
-    env_arg: o.EnvArg = None,
-    wrapper: o.Wrapper = None,
-    agent_arg: o.AgentArg = None,
-    trust: o.Trust = False,
-    vecnormalize: o.VecNormalize = None,
-    data_arg: o.DataArg = None,
-    workers: o.Workers = None,
-    address: o.Address = None,
-) -> None:
-    """Distil an oblique decision tree from an agent, or fit one to demonstrations."""
-    names = subjects.names(feature_names, action_names)
-    settings = o.settings(protox_ray.fit_tree, set_, depth=depth, sampler=sampler, learner=learner)
-    settings |= o.given(refine=refine or None, max_env_steps=max_env_steps, seed=seed)
-    result = protox_ray.fit_tree(
-        subjects.environment(env, env_arg, wrapper, **names),
-        subjects.agent(agent, agent_arg, trust, vecnormalize),
-        data=subjects.data(data, data_arg, **names),
-        out=out,
-        **settings | o.given(workers=workers, address=address),
-    )
-    _show(result)
+app.command()(tree)
 
 
 @app.command()
@@ -202,7 +164,7 @@ def prototypes(
         **o.settings(protox_ray.fit_prototypes, set_, recipe=recipe, encoder=encoder, seed=seed)
         | o.given(max_prototypes=max_prototypes, workers=workers, address=address, device=device),
     )
-    _show(result)
+    summary.show(result)
 
 
 @app.command()
@@ -236,7 +198,7 @@ def compare(
     data_arg: o.DataArg = None,
 ) -> None:
     """Put two prototype models' explanations of one state side by side."""
-    _show(protox_ray.compare(first, second, subjects.data(data, data_arg), step, out=out))
+    summary.show(protox_ray.compare(first, second, subjects.data(data, data_arg), step, out=out))
 
 
 @app.command()
@@ -271,7 +233,7 @@ def sweep(
         **o.settings(protox_ray.sweep, set_, seed=seed)
         | o.given(workers=workers, address=address, device=device),
     )
-    _show(result)
+    summary.show(result)
 
 
 app.command()(export)
@@ -281,10 +243,6 @@ app.command()(export)
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A finished run.")]) -> None:
     """Draw report.html again from a run's stored data."""
     print(f"Report: {protox_ray.draw_report(folder)}")
-
-
-def _show(result: "Result") -> None:
-    _print([*summary.result(result), f"Report: {result.folder}/report.html"])
 
 
 def _print(lines: Iterable[str]) -> None:

@@ -1,11 +1,18 @@
 """Results as lines for the terminal."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from protox_ray.runs.result import Result
 
 NEAREST = 3
 
 _TREES = {"tree": "Tree", "refined": "Refined tree (a replacement, not an explanation)"}
+
+
+def show(found: "Result") -> None:
+    print(*result(found), f"Report: {found.folder}/report.html", sep="\n")
 
 
 def returns(figures: Mapping[str, Any]) -> str:

@@ -144,7 +144,7 @@ def _fit(
             bar("Fitting", len(settings.depths)) as advance,
         ):
             tree, scores = fit_offline(
-                train, select, data.actions, settings, seed, workers, advance
+                train, select, data.features or (), data.actions, settings, seed, workers, advance
             )
         named = name_tree(tree, data.features or (), data.preprocessing, test.states)
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])

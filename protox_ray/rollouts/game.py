@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.envs.frames import current_frame, render
 from protox_ray.envs.masks import checked_mask, mask_source
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.seeds import Purpose, generator
 
 Ending = Literal["terminated", "truncated"]
@@ -41,7 +41,7 @@ class Game:
         try:
             self.observation, self.info = env.reset(seed=seed)
         except Exception as error:
-            raise self.failure(blame("The environment", error)) from error
+            raise self.failure(raised_by("The environment", error)) from error
         self._mask_source = mask_source(env, actions, self.info)
         self.mask = self._read_mask() if self._mask_source else None
 
@@ -60,7 +60,7 @@ class Game:
             self.observation, reward, self.terminated, self.truncated, self.info = outcome
             reward = float(reward)
         except Exception as error:
-            raise self.failure(blame("The environment", error)) from error
+            raise self.failure(raised_by("The environment", error)) from error
         if not isfinite(reward):
             raise self.failure(f"The environment gave the reward {reward}")
         self.steps += 1

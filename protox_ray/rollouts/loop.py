@@ -10,7 +10,7 @@ import numpy as np
 from protox_ray.agents.policy import Decision, Policy
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
-from protox_ray.errors import ProtoxError, blame
+from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.rollouts.game import Game
 from protox_ray.workers import chunks
 
@@ -117,4 +117,4 @@ def decide(
     except ProtoxError as error:
         raise games[0].failure(str(error).removesuffix(".")) from error
     except Exception as error:
-        raise games[0].failure(blame("The agent", error)) from error
+        raise games[0].failure(raised_by("The agent", error)) from error

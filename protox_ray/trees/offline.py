@@ -3,6 +3,7 @@
 from functools import partial
 
 from protox_ray.envs.actions import Actions
+from protox_ray.envs.spaces import Feature
 from protox_ray.progress import Advance, ignore
 from protox_ray.trees.learners import grow_candidates
 from protox_ray.trees.samples import Samples
@@ -19,6 +20,7 @@ SIMPLIFY_SLACK = 0.002
 def fit_offline(
     train: Samples,
     select: Samples,
+    features: tuple[Feature, ...],
     actions: Actions,
     settings: TreeSettings,
     seed: int,

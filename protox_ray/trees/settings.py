@@ -1,6 +1,7 @@
 """The settings of a tree search. The defaults of the search are the paper's."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -14,6 +15,11 @@ class TreeSettings(Settings):
     Attributes:
         depth: Unset, the least depth that matches the agent is found.
         max_depth: Where that search gives up.
+        max_terms: The most features that a split may read.
+        ignore: The names of features that no rule may read.
+        view: What the tree reads in place of the agent's observation.
+        history: How many earlier steps it also reads.
+        same_actions: Groups of actions that have the same effect, and count as one.
         samples: Labelled states in all. Iterative Exploration starts with fewer, and adds
             `round_samples` in each of its `rounds`.
         candidates: Trees fitted to each set of samples, of which the best is kept.
@@ -34,6 +40,11 @@ class TreeSettings(Settings):
     sampler: Literal["iterative", "episodes", "box", "viper"] = "iterative"
     learner: Literal["opct", "cart"] = "opct"
     refine: bool = False
+    max_terms: int | None = Field(None, ge=1)
+    ignore: tuple[str, ...] = ()
+    view: str | Callable[..., Any] | None = None
+    history: int = Field(0, ge=0, le=32)
+    same_actions: tuple[tuple[int | str, ...], ...] = ()
     samples: int = Field(30_000, ge=10, le=10_000_000)
     rounds: int = Field(10, ge=0, le=1000)
     round_samples: int = Field(1000, ge=1, le=1_000_000)
