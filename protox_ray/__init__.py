@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from protox_ray.commands.evaluate import evaluate
     from protox_ray.commands.explain import explain
     from protox_ray.commands.export import export
+    from protox_ray.commands.load_tree import load_tree
     from protox_ray.commands.predict import predict
     from protox_ray.commands.prototypes import fit_prototypes
     from protox_ray.commands.record import record
@@ -39,6 +40,7 @@ __all__ = [
     "fit_tree",
     "load_policy",
     "load_trajectories",
+    "load_tree",
     "predict",
     "record",
     "run",
@@ -59,6 +61,7 @@ _HOMES = {
     "fit_tree": "commands.tree",
     "load_policy": "loading.public",
     "load_trajectories": "loading.public",
+    "load_tree": "commands.load_tree",
     "predict": "commands.predict",
     "record": "commands.record",
     "run": "commands.run",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from protox_ray.errors import ProtoxError, raised_by, failing_as
+from protox_ray.errors import ProtoxError, failing_as, raised_by
 
 
 def fail(error, cause=None):

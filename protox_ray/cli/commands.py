@@ -14,7 +14,6 @@ from protox_ray.cli.audit import audit
 from protox_ray.cli.export import export
 from protox_ray.cli.tree import tree
 
-
 app = Typer(
     help="Explain a trained reinforcement-learning agent with a small tree or a few prototypes.",
     no_args_is_help=True,

@@ -89,7 +89,8 @@ def _distil(
             measured = measure(distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.spec, "agent": source, "tree": distilled.settings}
-        files = files_of(measured) | result_file(figures, seed=seed, **used)
+        files = files_of(measured)
+        files |= result_file(figures, files, seed=seed, **used)
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
             raise KeyboardInterrupt
@@ -150,6 +151,7 @@ def _fit(
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
         by_depth = [{"depth": depth, "select_fidelity": score} for depth, score in scores.items()]
         figures = measured.figures | {"search": {"by_depth": by_depth}}
-        result = result_file(figures, data=data.source, seed=seed, tree=settings)
-        stage.commit(files_of(measured) | {"split.json": splits.dumps()} | result)
+        files = files_of(measured) | {"split.json": splits.dumps()}
+        used = {"data": data.source, "seed": seed, "tree": settings}
+        stage.commit(files | result_file(figures, files, **used))
     ensure_report(folder)

@@ -191,7 +191,7 @@ def rescue_words(case: Figures) -> str:
     )
 
 
-def cautions_of(audit: Figures, by_outliers: bool) -> list[str]:
+def audit_cautions(audit: Figures, by_outliers: bool) -> list[str]:
     """Reasons to distrust an audit, the gravest first."""
     return list(_cautions(audit, by_outliers))
 

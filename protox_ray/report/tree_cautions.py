@@ -75,6 +75,7 @@ def _of_the_run(result: Figures) -> Iterator[str]:
 
 
 def _of_the_agent(agent: Figures, tree: Figures, search: Figures) -> Iterator[str]:
+    yield from agent.get("env_cautions", ())
     if not is_above(agent, "return_mean", "return_ci95", search["random_return"]):
         yield "The agent doesn't clearly beat random play, so matching it means little."
     if agent.get("samples"):

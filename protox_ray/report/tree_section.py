@@ -11,11 +11,11 @@ from protox_ray.report.scores import Figures, Scoreboard, tree_boards
 from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
 from protox_ray.report.tree_cautions import WeakLeaf
-from protox_ray.report.tree_diagram import Diagram, diagram, leaf_numbers
-from protox_ray.report.tree_replay import TreeReplay, path_to, rule_at, tree_replay
+from protox_ray.report.tree_diagram import Diagram, diagram
+from protox_ray.report.tree_replay import TreeReplay, tree_replay
 from protox_ray.report.verdict import Headline, refined_sentence, tree_verdict
+from protox_ray.report.weak_leaves import weak_leaves
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import outcome
 
 # Rules or code longer than this are left in their file, which keeps the page small.
 MAX_LISTING = 500_000
@@ -102,7 +102,7 @@ def _view(
         surfaces=[agent_surface, tree_charts.surface(*plane), tree_charts.difference(*plane)]
         if agent_surface
         else [],
-        weak_leaves=_weak_leaves(named, drawn["disagreement"][name]),
+        weak_leaves=weak_leaves(named, drawn["disagreement"][name]),
         rules=_listing("\n".join(figures["rules"])),
         policy_file=file,
         policy=_listing(stored.read(file).decode()),
@@ -121,20 +121,3 @@ def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[floa
     if low < 0 < high:
         return -max(-low, high), max(-low, high)
     return (low, high) if high > low else (low - 1, high + 1)
-
-
-def _weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
-    """The leaves that hold any of the disagreement, those that hold most first."""
-    held = {int(leaf): found["share"] * found["gap"] for leaf, found in disagreement.items()}
-    numbers, total = leaf_numbers(named), sum(held.values())
-    return [
-        WeakLeaf(
-            number=numbers[leaf],
-            outcome=outcome(named, leaf),
-            path=[(rule_at(named, node), holds) for node, holds in path_to(named, leaf)],
-            disagreement=held[leaf] / total,
-            **disagreement[str(leaf)],
-        )
-        for leaf in sorted(held, key=lambda leaf: -held[leaf])
-        if held[leaf]
-    ]

@@ -17,7 +17,7 @@ from protox_ray.storage import Location
 # The subfolders that a report is drawn from.
 _PARTS = ("tree", "evaluation", "prototypes")
 # What a stage's result says of itself, which the whole's says in its own way.
-_NOT_FIGURES = ("settings", "versions", "checkpoint", "sweep")
+_NOT_FIGURES = ("settings", "versions", "checkpoint", "sweep", "cautions")
 
 
 class Step(NamedTuple):
@@ -44,7 +44,7 @@ def run_steps(
                     _withdraw(root / name, step.folder)
                 _mark_unfinished(root, done, settings)
     if not whole.stands() or Stored(root).is_stale():
-        whole.commit(result_file(_summary(root, done), **settings))
+        whole.commit(result_file(_summary(root, done), root / "tree", **settings))
 
 
 def _contents(folder: Location) -> str | None:
@@ -64,7 +64,7 @@ def _mark_unfinished(root: Location, done: list[str], settings: dict[str, Any]) 
     if manifest and not manifest.damaged(root):
         earlier = read_result(root)
         stale = [name for name in earlier["parts"] + earlier.get("stale", []) if name not in done]
-        result = result_file(_summary(root, done) | {"stale": stale}, **settings)
+        result = result_file(_summary(root, done) | {"stale": stale}, root / "tree", **settings)
         Stage(root, UNFINISHED, derived=True).commit(result)
 
 

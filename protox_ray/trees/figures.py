@@ -130,6 +130,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
         "parameters": agent.parameters,
         "samples": agent.samples,
         "remembers": agent.policy.remembers,
+        "env_cautions": list(agent.interface.cautions),
         "repeats": {
             "episodes": len(reference.test),
             "distinct": len(courses),

@@ -1,0 +1,27 @@
+"""Where not to trust a result: the page's sentences, for `result.json` and the terminal."""
+
+from collections.abc import Callable
+
+from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
+from protox_ray.report.scores import Figures
+
+
+def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
+    """`read` gives the other files of the tree, if the result has one."""
+    # These load the drawing library, which a command without a page can do without.
+    from protox_ray.report.verdict import agent_verdict, prototype_verdict, tree_verdict
+    from protox_ray.report.weak_leaves import weak_leaves
+    from protox_ray.trees.named import NamedTree
+
+    found = []
+    if "tree" in result:
+        named = NamedTree.loads(read("tree.json"), "tree.json")
+        disagreement = REPORT_FORMAT.loads(read(TREE_DATA), TREE_DATA)["disagreement"]["tree"]
+        leaves = weak_leaves(named, disagreement)
+        used = [feature.name for feature in named.used_features]
+        found += tree_verdict(result, named.actions.discrete, leaves, used).cautions
+    if "prototypes" in result:
+        found += prototype_verdict(result["prototypes"], result.get("agent")).cautions
+    elif "agent" in result and "tree" not in result:
+        found += agent_verdict(result["agent"]).cautions
+    return found

@@ -1,0 +1,25 @@
+"""The leaves at which a tree and its agent differ."""
+
+from protox_ray.report.scores import Figures
+from protox_ray.report.tree_cautions import WeakLeaf
+from protox_ray.report.tree_diagram import leaf_numbers
+from protox_ray.report.tree_replay import path_to, rule_at
+from protox_ray.trees.named import NamedTree
+from protox_ray.trees.rules import outcome
+
+
+def weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
+    """The leaves that hold any of the disagreement, those that hold most first."""
+    held = {int(leaf): found["share"] * found["gap"] for leaf, found in disagreement.items()}
+    numbers, total = leaf_numbers(named), sum(held.values())
+    return [
+        WeakLeaf(
+            number=numbers[leaf],
+            outcome=outcome(named, leaf),
+            path=[(rule_at(named, node), holds) for node, holds in path_to(named, leaf)],
+            disagreement=held[leaf] / total,
+            **disagreement[str(leaf)],
+        )
+        for leaf in sorted(held, key=lambda leaf: -held[leaf])
+        if held[leaf]
+    ]
