@@ -7,7 +7,7 @@ from typer import Option
 
 import protox_ray
 from protox_ray.cli import options as o
-from protox_ray.cli import subjects
+from protox_ray.cli import subjects, summary
 from protox_ray.errors import ProtoxError
 
 WORST_SHOWN = 5
@@ -85,6 +85,4 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     for case in [case for case in figures["decisive"] if case["rescue"]][:WORST_SHOWN]:
         whose = "" if case["policy"] == "agent" else " (the other policy's)"
         yield f"  seed {case['seed']}{whose}: {words.rescue_words(case)}"
-    if result["cautions"]:
-        yield "Where not to trust it:"
-        yield from (f"  - {caution}" for caution in result["cautions"])
+    yield from summary.cautions(result)

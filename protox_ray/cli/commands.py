@@ -8,11 +8,12 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import protox_ray
+from protox_ray.cli import explanation, subjects, summary
 from protox_ray.cli import options as o
-from protox_ray.cli import subjects, summary
 from protox_ray.cli.audit import audit
 from protox_ray.cli.export import export
 from protox_ray.cli.tree import tree
+from protox_ray.errors import without_credentials
 
 app = Typer(
     help="Explain a trained reinforcement-learning agent with a small tree or a few prototypes.",
@@ -71,7 +72,7 @@ def train(
     )
     settings |= o.given(workers=workers, address=address, device=device)
     result = protox_ray.train(subjects.environment(env, env_arg, wrapper), out=out, **settings)
-    _print([*summary.result(result), f"Saved in {out or result.folder}"])
+    _print([*summary.result(result), f"Saved in {without_credentials(out or result.folder)}"])
 
 
 @app.command()
@@ -97,7 +98,7 @@ def evaluate(
         **o.settings(protox_ray.evaluate, set_, episodes=episodes, seed=seed)
         | o.given(workers=workers, address=address),
     )
-    print(json.dumps(figures) if as_json else summary.returns(figures).capitalize())
+    _print([json.dumps(figures)] if as_json else summary.evaluation(figures))
 
 
 app.command()(audit)
@@ -109,6 +110,9 @@ def record(
     agent: o.Agent,
     out: o.Out = None,
     steps: Annotated[int | None, Option(help="At least this many. Unset, 30,000.")] = None,
+    seeds: Annotated[
+        str | None, Option(metavar="42,76,…", help="Exactly these episodes of evaluate or audit.")
+    ] = None,
     noise: Annotated[float | None, Option(help="The share of random executed actions.")] = None,
     frames: Annotated[bool, Option("--frames", help="Store rendered pictures too.")] = False,
     feature_names: o.FeatureNames = None,
@@ -129,7 +133,7 @@ def record(
         subjects.agent(agent, agent_arg, trust, vecnormalize),
         out=out,
         **o.settings(protox_ray.record, set_, steps=steps, noise=noise, frames=frames or None)
-        | o.given(seed=seed, workers=workers, address=address),
+        | o.given(seed=seed, seeds=seeds, workers=workers, address=address),
     )
     print(f"Saved in {folder}")
 
@@ -170,21 +174,47 @@ def prototypes(
 def predict(
     model: o.Model,
     data: o.Data,
-    out: Annotated[str | None, Option(metavar="FILE.npy", help="Unset, they are printed.")] = None,
+    out: Annotated[
+        str | None,
+        Option(
+            metavar="FILE", help=".npy, or .csv with each action's row. Unset, they are printed."
+        ),
+    ] = None,
     data_arg: o.DataArg = None,
 ) -> None:
     """Give the model's action for each row of the demonstrations, by episode and step."""
     actions = protox_ray.predict(model, subjects.data(data, data_arg), out=out)
-    _print([f"Saved {len(actions):,} actions in {out}"] if out else map(str, actions.tolist()))
+    _print(
+        [f"Saved {len(actions):,} actions in {without_credentials(out)}"]
+        if out
+        else map(str, actions.tolist())
+    )
 
 
 @app.command()
 def explain(
-    model: o.Model, data: o.Data, step: o.Step, as_json: o.Json = False, data_arg: o.DataArg = None
+    model: o.Model,
+    data: o.Data,
+    step: o.Step,
+    as_json: o.Json = False,
+    data_arg: o.DataArg = None,
+    agent: o.Agent = None,
+    agent_arg: o.AgentArg = None,
+    trust: o.Trust = False,
+    vecnormalize: o.VecNormalize = None,
+    env: o.Env = None,
+    env_arg: o.EnvArg = None,
+    wrapper: o.Wrapper = None,
 ) -> None:
-    """Say why the model acts as it does at one step."""
-    why = protox_ray.explain(model, subjects.data(data, data_arg), step)
-    _print([json.dumps(why)] if as_json else summary.explanation(why))
+    """Say why the model acts as it does at one step, and for a tree what would change that."""
+    why = protox_ray.explain(
+        model,
+        subjects.data(data, data_arg),
+        step,
+        agent=subjects.agent(agent, agent_arg, trust, vecnormalize),
+        env=subjects.environment(env, env_arg, wrapper),
+    )
+    _print([json.dumps(why)] if as_json else explanation.lines(why))
 
 
 @app.command()

@@ -42,7 +42,11 @@ Wrapper = Annotated[
     ),
 ]
 FeatureNames = Annotated[
-    str | None, Option(metavar="A,B,…", help="Names for the numbers of an observation.")
+    str | None,
+    Option(
+        metavar="A,B,…",
+        help="Names for the numbers of an observation: in order, or as '{key: [A, B]}'.",
+    ),
 ]
 ActionNames = Annotated[str | None, Option(metavar="A,B,…", help="Names for the actions.")]
 
@@ -50,7 +54,7 @@ Agent = Annotated[
     str | None,
     Option(
         metavar="SOURCE",
-        help="An SB3 zip or folder, RLlib checkpoint, ONNX file, module:name, "
+        help="An SB3 zip or folder, RLlib checkpoint, ONNX or TorchScript file, module:name, "
         "file.py:name, hf://owner/repo/file, or one of our output folders.",
         rich_help_panel=_AGENT,
     ),
@@ -72,7 +76,7 @@ Data = Annotated[
     str | None,
     Option(
         metavar="SOURCE",
-        help="Our Parquet, an .npz file, a Minari dataset, or a CSV or Parquet table.",
+        help="Our Parquet, an .npz or HDF5 file, a Minari dataset, or a CSV or Parquet table.",
         rich_help_panel=_DATA,
     ),
 ]

@@ -7,13 +7,17 @@ from protox_ray.errors import ProtoxError
 from protox_ray.settings import parse_assignments, parse_yaml
 
 
-def names(features: str | None, actions: str | None) -> dict[str, list[str]]:
+def names(features: str | None, actions: str | None) -> dict[str, Any]:
+    """Each is a list with commas. Features may also be named by key, in YAML's braces."""
     lists = given(feature_names=features, action_names=actions)
-    return {key: [name.strip() for name in text.split(",")] for key, text in lists.items()}
+    named: dict[str, Any] = {key: list(map(str.strip, v.split(","))) for key, v in lists.items()}
+    if features and features.lstrip().startswith("{"):
+        named |= parse_assignments([f"feature_names={features}"])
+    return named
 
 
 def environment(
-    env: str | None, args: list[str] | None, wrappers: list[str] | None, **named: list[str]
+    env: str | None, args: list[str] | None, wrappers: list[str] | None, **named: Any
 ) -> dict[str, Any] | None:
     if env is None:
         _refuse_strays("--env", {"--env-arg": args, "--wrapper": wrappers})
@@ -37,7 +41,7 @@ def agent(
     return parse_assignments(args or ()) | flags
 
 
-def data(source: str | None, args: list[str] | None, **named: list[str]) -> dict[str, Any] | None:
+def data(source: str | None, args: list[str] | None, **named: Any) -> dict[str, Any] | None:
     if source is None:
         _refuse_strays("--data", {"--data-arg": args})
         return None

@@ -1,12 +1,14 @@
 """Results as lines for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from math import floor, log10
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from protox_ray.runs.result import Result
 
-NEAREST = 3
+ACTIONS_SHOWN = 6
 
 _TREES = {"tree": "Tree", "refined": "Refined tree (a replacement, not an explanation)"}
 
@@ -16,9 +18,28 @@ def show(found: "Result") -> None:
 
 
 def returns(figures: Mapping[str, Any]) -> str:
-    interval = figures["return_ci95"]
-    spread = "" if interval is None else f" ± {interval:.1f}"
-    return f"return {figures['return_mean']:.1f}{spread} over {figures['episodes']} episodes"
+    """To a tenth, or to two digits of the interval where that is finer."""
+    mean, interval = figures["return_mean"], figures["return_ci95"]
+    digits_of, digits = (interval, 2) if interval else (abs(mean), 3)
+    decimals = min(max(digits - 1 - floor(log10(digits_of)), 1), 9) if digits_of else 1
+    spread = "" if interval is None else f" ± {interval:.{decimals}f}"
+    episodes = f"{figures['episodes']} episode" + "s" * (figures["episodes"] != 1)
+    return f"return {mean:.{decimals}f}{spread} over {episodes}"
+
+
+def evaluation(figures: Mapping[str, Any]) -> Iterator[str]:
+    yield returns(figures).capitalize()
+    lengths, endings = figures["lengths"], Counter(figures["endings"])
+    ended = " and ".join(f"{count:,} {ending}" for ending, count in sorted(endings.items()))
+    yield f"Episodes of {min(lengths):,} to {max(lengths):,} steps: {ended}"
+    if "success_rate" in figures:
+        yield f"is_success in {sum(figures['is_success']):,} of them"
+
+
+def cautions(figures: Mapping[str, Any]) -> Iterator[str]:
+    if figures["cautions"]:
+        yield "Where not to trust it:"
+        yield from (f"  - {caution}" for caution in figures["cautions"])
 
 
 def result(figures: Mapping[str, Any]) -> Iterator[str]:
@@ -32,6 +53,7 @@ def result(figures: Mapping[str, Any]) -> Iterator[str]:
         yield from _prototypes(figures["prototypes"])
     for model in figures.get("comparison", {}).get("models", ()):
         yield f"{model['model']}: {model['action_name']}, nearest to prototype {model['nearest']}"
+    yield from cautions(figures)
 
 
 def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
@@ -40,8 +62,24 @@ def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
     if tree["verdict"]:
         verdict = "falls short of" if tree["verdict"] == "falls short" else tree["verdict"]
         yield f"  {returns(tree)}; it {verdict} the agent"
+    if tail := tree.get("tail"):
+        yield f"  {_tail(tail, tree['stress'])}"
     yield f"  fidelity {tree['fidelity']:.3f} (a constant action: {tree['constant_fidelity']:.3f})"
+    if len(taken := [row for row in tree.get("by_action", ()) if row["fidelity"] is not None]) > 1:
+        rows = sorted(taken, key=lambda row: row["fidelity"])[:ACTIONS_SHOWN]
+        listed = ", ".join(f"{row['action']!r} {row['fidelity']:.3f}" for row in rows)
+        yield f"  by action, lowest first: {listed}" + ", …" * (len(taken) > ACTIONS_SHOWN)
     yield from (f"    {rule}" for rule in tree["rules"])
+
+
+def _tail(tail: Mapping[str, Any], stress: Mapping[str, Any] | None) -> str:
+    worst, widest = tail["worst"][0], stress or tail
+    tried = f"{stress['starts']:,} starts" if stress else f"{tail['episodes']:,} episodes"
+    return (
+        f"worst return {worst['return']:.4g} (seed {worst['seed']}; the agent "
+        f"{worst['agent_return']:.4g}); {widest['failures']:,} failures in {tried}, "
+        f"a true rate of at most {100 * widest['failure_rate_upper95']:.2g}%"
+    )
 
 
 def _prototypes(model: Mapping[str, Any]) -> Iterator[str]:
@@ -59,37 +97,3 @@ def _prototypes(model: Mapping[str, Any]) -> Iterator[str]:
     )
     if "return_mean" in model:
         yield f"  {returns(model)}"
-
-
-def explanation(why: Mapping[str, Any]) -> Iterator[str]:
-    yield (
-        f"Episode {why['episode']}, step {why['episode_step']}: {why['action_name']} "
-        f"(the agent: {why['agent_action_name']})"
-    )
-    if "path" in why:
-        for split in why["path"]:
-            answer = "yes" if split["holds"] else "no"
-            yield f"  {answer:3}  {split['rule']}  (margin {split['margin']:+.4g})"
-        yield f"  {why['leaf_share']:.0%} of visits end at this leaf."
-    else:
-        yield from _evidence(why)
-
-
-def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
-    """Figure 1 in text: what speaks for the action, and why the runner-up lost."""
-    evidence, prototypes = why["evidence"], why["prototypes"]
-    best, second = sorted(range(len(evidence)), key=lambda action: -evidence[action])[:2]
-    order = sorted(range(len(prototypes)), key=lambda index: -prototypes[index]["similarity"])
-    for action in (best, second):
-        yield f"  {why['action_names'][action]}: evidence {evidence[action]:.3f}"
-        rest = evidence[action]
-        for index in order[:NEAREST]:
-            found = prototypes[index]
-            similarity, weight = found["similarity"], found["weights"][action]
-            rest -= similarity * weight
-            yield (
-                f"    {similarity:.3f} × {weight:+.3f} = {similarity * weight:+.3f}  prototype "
-                f"{index} (episode {found['episode']}, step {found['step']})"
-            )
-        if len(order) > NEAREST:
-            yield f"    {rest:+23.3f}  the other {len(order) - NEAREST}"

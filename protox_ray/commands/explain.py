@@ -1,23 +1,91 @@
 """`protox explain`: why a finished model acts as it does in one state, without Ray."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from protox_ray.data.matching import locate
-from protox_ray.loading.models import load_model
-from protox_ray.loading.public import load_trajectories
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.data.matching import check_actions, columns_for, locate
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.spaces import Feature
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
+from protox_ray.loading.agents import open_agent
+from protox_ray.loading.demonstrations import load_for
+from protox_ray.loading.held import GivenModel, HeldModel, model_of
 from protox_ray.progress import log
-from protox_ray.runs.workspace import Place
+from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.storage import Location
+from protox_ray.trees.named import NamedTree
+from protox_ray.trees.what_if import what_if
 
 
-def explain(model: Place, data: Any, step: int) -> dict[str, Any]:
-    """Why the model acts as it does at row `step` of `predict`'s order."""
-    loaded, steps = load_model(Location.of(model)), load_trajectories(data)
-    where = locate(steps, step, loaded.actions)
-    (state,) = loaded.states_in(steps)[np.array([step])]
-    explanation = loaded.explain(state, None if steps.mask is None else steps.mask[step])
+def explain(
+    model: GivenModel, data: Any, step: int, *, agent: Any = None, env: Any = None
+) -> dict[str, Any]:
+    """Why the model acts as it does at row `step` of `predict`'s order.
+
+    Args:
+        agent: Is asked whether it too changes its mind at a tree's `counterfactual`.
+        env: The agent's environment. Unset, the one in which the tree was made.
+    """
+    loaded = model_of(model)
+    if agent is None and env is not None:
+        raise ProtoxError("--env goes with --agent, which isn't given.")
+    if agent is not None and not isinstance(loaded, NamedTree):
+        raise ProtoxError("--agent checks a tree's counterfactual, and this model is no tree.")
+    steps = load_for(loaded, data)
+    where, states = locate(steps, step, loaded.actions), loaded.states_in(steps)
+    (state,) = states[np.array([step])]
+    mask = None if steps.mask is None else steps.mask[step]
+    explanation = loaded.explain(state, mask)
     if not explanation.get("familiar", True):
         log.warning("This state is far from every prototype, so don't trust its explanation.")
+    if isinstance(loaded, NamedTree):
+        asked = None if agent is None else _agent_to_ask(loaded, agent, env or _env_of(model))
+        features, ask = _bounded(loaded, steps, asked), asked and partial(_ask, asked, loaded)
+        explanation["counterfactual"] = what_if(loaded, states, step, mask, features, ask)
     return explanation | where
+
+
+def _env_of(model: GivenModel) -> Any:
+    """From the tree's result, unless that would import code which the user hasn't named."""
+    folder = None if isinstance(model, HeldModel) else Location.of(model)
+    if folder and (folder / RESULT_FILE).is_file():
+        env = read_result(folder)["settings"].get("env")
+        if env and ":" not in env["id"] and not env["wrappers"]:
+            return {key: value for key, value in env.items() if key != "preprocessing"}
+    raise ProtoxError("Give --env too: the agent is loaded for its environment.")
+
+
+def _agent_to_ask(named: NamedTree, agent: Any, env: Any) -> Agent | None:
+    opened = open_agent(AgentSpec.parse(agent), EnvSpec.parse(env))
+    check_actions(named.actions, opened.interface, "The tree")
+    obstacles = {
+        "it remembers earlier steps": opened.policy.remembers,
+        "it samples its actions": opened.samples,
+        "it sees other features than the tree": len(opened.interface.features or ()) != named.width,
+    }
+    if why := next((why for why, holds in obstacles.items() if holds), None):
+        log.warning("The agent can't be asked about a changed state, since %s.", why)
+        return None
+    return opened
+
+
+def _ask(agent: Agent, named: NamedTree, states: np.ndarray, masks: np.ndarray | None) -> Any:
+    columns = columns_for(named.features, agent.interface.features or (), agent.interface.spec.id)
+    return agent.policy.act(states[:, np.argsort(columns)].astype(np.float32), masks)
+
+
+def _bounded(named: NamedTree, steps: Trajectories, agent: Agent | None) -> list[Feature]:
+    """A tree from a table, or of the first release, may learn its bounds from elsewhere."""
+    offered = (agent.interface.features if agent else steps.features) or ()
+    known = {feature.name: feature for feature in offered}
+    return [
+        feature.replace(low=other.low, high=other.high, whole=other.whole)
+        if feature.low is None and feature.high is None and (other := known.get(feature.name))
+        else feature
+        for feature in named.features
+    ]
