@@ -19,7 +19,7 @@ from protox_ray.data.columns import (
 )
 from protox_ray.data.episodes import Episodes, episodes_of, is_rlds_end
 from protox_ray.data.features import Slot, choose_features
-from protox_ray.data.roles import FLAGS, Role, column_key, names_a_state
+from protox_ray.data.roles import FLAGS, Role, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.data.words import Words
@@ -27,8 +27,6 @@ from protox_ray.envs.spaces import plain_features
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 
-__all__ = ["OUTCOMES", "column_key", "from_table"]
-OUTCOMES = {"reward", "rewards", "done", "terminated", "truncated", "step", "executed_action"}
 _IF_NOT_SEEN = "To do without the column, list the others in --data-arg 'feature_columns=[A, B]'"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from protox_ray.data.tables import OUTCOMES, column_key
+from protox_ray.data.roles import is_suspect
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
 from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
 from protox_ray.report.scores import Figures
@@ -49,7 +49,7 @@ def tree_verdict(
     leaks = [
         f"Its rules use the column “{name}”. If the agent didn't see that, remove it and fit again."
         for name in features
-        if "agent" not in result and column_key(name) in OUTCOMES
+        if "agent" not in result and is_suspect(name)
     ]
     return Headline(
         f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
