@@ -31,7 +31,8 @@ def evaluation(figures: Mapping[str, Any]) -> Iterator[str]:
     yield returns(figures).capitalize()
     lengths, endings = figures["lengths"], Counter(figures["endings"])
     ended = " and ".join(f"{count:,} {ending}" for ending, count in sorted(endings.items()))
-    yield f"Episodes of {min(lengths):,} to {max(lengths):,} steps: {ended}"
+    span = " to ".join(f"{steps:,}" for steps in sorted({min(lengths), max(lengths)}))
+    yield f"Episodes of {span} steps: {ended}"
     if "success_rate" in figures:
         yield f"is_success in {sum(figures['is_success']):,} of them"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from protox_ray.data.roles import column_key
-from protox_ray.data.trajectories import Trajectories
+from protox_ray.data.trajectories import Trajectories, is_alphabetical
 from protox_ray.envs.actions import Action, Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spaces import Feature
@@ -85,6 +85,13 @@ def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action |
             f"{', '.join(actions.names)[:200]}. List the file's words in the model's order, "
             "with --data-arg 'action_names=[A, B]'."
         )
+    if column_key(name) not in numbers and is_alphabetical(actions):
+        log.warning(
+            "%s has %s there, and the model only has the words %.200s, so we can't tell which the "
+            "agent took. List them in the file's order, with --data-arg 'action_names=[A, B]'.",
+            *(data.source, name, ", ".join(actions.names)),
+        )
+        return None
     return numbers.get(column_key(name), action)
 
 
@@ -107,6 +114,13 @@ def check_actions(actions: Actions, interface: Interface, source: str) -> None:
             f"and the environment takes {interface.action_space}."
         )
     check_numbering(actions, interface.actions, source, interface.spec.id)
+    known = _numbers_by_name(actions).keys() & _numbers_by_name(interface.actions).keys()
+    if is_alphabetical(actions) and not known:
+        log.warning(
+            "%s numbered a table's words alphabetically (%.200s), and plays those numbers in %s. "
+            "If it has another order, fit the tree again with --action-names in that order.",
+            *(source, ", ".join(actions.names), interface.spec.id),
+        )
 
 
 def check_numbering(ours: Actions, theirs: Actions, source: str, other: str) -> None:

@@ -107,7 +107,6 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
         data,
         features=plain_features([slot.name for slot in features]),
         named_features=True,
-        alphabetical=stated is not None and spec.action_names is None,
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from protox_ray.data.states import PixelStates
-from protox_ray.envs.actions import Actions
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
@@ -26,7 +26,6 @@ class Trajectories:
             may lack it, and then has (steps, 0).
         observation: (steps, features), where the agent saw numbers.
         named_features: Whether the features' names came with the data, or are our placeholders.
-        alphabetical: Whether the actions were words, which we numbered in that order.
         pixels: Where there are frames.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
@@ -42,7 +41,6 @@ class Trajectories:
     observation: np.ndarray | None = None
     features: tuple[Feature, ...] | None = None
     named_features: bool = False
-    alphabetical: bool = False
     pixels: PixelStates | None = None
     scores: np.ndarray | None = None
     mask: np.ndarray | None = None
@@ -85,6 +83,11 @@ class Trajectories:
             )
         return self.pixels
 
+    @property
+    def alphabetical(self) -> bool:
+        """Whether the actions were words, which we numbered in that order."""
+        return is_alphabetical(self.actions)
+
     def digest(self) -> str:
         """A hash of everything that a model could learn from."""
         described = non_default(
@@ -110,3 +113,7 @@ def check_finite(values: np.ndarray, name: str, source: str) -> None:
         raise ProtoxError(
             f"{source}: the {name} in row {row} (counting from 0) is NaN or infinite."
         )
+
+
+def is_alphabetical(actions: Actions) -> bool:
+    return isinstance(actions, Choice) and bool(actions.alphabetical)

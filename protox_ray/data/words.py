@@ -54,7 +54,9 @@ class Words:
         names = self._spec.action_names or sorted(self._labels.codes)
         keys = list(map(column_key, names))
         numbers = np.array([keys.index(key) for key in self._labels.codes])
-        return numbers[codes.astype(np.intp)], Choice.among(range(len(names))).replace(names=names)
+        ours = self._spec.action_names is None or None
+        actions = Choice.among(range(len(names))).replace(names=names, alphabetical=ours)
+        return numbers[codes.astype(np.intp)], actions
 
 
 def _is_word(key: str) -> bool:

@@ -40,6 +40,18 @@ def test_a_word_that_the_model_lacks_is_refused_until_the_user_places_it(tree, p
     assert "(the agent: slower)" in protox(*command, "--data-arg", "action_names=[brake]").out
 
 
+def test_a_number_isnt_taken_for_one_of_the_words_that_we_numbered(tmp_path, caplog):
+    tree = fit(table(tmp_path / "words.csv", ["off", "heat"]), tmp_path / "tree")
+    numbers = table(tmp_path / "numbers.csv", [0, 1])
+    why = protox_ray.explain(tree, numbers, 0)
+    assert (why["action_name"], why["agent_action_name"]) == ("off", None)
+    assert "can't tell which the agent took" in caplog.text
+    why = protox_ray.explain(tree, {"source": numbers, "action_names": ["off", "heat"]}, 0)
+    assert (why["agent_action"], why["agent_action_name"]) == (why["action"], "off")
+    protox_ray.evaluate(QUIZ, tree, episodes=1, workers=0)
+    assert "numbered a table's words alphabetically (heat, off)" in caplog.text
+
+
 def test_fitting_to_words_warns_of_their_numbers_unless_they_are_given(tmp_path, caplog):
     data = table(tmp_path / "words.csv")
     fit({"source": data, "action_names": ORDER}, tmp_path / "listed")
