@@ -24,6 +24,10 @@ class Model(Policy):
         """How many numbers a state has, unless it is pictures."""
         return None
 
+    def trusted(self, source: str) -> "Model":
+        """Itself with any code that its files name imported, as only `--trust` allows."""
+        return self
+
     @abstractmethod
     def states_in(self, data: Trajectories) -> Any:
         """Every row of `data` as this model reads it: a batch, which an array of rows indexes."""

@@ -19,7 +19,13 @@ class Decision(NamedTuple):
 
 
 class Policy(ABC):
-    """A batch of states in, a batch of actions out."""
+    """A batch of states in, a batch of actions out.
+
+    Attributes:
+        looks_past_view: Whether it is given the observations of a game that has a view.
+    """
+
+    looks_past_view = False
 
     @abstractmethod
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:

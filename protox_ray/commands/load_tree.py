@@ -1,6 +1,6 @@
 """`load_tree`: a tree as an object to read, edit, save and measure again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from protox_ray.commands.export import tree_of
 from protox_ray.envs.actions import Action
+from protox_ray.envs.objects import OBJECTS
+from protox_ray.envs.view_functions import given_view
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.held import GivenModel, HeldModel
 from protox_ray.loading.public import load_policy
@@ -149,6 +151,16 @@ class DecisionTree(HeldModel):
         return outline(self._model, repr(self))
 
 
-def load_tree(model: GivenModel) -> DecisionTree:
-    """From a tree's folder, a run that holds one, or any `tree.json`."""
-    return DecisionTree(tree_of(model))
+def load_tree(model: GivenModel, *, view: str | Callable[..., Any] | None = None) -> DecisionTree:
+    """From a tree's folder, a run that holds one, or any `tree.json`.
+
+    Args:
+        view: For a tree that reads a view of yours, the function or its `module:name`. It is
+            needed to play, unless that module is already imported.
+    """
+    named = tree_of(model)
+    if view is None:
+        return DecisionTree(named)
+    if named.preprocessing.view in (None, OBJECTS) or view == OBJECTS:
+        raise ProtoxError("`view` is for a tree that reads a function of yours. Leave it out.")
+    return DecisionTree(named.with_view(given_view(view)))

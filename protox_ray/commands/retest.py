@@ -6,7 +6,6 @@ from typing import Any
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.tree import TreeJob
-from protox_ray.data.matching import columns_for
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
@@ -16,6 +15,7 @@ from protox_ray.trees.distil import retest
 from protox_ray.trees.figures import measure
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.teacher import groups_of, teaching
 from protox_ray.trees.tree import Tree
 from protox_ray.workers import one_thread
 
@@ -41,17 +41,17 @@ def measure_again(
 def _side_by_side(named: NamedTree, agent: Agent) -> tuple[Tree, Agent]:
     """The tree on the environment's columns, and the environment under the tree's names."""
     interface = agent.interface
-    if named.preprocessing != interface.spec.preprocessing:
+    if named.preprocessing.unviewed != interface.spec.preprocessing:
         raise ProtoxError(
             "The tree and the agent don't see the same observations. The tree needs "
-            f"{named.preprocessing}, and the agent {interface.spec.preprocessing}. "
+            f"{named.preprocessing.unviewed}, and the agent {interface.spec.preprocessing}. "
             "Use `evaluate` on each."
         )
     tree = named.as_agent(interface.spec, "The tree", digest="").policy
     assert isinstance(tree, Tree)
-    assert interface.features is not None
-    features = list(interface.features)
-    columns = columns_for(named.features, features, interface.spec.id)
-    for column, feature in zip(columns, named.features, strict=True):
+    same = groups_of(named.same_actions, interface.actions)
+    teacher = teaching(agent, named.view_for("The tree"), named.preprocessing.history, same)
+    features = list(teacher.interface.features or ())
+    for column, feature in zip(named.columns_in(teacher.interface), named.features, strict=True):
         features[column] = features[column].replace(name=feature.name)
-    return tree, replace(agent, interface=replace(interface, features=tuple(features)))
+    return tree, replace(teacher, interface=replace(teacher.interface, features=tuple(features)))

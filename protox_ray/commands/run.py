@@ -58,7 +58,8 @@ def run(
 
 def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
     data = load_data(source)
-    wanted = _applicable(job, data.observation is not None, data.pixels is not None, data.actions)
+    numbers = data.observation is not None or bool(job.tree and job.tree.view)  # which is refused
+    wanted = _applicable(job, numbers, data.pixels is not None, data.actions)
     plans = {}
     if wanted.tree:
         plans["tree"] = plan_offline_tree(data, wanted.tree, job)
@@ -82,7 +83,8 @@ def _plan_from_agent(job: RunConfig) -> Plan:
     interface = given.interface if given else inspect_env(job.env)
     numbers = interface.features is not None
     pictures = not numbers or (interface.has_frames and job.record.frames is not False)
-    wanted = _applicable(job, numbers, pictures, interface.actions)
+    viewed = bool(job.tree and (job.tree.view or job.tree.history))
+    wanted = _applicable(job, numbers or viewed, pictures, interface.actions)
     spaces = wanted.prototypes.spaces() if wanted.prototypes else None
     training = None if given else plan_training(interface, job.train, job)
     # Planned now for a stand-in, the later steps find their mistakes before hours of training.

@@ -10,13 +10,13 @@ from typing import Any
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
-from protox_ray.commands.tree import TreeJob, plan_tree
+from protox_ray.commands.tree import TreeJob, plan_tree, teaching_of
 from protox_ray.distributed.backend import Compute, InProcess
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
-from protox_ray.runs.fingerprint import identity
+from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result
 from protox_ray.runs.searches import SearchPlan, read_space, search_stage
@@ -24,6 +24,7 @@ from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Place, Workspace
 from protox_ray.trees.distil import distil
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.teacher import as_teacher
 from protox_ray.trees.workload import affordable
 from protox_ray.workers import Report
 
@@ -76,8 +77,10 @@ def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -
     plan = plan_tree(agent, source, base, job)
     for key, dimension in search_space.space.items():
         for value in dimension.examples():
-            affordable(agent, base.replace(**{key: value}))
-    search = SearchPlan(search_space, base, identity(agent, source), job)
+            tried = base.replace(**{key: value})
+            affordable(as_teacher(agent, tried), tried)
+    subject = identity(agent, source).inputs | {"teaching": teaching_of(as_teacher(agent, base))}
+    search = SearchPlan(search_space, base, fingerprint(**subject), job)
 
     def work(workspace: Workspace, stage: Stage) -> None:
         trial = partial(_tree_trial, agent, base, job.seed)
@@ -93,7 +96,8 @@ def _tree_trial(
     agent: Agent, settings: TreeSettings, seed: int, changes: dict[str, Any], *_: Any
 ) -> Iterator[Report]:
     """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
-    distilled = distil(agent, settings.replace(**changes), seed, InProcess(Compute()).pool)
+    settings = settings.replace(**changes)
+    distilled = distil(as_teacher(agent, settings), settings, seed, InProcess(Compute()).pool)
     reference, imitation = distilled.reference, distilled.imitation
     assert imitation is not None
     mean = max((found.best.mean for found in imitation.depths), default=imitation.latest.best.mean)

@@ -15,7 +15,7 @@ from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import bar, log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
-from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
@@ -28,6 +28,8 @@ from protox_ray.trees.figures import Measured, measure, measure_fidelity, name_t
 from protox_ray.trees.offline import fit_offline
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.teacher import Teacher, as_teacher, groups_of, merged
+from protox_ray.trees.viewing import with_earlier_steps
 from protox_ray.trees.workload import affordable
 from protox_ray.workers import one_thread
 
@@ -65,13 +67,25 @@ def plan_tree(
     sweep: dict[str, Any] | None = None,
 ) -> Plan:
     """`sweep` is the search, if any, that chose the settings."""
-    affordable(agent, settings)
+    teacher = as_teacher(agent, settings)
+    affordable(teacher, settings)
     env_id = agent.interface.spec.id
     made_from = fingerprint(
-        agent=identity(agent, source), tree=settings, seed=job.seed, sweep=sweep
+        agent=identity(agent, source),
+        tree=settings,
+        seed=job.seed,
+        sweep=sweep,
+        teaching=teaching_of(teacher),
     )
-    work = partial(_distil, agent, source, settings, sweep)
+    work = partial(_distil, teacher, source, settings, sweep)
     return Plan(env_id, made_from, work, env_id, agent_files(source))
+
+
+def teaching_of(teacher: Agent) -> Fingerprint | None:
+    """What the settings don't tell: the view's code, and the actions that it counts as one."""
+    if not isinstance(teacher.policy, Teacher):
+        return None
+    return fingerprint(code=teacher.interface.digest, same=teacher.policy.same_actions)
 
 
 def _distil(
@@ -88,7 +102,7 @@ def _distil(
         with one_thread():
             measured = measure(distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
-        used = {"env": agent.interface.spec, "agent": source, "tree": distilled.settings}
+        used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)
         files |= result_file(figures, files, seed=seed, **used)
         if distilled.stopped == "interrupted":
@@ -116,7 +130,7 @@ def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
 
 def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> Plan:
     data.numbers()
-    playing = {"refine", "sampler", "max_env_steps", "epsilon"}
+    playing = {"refine", "sampler", "max_env_steps", "epsilon", "view"}
     if given := sorted(playing & settings.changed().keys()):
         raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
     if data.alphabetical:
@@ -127,6 +141,8 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
             ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
         )
     made_from = fingerprint(data=data, tree=settings, seed=job.seed)
+    data = with_earlier_steps(data, settings.history) if settings.history else data
+    groups_of(settings.same_actions, data.actions)
     return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), settings))
 
 
@@ -135,8 +151,10 @@ def _fit(
 ) -> None:
     seed, folder = workspace.job.seed, stage.folder
     if not stage.is_done():
+        same = groups_of(settings.same_actions, data.actions)
+        taught = merged(data.action, data.mask, data.actions, same)
         train, select, test = (
-            Samples(data.numbers(), data.action, data.mask)[rows]
+            Samples(data.numbers(), taught, data.mask)[rows]
             for rows in (splits.train, splits.select, splits.test)
         )
         with (
@@ -147,7 +165,7 @@ def _fit(
             tree, scores = fit_offline(
                 train, select, data.features or (), data.actions, settings, seed, workers, advance
             )
-        named = name_tree(tree, data.features or (), data.preprocessing, test.states)
+        named = name_tree(tree, data.features or (), data.preprocessing, test.states, same)
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
         by_depth = [{"depth": depth, "select_fidelity": score} for depth, score in scores.items()]
         figures = measured.figures | {"search": {"by_depth": by_depth}}

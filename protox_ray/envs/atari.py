@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
+from protox_ray.envs.atari_ram import RamSteps
 from protox_ray.envs.frames import STACK
 from protox_ray.envs.registry import check_registered
 from protox_ray.envs.spec import EnvSpec, Preprocessing, Wrapper
@@ -52,6 +53,12 @@ def is_atari(env_id: str) -> bool:
     return not theirs and parts["game"] in _games()
 
 
+def game_of(env_id: str) -> str | None:
+    """`Pong` for `ALE/Pong-v5`, and for any other id of that game."""
+    parts = _ID.fullmatch(env_id) if is_atari(env_id) else None
+    return parts["game"] if parts else None
+
+
 @cache
 def _games() -> frozenset[str]:
     """The games that are installed, found without loading the emulator."""
@@ -87,8 +94,8 @@ def _resolve(env_id: str) -> tuple[str, dict[str, Any]]:
     return game + (parts["pace"] or "") + version, args
 
 
-def make(spec: EnvSpec) -> gymnasium.Env:
-    """A game, ready for the user's wrappers."""
+def make(spec: EnvSpec, *, watched: bool = True) -> gymnasium.Env:
+    """A game, ready for the user's wrappers. Unless it is `watched`, it may show only its RAM."""
     name, args = _resolve(spec.id)
     check_registered(name)
     args |= {"render_mode": "rgb_array", "disable_env_checker": True}
@@ -109,9 +116,12 @@ def make(spec: EnvSpec) -> gymnasium.Env:
     stack = STACK if preprocessing.stack == 1 else preprocessing.stack
     if spec.wrappers:  # they may reach into the game, and expect to find Gymnasium's wrappers
         return FrameStackObservation(AtariPreprocessing(gymnasium.make(name, **args)), stack)
+    console = _Borrowed(name, args | {"obs_type": "ram"})
+    if not watched:
+        return RamSteps(console)
     from protox_ray.envs.atari_frames import GreyFrames
 
-    return GreyFrames(_Borrowed(name, args | {"obs_type": "ram"}), stack)
+    return GreyFrames(console, stack)
 
 
 def is_preprocessed(spec: EnvSpec) -> bool:

@@ -31,8 +31,8 @@ class Outcomes(NamedTuple):
 
 
 def has_dynamics(interface: Interface) -> bool:
-    """Whether this is exactly a stock task whose dynamics we have compiled."""
-    return interface.task is not None and interface.spec.id in DYNAMICS
+    """Whether this is exactly a stock task whose dynamics we have compiled, seen as it is."""
+    return interface.task is not None and interface.view is None and interface.spec.id in DYNAMICS
 
 
 def start_states(spec: EnvSpec, seeds: Sequence[int]) -> np.ndarray:

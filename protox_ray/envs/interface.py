@@ -19,7 +19,21 @@ from protox_ray.envs.names import meanings, named_by_key
 from protox_ray.envs.spaces import Feature, features_of, renamed, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
 from protox_ray.envs.tasks import Task, task_of
+from protox_ray.envs.view_functions import Layout
 from protox_ray.progress import log
+
+
+@dataclass(frozen=True)
+class View:
+    """What it takes to play with the view that a spec's preprocessing names.
+
+    Attributes:
+        original: The environment without the view.
+        layout: Of what the view gives, if it is a user's function.
+    """
+
+    original: "Interface"
+    layout: Layout | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class Interface:
         task: Set only when this is a standard task with nothing changed.
         digest: Changes when the file that defines the environment or one of its wrappers does.
         cautions: Sentences on how its wrappers may not be doing what they did at home.
+        view: Set where the observations and features are those of a tree's view.
     """
 
     spec: EnvSpec
@@ -50,6 +65,12 @@ class Interface:
     task: Task | None
     digest: str
     cautions: tuple[str, ...] = ()
+    view: View | None = None
+
+    @property
+    def original(self) -> "Interface":
+        """The environment as an agent sees it."""
+        return self if self.view is None else self.view.original
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's lowest and highest possible value."""

@@ -46,6 +46,13 @@ class Live(str):
         return (lambda: source) if isinstance(source, gymnasium.Env) else source
 
 
+def digest_of(source: Any) -> str:
+    """A hash of any object that can be sent to a worker."""
+    hasher = _Hasher()
+    hasher.dump(source)
+    return hasher.digest()
+
+
 def _name_of(source: Any) -> str:
     if isinstance(source, gymnasium.Env):
         spec = source.unwrapped.spec

@@ -27,9 +27,13 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_module, import_object
 
 
-def make_env(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
-    """The environment as we play it: with a time limit, showing a picture or a flat vector."""
-    env = make_native(spec, render=render or spec.preprocessing.frames)
+def make_env(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
+    """The environment as we play it: with a time limit, showing a picture or a flat vector.
+
+    Args:
+        watched: Whether anything will read its observations. If not, a game may draw none.
+    """
+    env = make_native(spec, render=render or spec.preprocessing.frames, watched=watched)
     space = env.observation_space
     flat = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
     if not (flat or shows_pictures(space)):
@@ -56,10 +60,10 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
     return env
 
 
-def make_native(spec: EnvSpec, *, render: bool = False) -> gymnasium.Env:
+def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
     """The environment as its agent knows it."""
     with failing_as(f"Can't make the environment {spec.id}"), _naming_old_gym(spec):
-        env = _construct(spec, render)
+        env = _construct(spec, render, watched)
     for wrapper in spec.wrappers:
         with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
             env = import_object(wrapper.name)(env, **wrapper.args)
@@ -99,11 +103,11 @@ def time_limit(env: gymnasium.Env) -> int | None:
     return min(limits, default=None)
 
 
-def _construct(spec: EnvSpec, render: bool) -> gymnasium.Env:
+def _construct(spec: EnvSpec, render: bool, watched: bool) -> gymnasium.Env:
     if isinstance(spec.id, Live):
         return _from_factory(spec.id.factory(), spec, render)
     if atari.is_atari(spec.id):
-        return atari.make(spec)
+        return atari.make(spec, watched=watched)
     module_name, _, name = spec.id.rpartition(":")
     factory = getattr(import_module(module_name), name, None) if module_name else None
     if callable(factory):

@@ -32,6 +32,8 @@ class Preprocessing(Settings):
         stack: How many of the latest observations are joined into one.
         padding: The observation that stands for steps before the first; zeros by default.
         frames: Show the last four 84×84 grey frames instead, as prototype models need.
+        view: What a tree reads in place of the observation: `objects`, or a function's name.
+        history: How many earlier steps a tree also reads.
     """
 
     atari: Literal["gymnasium", "sb3"] = "gymnasium"
@@ -39,6 +41,18 @@ class Preprocessing(Settings):
     stack: int = Field(1, ge=1, le=64)
     padding: tuple[float, ...] | None = None
     frames: bool = False
+    view: str | None = None
+    history: int = Field(0, ge=0, le=32)
+
+    @field_validator("view", mode="wrap")
+    @classmethod
+    def _with_its_function(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str | None:
+        return value if isinstance(value, str) else as_text(value)
+
+    @property
+    def unviewed(self) -> Self:
+        """What is done to observations before any view reads them."""
+        return self.parse({k: v for k, v in self._given().items() if k not in ("view", "history")})
 
 
 class EnvSpec(Settings):

@@ -69,7 +69,8 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
         raise ProtoxError(f"{source} doesn't exist. Give --agent {_KINDS}.")
     if is_model(place):
         agent.allow_only("one of our own models")
-        return load_model(place).as_agent(env, str(place), model_digest(place))
+        model = load_model(place).trusted(str(place)) if agent.trust else load_model(place)
+        return model.as_agent(env, str(place), model_digest(place))
     if place.is_local:
         # Not resolved: a file's companions lie beside the link, and not beside its target.
         return _from_path(Path(place.path if "://" in source else source).expanduser(), agent, env)

@@ -13,8 +13,9 @@ def load_for(model: Model, data: Any, *, with_actions: bool = True) -> Trajector
     """They needn't have actions, and of a table only the columns that the model reads count."""
     names, used = [], []
     if isinstance(model, NamedTree):
-        names = [feature.name for feature in model.features]
-        used = [feature.name for feature in model.used_features]
+        names = [feature.name for feature in model.present_features]
+        read = {model.features.index(feature) % len(names) for feature in model.used_features}
+        used = [names[column] for column in sorted(read)]
         used += [names[column] for column in model.mask_columns]
     needs = Needs(model.actions, tuple(names), tuple(used), with_actions)
     return load_data(DataSpec.parse(data), needs=needs)

@@ -124,7 +124,7 @@ def _batching(interface: Interface) -> tuple[int, int]:
     if interface.task:
         return EPISODES_PER_TASK, EPISODES_PER_TASK
     # A simulator that we don't know may allow only one copy in a process.
-    return EPISODES_PER_TASK if interface.features else PIXEL_EPISODES_PER_TASK, 1
+    return EPISODES_PER_TASK if interface.original.features else PIXEL_EPISODES_PER_TASK, 1
 
 
 def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.game import Ending, Game
-from protox_ray.rollouts.loop import Step, new_games, roll_out
+from protox_ray.rollouts.loop import new_games, roll_out
 from protox_ray.rows import Rows
 
 
@@ -30,8 +30,9 @@ class Trace(Rows):
     scores: np.ndarray | None = None
 
     @classmethod
-    def of(cls, steps: Sequence[Step], labelled: bool) -> Self:
-        _, views, masks, labels, scores, _, _ = zip(*steps, strict=True)
+    def of(cls, steps: Sequence[tuple[Any, ...]], labelled: bool) -> Self:
+        """From each step's view, mask, label and scores."""
+        views, masks, labels, scores = zip(*steps, strict=True)
         columns = (masks, labels, scores) if labelled else (masks,)
         return cls(np.array(views), *(None if c[0] is None else np.array(c) for c in columns))
 
@@ -71,18 +72,19 @@ def play(
     """
     if not all(player.plays_side_by_side for player in (policy, rider) if player is not None):
         width = 1
-    with new_games(interface, seeds, width=width, noise=float(policy is None)) as groups:
+    noise = float(policy is None)
+    with new_games(interface, seeds, width=width, noise=noise, players=(policy, rider)) as groups:
         return [e for games in groups for e in _play_together(games, policy, traced, rider)]
 
 
 def _play_together(
     games: list[Game], policy: Policy | None, traced: bool, rider: Policy | None
 ) -> list[Episode]:
-    taken: dict[Game, list[Step]] = {game: [] for game in games}
+    taken: dict[Game, list[tuple[Any, ...]]] = {game: [] for game in games}
     started = time.monotonic()
     for game, step in roll_out(games, policy, rider):
         if traced:
-            taken[game].append(step)
+            taken[game].append(step[1:5])  # the observation may be a stack of pictures
     pace = (time.monotonic() - started) / sum(game.steps for game in games)
     return [
         finished(game, pace, Trace.of(steps, rider is not None) if traced else None)

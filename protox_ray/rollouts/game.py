@@ -24,7 +24,10 @@ class Game:
     Attributes:
         observation, info: What the environment shows now.
         mask: The actions that it allows now, if it says.
+        view: What a tree reads now, where that isn't the observation.
     """
+
+    view: np.ndarray | None = None
 
     def __init__(self, env: gymnasium.Env, actions: Actions, seed: int, noise: float = 0.0) -> None:
         self.env = env

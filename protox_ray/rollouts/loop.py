@@ -5,13 +5,16 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import repeat
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from protox_ray.agents.policy import Decision, Policy
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
+from protox_ray.envs.objects import OBJECTS
 from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.views import ViewedGame
 from protox_ray.workers import chunks
 
 
@@ -19,7 +22,7 @@ class Step(NamedTuple):
     """What was seen, chosen and done at one step.
 
     Attributes:
-        observation: What the agent sees, as a flat vector or a picture.
+        observation: What the driver sees, as a flat vector or a picture.
         view: What a tree reads.
         mask: The actions that were allowed, if the environment says.
         label: The choice of the rider, or of the driver if nobody rides along.
@@ -44,20 +47,29 @@ def new_games(
     width: int = 1,
     noise: float = 0.0,
     render: bool = False,
+    players: Sequence[Policy | None] = (),
 ) -> Iterator[Iterator[list[Game]]]:
     """A game for each seed, in groups of `width`. Finish a group before you take the next.
 
     The environments are new, so nothing that this process played before can change the result.
+
+    Args:
+        players: Any that look past a view must be named, or a game of objects draws no pictures.
     """
+    by_ram = interface.view is not None and interface.spec.preprocessing.view == OBJECTS
+    watched = render or not by_ram or any(p is not None and p.looks_past_view for p in players)
+
+    def start(env: gymnasium.Env, seed: int) -> Game:
+        if interface.view is None:
+            return Game(env, interface.actions, seed, noise)
+        return ViewedGame(env, interface, seed, noise)
+
     with ExitStack() as stack:
         envs = [
-            stack.enter_context(closing(make_env(interface.spec, render=render)))
+            stack.enter_context(closing(make_env(interface.spec, render=render, watched=watched)))
             for _ in seeds[:width]
         ]
-        yield (
-            [Game(env, interface.actions, s, noise) for env, s in zip(envs, group, strict=False)]
-            for group in chunks(seeds, width)
-        )
+        yield (list(map(start, envs, group)) for group in chunks(seeds, width))
 
 
 def roll_out(
@@ -72,7 +84,7 @@ def roll_out(
     """
     driving = None if driver is None else driver.start(len(games))
     riding = None if rider is None or rider is driver else rider.start(len(games))
-    live = list(games)
+    live, apart = list(games), driver is not None and driver.looks_past_view
     while live:
         states, masks = observe(live)
         driven = None if driving is None else decide(driving, states, masks, live)
@@ -81,8 +93,8 @@ def roll_out(
         labels, scores = labelled or (repeat(None), None)
         rows = zip(live, states, actions, labels, repeat(None) if scores is None else scores)  # noqa: B905
         for game, state, action, label, score in rows:
-            mask = game.mask
-            yield game, Step(state, state, mask, label, score, *game.step(action))
+            seen, mask = game.observation if apart else state, game.mask
+            yield game, Step(seen, state, mask, label, score, *game.step(action))
         going = [not game.over for game in live]
         if not all(going):
             live = [game for game in live if not game.over]
@@ -92,6 +104,13 @@ def roll_out(
 
 def observe(games: Sequence[Game]) -> tuple[np.ndarray, np.ndarray | None]:
     """The games' current states as one batch, checked, and their masks if they have any."""
+    states = _observations(games)
+    if games[0].view is not None:
+        states = np.array([game.view for game in games])
+    return states, None if games[0].mask is None else np.array([game.mask for game in games])
+
+
+def _observations(games: Sequence[Game]) -> np.ndarray:
     try:
         states = np.array([game.observation for game in games])
     except ValueError:  # their shapes differ
@@ -105,13 +124,15 @@ def observe(games: Sequence[Game]) -> tuple[np.ndarray, np.ndarray | None]:
     if states.dtype.kind == "f" and np.count_nonzero(np.isfinite(states)) < states.size:
         culprit = next(game for game in games if not np.isfinite(game.observation).all())
         raise culprit.failure("The environment showed NaN or infinity")
-    return states, None if games[0].mask is None else np.array([game.mask for game in games])
+    return states
 
 
 def decide(
     policy: Policy, states: np.ndarray, masks: np.ndarray | None, games: Sequence[Game]
 ) -> Decision:
     """The policy's actions; if it fails, the message says in which episode."""
+    if policy.looks_past_view:
+        states = _observations(games)
     try:
         return policy.decide(states, masks)
     except ProtoxError as error:

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, Policy, label
+from protox_ray.agents.policy import Agent, Policy
 from protox_ray.envs.actions import Actions
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import mask_columns
 from protox_ray.progress import log
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.tree import Tree
 
@@ -51,11 +53,13 @@ def dependence(
 def _movement(
     policy: Policy, actions: Actions, asked: Samples, donors: np.ndarray, groups: list[list[int]]
 ) -> list[float]:
-    before, moved = label(policy, asked.states, asked.masks), np.zeros(len(groups))
+    before = labelled(policy, Trace(asked.states, asked.masks)).actions
+    moved = np.zeros(len(groups))
     for index, columns in enumerate(groups):
         states = asked.states.copy()
         states[:, columns] = donors[:, columns]
-        moved[index] = actions.gaps(label(policy, states, asked.masks), before).mean()
+        after = labelled(policy, Trace(states, asked.masks)).actions
+        moved[index] = actions.gaps(after, before).mean()
     return (moved / (moved.sum() or 1)).tolist()
 
 

@@ -55,7 +55,8 @@ def _replaced(named: NamedTree, node: int, new: Stored) -> NamedTree:
         nodes |= {below: nodes[split]["below"], above: nodes[split]["above"]}
     nodes[node].clear()
     nodes[node] |= plain(new) | {"share": named.share_at(node)}
-    return NamedTree.loads(named.dumps(nodes[0]), "The edited tree")
+    edited = NamedTree.loads(named.dumps(nodes[0]), "The edited tree")
+    return edited.with_view(named.preprocessing.view)  # a file has only its name
 
 
 def _without_shares(stored: Stored) -> Stored:

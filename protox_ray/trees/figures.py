@@ -21,6 +21,7 @@ from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.surfaces import decision_surfaces
 from protox_ray.trees.tail import tail_of
+from protox_ray.trees.teacher import Groups, Teacher, itself
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.verdict import unseen_risk, verdict_of
 
@@ -57,10 +58,15 @@ class Measured:
 
 
 def name_tree(
-    tree: Tree, features: tuple[Feature, ...], preprocessing: Preprocessing, visited: np.ndarray
+    tree: Tree,
+    features: tuple[Feature, ...],
+    preprocessing: Preprocessing,
+    visited: np.ndarray,
+    same_actions: Groups = (),
 ) -> NamedTree:
     """The tree with its shares of `visited`, exactly as it will come back from its file."""
-    named = NamedTree(tree, features, tree.visits(visited) / len(visited), preprocessing)
+    shares = tree.visits(visited) / len(visited)
+    named = NamedTree(tree, features, shares, preprocessing, same_actions)
     return NamedTree.loads(named.dumps(), "the tree")
 
 
@@ -80,6 +86,7 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             "fidelity_episodes": len(np.unique(episode)),
             "by_action": actions.agreement_by_action(acted, test.actions),
             "rules": rules(named),
+            **_what_it_reads(named),
         }
         gaps, leaves = actions.gaps(acted, test.actions), tree.leaves_of(test.states)
         disagreement[name] = {
@@ -94,6 +101,14 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
     return Measured(trees, figures, {"disagreement": disagreement, "replay": replay})
 
 
+def _what_it_reads(named: NamedTree) -> dict[str, Any]:
+    """Nothing, for a tree that sees what its agent sees and tells all its actions apart."""
+    same = [list(map(named.actions.describe, group)) for group in named.same_actions]
+    view, history = named.preprocessing.view, named.preprocessing.history
+    reads = {"view": view, "history": history, "same_actions": same}
+    return {"reads": reads} if any(reads.values()) else {}
+
+
 def measure(distilled: Distilled, agent: Agent) -> Measured:
     """Against the agent's test episodes, in fidelity and in return."""
     interface, reference = agent.interface, distilled.reference
@@ -104,10 +119,10 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     agent_played, played = reference.test[:kept], {n: e[:kept] for n, e in distilled.tests.items()}
     test = labelled(agent.policy, trace_of(agent_played))
     own = {name: labelled(agent.policy, trace_of(episodes)) for name, episodes in played.items()}
+    same = agent.policy.same_actions if isinstance(agent.policy, Teacher) else ()
+    shown = interface.features, interface.spec.preprocessing
     trees = {
-        name: name_tree(
-            tree, interface.features, interface.spec.preprocessing, own.get(name, test).states
-        )
+        name: name_tree(tree, *shown, own.get(name, test).states, same)
         for name, tree in distilled.trees.items()
     }
     measured = measure_fidelity(trees, test, _episode_of_each_step(agent_played))
@@ -129,7 +144,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
     return summarise_returns(returns_of(played)) | {
         "parameters": agent.parameters,
         "samples": agent.samples,
-        "remembers": agent.policy.remembers,
+        "remembers": itself(agent.policy).remembers,
         "env_cautions": list(agent.interface.cautions),
         "repeats": {
             "episodes": len(reference.test),

@@ -10,15 +10,19 @@ from pydantic import Field, model_validator
 
 from protox_ray.agents.model import Model
 from protox_ray.agents.policy import Agent
-from protox_ray.data.matching import check_actions, columns_for
+from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Action, Actions, StoredActions
-from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.history import without_history
+from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.objects import GAMES, OBJECTS
 from protox_ray.envs.spaces import Feature
 from protox_ray.envs.spec import EnvSpec, Preprocessing
+from protox_ray.envs.view_functions import stored_view
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
+from protox_ray.rollouts.views import viewed
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.categories import Category, categories_of
@@ -26,9 +30,10 @@ from protox_ray.trees.export import to_python
 from protox_ray.trees.leaves import RankedLeaves, leaves_for
 from protox_ray.trees.rules import explain_state
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree
+from protox_ray.trees.viewing import present_columns, states_from
 
-# Version 2 only adds: actions of several parts, leaves that rank their actions, and nodes
-# without a share.
+# Version 2 only adds: actions of several parts, leaves that rank their actions, nodes without
+# a share, a view and a history in the preprocessing, and `same_actions`.
 TREE_FORMAT = Format("protox-tree", 2, upgrades={1: dict})
 
 
@@ -40,12 +45,14 @@ class NamedTree(Model):
         shares: For each node, the share of visits that pass through it. It is NaN below a split
             that a user has edited.
         preprocessing: What was done to the environment's observations before the tree saw them.
+        same_actions: Groups of actions that counted as one when it was taught and measured.
     """
 
     tree: Tree
     features: tuple[Feature, ...]
     shares: np.ndarray
     preprocessing: Preprocessing
+    same_actions: tuple[tuple[int, ...], ...] = ()
 
     @property
     def actions(self) -> Actions:
@@ -54,6 +61,11 @@ class NamedTree(Model):
     @property
     def width(self) -> int:
         return len(self.features)
+
+    @cached_property
+    def present_features(self) -> tuple[Feature, ...]:
+        """Those of the step itself. With a history, each earlier step's follow."""
+        return without_history(self.features, self.preprocessing.history)
 
     @property
     def masked(self) -> bool:
@@ -76,19 +88,39 @@ class NamedTree(Model):
         return self.tree.act(states, masks)
 
     def states_in(self, data: Trajectories) -> np.ndarray:
-        return data.numbers()[:, columns_for(self.features, data.features or (), data.source)]
+        return states_from(data, self.features, self.preprocessing)
 
     def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
         return explain_state(self, state, mask)
 
     def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
-        interface = inspect_env(env.replace(preprocessing=self.preprocessing))
+        original = inspect_env(env.replace(preprocessing=self.preprocessing.unviewed))
+        # After the environment, whose module may hold the view too.
+        interface = viewed(original, self.view_for(source), self.preprocessing.history)
         if interface.features is None:
             raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
         check_actions(self.actions, interface, source)
         weights = np.zeros((len(self.tree), len(interface.features)))
-        weights[:, columns_for(self.features, interface.features, env.id)] = self.tree.weights
+        weights[:, self.columns_in(interface)] = self.tree.weights
         return Agent(replace(self.tree, weights=weights), interface, digest, self.tree.parameters)
+
+    def trusted(self, source: str) -> Self:
+        return self.with_view(self.view_for(source, trust=True))
+
+    def view_for(self, source: str, *, trust: bool = False) -> str | None:
+        """Its view, ready to be played, or a refusal that calls the tree `source`."""
+        view = self.preprocessing.view
+        return view and stored_view(view, source, trust=trust)
+
+    def with_view(self, view: str | None) -> Self:
+        return replace(self, preprocessing=self.preprocessing.replace(view=view))
+
+    def columns_in(self, interface: Interface) -> list[int]:
+        """Where each feature is among those of an environment that has its view and history."""
+        view, history = self.preprocessing.view, self.preprocessing.history
+        offered = without_history(interface.features or (), history)
+        present = present_columns(self.present_features, offered, view, interface.spec.id)
+        return [lag * len(offered) + column for lag in range(history + 1) for column in present]
 
     def files(self) -> dict[str, bytes]:
         return {"tree.json": self.dumps(), "policy.py": to_python(self).encode()}
@@ -111,6 +143,7 @@ class NamedTree(Model):
                 "features": [f.model_dump(mode="json", exclude_none=True) for f in self.features],
                 "actions": self.actions.model_dump(mode="json", exclude_none=True),
                 "preprocessing": self.preprocessing.model_dump(mode="json", exclude_defaults=True),
+                **({"same_actions": self.same_actions} if self.same_actions else {}),
                 "root": root or self.stored(0),
             }
         )
@@ -156,7 +189,7 @@ class NamedTree(Model):
         if tree.depth > MAX_DEPTH:
             raise ProtoxError(f"{source} is deeper than the limit of {MAX_DEPTH}.")
         shares = np.array([node.share for node in nodes], float)  # None becomes NaN
-        return cls(tree, stored.features, shares, stored.preprocessing)
+        return cls(tree, stored.features, shares, stored.preprocessing, stored.same_actions)
 
 
 class _StoredNode(Settings):
@@ -182,4 +215,15 @@ class _StoredTree(Settings):
     features: tuple[Feature, ...]
     actions: StoredActions
     preprocessing: Preprocessing
+    same_actions: tuple[tuple[int, ...], ...] = ()
     root: _StoredNode
+
+    @model_validator(mode="after")
+    def _features_of_its_view(self) -> Self:
+        view, history = self.preprocessing.view, self.preprocessing.history
+        if len(self.features) % (history + 1):
+            raise ValueError(f"Its features aren't those of {history + 1} steps")
+        names = {feature.name for feature in without_history(self.features, history)}
+        if view == OBJECTS and not any(names <= game.readings.keys() for game in GAMES.values()):
+            raise ValueError("Its features aren't the objects of a game that we know")
+        return self

@@ -12,6 +12,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.teacher import Teacher, itself
 
 
 def rider_for(policy: Policy) -> Policy | None:
@@ -67,13 +68,15 @@ def _uniform_around(
 
 def labelled(policy: Policy, met: Trace) -> Samples:
     actions = label(policy, met.states, met.masks) if met.labels is None else met.labels
+    if isinstance(policy, Teacher):
+        actions = policy.merged(actions, met.masks)
     return Samples(met.states, actions, met.masks)
 
 
 def _labelled_and_weighted(policy: Policy, met: Trace) -> Samples:
     """VIPER (Bastani et al., 2018): a state matters by `max_a Q(s, a) − min_a Q(s, a)`."""
-    assert isinstance(policy, ScoringPolicy)
-    scores = policy.scores(met.states, met.masks) if met.scores is None else met.scores
+    scores = policy.decide(met.states, met.masks).scores if met.scores is None else met.scores
+    assert scores is not None
     possible = np.isfinite(scores) if met.masks is None else np.isfinite(scores) & met.masks
     stakes = np.ma.masked_array(scores.astype(float), ~possible).ptp(axis=1).filled(0)
     return replace(labelled(policy, met), importance=stakes)
@@ -113,12 +116,17 @@ SAMPLERS = {
 
 
 def check_sampler(name: str, agent: Agent) -> None:
+    if name == "box" and agent.policy.looks_past_view:
+        raise ProtoxError(
+            "The box sampler makes up states, and the agent can't be asked about one that is only "
+            "a view or a history. Use --sampler iterative."
+        )
     if name == "box" and agent.policy.remembers:
         raise ProtoxError(
             "The box sampler makes up states, and an agent with memory can't be asked about one "
             "without its past. Use --sampler iterative."
         )
-    if name == "viper" and not isinstance(agent.policy, ScoringPolicy):
+    if name == "viper" and not isinstance(itself(agent.policy), ScoringPolicy):
         raise ProtoxError(
             "The viper sampler needs Q-values or log-probabilities of discrete actions, and this "
             "agent gives none. Use --sampler iterative."

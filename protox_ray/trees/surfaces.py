@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, label
+from protox_ray.agents.policy import Agent
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.tree import Tree
 
@@ -53,8 +55,8 @@ def decision_surfaces(
         "held": {name: float(value) for name, value in zip(names[2:], settings[2:], strict=True)},
         "visited": np.column_stack(coordinates[:2])[shown].astype(float).round(6).tolist(),
         "actions": {
-            name: label(policy, states)
-            .reshape(RESOLUTION, RESOLUTION, -1)[..., 0]
+            name: labelled(policy, Trace(states))
+            .actions.reshape(RESOLUTION, RESOLUTION, -1)[..., 0]
             .round(3)
             .tolist()
             for name, policy in {"agent": agent.policy, **trees}.items()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from protox_ray.envs.actions import Choice, DiscreteActions
-from protox_ray.trees.export.python import accessor
+from protox_ray.trees.export.inputs import expression, notes
 
 if TYPE_CHECKING:
     from protox_ray.trees.named import NamedTree
@@ -16,8 +16,10 @@ def legend(named: "NamedTree") -> Iterator[str]:
     yield from ("A decision tree, written by protox-ray.", "")
     if named.preprocessing.stack > 1:
         yield f"The last {named.preprocessing.stack} observations are joined, oldest first."
+    yield from notes(named)
     for column, feature in enumerate(named.features):
-        read = accessor(feature) if feature.equals is None else f"1 if {accessor(feature)}, else 0"
+        read = expression(named, column)
+        read = read if feature.equals is None else f"1 if {read}, else 0"
         yield f"state[{column}] is {feature.name!a}: {read}"
     yield ""
     if isinstance(actions, Choice):

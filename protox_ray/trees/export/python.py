@@ -4,8 +4,9 @@ import keyword
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.objects import RAM_BYTES
 from protox_ray.trees.digits import number
+from protox_ray.trees.export.inputs import argument, expression, notes, steps_kept
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.source import Source, slug
 
@@ -38,6 +39,18 @@ def _add_up(terms):
         total += term
     return total'''
 
+_MEMORY = '''
+from copy import deepcopy
+
+_earlier = []
+
+
+def reset():
+    """Call this before each episode."""
+    _earlier.clear()'''
+
+_CALLED_FOR_VIEWS = ("int", "len", "set", "hasattr", "deepcopy", "ValueError")
+
 # Python's compiler runs out of recursion on a chain of about 3,000 additions.
 _LONGEST_CHAIN = 2000
 
@@ -52,6 +65,7 @@ class _Python(Source):
 
     def identifiers(self, names: Sequence[str]) -> list[str]:
         reserved = {"observation", "float", "act", *["mask"] * self.named.masked}
+        reserved |= {argument(self.named), *_CALLED_FOR_VIEWS * self._has_own_inputs}
         taken: dict[str, None] = {}
         for column, name in enumerate(map(slug, names)):
             name = name if name.isidentifier() else f"x{column}"
@@ -59,6 +73,10 @@ class _Python(Source):
                 name += "_"
             taken[name] = None
         return list(taken)
+
+    @property
+    def _has_own_inputs(self) -> bool:
+        return self.named.preprocessing != self.named.preprocessing.unviewed
 
     def added(self, terms: list[tuple[float, str]]) -> str:
         if len(terms) <= _LONGEST_CHAIN:
@@ -77,6 +95,8 @@ class _Python(Source):
 
     def file(self, body: list[str]) -> list[str]:
         lines = ['"""A decision tree, written by protox-ray."""']
+        if steps_kept(self.named):
+            lines += _MEMORY.splitlines() + [""] * self.named.masked
         if self.named.masked:
             values = flag_values(self.named.actions)
             lines += ["", "# The value that each flag of a mask allows.", f"_VALUES = {values}"]
@@ -84,19 +104,30 @@ class _Python(Source):
 
     def _opening(self) -> Iterator[str]:
         named, stack = self.named, self.named.preprocessing.stack
-        yield "def act(observation, mask=None):" if named.masked else "def act(observation):"
+        given, kept = argument(named), steps_kept(named)
+        yield f"def act({given}, mask=None):" if named.masked else f"def act({given}):"
+        yield from (f"    # {line}" for line in notes(named))
+        yield from self._guard()
         if stack > 1:
             yield f"    # Takes the last {stack} observations, joined oldest first."
         if named.mask_columns:
             key = named.features[named.mask_columns[0]].path[0]
-            yield f"    mask = observation[{key!a}] if mask is None else mask"
+            yield f"    mask = {given}[{key!a}] if mask is None else mask"
         if named.masked:
             yield f"    mask = {self.call('_flags', 'mask')}"
+        if kept:
+            yield f"    _earlier[:] = _earlier or [deepcopy({given})] * {kept}"
         for column, variable in self.variables_read():
-            yield f"    {variable} = float({accessor(named.features[column])})"
+            yield f"    {variable} = float({expression(named, column)})"
+        if kept:
+            yield f"    _earlier[:] = [deepcopy({given}), *_earlier[:-1]]"
 
-
-def accessor(feature: Feature) -> str:
-    """The expression that gives a feature of `observation`."""
-    value = "observation" + "".join(f"[{key!a}]" for key in feature.path)
-    return value if feature.equals is None else f"{value} == {feature.equals!a}"
+    def _guard(self) -> Iterator[str]:
+        """Given the observation in place of a view, it might run, and misread it."""
+        if argument(self.named) == "ram":
+            yield f"    if len(ram) != {RAM_BYTES}:"
+            yield '        raise ValueError("this tree reads the RAM, and not the observation")'
+        elif argument(self.named) == "view":
+            keys = list(dict.fromkeys(feature.path[0] for feature in self.named.present_features))
+            yield f"    if not hasattr(view, 'keys') or view.keys() != set({keys!a}):"
+            yield '        raise ValueError("this tree reads its view, and not the observation")'

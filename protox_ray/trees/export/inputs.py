@@ -1,0 +1,61 @@
+"""Where an exported tree's features come from, as Python expressions and in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from protox_ray.envs.objects import GAMES, OBJECTS, Reading
+from protox_ray.envs.spaces import Feature
+
+if TYPE_CHECKING:
+    from protox_ray.trees.named import NamedTree
+
+
+def argument(named: "NamedTree") -> str:
+    """What `policy.py` calls the thing that it is given at each step."""
+    view = named.preprocessing.view
+    return "observation" if view is None else "ram" if view == OBJECTS else "view"
+
+
+def steps_kept(named: "NamedTree") -> int:
+    """How many earlier steps its features are made from."""
+    readings = _readings(named).values()
+    return named.preprocessing.history + any(reading.change for reading in readings)
+
+
+def expression(named: "NamedTree", column: int) -> str:
+    """A feature, from the `argument` and from `_earlier`, which lists those before it."""
+    lag, place = divmod(column, len(named.present_features))
+    feature = named.present_features[place]
+    now, before = (f"_earlier[{n - 1}]" if n else argument(named) for n in (lag, lag + 1))
+    reading = _readings(named).get(feature.name)
+    if reading is None:
+        return _accessor(feature, now)
+    if reading.less is None and not reading.change:
+        return f"{now}[{reading.byte}]"
+    less = f"{before}[{reading.byte}]" if reading.change else f"{now}[{reading.less}]"
+    return f"int({now}[{reading.byte}]) - int({less})"  # bytes would wrap around
+
+
+def notes(named: "NamedTree") -> Iterator[str]:
+    """What a caller must know of that, in lines of ASCII."""
+    view = named.preprocessing.view
+    if view == OBJECTS:
+        yield "`ram` is the console's 128 bytes, as `env.unwrapped.ale.getRAM()` gives them."
+    elif view is not None:
+        yield f"`view` is the dict that {str(view)!a} gives, and not the observation."
+    if steps_kept(named):
+        yield f"`_earlier[0]` is `{argument(named)}` a step ago, `_earlier[1]` two, and so on."
+        yield "Before an episode's first step, they are all that step's."
+
+
+def _accessor(feature: Feature, whole: str) -> str:
+    value = whole + "".join(f"[{key!a}]" for key in feature.path)
+    return value if feature.equals is None else f"{value} == {feature.equals!a}"
+
+
+def _readings(named: "NamedTree") -> dict[str, Reading]:
+    """Those of the game whose objects it reads, if it reads any."""
+    if named.preprocessing.view != OBJECTS:
+        return {}
+    names = {feature.name for feature in named.present_features}
+    return next(game.readings for game in GAMES.values() if names <= game.readings.keys())
