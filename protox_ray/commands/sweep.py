@@ -79,7 +79,7 @@ def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -
         for value in dimension.examples():
             tried = base.replace(**{key: value})
             affordable(as_teacher(agent, tried), tried)
-    subject = identity(agent, source).inputs | {"teaching": teaching_of(as_teacher(agent, base))}
+    subject = identity(agent, source).inputs | teaching_of(as_teacher(agent, base))
     search = SearchPlan(search_space, base, fingerprint(**subject), job)
 
     def work(workspace: Workspace, stage: Stage) -> None:

@@ -15,7 +15,7 @@ from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import bar, log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
-from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
+from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
@@ -75,17 +75,17 @@ def plan_tree(
         tree=settings,
         seed=job.seed,
         sweep=sweep,
-        teaching=teaching_of(teacher),
+        **teaching_of(teacher),
     )
     work = partial(_distil, teacher, source, settings, sweep)
     return Plan(env_id, made_from, work, env_id, agent_files(source))
 
 
-def teaching_of(teacher: Agent) -> Fingerprint | None:
+def teaching_of(teacher: Agent) -> dict[str, Any]:
     """What the settings don't tell: the view's code, and the actions that it counts as one."""
     if not isinstance(teacher.policy, Teacher):
-        return None
-    return fingerprint(code=teacher.interface.digest, same=teacher.policy.same_actions)
+        return {}
+    return {"view_code": teacher.interface.digest, "same_actions": teacher.policy.same_actions}
 
 
 def _distil(

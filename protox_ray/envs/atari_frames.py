@@ -6,10 +6,9 @@ import cv2
 import gymnasium
 import numpy as np
 
+from protox_ray.envs.atari_ram import MOST_NO_OPS
 from protox_ray.envs.console import AtariScreen
 from protox_ray.envs.frames import SIDE
-
-MOST_NO_OPS = 30
 
 # Most screens have 210 rows, so that each band of five makes exactly two rows of a frame.
 _USUAL_HEIGHT, _BANDS = 210, 42

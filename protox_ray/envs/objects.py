@@ -3,20 +3,32 @@
 The bytes are those of AtariARI (Anand et al., 2019) and OCAtari (Delfosse et al., 2023).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 OBJECTS = "objects"
 RAM_BYTES = 128
 
 
 class Reading(NamedTuple):
-    """A byte of RAM, less another byte if `less` is set, or less its own value a step ago."""
+    """A feature that is one byte of RAM.
+
+    Attributes:
+        less: Another byte, which is taken from it.
+        change: Whether its own value a step ago is taken from it.
+        needs: A byte that is 0 while the object is off the screen. So is the feature then.
+    """
 
     byte: int
     less: int | None = None
     change: bool = False
+    needs: int | None = None
+
+    def of(self, ram: Sequence[int], before: Sequence[int]) -> int:
+        byte, less, change, needs = self
+        if needs is not None and not (ram[needs] and (before[needs] or not change)):
+            return 0
+        return ram[byte] - (before[byte] if change else 0 if less is None else ram[less])
 
 
 class Objects(NamedTuple):
@@ -24,17 +36,6 @@ class Objects(NamedTuple):
 
     readings: dict[str, Reading]
     same_actions: tuple[tuple[str, ...], ...] = ()
-
-    def weights(self) -> np.ndarray:
-        """(features, 2 × 128): from the RAM, joined with that of a step ago, to the features."""
-        weights = np.zeros((len(self.readings), 2 * RAM_BYTES))
-        for row, (byte, less, change) in zip(weights, self.readings.values(), strict=True):
-            row[byte] = 1
-            if less is not None:
-                row[less] = -1
-            if change:
-                row[RAM_BYTES + byte] = -1
-        return weights
 
 
 def _by_lane(name: str, first: int, less: int | None = None) -> dict[str, Reading]:
@@ -48,9 +49,9 @@ GAMES = {
             "ball_y": Reading(54),
             "paddle_y": Reading(51),
             "enemy_y": Reading(50),
-            "ball_below_paddle": Reading(54, less=51),
-            "ball_dx": Reading(49, change=True),
-            "ball_dy": Reading(54, change=True),
+            "ball_below_paddle": Reading(54, less=51, needs=54),
+            "ball_dx": Reading(49, change=True, needs=54),
+            "ball_dy": Reading(54, change=True, needs=54),
             "paddle_dy": Reading(51, change=True),
         },
         same_actions=(("NOOP", "FIRE"), ("RIGHT", "RIGHTFIRE"), ("LEFT", "LEFTFIRE")),

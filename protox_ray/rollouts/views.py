@@ -107,12 +107,13 @@ def _function_reader(view: str, setup: View) -> Reader:
 
 
 def _object_reader(objects: Objects, env: gymnasium.Env) -> Reader:
-    weights, console = objects.weights(), env.get_wrapper_attr("ale")
-    rams = np.tile(console.getRAM(), (2, 1))  # now, and a step ago
+    readings, console = objects.readings.values(), env.get_wrapper_attr("ale")
+    ram = console.getRAM().tobytes()
 
     def read(game: Game) -> np.ndarray:
-        rams[1], rams[0] = rams[0], console.getRAM()
-        return weights @ rams.ravel()
+        nonlocal ram
+        before, ram = ram, console.getRAM().tobytes()
+        return np.array([reading.of(ram, before) for reading in readings], float)
 
     return read
 

@@ -50,6 +50,14 @@ def test_a_game_goes_the_same_way_with_and_without_its_pictures():
     assert np.ptp(blind.trace.states[:, 2]) > 50
 
 
+def test_a_start_that_was_kept_leads_to_the_same_game_as_a_new_one():
+    interface, tree = follower(0)
+    first, other, again = play(interface, tree, [11, 12, 11], traced=True)
+    assert np.array_equal(first.trace.states, again.trace.states)
+    assert not np.array_equal(first.trace.states, other.trace.states)
+    assert first.info == again.info
+
+
 def test_policy_py_reads_the_ram_as_the_tree_does_and_no_picture_is_drawn():
     interface, tree = follower(1)
     scope = {}

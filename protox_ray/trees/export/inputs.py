@@ -33,7 +33,11 @@ def expression(named: "NamedTree", column: int) -> str:
     if reading.less is None and not reading.change:
         return f"{now}[{reading.byte}]"
     less = f"{before}[{reading.byte}]" if reading.change else f"{now}[{reading.less}]"
-    return f"int({now}[{reading.byte}]) - int({less})"  # bytes would wrap around
+    difference = f"int({now}[{reading.byte}]) - int({less})"  # bytes would wrap around
+    if reading.needs is None:
+        return difference
+    shown = [f"{ram}[{reading.needs}]" for ram in (now, before)[: 1 + reading.change]]
+    return f"{difference} if {' and '.join(shown)} else 0"
 
 
 def notes(named: "NamedTree") -> Iterator[str]:
