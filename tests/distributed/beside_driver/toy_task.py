@@ -34,13 +34,16 @@ class Dot(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        if self._log and seed:  # the driver tries the agent once, on seed 0
-            self._note_and_wait(seed)
-        if self._fault and seed == self._fault_seed:
-            self._fail()
+        self._unplayed = seed
         return self._move(), {}
 
     def step(self, action):
+        # The driver resets with a few seeds to try the agent, but takes no step.
+        seed, self._unplayed = self._unplayed, None
+        if self._log and seed:
+            self._note_and_wait(seed)
+        if self._fault and seed is not None and seed == self._fault_seed:
+            self._fail()
         reward = float(action == act(self._dot))
         return self._move(), reward, False, False, {}
 
