@@ -1,0 +1,74 @@
+"""How often the verdict on a tree is wrong, on tasks whose true returns are known.
+
+"Matches" is right if the tree's true return is no more than ε under the agent's, and "surpasses"
+if it is above the agent's. A wrong one is cautioned if a caution names something that can overturn
+a verdict, and not merely low fidelity.
+"""
+
+import re
+import tempfile
+from collections.abc import Sequence
+
+import protox_ray
+from benchmarks.ledger import Ledger
+from benchmarks.markdown import Row, table
+from benchmarks.subjects import RESULTS
+from benchmarks.verdict_tasks import TASKS
+
+LEDGER = Ledger(RESULTS / "verdict_study.csv", ("task", "seed"))
+SEEDS = range(100, 120)
+CAUSES = {
+    "dropped action": "never chooses",
+    "rare action missed": "When the agent chooses",
+    "own failures": "It fails (in|from)",
+    "unseen disaster": "has disasters",
+    "close call": "close call",
+    "few episodes": "tested on only",
+    "selection": "contradict the test",
+}
+
+
+def measure(name: str, seed: int) -> dict[str, object]:
+    task = TASKS[name]
+    env = {"id": "benchmarks.verdict_tasks:KnownReturn-v0", "args": {"task": name}}
+    agent = {"source": task.agent, "batched": True}
+    with tempfile.TemporaryDirectory() as out:
+        result = protox_ray.fit_tree(env, agent, out=out, seed=seed, workers=0, **task.settings)
+        true_lead = task.true_return(protox_ray.load_policy(out).act) - task.true_return(task.agent)
+    cautions = " ".join(result["cautions"])
+    return {
+        "verdict": result["tree"]["verdict"],
+        "truth": "surpasses"
+        if true_lead > 0
+        else "matches"
+        if true_lead >= -result["search"]["epsilon"]
+        else "falls short",
+        "true_lead": true_lead,
+        "test_lead": result["tree"]["return_mean"] - result["agent"]["return_mean"],
+        "epsilon": result["search"]["epsilon"],
+        "causes": "; ".join(cause for cause, words in CAUSES.items() if re.search(words, cautions)),
+    }
+
+
+def _counts(rows: Sequence[Row]) -> list[int]:
+    praised = [row for row in rows if row["verdict"] != "falls short"]
+    wrong = [row for row in praised if row["truth"] not in ("surpasses", row["verdict"])]
+    matching = [row for row in rows if row["truth"] != "falls short"]
+    unwarned = [row for row in wrong if not row["causes"]]
+    found = [row for row in matching if row in praised]
+    return [len(some) for some in (rows, praised, wrong, unwarned, matching, found)]
+
+
+def verdicts() -> str:
+    rows = LEDGER.rows()
+    groups = {name: [row for row in rows if row["task"] == name] for name in TASKS}
+    return table(
+        "Task | Runs | Said to match or surpass | Wrongly | Without a caution | Truly match "
+        "| Of those, said to",
+        ([name, *_counts(group)] for name, group in (groups | {"**All**": rows}).items() if group),
+    )
+
+
+if __name__ == "__main__":
+    for cell in LEDGER.missing([(name, seed) for seed in SEEDS for name in TASKS]):
+        LEDGER.add(cell, **measure(*cell))
