@@ -35,11 +35,9 @@ def film(agents: Sequence[Agent], case: Case) -> dict[str, Any]:
         takes["rescue"] = _take(player, outcome.seed, {step for step in shown if step > decisive})
     names = [feature.name for feature in agents[0].interface.features or ()]
     states = [take.pop("states") for take in takes.values()]
-    listed = (
-        _telling(states, outcome.moment)
-        if all(s.shape[1:] == (len(names),) for s in states)
-        else []
-    )
+    handed_over = bool(rescue and rescue.change.action is None)
+    alike = agents[handed_over].interface.features == agents[0].interface.features
+    listed = _telling(states, outcome.moment) if names and alike else []
     for take, seen in zip(takes.values(), states, strict=True):
         take["states"] = [[float(f"{value:.4g}") for value in seen[:, f]] for f in listed]
     return takes | {"features": [names[feature] for feature in listed]}

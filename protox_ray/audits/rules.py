@@ -16,6 +16,8 @@ from protox_ray.trees.rules import linear_sum
 
 MAX_CLAUSES, MAX_TERMS = 2, 3
 CUTS = 64
+# A feature is read to this many digits below the first of its range.
+DIGITS = 3
 # A term or a clause must add this share to the score, however many rows speak for it.
 WORTHWHILE = 0.1
 # How many features are tried as the partner of the best one, in a weighted sum.
@@ -78,7 +80,7 @@ class Rule(NamedTuple):
 def fit_rule(rows: np.ndarray, marked: np.ndarray) -> Rule | None:
     """The best small rule for the `marked` among `rows` (count, features), if one pays its way."""
     clauses: list[list[Term]] = []
-    first_score = 0.0
+    first_score, rows = 0.0, _coarse(rows)
     while len(clauses) < MAX_CLAUSES and marked.any() and not marked.all():
         score, clause = _best_clause(rows, marked)
         if score <= WORTHWHILE * first_score:
@@ -88,6 +90,13 @@ def fit_rule(rows: np.ndarray, marked: np.ndarray) -> Rule | None:
         left = ~_within(clauses[-1], rows)
         rows, marked = rows[left], marked[left]
     return Rule(clauses) if clauses else None
+
+
+def _coarse(rows: np.ndarray) -> np.ndarray:
+    """Without the digits that only tell, say, how long ago a pendulum came to rest."""
+    spans = np.ptp(rows, axis=0)
+    scale = 10.0 ** np.maximum(DIGITS - np.floor(np.log10(np.where(spans, spans, 1))), 0)
+    return np.round(rows * scale) / scale
 
 
 def _within(clause: Sequence[Term], rows: np.ndarray) -> np.ndarray:

@@ -61,7 +61,10 @@ Agent = Annotated[
 ]
 AgentArg = Annotated[list[str] | None, _pairs("--agent-arg", "What its files don't say.", _AGENT)]
 Trust = Annotated[
-    bool, Option("--trust", help="Let its files run their pickled code.", rich_help_panel=_AGENT)
+    bool,
+    Option(
+        "--trust", help="Let its files run the code that they hold or name.", rich_help_panel=_AGENT
+    ),
 ]
 VecNormalize = Annotated[
     str | None,

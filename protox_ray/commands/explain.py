@@ -66,6 +66,7 @@ def _agent_to_ask(named: NamedTree, agent: Any, env: Any) -> Agent | None:
     obstacles = {
         "it remembers earlier steps": opened.policy.remembers,
         "it samples its actions": opened.samples,
+        "the tree reads a view or a history": named.preprocessing != named.preprocessing.unviewed,
         "it sees other features than the tree": len(opened.interface.features or ()) != named.width,
     }
     if why := next((why for why, holds in obstacles.items() if holds), None):

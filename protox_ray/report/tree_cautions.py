@@ -44,7 +44,7 @@ def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -
     tree, search = result["tree"], result["search"]
     yield from _of_the_run(result)
     if "agent" in result:
-        yield from _of_the_agent(result["agent"], tree, search)
+        yield from _of_the_agent(result["agent"], search)
     yield from _of_the_episodes(tree, result.get("agent", {}))
     yield from of_failures(tree)
     if tree["verdict"] == "falls short":
@@ -74,7 +74,7 @@ def _of_the_run(result: Figures) -> Iterator[str]:
         )
 
 
-def _of_the_agent(agent: Figures, tree: Figures, search: Figures) -> Iterator[str]:
+def _of_the_agent(agent: Figures, search: Figures) -> Iterator[str]:
     yield from agent.get("env_cautions", ())
     if not is_above(agent, "return_mean", "return_ci95", search["random_return"]):
         yield "The agent doesn't clearly beat random play, so matching it means little."
@@ -83,10 +83,6 @@ def _of_the_agent(agent: Figures, tree: Figures, search: Figures) -> Iterator[st
             "The agent samples its actions. No tree can follow that: fidelity is too low, and the "
             "tree may earn more only because it takes no random steps."
         )
-    if agent.get("remembers") and (
-        tree["verdict"] == "falls short" or tree["fidelity"] < LOW_FIDELITY
-    ):
-        yield "The agent remembers earlier steps and the tree doesn't, which may be what it lacks."
 
 
 def _of_the_episodes(tree: Figures, agent: Figures) -> Iterator[str]:

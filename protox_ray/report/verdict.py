@@ -18,6 +18,7 @@ from protox_ray.report.tree_cautions import (
     of_few_episodes,
     tree_cautions,
 )
+from protox_ray.report.view_cautions import view_cautions
 from protox_ray.report.wording import amount, count, ratio, returns, share, shortened
 
 # With fewer novel test states than this share, fidelity mostly measures memory.
@@ -54,7 +55,12 @@ def tree_verdict(
     return Headline(
         f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
         f"and {_agrees(tree, discrete)}.",
-        [*leaks, *tree_cautions(result, discrete, leaves), *_of_the_refined(result)],
+        [
+            *leaks,
+            *view_cautions(result),
+            *tree_cautions(result, discrete, leaves),
+            *_of_the_refined(result),
+        ],
     )
 
 

@@ -1,0 +1,51 @@
+"""Three audits of other people's agents, with default settings. Name some to run no others.
+
+Their pages are left under ~/protox-runs/benchmarks. Pendulum's is timed, on an idle machine.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import protox_ray
+from benchmarks.subjects import RESULTS, SCRATCH, SHARED, agent_path
+
+FILE = RESULTS / "audits.json"
+
+
+def audited(name: str, *flags: object, folder: Path | None = None) -> dict:
+    """From the command line, start to finish."""
+    out = SCRATCH / f"audit-{name}"
+    shutil.rmtree(out, ignore_errors=True)
+    command = [sys.executable, "-m", "protox_ray", "audit", *map(str, flags), "--out", str(out)]
+    started = time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True)
+    figures = json.loads((out / "result.json").read_text())["audit"]
+    return {"seconds": round(time.perf_counter() - started)} | figures
+
+
+def pendulum() -> dict:
+    return audited("pendulum", "--env", "Pendulum-v1", "--agent", agent_path("Pendulum-v1"))
+
+
+def lander() -> dict:
+    env, agent = "LunarLander-v3", agent_path("LunarLander-v3")
+    tree = protox_ray.fit_tree(env, agent, depth=2, out=SCRATCH / "lander-tree").folder
+    return audited("lander", "--env", env, "--agent", agent, "--against", tree)
+
+
+def highway() -> dict:
+    flags = "--env road:road --agent late.zip --against early.zip --fail info:crashed"
+    return audited("highway", *flags.split(), folder=SHARED / "agents" / "highway")
+
+
+AUDITS = {"pendulum": pendulum, "lander": lander, "highway": highway}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or AUDITS:
+        found = AUDITS[name]()
+        earlier = json.loads(FILE.read_text()) if FILE.exists() else {}
+        FILE.write_text(json.dumps(earlier | {name: found}, indent=1) + "\n")
