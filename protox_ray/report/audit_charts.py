@@ -23,6 +23,7 @@ def histogram(audit: Figures, returns: np.ndarray, failed: np.ndarray) -> Chart:
         axes.hist(kinds, edges, stacked=True, log=True, color=[ACCENT, WARNING], label=labels)
         axes.plot(worst, [0.55] * len(worst), "^", color=INK, markersize=4, label="worst of all")
         axes.set_ylim(bottom=0.45)
+        axes.locator_params(axis="x", nbins=5)
         axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=NullFormatter())
         legend(axes)
     return chart
