@@ -1,11 +1,14 @@
-"""The tables of scaling, and of the training presets."""
+"""The tables of speed and scaling, and of the training presets."""
 
+import json
 from collections import defaultdict
 
 import numpy as np
 
-from benchmarks import presets, scaling_frames, scaling_workers
+from benchmarks import presets, scaling_frames, scaling_workers, table_memory
+from benchmarks.first_answer import first_answer
 from benchmarks.markdown import signed, table
+from benchmarks.subjects import RESULTS
 
 
 def training_presets() -> str:
@@ -61,4 +64,30 @@ def frames() -> str:
     )
 
 
-TABLES = (training_presets, workers, frames)
+def recording() -> str:
+    rates = json.loads((RESULTS / "recording_speed.json").read_text())
+    names = {
+        "recording": "`protox record`, with everything stored",
+        "plain_loop": "A plain Gymnasium loop that stores nothing",
+        "emulator": "The emulator alone",
+    }
+    return table(
+        "Pong | Steps a second | Against the plain loop",
+        (
+            [n, signed(rates[k], 0), f"{rates[k] / rates['plain_loop']:.2f}×"]
+            for k, n in names.items()
+        ),
+    )
+
+
+def csv_memory() -> str:
+    return table(
+        "A CSV file of | MB | Peak memory, against its size",
+        (
+            [r["table"], signed(r["megabytes"], 0), f"{float(r['times_its_size']):.1f}×"]
+            for r in table_memory.LEDGER.rows()
+        ),
+    )
+
+
+TABLES = (training_presets, first_answer, recording, csv_memory, workers, frames)

@@ -14,6 +14,7 @@ from benchmarks.draw import PAGE, TABLES
 from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
+from protox_ray.audits.settings import AuditSettings
 from protox_ray.cli.commands import app
 from protox_ray.commands.evaluate import EvaluateJob
 from protox_ray.commands.prototypes import PrototypeSettings
@@ -37,6 +38,7 @@ SECTIONS = {
     "Data": DataSpec,
     "Training": TrainSettings,
     "Evaluation": EvaluateJob,
+    "Audit": AuditSettings,
     "Recording": RecordSettings,
     "Tree": TreeSettings,
     "Prototypes": PrototypeSettings,
