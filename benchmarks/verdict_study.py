@@ -6,14 +6,21 @@ a verdict, and not merely low fidelity.
 """
 
 import re
-import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.markdown import Row, table
 from benchmarks.subjects import RESULTS
 from benchmarks.verdict_tasks import TASKS
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.commands.tree import files_of
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.agents import open_agent
+from protox_ray.report.cautions import cautions_of
+from protox_ray.trees import figures
+from protox_ray.trees.distil import distil
+from protox_ray.trees.settings import TreeSettings
 
 LEDGER = Ledger(RESULTS / "verdict_study.csv", ("task", "seed"))
 SEEDS = range(100, 120)
@@ -31,10 +38,14 @@ CAUSES = {
 def measure(name: str, seed: int) -> dict[str, object]:
     task = TASKS[name]
     env = {"id": "benchmarks.verdict_tasks:KnownReturn-v0", "args": {"task": name}}
-    agent = {"source": task.agent, "batched": True}
-    with tempfile.TemporaryDirectory() as out:
-        result = protox_ray.fit_tree(env, agent, out=out, seed=seed, workers=0, **task.settings)
-        true_lead = task.true_return(protox_ray.load_policy(out).act) - task.true_return(task.agent)
+    # This is `protox tree`, less its folder and its page.
+    agent = open_agent(AgentSpec(source=task.agent), EnvSpec.parse(env))
+    found = distil(agent, TreeSettings(**task.settings), seed, lambda: nullcontext(map))
+    measured = figures.measure(found, agent)
+    result = measured.figures | {
+        "cautions": cautions_of(measured.figures, files_of(measured).__getitem__)
+    }
+    true_lead = task.true_return(measured.trees["tree"].act) - task.true_return(task.actions)
     cautions = " ".join(result["cautions"])
     return {
         "verdict": result["tree"]["verdict"],

@@ -6,17 +6,24 @@ known reward there, and has a known chance of a disaster that ends the episode.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import gymnasium
 import numpy as np
+from scipy.stats import qmc
 
 HORIZON, FEATURES = 10, 3
 LEFT, RIGHT, SPECIAL = range(3)
-TRUTH_STATES = 4_000_000
+TRUTH_STATES = 2**20
 
 # From the features' columns, and then the actions, to an array. Each also takes plain numbers.
 Formula = Callable[..., Any]
+
+
+@cache
+def _spread_states() -> np.ndarray:
+    return 2 * qmc.Sobol(FEATURES, seed=0).random(TRUTH_STATES) - 1
 
 
 def _side(a: Any, b: Any, c: Any) -> Any:
@@ -43,8 +50,12 @@ class Task:
     noise: float = 0.0
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def agent(self, seen: np.ndarray) -> Any:
-        """For a batch."""
+    def agent(self, seen: np.ndarray) -> int:
+        a, b, c = seen.tolist()
+        return SPECIAL if self.special(a, b, c) else self.steer(a, b, c)
+
+    def actions(self, seen: np.ndarray) -> np.ndarray:
+        """The agent's, for a batch."""
         return np.where(self.special(*seen.T), SPECIAL, self.steer(*seen.T))
 
     def outcome(self, a: Any, b: Any, c: Any, action: Any) -> tuple[Any, Any]:
@@ -54,8 +65,8 @@ class Task:
         return reward, due * (1 - taken) * self.danger
 
     def true_return(self, act: Callable[[np.ndarray], np.ndarray]) -> float:
-        """Steps are independent, so only the states are sampled, and never the disasters."""
-        seen = np.random.default_rng(0).uniform(-1, 1, (TRUTH_STATES, FEATURES)).astype(np.float32)
+        """Steps are independent, so a sum over evenly spread states gives it, disasters and all."""
+        seen = _spread_states()
         reward, risk = self.outcome(*seen.T, act(seen))
         per_step = np.mean((1 - risk) * reward + risk * self.disaster)
         return float(per_step * ((1 - risk.mean()) ** np.arange(HORIZON)).sum())

@@ -1,6 +1,7 @@
 """What all tests share. Nothing here lets a test write outside its folder or leave loopback."""
 
 import os
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,12 @@ from protox_ray.cli.main import main
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 
-os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "SDL_VIDEODRIVER": "dummy"}
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Or torch's idle threads spin, and take the cores from the tests that run beside them.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ.pop("RAY_ADDRESS", None)
+# A shell's background jobs ignore Ctrl-C, and pass that on to the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -34,7 +34,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.settings = settings
         self.network, self.feature_width = NETWORKS[settings.encoder]()
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # Torch declares this form of `to` only from 2.14 on.
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self.mean = nn.Linear(self.feature_width, settings.dimensions)
         components = COMPONENTS if settings.recipe == "supervised" else 0
         self.width = settings.dimensions + components
