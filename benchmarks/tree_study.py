@@ -25,7 +25,7 @@ from protox_ray.trees.verdict import verdict_of
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "tree_study.csv", ("task", "repeat", "method", "depth"))
-PROTOCOL = TreeSettings(test_episodes=100)
+PROTOCOL = TreeSettings(learner="opct", test_episodes=100)
 METHODS = {
     "episodes": PROTOCOL.replace(sampler="episodes"),
     "box": PROTOCOL.replace(sampler="box"),

@@ -18,7 +18,7 @@ def tree(
     sampler: Annotated[
         str | None, Option(help="iterative (the default), episodes, box or viper.")
     ] = None,
-    learner: Annotated[str | None, Option(help="opct (the default) or cart.")] = None,
+    learner: Annotated[str | None, Option(help="sparse (the default), opct or cart.")] = None,
     refine: Annotated[bool, Option("--refine", help="Also improve it on return.")] = False,
     max_terms: Annotated[int | None, Option(help="The most features that a split reads.")] = None,
     ignore: Annotated[

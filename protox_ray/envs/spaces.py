@@ -111,7 +111,7 @@ def _features_in(part: Space, keys: Keys) -> Iterator[Feature]:
             yield Feature(name=name, path=path, equals=1, low=0, high=1, whole=True)
 
 
-def _bound(value: np.number) -> float | None:
+def _bound(value: np.ndarray) -> float | None:
     """Many spaces say that there is no bound with infinity, or the largest value of a wide type."""
     return float(value) if abs(float(value)) < np.iinfo(np.int64).max else None
 

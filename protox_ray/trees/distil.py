@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +18,7 @@ from protox_ray.rollouts.episodes import Episode
 from protox_ray.seeds import Split, many_seeds
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.imitation import Depth, Imitation, imitate
+from protox_ray.trees.judge import Scored
 from protox_ray.trees.mending import mend
 from protox_ray.trees.reference import Reference, final_seeds, first_episodes, training_episodes
 from protox_ray.trees.refine import refine
@@ -29,7 +29,14 @@ from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.tail import most_confirmed, stress_test
 from protox_ray.trees.tree import Tree
-from protox_ray.trees.workload import COMPILED, REAL, affordable, announce_cost, episodes_to_test
+from protox_ray.trees.workload import (
+    COMPILED,
+    REAL,
+    Workload,
+    affordable,
+    announce_cost,
+    episodes_to_test,
+)
 from protox_ray.workers import Map, one_thread
 
 # The stress test has this many starts for each on which rare failures are sought and mended.
@@ -149,19 +156,33 @@ def _search(
     stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
     selection = Selection(judge, reference, seeds, seed, stress_seeds)
 
-    for imitation in imitate(exploration, selection, workload):
+    samples = exploration.first_samples(reference.visited)
+    exploration = exploration.suspecting(samples)
+    for imitation in imitate(exploration, selection, workload, samples):
         found = Distilled(settings, reference, imitation)
         yield found
-    simplest = selection.simplest(imitation.chosen.best)
-    for best in chain([simplest], mend(simplest, imitation, exploration, selection, workload)):
+    for best in _finished(imitation, exploration, selection, workload):
         found = replace(found, trees={"tree": best.tree}, select_returns=best.returns)
         yield found
     if settings.refine:
         origins, steps = imitation.chosen.finalists, settings.refine_steps or workload.refine_steps
         best = origins[0]
-        for best in refine(origins, selection, workload, steps):
+        for best in refine(origins, exploration, selection, workload, steps):
             yield replace(found, trees=found.trees | {"refined": best.tree})
         yield replace(found, trees=found.trees | {"refined": selection.simplest(best).tree})
+
+
+def _finished(
+    imitation: Imitation, exploration: Exploration, selection: Selection, workload: Workload
+) -> Iterator[Scored]:
+    """The chosen tree simplified, and then each tree that mends it."""
+    chosen = imitation.chosen
+    if imitation.copied:
+        yield chosen.best
+        return
+    smaller = exploration.smaller_than(chosen.best.tree, chosen.samples)
+    yield (simplest := selection.simplest(chosen.best, smaller))
+    yield from mend(simplest, imitation, exploration, selection, workload)
 
 
 def _salvaged(found: Distilled) -> Distilled:
@@ -169,6 +190,8 @@ def _salvaged(found: Distilled) -> Distilled:
     imitation, trees = found.imitation, dict(found.trees)
     assert imitation is not None
     samples, best = imitation.latest.samples, imitation.latest.best
+    if imitation.copied:
+        trees.setdefault("tree", imitation.chosen.best.tree)
     if not trees:
         settled = imitation.chosen.best if imitation.depths else best
         tree = max(settled, best, key=lambda scored: scored.mean).tree

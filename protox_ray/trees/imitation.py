@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from protox_ray.progress import bar, log
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.copying import find_copy, is_copy
 from protox_ray.trees.exploration import Exploration, Round
 from protox_ray.trees.judge import Scored
 from protox_ray.trees.lessons import Lessons
+from protox_ray.trees.samplers import SAMPLERS
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.selection import Selection
+from protox_ray.trees.simplify import fidelity
 from protox_ray.trees.workload import Workload
+
+# A copy of the agent is sought again this many times, with the states in which the last one erred.
+COPY_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -35,24 +43,37 @@ class Depth:
 
 @dataclass(frozen=True)
 class Imitation:
-    """The search as far as it has come. `latest` is the round last finished."""
+    """The search as far as it has come.
+
+    Attributes:
+        latest: The round last finished.
+        copied: Whether the agent is itself a small tree, and this is it. There is then nothing
+            to simplify or to mend.
+    """
 
     latest: Round
     depths: tuple[Depth, ...] = ()
+    copied: bool = False
 
     @property
     def chosen(self) -> Depth:
-        """The least depth that matches the agent, or else the one that earns most."""
+        """The agent's copy; or else the least depth that matches; or the one that earns most."""
+        if self.copied:
+            return self.depths[-1]
         matching = (depth for depth in self.depths if depth.matches)
         return next(matching, None) or max(self.depths, key=lambda depth: depth.best.mean)
 
 
 def imitate(
-    exploration: Exploration, selection: Selection, workload: Workload
+    exploration: Exploration, selection: Selection, workload: Workload, samples: Samples
 ) -> Iterator[Imitation]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
     settings = exploration.settings
-    lessons = Lessons(exploration.first_samples(selection.reference.visited))
+    if settings.learner == "sparse" and (copy := _copy(exploration, selection, samples)):
+        yield copy
+        yield _with_shallower(copy, exploration, selection)
+        return
+    lessons = Lessons(samples)
     earlier: tuple[Depth, ...] = ()
     for depth in settings.depths:
         for latest, found in _search(exploration, selection, workload, lessons, depth):
@@ -67,6 +88,38 @@ def imitate(
             settings.max_depth,
             imitation.chosen.depth,
         )
+
+
+def _copy(exploration: Exploration, selection: Selection, samples: Samples) -> Imitation | None:
+    """The agent's own rule, if it is a small tree, even where a smaller one would earn as much."""
+    settings, actions = exploration.settings, exploration.agent.interface.actions
+    rng = generator(exploration.seed, Purpose.FIT)
+    for attempt in range(COPY_ATTEMPTS if SAMPLERS[settings.sampler].explores else 1):
+        tree = find_copy(samples, actions, exploration.vocabulary, settings.depths[-1], rng)
+        if tree is None:
+            return None
+        met = exploration.explore(tree, attempt, (0, 0))
+        if is_copy(tree, met) and selection.matches(best := selection.best_of([tree])):
+            depth = settings.depth or max(tree.depth, 1)
+            return Imitation(
+                Round(0, best, best, samples), (_single(depth, best, True, samples),), copied=True
+            )
+        samples, exploration = samples + met, exploration.checked(met)
+    return None
+
+
+def _with_shallower(copy: Imitation, exploration: Exploration, selection: Selection) -> Imitation:
+    """With one tree at each lesser depth, to show what the rest of the rule is worth."""
+    samples, depths = copy.chosen.samples, []
+    for depth in range(exploration.settings.depths[0], copy.chosen.depth):
+        trees = exploration.candidates(samples, depth, (exploration.seed,))
+        best = selection.best_of([max(trees, key=partial(fidelity, samples=samples))])
+        depths.append(_single(depth, best, selection.matches(best), samples))
+    return replace(copy, depths=(*depths, copy.chosen))
+
+
+def _single(depth: int, best: Scored, matches: bool, samples: Samples) -> Depth:
+    return Depth(depth, best, matches, [best.mean], samples, [best], Lessons(samples))
 
 
 def _search(

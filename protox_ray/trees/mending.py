@@ -34,7 +34,8 @@ def mend(
             search = replace(exploration, settings=fewer_rounds, hard_seeds=lessons.hard_seeds)
             *_, last = search.rounds(lessons.samples, depth, attempt)
             strict = replace(selection, seeds=[*selection.seeds, *lessons.hard_seeds])
-            found = strict.simplest(strict.best_of([last.best.tree]))
+            smaller = search.smaller_than(last.best.tree, last.samples)
+            found = strict.simplest(strict.best_of([last.best.tree]), smaller)
             found = Scored(found.tree, found.returns[: len(selection.seeds)])
             still = selection.failures(found, give_up_past=len(failing))
             if len(still) < len(failing) and selection.is_as_good(found, best):

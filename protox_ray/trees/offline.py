@@ -5,11 +5,14 @@ from functools import partial
 from protox_ray.envs.actions import Actions
 from protox_ray.envs.spaces import Feature
 from protox_ray.progress import Advance, ignore
-from protox_ray.trees.learners import grow_candidates
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.copying import find_copy, is_copy
+from protox_ray.trees.learners import PASSES, grow_candidates, optimised, smaller_trees
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simplify import TOLERANCES, simplify
+from protox_ray.trees.simplify import fidelity, simplest_faithful
 from protox_ray.trees.tree import Tree
+from protox_ray.trees.vocabulary import Vocabulary
 from protox_ray.workers import Map
 
 # The fidelity that may be given up for a shallower tree, and for a simpler one.
@@ -28,20 +31,21 @@ def fit_offline(
     advance: Advance = ignore,
 ) -> tuple[Tree, dict[int, float]]:
     """The shallowest tree nearly as faithful as any, and each depth's selection fidelity."""
-    score = partial(_fidelity_on, select)
+    vocabulary, rng = Vocabulary.of(features, settings), generator(seed, Purpose.FIT)
+    score, sparse = partial(fidelity, samples=select), settings.learner == "sparse"
+    copy = find_copy(train, actions, vocabulary, settings.depths[-1], rng) if sparse else None
+    if copy and is_copy(copy, select):
+        advance(len(settings.depths))
+        return copy, {settings.depth or max(copy.depth, 1): score(copy)}
     trees = {}
     for depth in settings.depths:
-        candidates = grow_candidates(train, actions, depth, settings, (seed,), workers)
+        candidates = grow_candidates(train, actions, vocabulary, depth, settings, (seed,), workers)
         trees[depth] = max(candidates, key=score)
+        if sparse:
+            trees[depth] = optimised(trees[depth], train, vocabulary, rng, passes=PASSES)
         advance(1)
     scores = {depth: score(tree) for depth, tree in trees.items()}
     depth = min(d for d in scores if scores[d] >= max(scores.values()) - DEPTH_SLACK)
-    for tolerance in TOLERANCES:
-        simpler = simplify(trees[depth], train.states, tolerance, train.masks)
-        if score(simpler) >= scores[depth] - SIMPLIFY_SLACK:
-            break
-    return simpler, scores
-
-
-def _fidelity_on(samples: Samples, tree: Tree) -> float:
-    return tree.kind.actions.fidelity(tree.act(samples.states, samples.masks), samples.actions)
+    smaller = smaller_trees(trees[depth], train, vocabulary, rng) if sparse else []
+    faithful = (tree for tree in smaller if score(tree) >= scores[depth] - SIMPLIFY_SLACK)
+    return simplest_faithful(next(faithful, trees[depth]), train, select, SIMPLIFY_SLACK), scores

@@ -8,7 +8,8 @@ are compiled, since numba takes seconds over each numpy function, and a first ru
 import numpy as np
 from numba import njit
 
-from protox_ray.trees.tree import LEAF, Tree, of_means
+from protox_ray.trees.growth import as_table, grow, subsample
+from protox_ray.trees.tree import Split, Tree
 
 STEPS = 100
 LEARNING_RATE = 0.1
@@ -20,86 +21,54 @@ DEVIATION_RATIO = 0.95
 
 def fit_opct(states: np.ndarray, targets: np.ndarray, depth: int, rng: np.random.Generator) -> Tree:
     """Grow a tree on states (rows, features); each node holds the mean of its targets (rows, k)."""
-    # numba would compile again for each other type, layout or read-only array.
-    states, targets = (np.require(array, np.float64, ["C", "W"]) for array in (states, targets))
-    capacity = min(2 ** (depth + 1), 2 * len(states))
-    weights, thresholds = np.zeros((capacity, states.shape[1])), np.zeros(capacity)
-    children, means = np.full((capacity, 2), LEAF), np.zeros((capacity, targets.shape[1]))
-    nodes = [(np.arange(len(states)), 0)]
-    for node, (rows, level) in enumerate(nodes):  # grows as it goes: breadth first
-        pure = _average(targets, rows, means[node])
-        if pure or level == depth:
-            continue
-        split = _find_split(states, targets, _subsample(rows, rng), rng)
-        if split and 0 < (under := _partition(states, rows, *split)) < len(rows):
-            weights[node], thresholds[node] = split
-            children[node] = len(nodes), len(nodes) + 1
-            nodes += [(rows[:under], level + 1), (rows[under:], level + 1)]
-    return of_means(*(array[: len(nodes)] for array in (weights, thresholds, children, means)))
+    states, targets = as_table(states), as_table(targets)
+
+    def find_split(rows: np.ndarray) -> Split | None:
+        return _find_split(states, targets, subsample(rows, NODE_SAMPLE, rng), rng)
+
+    return grow(states, targets, depth, find_split)
 
 
-@njit(cache=True)
-def _average(targets: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> bool:
-    """Fill `mean`, and tell whether all the targets are the same."""
-    pure = True
-    for column in range(len(mean)):
-        first, total = targets[rows[0], column], 0.0
-        for row in rows:
-            total += targets[row, column]
-            pure &= targets[row, column] == first
-        mean[column] = total / len(rows)
-    return pure
-
-
-def _subsample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    if len(rows) <= NODE_SAMPLE:
-        return rows
-    return rows[(rng.random(NODE_SAMPLE) * len(rows)).astype(np.int64)]
-
-
-@njit(cache=True)
-def _partition(states: np.ndarray, rows: np.ndarray, weights: np.ndarray, threshold: float) -> int:
-    """Move the rows at or under the threshold to the front, and count them."""
-    under = 0
-    for position in range(len(rows)):
-        row, total = rows[position], 0.0
-        for feature in range(len(weights)):
-            total += weights[feature] * states[row, feature]
-        rows[position], rows[under] = rows[under], row
-        under += total <= threshold
-    return under
-
-
-def _standardise(table: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def standardise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Columns (columns, rows) at zero mean and unit variance, their means, and 1 / deviation.
 
     A constant column becomes zeros, with a scale of zero.
     """
-    columns = np.ascontiguousarray(table.take(rows, axis=0).T)
-    means = columns.sum(axis=1) / len(rows)
+    columns = np.array(table.T, np.float64, order="C")
+    means = columns.sum(axis=1) / len(table)
     columns -= means[:, None]
-    deviations = np.sqrt(np.vecdot(columns, columns) / len(rows))
+    deviations = np.sqrt(np.vecdot(columns, columns) / len(table))
     scales = 1 / np.where(deviations > 1e-9 * abs(means), deviations, np.inf)
     return (columns * scales[:, None]).astype(np.float32), means, scales
 
 
 def _find_split(
     states: np.ndarray, targets: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, float] | None:
-    """A worthwhile split's weights and threshold in raw units, if one is found."""
-    x, means, scales = _standardise(states, rows)
-    y, _, target_scales = _standardise(targets, rows)
+) -> Split | None:
+    """A worthwhile split in raw units, if one is found."""
+    x, means, scales = standardise(states.take(rows, axis=0))
+    y, _, target_scales = standardise(targets.take(rows, axis=0))
     y = y[target_scales > 0]
-    plane = np.zeros(len(x) + 1, np.float32)  # the weights, then the bias
-    plane[:-1] = rng.standard_normal(len(x)) * (scales > 0) / np.sqrt(len(x))
+    start = rng.standard_normal(len(x)) * (scales > 0) / np.sqrt(len(x))
     if not len(y):
         return None
-    plane[-1] = -np.median(plane[:-1] @ x)
-    _ascend(x, y, plane, np.zeros((3, len(plane))), np.ones((3, len(rows)), np.float32))
+    plane = clustering_plane(x, y, start)
     if not _is_worthwhile(y, plane[:-1] @ x + plane[-1] > 0):
         return None
     weights = plane[:-1] * scales
-    return weights, float(weights @ means - plane[-1])
+    return Split(weights, float(weights @ means - plane[-1]))
+
+
+def clustering_plane(x: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The weights, then the bias, of a plane near `start` that parts the targets well.
+
+    The features x (features, rows) and the targets y (k, rows) are as `standardise` gives them.
+    """
+    plane = np.zeros(len(x) + 1, np.float32)
+    plane[:-1] = start
+    plane[-1] = -np.median(plane[:-1] @ x)
+    _ascend(x, y, plane, np.zeros((3, len(plane))), np.ones((3, x.shape[1]), np.float32))
+    return plane
 
 
 def _is_worthwhile(y: np.ndarray, above: np.ndarray) -> bool:

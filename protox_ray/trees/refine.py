@@ -8,6 +8,7 @@ import numpy as np
 
 from protox_ray.progress import bar
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.judge import Judge, Scored
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.tree import Tree
@@ -17,50 +18,71 @@ FULL_COVARIANCE_LIMIT = 150
 STEP_SIZES = (0.1, 0.3)
 TRAINING_EPISODES = 4000
 GENERATIONS_PER_CHECK = 10
+# Candidates play fewer episodes, down to one, where the steps wouldn't last this many generations.
+LEAST_GENERATIONS = 40
+# A sparse split may take in any of this many numbers. Of more, only those that its tree reads.
+FEW_NUMBERS = 12
 
 
 def refine(
-    origins: Sequence[Scored], selection: Selection, workload: Workload, steps: int
+    origins: Sequence[Scored],
+    exploration: Exploration,
+    selection: Selection,
+    workload: Workload,
+    steps: int,
 ) -> Iterator[Scored]:
     """Yield each tree that beats all before it, starting from `origins`, the best first.
 
     A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
     """
+    reference, judge = selection.reference, selection.judge
+    length = np.mean([episode.steps for episode in reference.test])
+    affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
     # Every origin starts with the small step before any starts again with the large one.
-    starts = cycle((origin, size) for size in STEP_SIZES for origin in origins)
+    starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
     runs = [
-        _checked_trees(origin, size, index, selection, workload)
-        for index, (origin, size) in enumerate(islice(starts, workload.starts))
+        evolve(
+            Genome.of(tree, reference.visited.states, free_weights(tree, exploration)),
+            judge,
+            episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
+            step_size=size,
+            population=workload.population,
+            episodes=min(max(affordable, 1), workload.generation_episodes),
+            rng=generator(selection.seed, Purpose.REFINEMENT, index),
+        )
+        for index, (tree, size) in enumerate(islice(starts, workload.starts))
     ]
-    best, leader, judge = origins[0], runs[0], selection.judge
+    best, leader = origins[0], runs[0]
     with bar("Refining", steps) as advance:
         for run, share in [*((run, 0.5 / len(runs)) for run in runs), (None, 0.5)]:
-            run = run or leader
-            counted, stop = judge.steps, judge.steps + share * steps
-            for candidate in run:
+            run, counted = run or leader, judge.steps
+            for candidate in _checked(run, selection, judge.steps + share * steps):
                 if candidate.mean > best.mean:
                     best, leader = candidate, run
                     yield best
                 advance(judge.steps - counted)
-                if (counted := judge.steps) >= stop:
-                    break
+                counted = judge.steps
 
 
-def _checked_trees(
-    origin: Scored, step_size: float, index: int, selection: Selection, workload: Workload
-) -> Iterator[Scored]:
-    """One run, whose tree plays the selection episodes every few generations."""
-    generations = evolve(
-        Genome.of(origin.tree, selection.reference.visited.states),
-        selection.judge,
-        episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
-        step_size=step_size,
-        population=workload.population,
-        episodes=workload.generation_episodes,
-        rng=generator(selection.seed, Purpose.REFINEMENT, index),
-    )
-    for tree in islice(generations, GENERATIONS_PER_CHECK - 1, None, GENERATIONS_PER_CHECK):
-        yield selection.best_of([tree])
+def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator[Scored]:
+    """A run's tree plays the selection episodes every few generations, and when steps run out."""
+    for generation, tree in enumerate(run, 1):
+        if generation % GENERATIONS_PER_CHECK == 0 or selection.judge.steps >= stop:
+            yield selection.best_of([tree])
+            if selection.judge.steps >= stop:
+                return
+
+
+def free_weights(tree: Tree, exploration: Exploration) -> np.ndarray:
+    """Which weights may change, (splits, features). A sparse split on a category stays as it is."""
+    vocabulary, learner = exploration.vocabulary, exploration.settings.learner
+    read, columns = tree.weights[tree.splits] != 0, np.arange(tree.weights.shape[1])
+    numbers = np.isin(columns, vocabulary.numbers if learner == "sparse" else vocabulary.columns)
+    if learner == "sparse" and numbers.sum() > FEW_NUMBERS:
+        numbers &= read.any(axis=0)
+    if vocabulary.max_terms is not None and numbers.sum() > vocabulary.max_terms:
+        return read & numbers
+    return (read & numbers).any(axis=1, keepdims=True) & numbers
 
 
 @dataclass(frozen=True)
@@ -69,30 +91,39 @@ class Genome:
 
     Each split is a unit vector over standardised features and a bias. The tree's shape stays as
     it is, and its kind of leaf says what of the leaves may change.
+
+    Attributes:
+        splits: Those that evolve.
+        free: For each of them, which of its weights do, and then its bias. The rest are zero.
     """
 
     tree: Tree
     centre: np.ndarray
     spread: np.ndarray
+    splits: np.ndarray
+    free: np.ndarray
 
     @classmethod
-    def of(cls, tree: Tree, states: np.ndarray) -> "Genome":
-        spread = states.std(axis=0, dtype=float)
-        return cls(tree, states.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1.0))
+    def of(cls, tree: Tree, states: np.ndarray, free: np.ndarray) -> "Genome":
+        """A split none of whose weights are `free` (splits, features) stays as it is."""
+        centre, spread = states.mean(axis=0, dtype=float), states.std(axis=0, dtype=float)
+        evolving = free.any(axis=1)
+        free = np.column_stack([free, evolving])[evolving]
+        return cls(tree, centre, np.where(spread > 0, spread, 1.0), tree.splits[evolving], free)
 
     def encode(self) -> np.ndarray:
         tree = self.tree
-        weights = tree.weights[tree.splits]
+        weights = tree.weights[self.splits]
         planes = np.column_stack(
-            [weights * self.spread, weights @ self.centre - tree.thresholds[tree.splits]]
+            [weights * self.spread, weights @ self.centre - tree.thresholds[self.splits]]
         )
         planes /= np.linalg.norm(planes, axis=1, keepdims=True)
-        return np.concatenate([planes.ravel(), tree.kind.genes(tree.values[tree.leaves])])
+        return np.concatenate([planes[self.free], tree.kind.genes(tree.values[tree.leaves])])
 
     def decode(self, vector: np.ndarray) -> Tree:
-        tree, splits = self.tree.copy(), self.tree.splits
-        size = len(splits) * (len(self.centre) + 1)
-        planes = vector[:size].reshape(len(splits), len(self.centre) + 1)
+        tree, splits, size = self.tree.copy(), self.splits, self.free.sum()
+        planes = np.zeros(self.free.shape)
+        planes[self.free] = vector[:size]
         tree.weights[splits] = planes[:, :-1] / self.spread
         tree.thresholds[splits] = tree.weights[splits] @ self.centre - planes[:, -1]
         tree.values[tree.leaves] = tree.kind.from_genes(vector[size:], tree.values[tree.leaves])

@@ -1,7 +1,8 @@
 """Choosing among finished trees, on selection episodes that no candidate raced on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -77,19 +78,27 @@ class Selection:
         least_rate = 1 - upper_bound95(int(agent.sum()), len(agent))
         return len(failing) > least_rate * (len(self.seeds) + len(self.stress_seeds))
 
-    def simplest(self, original: Scored) -> Scored:
-        """The boldest simplification that plays as well. It is played as it will be printed."""
-        met, reference = self._states_met_by(original.tree), self.reference
+    def simplest(self, original: Scored, smaller: Sequence[Tree] = ()) -> Scored:
+        """The boldest simplification that plays as well. It is played as it will be printed.
+
+        The first of the `smaller` trees that plays as well is simplified in the original's place.
+        """
+        tree = (self._first_as_good(smaller, original) or original).tree
+        met = self._states_met_by(tree)
+        *bold, plain = (partial(simplify, tree, met.states, t, met.masks) for t in TOLERANCES)
+        return self._first_as_good((make() for make in bold), original) or self.best_of([plain()])
+
+    def _first_as_good(self, trees: Iterable[Tree], original: Scored) -> Scored | None:
+        reference = self.reference
         floor = Scored(original.tree, original.returns - SIMPLIFY_SLACK * reference.epsilon)
         matched, used = self.matches(original), _choices_made(original.tree, reference.visited)
-        for tolerance in TOLERANCES[:-1]:
-            simpler = simplify(original.tree, met.states, tolerance, met.masks)
-            if (used & ~_choices_made(simpler, reference.visited)).any():
+        for tree in trees:
+            if (used & ~_choices_made(tree, reference.visited)).any():
                 continue  # a rare action may be there for a danger that these episodes never met
-            played = race([simpler], self.judge, self.seeds, rival=floor)
+            played = race([tree], self.judge, self.seeds, rival=floor)
             if played and played.mean >= floor.mean and self.matches(played) >= matched:
                 return played
-        return self.best_of([simplify(original.tree, met.states, TOLERANCES[-1], met.masks)])
+        return None
 
     def _states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""

@@ -1,9 +1,9 @@
-"""The settings of a tree search. The defaults of the search are the paper's."""
+"""The settings of a tree search. But for the learner, its defaults are the paper's."""
 
 from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from protox_ray.settings import Settings
 from protox_ray.trees.tree import MAX_DEPTH
@@ -38,7 +38,7 @@ class TreeSettings(Settings):
     depth: int | None = Field(None, ge=1, le=MAX_DEPTH)
     max_depth: int = Field(10, ge=1, le=MAX_DEPTH)
     sampler: Literal["iterative", "episodes", "box", "viper"] = "iterative"
-    learner: Literal["opct", "cart"] = "opct"
+    learner: Literal["sparse", "opct", "cart"] = "sparse"
     refine: bool = False
     max_terms: int | None = Field(None, ge=1)
     ignore: tuple[str, ...] = ()
@@ -56,6 +56,11 @@ class TreeSettings(Settings):
     epsilon: float | None = Field(None, ge=0)
     refine_steps: int | None = Field(None, ge=1)
     max_env_steps: int | None = Field(None, ge=1)
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
     @property
     def depths(self) -> range:

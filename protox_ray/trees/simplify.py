@@ -4,6 +4,7 @@ import numpy as np
 
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.digits import MAX_DIGITS, rounded, roundings
+from protox_ray.trees.samples import Samples
 from protox_ray.trees.tree import Tree
 
 # From the boldest to none: how much of a node's actions its simplification may change.
@@ -23,6 +24,20 @@ def simplify(
     tree.values[tree.leaves] = tree.kind.rounded(values, tolerance)
     _simplify_under(tree, 0, Trace(states.astype(np.float64), masks), tolerance, values)
     return tree.compact()
+
+
+def simplest_faithful(tree: Tree, train: Samples, select: Samples, slack: float = 0.0) -> Tree:
+    """The boldest simplification that loses no more than `slack` of its fidelity on `select`."""
+    least = fidelity(tree, select) - slack
+    for tolerance in TOLERANCES:
+        simpler = simplify(tree, train.states, tolerance, train.masks)
+        if fidelity(simpler, select) >= least:
+            break
+    return simpler
+
+
+def fidelity(tree: Tree, samples: Samples) -> float:
+    return tree.kind.actions.fidelity(tree.act(samples.states, samples.masks), samples.actions)
 
 
 def _simplify_under(

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -12,6 +13,16 @@ from protox_ray.trees.leaves import ConstantLeaves, Leaves
 
 LEAF = -1
 MAX_DEPTH = 16
+
+
+class Split(NamedTuple):
+    """The test `weights·state > threshold`."""
+
+    weights: np.ndarray
+    threshold: float
+
+    def holds(self, states: np.ndarray) -> np.ndarray:
+        return states @ self.weights > self.threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +78,9 @@ class Tree(Policy):
         )
         return use / (use.sum() or 1)
 
+    def split_at(self, node: int) -> Split:
+        return Split(self.weights[node], self.thresholds[node])
+
     def __len__(self) -> int:
         return len(self.children)
 
@@ -97,10 +111,10 @@ class Tree(Policy):
     def copy(self) -> "Tree":
         return deepcopy(self, {id(self.kind): self.kind})
 
-    def compact(self) -> "Tree":
-        """The same tree without the nodes that the root doesn't lead to."""
+    def compact(self, root: int = 0) -> "Tree":
+        """The tree under `root`, without the nodes that it doesn't lead to."""
         reached = np.zeros(len(self), bool)
-        reached[0] = True
+        reached[root] = True
         for node in self.splits:
             reached[self.children[node]] |= reached[node]
         position = np.cumsum(reached) - 1
@@ -112,6 +126,22 @@ class Tree(Policy):
             children=np.where(children == LEAF, LEAF, position[children]),
             values=self.values[reached],
         )
+
+
+def joined(split: Split, below: Tree, above: Tree) -> Tree:
+    """The tree that asks `split`, and goes on as one of two others."""
+    starts = (1, 1 + len(below))
+    moved = (
+        np.where(branch.children == LEAF, LEAF, branch.children + start)
+        for branch, start in zip((below, above), starts, strict=True)
+    )
+    return Tree(
+        np.vstack([split.weights, below.weights, above.weights]),
+        np.hstack([split.threshold, below.thresholds, above.thresholds]),
+        np.vstack([starts, *moved]),
+        np.vstack([below.values[0], below.values, above.values]),
+        below.kind,
+    )
 
 
 def of_means(

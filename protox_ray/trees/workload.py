@@ -11,6 +11,7 @@ from protox_ray.rollouts.episodes import Episode
 from protox_ray.trees.judge import ELIMINATIONS, Eliminations
 from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.vocabulary import Vocabulary
 
 MIN_BUDGET_EPISODES = 16
 # Unless the user says how many, test episodes are played for this many steps, within these counts.
@@ -97,6 +98,7 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
             f"The agent sees pictures of {interface.spec.id}, and a tree needs numbers. "
             "Explain it with `protox record` and `protox prototypes`."
         )
+    Vocabulary.of(interface.features, settings)
     scaled = _within_budget(settings, interface)
     if has_dynamics(interface):  # candidates then cost no real steps
         return scaled.replace(

@@ -87,8 +87,9 @@ def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    """Once called, Ctrl-C comes after a search's first round."""
+    """Once called, Ctrl-C comes after a search's first round, as no copy cuts the search short."""
     rounds = Exploration.rounds
+    monkeypatch.setattr("protox_ray.trees.imitation.find_copy", lambda *_: None)
 
     def one_round(*arguments):
         yield next(rounds(*arguments))

@@ -15,7 +15,7 @@ STATES = np.random.default_rng(0).normal([0, 100], [0.01, 20], (500, 2))
 
 def test_a_tree_survives_the_trip_through_its_genome():
     tree = random_tree(np.random.default_rng(0), 3, 2)
-    genome = Genome.of(tree, STATES)
+    genome = Genome.of(tree, STATES, tree.weights[tree.splits] != 0)
     states = np.random.default_rng(1).normal(size=(200, 2))
     assert genome.decode(genome.encode()).act(states) == pytest.approx(tree.act(states))
 
@@ -27,7 +27,8 @@ def test_evolution_climbs_the_return_and_keeps_actions_within_bounds():
         def returns(self, trees, seeds):
             return np.array([[-abs(tree.act(STATES) - wanted).mean()] for tree in trees])
 
-    genome = Genome.of(replace(stump([0, 1], 95, [0.0], [0.4]), kind=leaves_for(FORCE)), STATES)
+    start = replace(stump([0, 1], 95, [0.0], [0.4]), kind=leaves_for(FORCE))
+    genome = Genome.of(start, STATES, np.ones((1, 2), bool))
     rng = np.random.default_rng(0)
     trees = evolve(genome, Judge(), [0], step_size=0.3, population=12, episodes=1, rng=rng)
     *_, last = islice(trees, 80)

@@ -1,0 +1,59 @@
+"""Planes over standardised features x (features, rows): the weights, then the bias."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+NEWTON_STEPS = 10
+RIDGE = 1e-4
+# A row that a plane gets wrong by more than these odds is taken for an exception, and let go.
+EXCEPTION_ODDS = 0.03
+# Of a plane's terms, no more than this many are weighed against one another.
+MOST_TERMS = 64
+
+
+def separating_plane(
+    x: np.ndarray, pull: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    """A plane with the rows of positive `pull` above it, each counting by the size of that.
+
+    This is logistic regression by Newton's method. Where the rows can be parted, it closes in on
+    the boundary far faster than gradient steps do, however correlated the features are.
+    """
+    signed = np.vstack([x, np.ones(len(pull))]) * np.sign(pull)
+    stakes = abs(pull) / abs(pull).mean()
+    plane = np.zeros(len(signed)) if start is None else start.astype(float)
+    ridge = RIDGE * np.eye(len(signed))
+    for _ in range(NEWTON_STEPS):
+        right = 0.5 + 0.5 * np.tanh(0.5 * (plane @ signed))
+        slopes = stakes * right / (right + EXCEPTION_ODDS) * (1 - right)
+        curvature = (signed * (slopes * np.maximum(right, 0.25))) @ signed.T + ridge
+        step = np.linalg.solve(curvature, signed @ slopes - RIDGE * plane)
+        plane += step
+        if step @ step < 1e-3 * (plane @ plane):
+            break
+    return plane
+
+
+def thinned(x: np.ndarray, plane: np.ndarray) -> Iterator[np.ndarray]:
+    """The weights with one term fewer each time, from all of them down to two.
+
+    The term that goes is the one that the others best stand in for, near the plane, and they take
+    over its part (Hassibi and Stork's optimal brain surgeon). So of two twins one goes for free.
+    """
+    kept = np.argsort(-abs(plane[:-1]))[:MOST_TERMS]
+    margins = abs(plane[:-1] @ x + plane[-1])
+    nearness = 1 / np.square(1 + np.square(margins / (0.5 * margins.mean() + 1e-9)))
+    nearness /= nearness.sum()
+    near = x[kept] - (x[kept] @ nearness)[:, None]
+    inverse = np.linalg.inv((near * nearness) @ near.T + 1e-6 * np.eye(len(kept)))
+    weights, gone = plane[kept].astype(float), np.zeros(len(kept), bool)
+    for _ in range(len(kept) - 1):
+        whole = np.zeros(len(x))
+        whole[kept] = np.where(gone, 0, weights)
+        yield whole
+        term = np.where(gone, np.inf, np.square(weights) / (inverse.diagonal() + gone)).argmin()
+        shares = inverse[term] / inverse[term, term]
+        weights -= weights[term] * shares
+        inverse -= shares[:, None] * inverse[term]
+        gone[term] = True
