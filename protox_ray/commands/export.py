@@ -1,9 +1,10 @@
 """`protox export`: a tree as C, ONNX, JavaScript or Python."""
 
+from os import PathLike
 from pathlib import PurePath
 
 from protox_ray.errors import ProtoxError, require, suggest
-from protox_ray.loading.held import GivenModel, HeldModel, model_of
+from protox_ray.loading.held import GivenModel, model_of
 from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
@@ -38,7 +39,7 @@ def tree_of(model: GivenModel) -> NamedTree:
 
 def _inputs(model: GivenModel) -> list[Location]:
     """Where the tree may have been read from: a file, a tree's folder, or a whole run's."""
-    if isinstance(model, HeldModel):
+    if not isinstance(model, str | PathLike):
         return []
     place = Location.of(model)
     return [place] if place.is_file() else [place / "tree.json", place / "tree" / "tree.json"]

@@ -12,7 +12,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
 from protox_ray.commands.tree import TreeJob, plan_tree, teaching_of
 from protox_ray.distributed.backend import Compute, InProcess
-from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
+from protox_ray.distributed.search_space import BUILT_IN, Dimension, SearchSpace
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
@@ -75,6 +75,8 @@ def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -
     search_space = read_space("tree", path, TreeSettings, job.model_fields_set)
     agent, base = open_agent(source, env), job.part(TreeSettings)
     plan = plan_tree(agent, source, base, job)
+    if Path(path).parent == BUILT_IN and as_teacher(agent, base).policy.remembers:
+        search_space = _without_made_up_states(search_space)
     for key, dimension in search_space.space.items():
         for value in dimension.examples():
             tried = base.replace(**{key: value})
@@ -90,6 +92,14 @@ def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -
         best.run(workspace, stage.folder)
 
     return replace(plan, made_from=search.made_from, work=work)
+
+
+def _without_made_up_states(search_space: SearchSpace) -> SearchSpace:
+    """Our own space, less the sampler that can't ask this agent. A user's is refused instead."""
+    space = dict(search_space.space)
+    if "sampler" in space:
+        space["sampler"] = Dimension(grid=tuple(s for s in space["sampler"].examples() if s != "box"))
+    return search_space.replace(space=space)
 
 
 def _tree_trial(

@@ -29,6 +29,8 @@ GivenModel = HeldModel | str | os.PathLike[str]
 def model_of(given: GivenModel) -> Model:
     if isinstance(given, HeldModel):
         return given._model
+    if isinstance(loaded := getattr(given, "_policy", None), Model):  # what `load_policy` gave
+        return loaded
     if not isinstance(given, str | os.PathLike):
         raise ProtoxError(
             f"Can't use a {type(given).__name__} as a model. Give its path, which a result has as "

@@ -36,10 +36,13 @@ def states_from(
         raise ProtoxError(
             f"{data.source} holds the view {data.preprocessing.view}, which the tree doesn't read."
         )
-    offered = without_history(data.features or (), data.preprocessing.history)
-    numbers = data.numbers() if offered or not view else np.empty(0)
+    # Our own recording says whose features it holds: an observation's may be named as a view's.
+    unviewed = view and data.parts and data.preprocessing.view is None
+    offered = () if unviewed else without_history(data.features or (), data.preprocessing.history)
+    if not view:
+        data.numbers()  # refuses pictures, ahead of any complaint about columns
     columns = present_columns(without_history(features, history), offered, view, data.source)
-    return _recalled(numbers[:, columns], data, history)
+    return _recalled(data.numbers()[:, columns], data, history)
 
 
 def with_earlier_steps(data: Trajectories, history: int) -> Trajectories:

@@ -156,3 +156,4 @@ def test_it_is_accepted_wherever_its_path_is(fitted, tmp_path):
         )
 
     assert uses(tree) == uses(tree.save(tmp_path / "edited.json"))
+    assert uses(tree) == uses(protox_ray.load_policy(tree))

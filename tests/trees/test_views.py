@@ -84,6 +84,16 @@ def test_observations_are_not_taken_for_a_view_that_has_as_many_numbers(ring, tm
         px.evaluate(RING, f"{ring.folder}/policy.py", **PLAY)
 
 
+def test_nor_are_they_where_the_view_has_their_names(tmp_path):
+    def halved(observation):
+        return {name: part / 2 for name, part in observation.items()}
+
+    tree = px.fit_tree(RING, near, view=halved, out=tmp_path / "tree", **SMALL)
+    data = px.record(RING, near, steps=60, out=tmp_path / "data", workers=0)
+    with pytest.raises(ProtoxError, match="reads the view"):
+        px.predict(tree.folder, data)
+
+
 def test_policy_py_takes_what_the_view_gives(ring):
     scope = {}
     exec(Path(ring.folder, "policy.py").read_text(), scope)
@@ -173,6 +183,11 @@ def test_an_action_stands_for_its_group_only_where_the_mask_allows_it():
     masks = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], bool)
     chosen = merged(np.array([2, 2, 0]), masks, Choice.among(range(3)), ((1, 2),))
     assert chosen.tolist() == [1, 2, 0]
+
+
+def test_our_own_sweep_takes_a_view(tmp_path):
+    result = px.sweep("tree", env=RING, agent=near, view=VIEW, out=tmp_path, **SMALL)
+    assert result["tree"]["reads"]["view"] == VIEW
 
 
 def test_a_run_takes_a_view(tmp_path):
