@@ -98,7 +98,9 @@ def _without_made_up_states(search_space: SearchSpace) -> SearchSpace:
     """Our own space, less the sampler that can't ask this agent. A user's is refused instead."""
     space = dict(search_space.space)
     if "sampler" in space:
-        space["sampler"] = Dimension(grid=tuple(s for s in space["sampler"].examples() if s != "box"))
+        space["sampler"] = Dimension(
+            grid=tuple(s for s in space["sampler"].examples() if s != "box")
+        )
     return search_space.replace(space=space)
 
 

@@ -30,6 +30,7 @@ from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.teacher import Teacher, as_teacher, groups_of, merged
 from protox_ray.trees.viewing import with_earlier_steps
+from protox_ray.trees.vocabulary import Vocabulary
 from protox_ray.trees.workload import affordable
 from protox_ray.workers import one_thread
 
@@ -143,6 +144,7 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
     made_from = fingerprint(data=data, tree=settings, seed=job.seed)
     data = with_earlier_steps(data, settings.history) if settings.history else data
     groups_of(settings.same_actions, data.actions)
+    Vocabulary.of(data.features or (), settings)
     return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), settings))
 
 
