@@ -1,6 +1,6 @@
 """Trees on Pong's objects, for an agent that sees its pictures. About ten minutes a row.
 
-The search plays games that are cut short, since the emulator is slow. The figures are of whole ones.
+The emulator is slow, so the search plays games that are cut short. The returns are of whole ones.
 """
 
 import time
