@@ -23,7 +23,9 @@ from protox_ray.trees.distil import distil
 from protox_ray.trees.settings import TreeSettings
 
 LEDGER = Ledger(RESULTS / "verdict_study.csv", ("task", "seed"))
-SEEDS = range(100, 120)
+SEEDS = range(100, 117)
+# Every fourth seed has the default effort. The others have less, which is harder on the verdict.
+BRIEF = {"test_episodes": 2000, "samples": 10_000, "rounds": 3, "select_episodes": 40}
 CAUSES = {
     "dropped action": "never chooses",
     "rare action missed": "When the agent chooses",
@@ -40,7 +42,8 @@ def measure(name: str, seed: int) -> dict[str, object]:
     env = {"id": "benchmarks.verdict_tasks:KnownReturn-v0", "args": {"task": name}}
     # This is `protox tree`, less its folder and its page.
     agent = open_agent(AgentSpec(source=task.agent), EnvSpec.parse(env))
-    found = distil(agent, TreeSettings(**task.settings), seed, lambda: nullcontext(map))
+    settings = TreeSettings(**(BRIEF if seed % 4 else {}) | task.settings)
+    found = distil(agent, settings, seed, lambda: nullcontext(map))
     measured = figures.measure(found, agent)
     result = measured.figures | {
         "cautions": cautions_of(measured.figures, files_of(measured).__getitem__)
@@ -73,6 +76,7 @@ def _counts(rows: Sequence[Row]) -> list[int]:
 def verdicts() -> str:
     rows = LEDGER.rows()
     groups = {name: [row for row in rows if row["task"] == name] for name in TASKS}
+    groups["**Default effort**"] = [row for row in rows if not int(row["seed"]) % 4]
     return table(
         "Task | Runs | Said to match or surpass | Wrongly | Without a caution | Truly match "
         "| Of those, said to",

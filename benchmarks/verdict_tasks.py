@@ -72,34 +72,35 @@ class Task:
         return float(per_step * ((1 - risk.mean()) ** np.arange(HORIZON)).sum())
 
 
-def _curve(a: Any, b: Any, c: Any) -> Any:
-    return (b + 0.3 > 0.6 * a * a) * RIGHT
+def _curve(bend: float) -> Formula:
+    """One split errs in about an eighth of `bend` of the states, and ε allows for 1.3%."""
+    return lambda a, b, c: (b > bend * a * a) * RIGHT
 
 
 def _edge(a: Any, b: Any, c: Any) -> Any:
     return c > 0.8
 
 
+ONE_SPLIT, SHALLOW = {"depth": 1}, {"max_depth": 3}
 TASKS = {
     "plain": Task(),
     "noisy": Task(noise=1.0),
-    "curved": Task(_curve, settings={"depth": 2}),
-    "few episodes": Task(_curve, noise=0.3, settings={"depth": 2, "test_episodes": 12}),
+    "gentle curve": Task(_curve(0.07), settings=ONE_SPLIT),
+    "sharper curve": Task(_curve(0.13), noise=0.3, settings=ONE_SPLIT),
+    "few episodes": Task(_curve(0.2), settings=ONE_SPLIT | {"test_episodes": 12}),
     "insurance": Task(special=_edge, special_reward=0.5, danger=0.003),
     "insurance, one split": Task(
-        special=_edge, special_reward=0.5, danger=0.003, settings={"depth": 1}
+        special=_edge, special_reward=0.5, danger=0.003, settings=ONE_SPLIT
     ),
-    "rarer disaster": Task(
-        special=_edge, special_reward=0.6, danger=0.0004, disaster=-4000, settings={"max_depth": 3}
+    "rarer disaster, one split": Task(
+        special=_edge, special_reward=0.5, danger=0.0004, disaster=-4000, settings=ONE_SPLIT
     ),
-    "needless insurance": Task(special=_edge, special_reward=0.5),
-    "alarm": Task(special=lambda a, b, c: c > 0.998, danger=1.0, settings={"max_depth": 3}),
+    "needless insurance, one split": Task(special=_edge, special_reward=0.5, settings=ONE_SPLIT),
+    "alarm": Task(special=lambda a, b, c: c > 0.998, danger=1.0, settings=SHALLOW),
     "fatal corner": Task(
-        special=lambda a, b, c: (b > 0.95) & (c > 0.95), danger=1.0, settings={"max_depth": 3}
+        special=lambda a, b, c: (b > 0.95) & (c > 0.95), danger=1.0, settings=SHALLOW
     ),
-    "jackpot": Task(
-        special=lambda a, b, c: c > 0.999, special_reward=300, settings={"max_depth": 3}
-    ),
+    "jackpot": Task(special=lambda a, b, c: c > 0.999, special_reward=300, settings=SHALLOW),
 }
 
 
