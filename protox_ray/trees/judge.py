@@ -15,6 +15,8 @@ from protox_ray.trees.tree import Tree
 # After each share of the episodes, the share of the candidates that plays on.
 Eliminations = tuple[tuple[float, float], ...]
 ELIMINATIONS: Eliminations = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
+# No candidate is dropped on fewer episodes than this.
+LEAST_EPISODES = 4
 
 
 class Judge(Protocol):
@@ -58,7 +60,7 @@ def race(
     field = list(trees)
     returns = np.empty((len(field), 0))
     for share, survivors in eliminations:
-        played, upto = returns.shape[1], max(ceil(share * len(seeds)), min(4, len(seeds)))
+        played, upto = returns.shape[1], episodes_until(share, len(seeds))
         if upto > played:
             returns = np.hstack([returns, judge.returns(field, seeds[played:upto])])
         ranked = np.argsort(-returns.mean(axis=1), kind="stable")
@@ -69,6 +71,11 @@ def race(
             return None
         field, returns = [field[i] for i in kept], returns[kept]
     return Scored(field[0], returns[0])
+
+
+def episodes_until(share: float, episodes: int) -> int:
+    """How many of a race's episodes have been played at the elimination after this share."""
+    return max(ceil(share * episodes), min(LEAST_EPISODES, episodes))
 
 
 def _is_hopeless(lead: np.ndarray) -> bool:

@@ -8,12 +8,14 @@ from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Episode
-from protox_ray.trees.judge import ELIMINATIONS, Eliminations
+from protox_ray.trees.judge import ELIMINATIONS, LEAST_EPISODES, Eliminations, episodes_until
 from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.vocabulary import Vocabulary
 
 MIN_BUDGET_EPISODES = 16
+# Where the steps wouldn't last for this many searches, a sparse tree has one, at this depth.
+LEAST_SEARCHES, THRIFTY_DEPTH = 3, 4
 # Unless the user says how many, test episodes are played for this many steps, within these counts.
 TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
 
@@ -80,8 +82,9 @@ def search_episodes(settings: TreeSettings) -> float:
     """The most episodes that one search at one depth plays in a real environment."""
     field, played, episodes = settings.candidates, 0.0, 0.0
     for share, survivors in REAL.eliminations:
-        episodes += field * (share - played) * settings.select_episodes
-        field, played = max(1, round(survivors * settings.candidates)), share
+        upto = episodes_until(share, settings.select_episodes)
+        episodes += field * (upto - played)
+        field, played = max(1, round(survivors * settings.candidates)), upto
     return episodes * (SAMPLERS[settings.sampler].rounds(settings) + 1)
 
 
@@ -101,10 +104,8 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
     Vocabulary.of(interface.features, settings)
     scaled = _within_budget(settings, interface)
     if has_dynamics(interface):  # candidates then cost no real steps
-        return scaled.replace(
-            candidates=settings.candidates, select_episodes=settings.select_episodes
-        )
-    return scaled
+        return scaled
+    return _search_within_budget(scaled, interface)
 
 
 def announce_cost(interface: Interface, settings: TreeSettings, played: list[Episode]) -> None:
@@ -113,7 +114,7 @@ def announce_cost(interface: Interface, settings: TreeSettings, played: list[Epi
         return
     steps_played, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
     tests = episodes_to_test(interface, settings, steps_played / len(played))
-    episodes = REAL.attempts * (search_episodes(settings) + tests)
+    episodes = (settings.attempts or REAL.attempts) * (search_episodes(settings) + tests)
     steps = min(episodes * steps_played / len(played), settings.max_env_steps or float("inf"))
     log.info(
         "Estimate: up to %s steps, about %.0f s of one worker's time, for each depth tried. "
@@ -124,7 +125,7 @@ def announce_cost(interface: Interface, settings: TreeSettings, played: list[Epi
 
 
 def _within_budget(settings: TreeSettings, interface: Interface) -> TreeSettings:
-    """`settings` scaled down so that `max_env_steps` leaves about half of itself for the search."""
+    """Fewer samples and tests, so that about half of `max_env_steps` is left for the search."""
     if settings.max_env_steps is None:
         return settings
     horizon = interface.horizon
@@ -135,12 +136,24 @@ def _within_budget(settings: TreeSettings, interface: Interface) -> TreeSettings
             f"steps, so allow at least {MIN_BUDGET_EPISODES * horizon:,}, or shorten episodes with "
             "--env-arg max_episode_steps=N."
         )
-    share = episodes / 2 / search_episodes(settings)
     return settings.replace(
         samples=min(settings.samples, max(10, settings.max_env_steps // 10)),
-        candidates=min(settings.candidates, max(1, episodes // 32)),
-        select_episodes=min(
-            settings.select_episodes, max(4, int(share * settings.select_episodes))
-        ),
         test_episodes=min(episodes_to_test(interface, settings, horizon), max(2, episodes // 12)),
     )
+
+
+def _search_within_budget(settings: TreeSettings, interface: Interface) -> TreeSettings:
+    """Shorter races, and then fewer candidates, until a search takes about half of the steps."""
+    if settings.max_env_steps is None:
+        return settings
+    episodes = settings.max_env_steps // interface.horizon
+    briefest = settings.replace(select_episodes=min(settings.select_episodes, LEAST_EPISODES))
+    if settings.learner == "sparse" and episodes < LEAST_SEARCHES * search_episodes(briefest):
+        depth = settings.depth or min(settings.max_depth, THRIFTY_DEPTH)
+        settings = settings.replace(depth=depth, attempts=settings.attempts or 1)
+    share = episodes / 2 / search_episodes(settings)
+    raced = max(LEAST_EPISODES, int(share * settings.select_episodes))
+    settings = settings.replace(select_episodes=min(settings.select_episodes, raced))
+    while settings.candidates > 1 and search_episodes(settings) > episodes / 2:
+        settings = settings.replace(candidates=settings.candidates - 1)
+    return settings
