@@ -21,10 +21,11 @@ from protox_ray.trees.vocabulary import Vocabulary
 # A tree is a copy of its agent with this fidelity in states that it hasn't learnt from.
 COPY_FIDELITY = 0.997
 MOST_LEAVES = 32
-# The search begins on this many samples. It goes on only while the tree is as faithful as this
-# after each of its rounds, which soon tells a network from a rule.
-FIRST_SAMPLES = 4000
-PROMISING = (0.9, 0.96, 0.98, 0.99, 0.99, 0.99)
+# The search begins on this many samples, and adds those that each round's tree gets wrong.
+FIRST_SAMPLES, FIRST_DEPTH, ROUNDS = 4000, 6, 8
+# It is given up, as it soon is for a network, once a tree is this far from being a copy, or once
+# a round leaves it with more than this share of its errors and leaves.
+HOPELESS_FIDELITY, STALLED = 0.9, 0.7
 TERM_PRICES = (0.1, 0.02, 1.0)
 PRICE = 0.01
 # How many of the splits of a subtree are tried at its root.
@@ -42,16 +43,18 @@ def find_copy(
     read = replace(read, states=as_table(read.states), importance=None)
     kind = leaves_for(actions, masked=samples.masks is not None)
     search = _Search(kind, vocabulary.packed(), depth, rng)
-    taught, tree = read.draw(FIRST_SAMPLES, rng), None
-    for promising in PROMISING:
-        before, tree = tree, search.round(tree, taught)
-        if fidelity(tree, read) < promising or len(tree.leaves) > 3 * MOST_LEAVES:
-            return None
+    taught, flaws = read.draw(FIRST_SAMPLES, rng), np.inf
+    tree = search.first(taught)
+    for _ in range(ROUNDS):
         wrong = np.flatnonzero(actions.differ(tree.act(read.states, read.masks), read.actions))
-        if before and len(before) <= len(tree) and not len(wrong):
+        before, flaws = flaws, len(wrong) + len(tree.leaves)
+        near = is_copy(tree, read)
+        if not near and (fidelity(tree, read) < HOPELESS_FIDELITY or flaws > STALLED * before):
+            return None
+        if near and (flaws >= before or flaws <= 2):
             break
-        taught += read[wrong]
-    assert tree is not None
+        taught += read[wrong[:FIRST_SAMPLES]]
+        tree = search.again(tree, taught)
     tree = optimise(tree, read, search.vocabulary, PRICE, rng, passes=3)
     tree = vocabulary.unpack(tree, samples.states.shape[1])
     return simplest_faithful(tree, samples, samples) if is_copy(tree, samples) else None
@@ -68,13 +71,20 @@ class _Search:
     depth: int
     rng: np.random.Generator
 
-    def round(self, tree: Tree | None, samples: Samples) -> Tree:
-        """The first round grows a tree, and each later one tries to replace every part of it."""
-        if tree is None:
-            tree = self._grown(samples, self.depth, TERM_PRICES[0], [])
-        else:
-            objective = Objective.at(PRICE, tree, samples, self.vocabulary)
-            tree = self._regrown(tree, samples, self.depth, objective, self._sums_in(tree))
+    def first(self, samples: Samples) -> Tree:
+        """One split if that will do, and otherwise a deep tree."""
+        for depth in (1, min(self.depth, FIRST_DEPTH)):
+            tree = self._optimised(self._grown(samples, depth, TERM_PRICES[0], []), samples)
+            if is_copy(tree, samples):
+                break
+        return tree
+
+    def again(self, tree: Tree, samples: Samples) -> Tree:
+        objective = Objective.at(PRICE, tree, samples, self.vocabulary)
+        tree = self._regrown(tree, samples, self.depth, objective, self._sums_in(tree))
+        return self._optimised(tree, samples)
+
+    def _optimised(self, tree: Tree, samples: Samples) -> Tree:
         return optimise(tree, samples, self.vocabulary, PRICE, self.rng, passes=3)
 
     def _grown(self, samples: Samples, depth: int, term_price: float, known: list[Split]) -> Tree:
