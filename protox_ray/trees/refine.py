@@ -10,6 +10,7 @@ from protox_ray.progress import bar
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.judge import Judge, Scored
+from protox_ray.trees.scouting import own_states, scouted
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.workload import Workload
@@ -38,11 +39,15 @@ def refine(
     reference, judge = selection.reference, selection.judge
     length = np.mean([episode.steps for episode in reference.test])
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
+    states = reference.visited.states
+    if (scout := scouted(origins[0], exploration, selection, steps)) is not origins[0]:
+        origins, states = [scout], own_states(scout.tree, selection)
+        yield scout
     # Every origin starts with the small step before any starts again with the large one.
     starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
     runs = [
         evolve(
-            Genome.of(tree, reference.visited.states, free_weights(tree, exploration)),
+            Genome.of(tree, states, free_weights(tree, exploration)),
             judge,
             episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
             step_size=size,
