@@ -14,11 +14,16 @@ from protox_ray.progress import log
 
 @dataclass(frozen=True)
 class Slot:
-    """One number in each cell of a column. With no column it is 0, for a tree that ignores it."""
+    """One number in each cell of a column. With no column it is 0, for a tree that ignores it.
+
+    Attributes:
+        value: For a tree's feature such as `weekday=Sat`, what the cell has where that is 1.
+    """
 
     name: str
     column: Column | None
     index: int = 0
+    value: str | None = None
 
 
 def choose_features(
@@ -94,8 +99,9 @@ def _renamed(
 def _for_tree(chosen: list[Slot], offered: list[Slot], needs: Needs, source: str) -> list[Slot]:
     """By name, whatever the columns' roles. Failing that, `columns_for` will go by order."""
     by_name = {column_key(slot.name): slot for slot in reversed(offered)}
+    by_name = _values_read(by_name, needs) | by_name
     shared = by_name.keys() & map(column_key, needs.features)
-    if shared and _are_among(needs.used or list(shared), offered):
+    if shared and by_name.keys() >= set(map(column_key, needs.used)):
         slots = (by_name.get(column_key(name), Slot(name, None)) for name in needs.features)
         return [replace(slot, name=name) for slot, name in zip(slots, needs.features, strict=True)]
     if not shared and len(chosen) != len(needs.features) == len(offered):
@@ -109,6 +115,17 @@ def _for_tree(chosen: list[Slot], offered: list[Slot], needs: Needs, source: str
             *(source, ", ".join(names)),
         )
     return chosen
+
+
+def _values_read(by_name: dict[str, Slot], needs: Needs) -> dict[str, Slot]:
+    """A slot for each value of each category that the tree reads, and that is a column here."""
+    read = {column_key(name.partition("=")[0]) for name in needs.used} & by_name.keys()
+    parts = (name.partition("=") for name in needs.features)
+    return {
+        column_key(stem + sign + value): replace(by_name[column_key(stem)], value=value)
+        for stem, sign, value in parts
+        if value and column_key(stem) in read
+    }
 
 
 def _report(

@@ -89,9 +89,13 @@ def _names_on_axes(part: Sequence[Feature], keys: Keys, given: Mapping[str, Any]
 
 
 def _value(feature: Feature) -> str:
-    """The ending, such as `=2`, of a feature that marks one value of a choice."""
-    ending = f"={feature.equals}"
-    return ending if feature.name.endswith(ending) else ""
+    """The ending, such as `=2` or `=wall`, of a feature that marks one value of a choice."""
+    return feature.name.removeprefix(feature.name.rpartition("=")[0]) if _marks(feature) else ""
+
+
+def _marks(feature: Feature) -> bool:
+    """A flag has no such ending, even if its key has an equals sign."""
+    return feature.equals is not None and not feature.whole
 
 
 def _texts(given: Any, count: int, keys: Keys, what: str) -> list[str]:

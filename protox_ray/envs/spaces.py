@@ -32,16 +32,26 @@ class Feature(Settings):
         path: The keys and indices that lead to it in the environment's own observation.
         equals: For a category, the value whose presence this feature marks with 1. Those with one
             `path` are the values of one choice. A MultiBinary flag is alone on its path.
+            The value is text for a table's column of words.
         low, high: A number's bounds, where its space has them.
         whole: True for a flag, and for a number of a Box of integers.
     """
 
     name: str
     path: Keys
-    equals: int | None = None
+    equals: int | str | None = None
     low: float | None = None
     high: float | None = None
     whole: bool | None = None
+
+
+class Coded(spaces.MultiDiscrete):
+    """A Box of whole numbers that are codes, with their names for each place on its last axis."""
+
+    def __init__(self, box: spaces.Box, names: Sequence[Sequence[str]]) -> None:
+        counts = np.broadcast_to([len(values) for values in names], box.shape)
+        super().__init__(counts)
+        self.box, self.names = box, names
 
 
 def is_picture(shape: Sequence[int]) -> bool:
@@ -102,7 +112,8 @@ def _features_in(part: Space, keys: Keys) -> Iterator[Feature]:
         if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
             choice = part if isinstance(part, spaces.Discrete) else part[index]
             for value in values_of(choice):
-                yield Feature(name=f"{name}={value}", path=path, equals=value)
+                label = part.names[index[-1]][value] if isinstance(part, Coded) else value
+                yield Feature(name=f"{name}={label}", path=path, equals=value)
         elif isinstance(part, spaces.Box):
             low, high = _bound(part.low[index]), _bound(part.high[index])
             whole = part.low.dtype.kind != "f" or None

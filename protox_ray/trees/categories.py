@@ -54,7 +54,8 @@ def categories_of(features: Sequence[Feature]) -> dict[int, Category]:
     """For each column that marks a value, its category."""
     parts: dict[tuple[int | str, ...], dict[int, str]] = {}
     for column, feature in enumerate(features):
-        if feature.equals is not None:
+        is_flag = feature.whole and (feature.low, feature.high) == (0, 1)
+        if feature.equals is not None or is_flag:
             parts.setdefault(feature.path, {})[column] = feature.name
     found: dict[int, Category] = {}
     for path, names in parts.items():

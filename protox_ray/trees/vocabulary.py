@@ -1,5 +1,6 @@
 """What a tree's splits may read: numbers, alone or in sums, and categories, one at a time."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -88,14 +89,14 @@ class Vocabulary:
 
 
 def _columns_named(features: Sequence[Feature], names: Sequence[str]) -> set[int]:
-    """A feature's name stands for it, and that of a category or a part for all its columns."""
+    """A name stands for all the columns of a feature, a category or a part, earlier steps' too."""
     known: dict[str, set[int]] = {}
     categories = categories_of(features)
     for column, feature in enumerate(features if names else ()):
+        present = re.sub(r"\[t-\d+\]", "", feature.name)
         category = [categories[column].name] if column in categories else []
-        for name in (*category, *_parts_holding(feature)):
+        for name in (feature.name, present, *category, *_parts_holding(feature)):
             known.setdefault(name, set()).add(column)
-    known |= {feature.name: {column} for column, feature in enumerate(features)}
     for name in names:
         if name not in known:
             raise ProtoxError(f"--ignore: there is no feature {name!r}. {suggest(name, known)}")
