@@ -21,7 +21,7 @@ from protox_ray.trees.lessons import Lessons
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.tail import stress_test
-from protox_ray.trees.workload import episodes_to_test
+from protox_ray.trees.workload import affordable_in, episodes_to_test, search_episodes
 from tests.toys import QUICK, QUIZ, balance, stump
 from tests.trees.worlds import DIALS, DOORS, ROAD, Counter, Doorman, drive, turn
 
@@ -36,11 +36,12 @@ def measured(agent, **changes):
     return measure(distil(agent, SMALL.replace(**changes), 0, lambda: nullcontext(map)), agent)
 
 
+@pytest.mark.parametrize("learner", ["sparse", "cart"])
 @pytest.mark.parametrize("sampler", ["iterative", "box"])
 @pytest.mark.parametrize("told", ["method", "info", "observation"])
-def test_a_masked_agent_becomes_leaves_that_rank_their_actions(told, sampler):
+def test_a_masked_agent_becomes_leaves_that_rank_their_actions(told, sampler, learner):
     agent = Agent(Doorman(), inspect_env(EnvSpec(id=DOORS, args={"told": told})), None)
-    found = measured(agent, depth=1, sampler=sampler, learner="cart")
+    found = measured(agent, depth=1, sampler=sampler, learner=learner)
     tree = found.trees["tree"].tree
     assert sorted(tree.values[tree.leaves].tolist()) == [[0, 1, 2], [2, 1, 0]]
     assert found.figures["tree"]["return_mean"] > 9.8
@@ -125,3 +126,17 @@ def test_the_stress_test_finds_failures_and_confirms_the_worst():
     worst = found["confirmed"]["worst_own"][0]
     assert worst["return"] == arena.returns([drifting], [worst["seed"]]).item() < 400
     assert (found["confirmed"]["own_failures"], worst["agent_return"]) == (2, 500)
+
+
+def test_an_agents_own_rule_is_kept_though_a_shallower_tree_earns_as_much():
+    found = measured(function(drive, ROAD, danger=0.3), epsilon=10_000)
+    tried = found.figures["search"]["by_depth"]
+    assert [(row["depth"], row["matches_agent"]) for row in tried] == [(1, True), (2, True)]
+    assert (found.figures["tree"]["leaves"], found.figures["tree"]["fidelity"]) == (3, 1)
+
+
+def test_steps_that_last_for_one_search_are_not_spent_on_depth_1():
+    road = inspect_env(EnvSpec(id=ROAD))
+    tight, ample = (affordable_in(road, TreeSettings(max_env_steps=n)) for n in (8000, 80_000))
+    assert (tight.depth, tight.attempts, ample.depth) == (4, 1, None)
+    assert 300 < search_episodes(tight) <= 400
