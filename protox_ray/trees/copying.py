@@ -24,7 +24,7 @@ MOST_LEAVES = 32
 # The search begins on this many samples, and adds those that each round's tree gets wrong.
 FIRST_SAMPLES, FIRST_DEPTH, ROUNDS = 4000, 6, 8
 # It is given up, as it soon is for a network, once a tree is this far from being a copy, or once
-# a round leaves it with more than this share of its errors and leaves.
+# a round leaves it with more than this share of its errors and parameters.
 HOPELESS_FIDELITY, STALLED = 0.9, 0.7
 TERM_PRICES = (0.1, 0.02, 1.0)
 PRICE = 0.01
@@ -47,11 +47,11 @@ def find_copy(
     tree = search.first(taught)
     for _ in range(ROUNDS):
         wrong = np.flatnonzero(actions.differ(tree.act(read.states, read.masks), read.actions))
-        before, flaws = flaws, len(wrong) + len(tree.leaves)
+        before, flaws = flaws, len(wrong) + tree.parameters
         near = is_copy(tree, read)
         if not near and (fidelity(tree, read) < HOPELESS_FIDELITY or flaws > STALLED * before):
             return None
-        if near and (flaws >= before or flaws <= 2):
+        if near and (flaws >= before or len(wrong) + len(tree.splits) <= 1):
             break
         taught += read[wrong[:FIRST_SAMPLES]]
         tree = search.again(tree, taught)
