@@ -86,9 +86,8 @@ def plan_prototypes(
 ) -> Plan:
     data.pictures()
     if not isinstance(data.actions, Choice):
-        raise ProtoxError(
-            f"{data.source} has {data.actions}. Prototypes need one discrete choice a step."
-        )
+        kind = "actions of several parts" if data.actions.discrete else "continuous actions"
+        raise ProtoxError(f"{data.source} has {kind}. Prototypes need one discrete choice a step.")
     interface = None
     if env:
         interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)

@@ -9,7 +9,8 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,11 +18,25 @@ import torch
 
 import protox_ray
 from protox_ray.prototypes import checkpoints
+from tests.audits.roads import careful, reckless, road
 from tests.distributed.toys import PROTOTYPES, TREE, write_yaml
 from tests.report.runs import name_corner
+from tests.trees.worlds import turn
 
 ENV = {"id": "tests.report.runs:Corners-v0", "feature_names": ["across", "down"]}
 SMALL = {"workers": 0, "depth": 2, "refine": True, "refine_steps": 500} | TREE
+
+
+def first_open(seen, mask):
+    return int(mask.argmax() if seen[0] > 0 else 2 - mask[::-1].argmax())
+
+
+# Trees with what version 2 added.
+OTHERS = {
+    "masked": ("tests.trees.worlds:SmallDoors-v0", first_open, {}),
+    "parts": ("tests.trees.worlds:SmallDials-v0", turn, {}),
+    "history": (ENV, name_corner, {"history": 1, "same_actions": [[0, 1]]}),
+}
 
 
 def sparse(tensors, dump=checkpoints.dump_tensors):
@@ -48,7 +63,28 @@ def write_everything():
         "actions": {model: protox_ray.predict(model, "steps").tolist() for model in models},
         "evidence": protox_ray.explain("prototypes", "steps", 40)["evidence"],
     }
+    expected["others"] = {name: write_tree(name, *given) for name, given in OTHERS.items()}
+    write_audits()
     Path("expected.json").write_text(json.dumps(expected))
+
+
+def write_tree(name, env, agent, settings):
+    protox_ray.record(env, agent, out=f"{name}-steps", steps=1, workers=0)
+    protox_ray.fit_tree(env, agent, out=name, workers=0, depth=2, **TREE | settings)
+    return protox_ray.predict(name, f"{name}-steps").tolist()
+
+
+def write_audits():
+    """A finished one, and one that was stopped just before it had stored its result."""
+    audit = partial(protox_ray.audit, road(), reckless, against=careful, episodes=30, rescues=1)
+    audit(out="audit", workers=0)
+    with (
+        patch("protox_ray.commands.audit.SAVE_SECONDS", 0),
+        patch("protox_ray.commands.audit.SAVE_SHARE", float("inf")),
+        patch("protox_ray.commands.audit.figures_of", side_effect=KeyboardInterrupt),
+        suppress(KeyboardInterrupt),
+    ):
+        audit(out="stopped-audit", workers=0)
 
 
 def stored(member):

@@ -10,6 +10,8 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
+from protox_ray.audits.audit import Progress
+from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Trial
 from protox_ray.loading.models import load_model
@@ -47,6 +49,8 @@ def test_a_recordings_scores_are_its_agents():
 def test_models_act_as_they_did(expected):
     for model, actions in expected["actions"].items():
         assert protox_ray.predict(model, "steps").tolist() == actions
+    for model, actions in expected.get("others", {}).items():
+        assert protox_ray.predict(model, f"{model}-steps").tolist() == actions
     evidence = protox_ray.explain("prototypes", "steps", 40)["evidence"]
     assert evidence == pytest.approx(expected["evidence"], abs=1e-3)
 
@@ -63,6 +67,17 @@ def test_a_search_and_its_trial_can_be_taken_up_again():
     trial, state = Trial.load(Location.of(folder), 0, search["config"])
     assert trial.status == "finished"
     assert len(load_layers(state)) == search["trials"][0]["metrics"]["count"]
+
+
+def test_an_audit_is_drawn_again_and_a_stopped_ones_progress_is_read(expected):
+    if "others" not in expected:
+        pytest.skip("the first release had no audits")
+    finished = json.loads(Path("audit/result.json").read_text())["audit"]
+    page = Path(protox_ray.draw_report("audit")).read_text()
+    assert f"fails in {finished['failures']} of 30 episodes" in page
+    stored = PROGRESS_FORMAT.loads(Path("stopped-audit/_progress.json").read_bytes(), "")
+    tally = Progress.model_validate(stored["progress"]).census.tally
+    assert (tally.episodes, tally.records[0].failures.count) == (30, finished["failures"])
 
 
 def test_configs_still_run():
@@ -85,7 +100,7 @@ def test_a_later_releases_file_asks_for_an_upgrade():
 def test_every_format_is_in_the_reference_and_in_a_fixture():
     package = Path(protox_ray.__file__).parent
     source = "".join(path.read_text() for path in package.rglob("*.py"))
-    formats = re.findall(r'Format\("([\w-]+)", (\d+)\)', source)
+    formats = re.findall(r'Format\("([\w-]+)", (\d+)[,)]', source)
     reference = (package.parent / "docs" / "reference.md").read_text()
     stored = b""
     for path in ARCHIVES:
