@@ -18,6 +18,8 @@ from protox_ray.workers import Map
 # The fidelity that may be given up for a shallower tree, and for a simpler one.
 DEPTH_SLACK = 0.01
 SIMPLIFY_SLACK = 0.002
+# The sparse learner goes no deeper after this many depths that gained nothing.
+PATIENCE = 3
 
 
 def fit_offline(
@@ -37,15 +39,21 @@ def fit_offline(
     if copy and is_copy(copy, select):
         advance(len(settings.depths))
         return copy, {settings.depth or max(copy.depth, 1): score(copy)}
-    trees = {}
+    trees, scores = {}, {}
     for depth in settings.depths:
         candidates = grow_candidates(train, actions, vocabulary, depth, settings, (seed,), workers)
         trees[depth] = max(candidates, key=score)
         if sparse:
             trees[depth] = optimised(trees[depth], train, vocabulary, rng, passes=PASSES)
+        scores[depth] = score(trees[depth])
         advance(1)
-    scores = {depth: score(tree) for depth, tree in trees.items()}
-    depth = min(d for d in scores if scores[d] >= max(scores.values()) - DEPTH_SLACK)
+        if sparse and depth - _least_within(SIMPLIFY_SLACK, scores) >= PATIENCE:
+            break
+    depth = _least_within(DEPTH_SLACK, scores)
     smaller = smaller_trees(trees[depth], train, vocabulary, rng) if sparse else []
     faithful = (tree for tree in smaller if score(tree) >= scores[depth] - SIMPLIFY_SLACK)
     return simplest_faithful(next(faithful, trees[depth]), train, select, SIMPLIFY_SLACK), scores
+
+
+def _least_within(slack: float, scores: dict[int, float]) -> int:
+    return min(depth for depth in scores if scores[depth] >= max(scores.values()) - slack)
