@@ -180,12 +180,15 @@ def measure(task):
         search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
         opct = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "opct", (0,)))
+        sparse = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "sparse", (0,)))
         cart = cart_seconds(samples, interface.actions, 6)
         figures = {
             "fit": {
                 "ms": round(1e3 * opct, 1),
                 "cart_ms": round(1e3 * cart, 1),
                 "ratio": round(opct / cart, 2),
+                "sparse_ms": round(1e3 * sparse, 1),
+                "sparse_ratio": round(sparse / cart, 2),
             }
         }
         if compiled:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, label
+from protox_ray.agents.policy import Agent
 from protox_ray.progress import log
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 
 # The agent is asked about a few states first: for a network, that clears every feature.
@@ -42,20 +44,24 @@ def _changes(agent: Agent, asked: Samples, donors: np.ndarray, groups: list[Grou
     """Whether each answer changes when these groups take the donors' values."""
     states, columns = asked.states.copy(), [column for group in groups for column in group]
     states[:, columns] = donors[:, columns]
-    return _differ(agent, label(agent.policy, states, asked.masks), asked.actions)
+    return _differ(agent, _answers(agent, states, asked), asked.actions)
 
 
 def _acting(agent: Agent, asked: Samples, donors: np.ndarray, groups: list[Group]) -> set[Group]:
     """Change one group after another, and note those at which an answer changes."""
     states, acting = asked.states.copy(), set()
-    before = label(agent.policy, states, asked.masks)
+    before = _answers(agent, states, asked)
     for group in groups:
         states[:, group] = donors[:, group]
-        after = label(agent.policy, states, asked.masks)
+        after = _answers(agent, states, asked)
         if _differ(agent, after, before).any():
             acting.add(group)
         before = after
     return acting
+
+
+def _answers(agent: Agent, states: np.ndarray, asked: Samples) -> np.ndarray:
+    return labelled(agent.policy, Trace(states, asked.masks)).actions
 
 
 def _differ(agent: Agent, one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -57,7 +57,16 @@ def find_copy(
         tree = search.again(tree, taught)
     tree = optimise(tree, read, search.vocabulary, PRICE, rng, passes=3)
     tree = vocabulary.unpack(tree, samples.states.shape[1])
-    return simplest_faithful(tree, samples, samples) if is_copy(tree, samples) else None
+    by_action = actions.agreement_by_action(
+        tree.act(samples.states, samples.masks), samples.actions
+    )
+    # A rare action may be there for a danger, so each one has to be followed.
+    lost = any(
+        row["fidelity"] is not None and row["fidelity"] < HOPELESS_FIDELITY for row in by_action
+    )
+    return (
+        simplest_faithful(tree, samples, samples) if is_copy(tree, samples) and not lost else None
+    )
 
 
 def is_copy(tree: Tree, samples: Samples) -> bool:

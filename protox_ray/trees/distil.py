@@ -80,7 +80,9 @@ def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Disti
 
     Stopped by Ctrl-C or by the limit on steps, this still gives the best tree so far, if any.
     """
-    settings = affordable(agent, settings)
+    asked, settings = settings, affordable(agent, settings)
+    if settings.depth != asked.depth:
+        log.info("The steps last for one search only, so that is at depth %d.", settings.depth)
     budget = StepBudget(_steps_before_tests(agent.interface, settings))
     found: Distilled | None = None
     try:

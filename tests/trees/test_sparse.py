@@ -104,6 +104,14 @@ def test_a_curved_boundary_has_no_copy():
     assert find_copy(Samples(X, actions), THREE, NUMBERS, 10, RNG(0)) is None
 
 
+def test_a_tree_that_lacks_a_rare_action_is_no_copy():
+    actions = (X[:, 0] > 0).astype(int)
+    actions[:3] = 2  # one state in a thousand, and no split can tell them
+    assert (
+        find_copy(Samples(np.sign(X[:, :1]), actions), THREE, Vocabulary((0,)), 3, RNG(0)) is None
+    )
+
+
 class Wary(Policy):
     """Follows the first number, but for the rare states in which the third is high."""
 
