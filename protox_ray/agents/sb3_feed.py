@@ -12,7 +12,7 @@ from protox_ray.agents.sb3_file import SavedModel
 from protox_ray.agents.sb3_spaces import is_image
 from protox_ray.agents.sb3_statistics import met_vecnormalize, within
 from protox_ray.envs.interface import Interface, inspect_env
-from protox_ray.envs.spaces import is_picture
+from protox_ray.envs.spaces import Coded, is_picture
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.stacking import stack_axis
 from protox_ray.errors import ProtoxError
@@ -63,6 +63,9 @@ def set_up(
     interface = inspect_env(env.replace(preprocessing=env.preprocessing.replace(padding=padding)))
     shown = as_learnt(interface.observation_space, saved.observation_space)
     ours, theirs = by_key(shown), by_key(saved.observation_space)
+    for key, part in by_key(interface.observation_space).items():
+        if isinstance(part, Coded) and _fits(part.box, theirs.get(key)):
+            ours[key] = part.box  # the codes were declared after it had learnt
     shapes, restacked = {}, {}  # as the library got each part, before it turned pictures
     for key, part in ours.items():
         if _fits(part, theirs.get(key)):

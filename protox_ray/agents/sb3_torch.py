@@ -77,4 +77,5 @@ def as_torch_network(saved: SavedModel, shown: Space, actions: Space) -> TorchNe
 
 def _taken(ours: Space, theirs: Space) -> Space:
     """The file's word decides what is a picture. For the rest, the environment's is more exact."""
-    return theirs if ours.shape != theirs.shape or is_image(ours) or is_image(theirs) else ours
+    alike = ours.shape == theirs.shape and isinstance(ours, type(theirs))
+    return theirs if not alike or is_image(ours) or is_image(theirs) else ours

@@ -6,6 +6,7 @@ from typing import Any
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.report import ensure_report
+from protox_ray.data.categories import with_flags
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.spec import EnvSpec
@@ -142,6 +143,7 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
             ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
         )
     made_from = fingerprint(data=data, tree=settings, seed=job.seed)
+    data = with_flags(data)
     data = with_earlier_steps(data, settings.history) if settings.history else data
     groups_of(settings.same_actions, data.actions)
     Vocabulary.of(data.features or (), settings)

@@ -83,6 +83,6 @@ def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
 
 
 def _refuse_choices(spec: DataSpec, what: str) -> None:
-    for name in ("feature_columns", "action_columns", "episode_column", "layout"):
+    for name in ("feature_columns", "action_columns", "categories", "episode_column", "layout"):
         if getattr(spec, name) is not None:
             raise ProtoxError(f"{spec.source} is {what}, which needs no {name}. Leave that out.")

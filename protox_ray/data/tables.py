@@ -8,6 +8,7 @@ from itertools import chain, product, takewhile
 import numpy as np
 
 from protox_ray.data.arrays import from_arrays
+from protox_ray.data.categories import FeatureReader
 from protox_ray.data.cells import Chunk, Labels, Numbers, Table, whole_numbers
 from protox_ray.data.columns import (
     Column,
@@ -23,11 +24,8 @@ from protox_ray.data.roles import FLAGS, Role, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.data.words import Words
-from protox_ray.envs.spaces import plain_features
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-
-_IF_NOT_SEEN = "To do without the column, list the others in --data-arg 'feature_columns=[A, B]'"
 
 
 class _Field:
@@ -71,7 +69,8 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
 
     numbers = Numbers(spec)
     words = Words.of(acted, first, spec)
-    fields = {"seen": _Field(partial(_read_slots, features, numbers, source), np.float64)}
+    seen = FeatureReader(features, first, numbers, spec, for_tree=needs is not None)
+    fields = {"seen": _Field(seen.read, np.float64)}
     if acted and (needs is None or needs.with_actions):
         read = words.read if words else partial(_read_columns, acted, numbers, source)
         fields["acted"] = _Field(read, np.float64)
@@ -102,28 +101,15 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     action, stated = arrays.get("acted"), None
     if words and action is not None:
         action, stated = words.numbered(action)
-    data = from_arrays(arrays["seen"], action, arrays.get("mask"), episodes, spec, needs, stated)
-    return replace(
-        data,
-        features=plain_features([slot.name for slot in features]),
-        named_features=True,
-    )
+    states, described = seen.finished(arrays.pop("seen"))
+    data = from_arrays(states, action, arrays.get("mask"), episodes, spec, needs, stated)
+    return replace(data, features=described, named_features=True)
 
 
 def _read_columns(
     columns: Sequence[Column], numbers: Numbers, source: str, chunk: Chunk
 ) -> np.ndarray:
     return np.hstack([numbers.read(column.cells(chunk, source)) for column in columns])
-
-
-def _read_slots(slots: Sequence[Slot], numbers: Numbers, source: str, chunk: Chunk) -> np.ndarray:
-    block, read = np.zeros((len(chunk.rows), len(slots))), {}
-    for position, slot in enumerate(slots):
-        if slot.column is not None:
-            if slot.column not in read:
-                read[slot.column] = numbers.read(slot.column.cells(chunk, source), _IF_NOT_SEEN)
-            block[:, position] = read[slot.column][:, slot.index]
-    return block
 
 
 def _marker_field(marker: Column, numbers: Numbers, source: str) -> _Field:

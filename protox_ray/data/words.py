@@ -26,7 +26,7 @@ class Words:
         if len(columns) != 1 or columns[0].head is not None or spec.actions == "continuous":
             return None
         keys = {column_key(str(cell)) for cell in first.column(columns[0].position)}
-        words = set(filter(_is_word, keys))
+        words = set(filter(is_word, keys))
         if spec.action_names or spec.actions:
             return cls(columns[0], spec) if words else None
         has_units = all(re.match(r"[-+−.]?\d", word) for word in words)  # as in "0.5 m/s"
@@ -41,9 +41,9 @@ class Words:
             row = int(np.argmax(codes == code))
             if key in listed:
                 continue
-            if key in MISSING and not _is_word(key):
+            if key in MISSING and not is_word(key):
                 cells.refuse(row, "has no value")
-            if listed or not _is_word(key):
+            if listed or not is_word(key):
                 among = "among the action names given" if listed else "a word, as the others are"
                 cells.refuse(row, f"isn't {among}")
             if code >= MAX_DISCRETE_ACTIONS:
@@ -59,7 +59,7 @@ class Words:
         return numbers[codes.astype(np.intp)], actions
 
 
-def _is_word(key: str) -> bool:
+def is_word(key: str) -> bool:
     """Whether a cell names something, and is no attempt at a number or at several."""
     if key in TRUTHS or (key in MISSING and key != "none"):
         return False

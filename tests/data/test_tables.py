@@ -191,7 +191,7 @@ def test_rows_out_of_episode_order_are_sorted_with_a_warning(load, caplog):
         ("x,action\n1,0\n2,left", "row 3, column 'action': 'left' isn't a number"),
         ("episode,x,action\n0,1,0\n,2,1", "row 3, column 'episode'"),
         ("x,action\n1_0,0", "'1_0' isn't a number"),
-        ("x,action\nsunny,0", "'sunny' isn't a number.*feature_columns"),
+        ("x,action\n1,0\nsunny,0", "'sunny' isn't a number.*feature_columns"),
         ("x,action\n[1 2],0\n[1 2 3],1", "row 3.*has 3 number.*above have 2"),
         ("x,action\n[1 ... 9],0", "cut short"),
         ("x,action\n1,[0.1 nan]", "isn't a list of finite numbers"),
