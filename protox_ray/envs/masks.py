@@ -31,7 +31,9 @@ def mask_source(env: gymnasium.Env, actions: Actions, info: dict[str, Any]) -> M
         if key in info:
             return lambda observation, info: info[key]
     shown = next((layer.observation_space for layer in layers(env) if _shows_dict(layer)), None)
-    if isinstance(shown, spaces.Dict) and env.observation_space.shape == (spaces.flatdim(shown),):
+    if not (isinstance(shown, spaces.Dict) and shown.keys() & MASK_KEYS):
+        return None  # its other parts may have no size, as a mission in words has none
+    if env.observation_space.shape == (spaces.flatdim(shown),):
         columns = mask_columns(shown)
         return (lambda observation, info: observation[columns]) if columns else None
     return None
