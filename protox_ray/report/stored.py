@@ -42,7 +42,7 @@ class Stored:
 
     def _has_another_agent(self) -> bool:
         """The first release didn't say what a result was made from, but its settings tell."""
-        ours, trained = self.result["settings"], self.folder / "agent"
+        ours, trained = self.result.get("settings", {}), self.folder / "agent"
         if "train" not in ours or ours.get("agent") or ours.get("data"):
             return False
         theirs = read_result(trained)["settings"] if (trained / RESULT_FILE).is_file() else ours

@@ -81,8 +81,9 @@ def store_tree(folder, named, states, actions, episode):
     """The folder that `protox tree --data` would write if it had found this tree."""
     trees = {"tree": name_tree(named.tree, named.features, Preprocessing(), states)}
     measured = measure_fidelity(trees, Samples(states, actions), episode)
-    result = result_file(measured.figures | {"search": {"by_depth": []}}, data="steps.npz")
-    Stage(Location.of(folder), "made").commit(files_of(measured) | result)
+    files = files_of(measured)
+    files |= result_file(measured.figures | {"search": {"by_depth": []}}, files, data="steps.npz")
+    Stage(Location.of(folder), "made").commit(files)
     return folder
 
 
