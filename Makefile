@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A file's tests share their fixtures, so each file goes whole to one process.
+SIDE_BY_SIDE := --numprocesses logical --maxprocesses 4 --dist loadfile
 EVERYTHING := -e '.[all,dev]'
 
 .PHONY: demo test test-full test-versions test-lowest test-newest lint constraints
@@ -9,10 +11,10 @@ demo: $(INSTALLED)
 	$(BIN)/protox run
 
 test: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m "not slow"
 
 test-full: lint
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -26,13 +28,13 @@ test-versions: test-lowest test-newest
 test-lowest: $(INSTALLED)
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct $(EVERYTHING)
-	.venv-lowest/bin/pytest -m "not slow"
+	.venv-lowest/bin/pytest $(SIDE_BY_SIDE) -m "not slow"
 
 test-newest:
 	$(PYTHON) -m venv --clear .venv-newest
 	.venv-newest/bin/pip install $(EVERYTHING)
 	.venv-newest/bin/mypy
-	.venv-newest/bin/pytest -m "not slow"
+	.venv-newest/bin/pytest $(SIDE_BY_SIDE) -m "not slow"
 
 # Makes what is in .venv the tested versions. torch's build and its CUDA libraries vary by machine.
 constraints:

@@ -8,7 +8,8 @@ from protox_ray.report.scores import Figures
 
 def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
     """`read` gives the other files of the tree, if the result has one."""
-    # These load the drawing library, which a command without a page can do without.
+    # These load the drawing library, which `evaluate` and `record` can do without.
+    from protox_ray.report.comparison_section import comparison_cautions
     from protox_ray.report.verdict import agent_verdict, prototype_verdict, tree_verdict
     from protox_ray.report.weak_leaves import weak_leaves
     from protox_ray.trees.named import NamedTree
@@ -24,4 +25,6 @@ def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
         found += prototype_verdict(result["prototypes"], result.get("agent")).cautions
     elif "agent" in result and "tree" not in result:
         found += agent_verdict(result["agent"]).cautions
+    if "comparison" in result:
+        found += comparison_cautions(result["comparison"]["models"])
     return found

@@ -44,14 +44,19 @@ def comparison_section(stored: Stored) -> ComparisonSection:
         if models[0]["action"] == models[1]["action"]
         else f"{names[0]} chooses {first} and {names[1]} chooses {second}"
     )
-    cautions = [
-        f"The state is far from every prototype of {account.name}, so its account is a guess."
-        for account in accounts
-        if not account.stored["familiar"]
-    ]
-    cautions.append("This is one state. Each model's own report says how often it is right.")
     sentence = f"At step {comparison['episode_step']} of episode {comparison['episode']}, {choice}."
-    return ComparisonSection(Headline(sentence, cautions), comparison, drawn["state"], accounts)
+    verdict = Headline(sentence, comparison_cautions(models))
+    return ComparisonSection(verdict, comparison, drawn["state"], accounts)
+
+
+def comparison_cautions(models: list[Figures]) -> list[str]:
+    names = _short_names([model["model"] for model in models])
+    guesses = [
+        f"The state is far from every prototype of {name}, so its account is a guess."
+        for name, model in zip(names, models, strict=True)
+        if not model["familiar"]
+    ]
+    return [*guesses, "This is one state. Each model's own report says how often it is right."]
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:
