@@ -11,8 +11,9 @@ def export(
     model: Annotated[str, Argument(metavar="MODEL", help="A tree's folder, or any tree.json.")],
     out: Annotated[str, Option(metavar="FILE", help="The file to write.")],
     format: Annotated[
-        str | None, Option(metavar="c|onnx|js|python", help="Unset, the ending of --out tells.")
+        str | None,
+        Option(metavar="c|onnx|js|python|sheet", help="Unset, the ending of --out tells."),
     ] = None,
 ) -> None:
-    """Write a tree as C, ONNX, JavaScript or Python that needs nothing of ours."""
+    """Write a tree as C, ONNX, JavaScript or Python that needs nothing of ours, or a rule sheet."""
     print(f"Saved in {protox_ray.export(model, format, out=out)}")

@@ -1,5 +1,6 @@
 """`protox explain`: why a finished model acts as it does in one state, without Ray."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.demonstrations import load_for
-from protox_ray.loading.held import GivenModel, HeldModel, model_of
+from protox_ray.loading.held import GivenModel, model_of
 from protox_ray.progress import log
 from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.storage import Location
@@ -52,7 +53,7 @@ def explain(
 
 def _env_of(model: GivenModel) -> Any:
     """From the tree's result, unless that would import code which the user hasn't named."""
-    folder = None if isinstance(model, HeldModel) else Location.of(model)
+    folder = Location.of(model) if isinstance(model, str | os.PathLike) else None
     if folder and (folder / RESULT_FILE).is_file():
         env = read_result(folder)["settings"].get("env")
         if env and ":" not in env["id"] and not env["wrappers"]:
