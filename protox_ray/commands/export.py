@@ -1,10 +1,12 @@
-"""`protox export`: a tree as C, ONNX, JavaScript or Python."""
+"""`protox export`: a tree as C, ONNX, JavaScript or Python, or as a sheet to print."""
 
 from os import PathLike
 from pathlib import PurePath
 
 from protox_ray.errors import ProtoxError, require, suggest
 from protox_ray.loading.held import GivenModel, model_of
+from protox_ray.manifest import Manifest
+from protox_ray.report.results import PAGE_FILE, read_result
 from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
@@ -13,19 +15,27 @@ from protox_ray.trees.export.javascript import to_javascript
 from protox_ray.trees.export.python import to_python
 from protox_ray.trees.named import NamedTree
 
-_FORMATS = {".c": "c", ".onnx": "onnx", ".js": "js", ".mjs": "js", ".py": "python"}
+_FORMATS = {
+    ".c": "c",
+    ".onnx": "onnx",
+    ".js": "js",
+    ".mjs": "js",
+    ".py": "python",
+    ".html": "sheet",
+}
 
 
 def export(model: GivenModel, format: str | None = None, *, out: Place) -> str:
-    """Write a tree as a program that needs nothing of ours, and give the file's path.
+    """Write a tree as a program that needs nothing of ours, or as a sheet. Gives the file's path.
 
     Args:
         model: A tree's folder, any `tree.json`, or what `load_tree` gave.
-        format: `c`, `onnx`, `js` or `python`. Unset, the ending of `out` tells.
+        format: `c`, `onnx`, `js`, `python` or `sheet`. Unset, the ending of `out` tells.
     """
     file = Location.of(out)
     ending = PurePath(file.name).suffix.lower()
-    content = _written(tree_of(model), _checked(format, ending), ending)
+    named, format = tree_of(model), _checked(format, ending)
+    content = _sheet(named, model) if format == "sheet" else _written(named, format, ending)
     write_output(file, content, _inputs(model))
     return str(file)
 
@@ -38,11 +48,13 @@ def tree_of(model: GivenModel) -> NamedTree:
 
 
 def _inputs(model: GivenModel) -> list[Location]:
-    """Where the tree may have been read from: a file, a tree's folder, or a whole run's."""
+    """Where the tree may have been read from, in its own folder or a run's, and its report."""
     if not isinstance(model, str | PathLike):
         return []
     place = Location.of(model)
-    return [place] if place.is_file() else [place / "tree.json", place / "tree" / "tree.json"]
+    folders = [place.parent] if place.is_file() else [place, place / "tree"]
+    files = [folder / name for folder in folders for name in ("tree.json", PAGE_FILE)]
+    return [place, *files] if place.is_file() else files
 
 
 def _checked(format: str | None, ending: str) -> str:
@@ -55,6 +67,17 @@ def _checked(format: str | None, ending: str) -> str:
     if implied not in (None, format):
         raise ProtoxError(f"--format is {format}, but --out ends in {ending}. Change one of them.")
     return format
+
+
+def _sheet(named: NamedTree, model: GivenModel) -> bytes:
+    """Only a folder vouches that its figures are this tree's: a file may have been edited."""
+    from protox_ray.report.rule_sheet import rule_sheet
+
+    place = Location.of(model) if isinstance(model, str | PathLike) else None
+    folders = [] if place is None or place.is_file() else [place, place / "tree"]
+    home = next((folder for folder in folders if (folder / "tree.json").is_file()), None)
+    measured = home is not None and (manifest := Manifest.read(home)) and not manifest.damaged(home)
+    return rule_sheet(named, read_result(home) if home and measured else None).encode()
 
 
 def _written(named: NamedTree, format: str, ending: str) -> bytes:

@@ -11,7 +11,7 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from tests.toys import named, stump
+from tests.toys import QUICK, QUIZ, named, slope, stump
 
 BALANCE = named(stump([0.1, 0.3, 3, 1], 0, 0, 1), ["x", "v", "angle", "spin"], ["left", "right"])
 
@@ -84,6 +84,23 @@ def test_a_mistake_is_refused_and_writes_nothing(arguments, message):
         protox_ray.export("pole", **arguments)
     assert sorted(Path().rglob("*")) == [Path("pole"), Path("pole/tree.json")]
     assert Path("pole/tree.json").read_bytes() == BALANCE.dumps()
+
+
+def test_a_sheet_has_figures_only_from_a_runs_folder_and_names_only_as_text():
+    env = {"id": QUIZ, "feature_names": ["<script>", "b", "c"]}
+    protox_ray.fit_tree(env, slope, out="quiz", depth=1, **QUICK)
+    measured, alone = (
+        Path(protox_ray.export(model, out="sheet.html")).read_text()
+        for model in ("quiz", "quiz/tree.json")
+    )
+    assert "A tree of 2 leaves plays" in measured
+    assert "tested on only 10 episodes" in measured
+    assert "has no figures" in alone
+    assert "plays" not in alone
+    assert "<script>" not in measured
+    assert "&lt;script&gt;, b. No rule reads 1 other feature." in measured
+    with pytest.raises(ProtoxError, match="is an input"):
+        protox_ray.export("quiz", out="quiz/report.html")
 
 
 def test_a_result_in_place_of_its_folder_is_refused():
