@@ -3,6 +3,7 @@
 from html import escape
 
 from protox_ray.report.scores import Figures
+from protox_ray.report.tree_diagram import leaf_numbers
 from protox_ray.report.tree_outline import outline
 from protox_ray.report.verdict import tree_verdict
 from protox_ray.report.wording import count
@@ -41,7 +42,7 @@ def rule_sheet(named: NamedTree, result: Figures | None) -> str:
         _HEAD,
         f"<h1>{escape(title)}</h1>",
         f"<p>{escape(verdict.sentence if verdict else _UNMEASURED)}</p>",
-        outline(named, _HOW_TO_READ),
+        outline(named, _HOW_TO_READ, leaf_numbers(named)),  # as the cautions number them
         f"<h2>What it reads</h2><p>{escape(_what_it_reads(named))}</p>",
     ]
     if result and verdict and (cautions := result.get("cautions", verdict.cautions)):
@@ -57,9 +58,6 @@ def _what_it_reads(named: NamedTree) -> str:
         for column, feature in enumerate(named.features)
     ]
     read = dict.fromkeys(names[named.features.index(feature)] for feature in named.used_features)
-    view, unread = named.preprocessing.view, len(set(names)) - len(read)
-    return (
-        (", ".join(read) or "Nothing")
-        + (f", of the view {view}." if view else ".")
-        + f" No rule reads {count(unread, 'other feature')}." * bool(unread)
-    )
+    view, offered = named.preprocessing.view, count(len(set(names)), "feature")
+    source = f"the {offered}" + (f" of the view {view}" if view else "")
+    return f"Of {source}, it reads {', '.join(read) or 'none'}."

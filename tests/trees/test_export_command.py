@@ -98,7 +98,7 @@ def test_a_sheet_has_figures_only_from_a_runs_folder_and_names_only_as_text():
     assert "has no figures" in alone
     assert "plays" not in alone
     assert "<script>" not in measured
-    assert "&lt;script&gt;, b. No rule reads 1 other feature." in measured
+    assert "Of the 3 features, it reads &lt;script&gt;, b." in measured
     with pytest.raises(ProtoxError, match="is an input"):
         protox_ray.export("quiz", out="quiz/report.html")
 
