@@ -26,7 +26,7 @@ class Codes(gymnasium.ObservationWrapper):
     def __init__(self, env: gymnasium.Env, values: Sequence[Any], part: str | None = None) -> None:
         super().__init__(env)
         whole, self._part = env.observation_space, part
-        parts = dict(whole.items()) if isinstance(whole, spaces.Dict) else {None: whole}
+        parts: dict[Any, Any] = dict(whole) if isinstance(whole, spaces.Dict) else {None: whole}
         if part not in parts:
             hint = suggest(str(part), [key for key in parts if key]) if None not in parts else ""
             raise ProtoxError(f"Codes: the observation has no part {part!r}. {hint}".strip())
@@ -34,7 +34,7 @@ class Codes(gymnasium.ObservationWrapper):
         if not (isinstance(box, spaces.Box) and box.shape and box.low.dtype.kind in "iu"):
             raise ProtoxError(f"Codes are for a Box of whole numbers, not for {box}.")
         self._coded = parts[part] = Coded(box, _names_by_place(values, box.shape[-1]))
-        self.observation_space = self._coded if part is None else type(whole)(list(parts.items()))
+        self.observation_space = self._coded if part is None else spaces.Dict(list(parts.items()))
 
     def observation(self, observation: Any) -> Any:
         codes = np.asarray(observation if self._part is None else observation[self._part])

@@ -98,7 +98,8 @@ def _simplest_rule(
             kept = fewer
     for digits in range(1, MAX_DIGITS + 1):
         rough = np.array([rounded(weight, digits) for weight in kept])
-        for cut in roundings(pivoted(rough)):
+        whole = not (states @ rough % 1).any()  # then `stock > 3` says what `stock > 3.5` does
+        for cut in [float(np.floor(pivoted(rough)))] * whole + list(roundings(pivoted(rough))):
             if cost(rough, cut) <= allowance:
                 return rough, cut, lead < 0
     return kept, pivoted(kept), lead < 0

@@ -40,3 +40,8 @@ def test_a_negative_leading_weight_swaps_the_branches():
 def test_continuous_leaves_are_rounded():
     simpler = simplify(stump([1, 0, 0], 0, [-1.9987], [0.50031]), STATES, 0.01)
     assert simpler.values[simpler.leaves].tolist() == [[-2], [0.5]]
+
+
+def test_a_count_gets_a_whole_threshold():
+    counts = np.arange(9.0)[:, None]
+    assert simplify(stump([1], 3.5, 0, 1), counts, 0.0).thresholds[0] == 3
