@@ -37,6 +37,11 @@ class Script(Network):
 
     @cached_property
     def module(self) -> Any:
+        return deepcopy(self._saved)
+
+    @cached_property
+    def _saved(self) -> Any:
+        """The module as the file has it. It is never run, so that nothing enters its memory."""
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return torch.jit.load(io.BytesIO(self.content), map_location="cpu").eval()
 
@@ -82,7 +87,8 @@ class Script(Network):
 
     def fresh(self) -> Self:
         copy = replace(self)
-        vars(copy)["module"] = module = deepcopy(self.module)
+        vars(copy)["_saved"] = self._saved
+        module = copy.module
         if hasattr(module, "reset") and len(module.reset.schema.arguments) == 1:
             with torch.no_grad():
                 module.reset()
