@@ -23,9 +23,11 @@ from protox_ray.trees.distil import distil
 from protox_ray.trees.settings import TreeSettings
 
 LEDGER = Ledger(RESULTS / "verdict_study.csv", ("task", "seed"))
-SEEDS = range(100, 117)
-# Every fourth seed has the default effort. The others have less, which is harder on the verdict.
-BRIEF = {"test_episodes": 2000, "samples": 10_000, "rounds": 3, "select_episodes": 40}
+# Each seed's effort. Less of it is harder on the verdict, and quicker.
+_LESS = {"test_episodes": 2000, "samples": 10_000, "rounds": 3, "select_episodes": 40}
+_LEAST = {"test_episodes": 1000, "samples": 5000, "rounds": 2, "select_episodes": 20}
+EFFORTS = {100: {}, 101: _LESS, 102: _LESS, 103: _LESS, 104: {}}
+EFFORTS |= dict.fromkeys(range(105, 117), _LEAST)
 CAUSES = {
     "dropped action": "never chooses",
     "rare action missed": "When the agent chooses",
@@ -42,7 +44,7 @@ def measure(name: str, seed: int) -> dict[str, object]:
     env = {"id": "benchmarks.verdict_tasks:KnownReturn-v0", "args": {"task": name}}
     # This is `protox tree`, less its folder and its page.
     agent = open_agent(AgentSpec(source=task.agent), EnvSpec.parse(env))
-    settings = TreeSettings(**(BRIEF if seed % 4 else {}) | task.settings)
+    settings = TreeSettings(**EFFORTS[seed] | task.settings)
     found = distil(agent, settings, seed, lambda: nullcontext(map))
     measured = figures.measure(found, agent)
     result = measured.figures | {
@@ -76,7 +78,7 @@ def _counts(rows: Sequence[Row]) -> list[int]:
 def verdicts() -> str:
     rows = LEDGER.rows()
     groups = {name: [row for row in rows if row["task"] == name] for name in TASKS}
-    groups["**Default effort**"] = [row for row in rows if not int(row["seed"]) % 4]
+    groups["**Default effort**"] = [row for row in rows if not EFFORTS[int(row["seed"])]]
     return table(
         "Task | Runs | Said to match or surpass | Wrongly | Without a caution | Truly match "
         "| Of those, said to",
@@ -85,5 +87,5 @@ def verdicts() -> str:
 
 
 if __name__ == "__main__":
-    for cell in LEDGER.missing([(name, seed) for seed in SEEDS for name in TASKS]):
+    for cell in LEDGER.missing([(name, seed) for seed in EFFORTS for name in TASKS]):
         LEDGER.add(cell, **measure(*cell))
