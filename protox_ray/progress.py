@@ -37,8 +37,10 @@ def bar(description: str, total: float) -> Iterator[Advance]:
         TaskProgressColumn(),
         TimeElapsedColumn(),
     )
-    shown = console.is_terminal and log.isEnabledFor(logging.INFO)
-    with Progress(*columns, console=console, transient=True, disable=not shown) as progress:
-        task = progress.add_task(description, total=total)
-        yield lambda amount: progress.advance(task, amount)
+    if console.is_terminal and log.isEnabledFor(logging.INFO):
+        with Progress(*columns, console=console, transient=True) as progress:
+            task = progress.add_task(description, total=total)
+            yield lambda amount: progress.advance(task, amount)
+    else:
+        yield ignore
     log.info("%s: %.0f s", description, time.monotonic() - started)

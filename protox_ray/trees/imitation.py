@@ -69,10 +69,13 @@ def imitate(
 ) -> Iterator[Imitation]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
     settings = exploration.settings
-    if settings.learner == "sparse" and (copy := _copy(exploration, selection, samples)):
-        yield copy
-        yield _with_shallower(copy, exploration, selection)
-        return
+    if settings.learner == "sparse":
+        with bar("Searching for the agent's own rule", 1):
+            copy = _copy(exploration, selection, samples)
+        if copy:
+            yield copy
+            yield _with_shallower(copy, exploration, selection)
+            return
     lessons = Lessons(samples)
     earlier: tuple[Depth, ...] = ()
     for depth in settings.depths:

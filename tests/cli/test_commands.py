@@ -50,7 +50,7 @@ def test_tree_prints_its_rules_in_the_users_names_and_progress_elsewhere(protox,
     assert lines[0] == "Agent: return 20.0 ± 0.0 over 10 episodes"
     assert "→ yes" in outcome.out
     assert lines[-1] == f"Report: {tmp_path}/report.html"
-    assert "Searching at depth 1" in outcome.err
+    assert "Searching for the agent's own rule" in outcome.err
 
 
 def test_a_flag_wins_over_the_same_setting(protox):

@@ -77,7 +77,7 @@ def test_refining_keeps_both_trees_and_can_beat_the_agent(tmp_path):
 def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
     caplog.set_level(logging.INFO, "protox_ray")
     before = Quiz.steps_taken
-    limited = {"max_env_steps": 3000, "refine": refine, "workers": 0}
+    limited = {"max_env_steps": 3000, "attempts": 2, "refine": refine, "workers": 0}
     result = protox_ray.fit_tree(QUIZ, slope, out=tmp_path, **limited)
     assert result["search"]["env_steps"] == Quiz.steps_taken - before <= 3000
     assert result["tree"]["fidelity"] > 0.9
