@@ -48,7 +48,8 @@ def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     from protox_ray.prototypes.evidence import reasoning
 
     prototypes = why["prototypes"]
-    sums = reasoning(*(np.array([p[key] for p in prototypes]) for key in ("similarity", "weights")))
+    similarities = np.array([found["similarity"] for found in prototypes])
+    sums = reasoning(similarities, np.array([found["weights"] for found in prototypes]))
     for side, action in enumerate(sums["actions"]):
         yield f"  {why['action_names'][action]}: evidence {sums['total'][side]:.3f}"
         for near in sums["nearest"]:

@@ -62,6 +62,7 @@ def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
     yield f"{title}: {size}"
     if tree["verdict"]:
         verdict = "falls short of" if tree["verdict"] == "falls short" else tree["verdict"]
+        verdict = "isn't shown to match" if tree.get("saves_a_premium") else verdict
         yield f"  {returns(tree)}; it {verdict} the agent"
     if tail := tree.get("tail"):
         yield f"  {_tail(tail, tree['stress'])}"

@@ -46,7 +46,8 @@ def explain(
         log.warning("This state is far from every prototype, so don't trust its explanation.")
     if isinstance(loaded, NamedTree):
         asked = None if agent is None else _agent_to_ask(loaded, agent, env or _env_of(model))
-        features, ask = _bounded(loaded, steps, asked), asked and partial(_ask, asked, loaded)
+        features = _bounded(loaded, steps, asked)
+        ask = partial(_ask, asked, loaded) if asked else None
         explanation["counterfactual"] = what_if(loaded, states, step, mask, features, ask)
     return explanation | where
 

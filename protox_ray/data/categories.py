@@ -57,7 +57,7 @@ class FeatureReader:
 
     def finished(self, table: np.ndarray) -> tuple[np.ndarray, tuple[Feature, ...]]:
         """All that was read as states, and their features. A path is a place in a table's row."""
-        features, sources = [], []
+        features, sources = [], list[tuple[int, int | None]]()
         for position, slot in enumerate(self._slots):
             category = self._categories.get(slot.column) if slot.column else None
             if category is None:

@@ -47,7 +47,9 @@ def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -
         yield from _of_the_agent(result["agent"], search)
     yield from _of_the_episodes(tree, result.get("agent", {}))
     yield from of_failures(tree)
-    if tree["verdict"] == "falls short":
+    if tree.get("saves_a_premium"):
+        yield of_a_premium("It")
+    elif tree["verdict"] == "falls short":
         yield "It doesn't match the agent's return, so its rules may miss something that matters."
     elif tree["verdict"]:
         yield from _of_a_match(tree, result["agent"], search)
@@ -132,6 +134,14 @@ def of_failures(tree: Figures, name: str = "It") -> Iterator[str]:
     yield (
         f"{found}: with seed {worst['seed']}, the tree earns {rough(worst['return'])} and the "
         f"agent {rough(worst['agent_return'])}."
+    )
+
+
+def of_a_premium(name: str) -> str:
+    return (
+        f"{name} earns steadily more than the agent, but drops one of the agent's actions. That "
+        "action may insure against a disaster too rare to have shown, so we don't say that the "
+        "tree matches. If you know that the action is needless, go by the returns."
     )
 
 

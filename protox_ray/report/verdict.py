@@ -14,6 +14,7 @@ from protox_ray.report.tree_cautions import (
     NOTABLE_DROP,
     WeakLeaf,
     is_above,
+    of_a_premium,
     of_failures,
     of_few_episodes,
     tree_cautions,
@@ -110,6 +111,8 @@ def _of_the_refined(result: Figures) -> Iterator[str]:
             f"The refined tree {plays}was tuned for return: it replaces the agent, and doesn't "
             "explain it."
         )
+        if refined.get("saves_a_premium"):
+            yield of_a_premium("The refined tree")
         yield from of_failures(refined, "The refined tree")
 
 

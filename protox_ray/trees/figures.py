@@ -23,7 +23,7 @@ from protox_ray.trees.surfaces import decision_surfaces
 from protox_ray.trees.tail import tail_of
 from protox_ray.trees.teacher import Groups, Teacher, itself
 from protox_ray.trees.tree import Tree
-from protox_ray.trees.verdict import unseen_risk, verdict_of
+from protox_ray.trees.verdict import saves_a_premium, unseen_risk, verdict_of
 
 REPLAY_STEPS = 1000
 REPLAY_NUMBERS = 100_000
@@ -129,7 +129,9 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     figures = {"agent": _agent_figures(agent, agent_played, reference)} | measured.figures
     for name, episodes in played.items():
         figures[name] |= _own_fidelity(trees[name], own[name], episodes)
-        figures[name] |= _in_play(episodes, agent_played, reference, distilled.stress.get(name))
+        drops = any(row["share"] and not row["model_share"] for row in figures[name]["by_action"])
+        stress = distilled.stress.get(name)
+        figures[name] |= _in_play(episodes, agent_played, reference, stress, drops)
     rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
     figures["tree"]["dependence"] = dependence(agent, distilled.trees["tree"], test, rng)
     drawn = measured.drawn | {
@@ -167,6 +169,7 @@ def _in_play(
     agent_played: list[Episode],
     reference: Reference,
     stress: dict[str, Any] | None,
+    drops_an_action: bool,
 ) -> dict[str, Any]:
     returns, agent_returns = returns_of(played), returns_of(agent_played)
     tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark)
@@ -175,11 +178,14 @@ def _in_play(
     risk = unseen_risk(reference.random_returns, worst, tried)
     missed = max(0.0, stress["own_loss"] - tail["own_loss"]) if stress else 0.0
     verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk)
+    uninsured = drops_an_action and saves_a_premium(returns, agent_returns, tried)
+    verdict = "falls short" if uninsured else verdict
     return summarise_returns(returns) | {
         "matches_agent": verdict != "falls short",
         "verdict": verdict,
         "lead_ci95": ci95(returns - agent_returns),
         "unseen_risk": risk,
+        "saves_a_premium": uninsured,
         "stress_loss": missed,
         "tail": tail,
         "stress": stress,

@@ -11,6 +11,10 @@ Verdict = Literal["surpasses", "matches", "falls short"]
 # A return is a failure when it is under the agent's lower quartile by both of these.
 FAILURE_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
 FAILURE_LEAD = 0.25  # of the agent's lead over random play
+# A lead is steady when the tree is ahead in this many episodes for each in which it is behind.
+STEADY = 10
+# After so many starts without a disaster, what the agent paid for is taken to be needless.
+ENOUGH_STARTS = 100_000
 
 
 def verdict_of(
@@ -20,6 +24,17 @@ def verdict_of(
     lead = returns - agent_returns
     lowest = lead.mean() - (ci95(lead) or 0.0)
     return "surpasses" if lowest > risk else "matches" if lowest >= -epsilon else "falls short"
+
+
+def saves_a_premium(returns: np.ndarray, agent_returns: np.ndarray, starts: int) -> bool:
+    """For a tree that drops one of the agent's actions: whether it may be going uninsured.
+
+    An action that steadily costs the agent a little, and prevents nothing that we saw, is either
+    waste or insurance against something rarer than our test. Returns can't tell the two apart.
+    """
+    steady = (returns > agent_returns).sum() >= STEADY * (returns < agent_returns).sum()
+    ahead = verdict_of(returns, agent_returns, epsilon=0.0) == "surpasses"
+    return bool(steady and ahead and starts < ENOUGH_STARTS)
 
 
 def failure_mark(agent_returns: np.ndarray, random_return: float) -> float:

@@ -74,12 +74,12 @@ class Feed:
 def observation_feeds(port: Port, parts: Sequence[Part], recurrent: bool = False) -> list[Feed]:
     """The ways in which `parts` fit `port`, the likeliest first."""
     native = np.result_type(*(part.space.dtype for part in parts)).type
-    dtypes: list[type] = [port.dtype] if port.dtype else [*dict.fromkeys([np.float32, native])]
+    dtypes: list[type] = [port.dtype] if port.dtype else [np.float32, native]
     feeds = [
         Feed(port.name, tuple(parts), one_hot, axes, row, batch, dtype)
         for one_hot, axes, shape in _forms(parts, declared=port.shape is not None)
         for row, batch in _layouts(port, shape, recurrent)
-        for dtype in dtypes
+        for dtype in dict.fromkeys(dtypes)
     ]
     whole_pictures = {feed.shape for feed in feeds if len(feed.shape) == 3}
     # Where free axes let the channels be first or last, the wrong order could run unnoticed.

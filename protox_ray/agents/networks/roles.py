@@ -184,6 +184,8 @@ def _end_to_end(ports: Sequence[Port], space: spaces.Box) -> dict[Port, list[lis
         return {}
     spans = (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
     return {
-        port: [[Part((), spaces.Box(space.low[at], space.high[at], dtype=space.low.dtype), at)]]
+        port: [
+            [Part((), spaces.Box(space.low[at], space.high[at], dtype=space.low.dtype.type), at)]
+        ]
         for port, at in zip(sensors, spans, strict=True)
     }
