@@ -111,7 +111,7 @@ def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
     if isinstance(spec.id, Live):
         names.append(getattr(spec.id.source, "func", spec.id.source).__module__)
-    theirs = (name for name in names if not name.startswith("protox_ray."))
+    theirs = (name for name in names if name and not name.startswith("protox_ray."))
     files = (getattr(sys.modules.get(name), "__file__", None) for name in theirs)
     return digest_files(Path(file) for file in files if file and Path(file).is_file())
 

@@ -15,7 +15,7 @@ def code_file(agent: AgentSpec) -> Path | None:
     """The file that defines a function agent, once that agent has been opened."""
     name = agent.name.rpartition(":")[0] if names_function(agent.name) else agent.name
     if callable(agent.source):
-        name = getattr(agent.source, "__module__", "")
+        name = getattr(agent.source, "__module__", None) or ""  # one from `exec` has none
     file = name if name.endswith(".py") else getattr(sys.modules.get(name), "__file__", None)
     return Path(file) if file and Path(file).is_file() else None
 
