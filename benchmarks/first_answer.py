@@ -23,7 +23,7 @@ from benchmarks.subjects import RESULTS, agent_path
 LEDGER = Ledger(RESULTS / "first_answer.csv", ("turn",))
 ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "7a2d412"
-TURNS, RUNS = 3, ("first", "later")
+TURNS, RUNS = 2, ("first", "later")
 
 
 def unpack(version: str, folder: Path) -> None:

@@ -30,7 +30,7 @@ EFFORTS = {100: {}, 101: _LESS, 102: _LESS, 103: _LESS, 104: {}}
 EFFORTS |= dict.fromkeys(range(105, 117), _LEAST)
 CAUSES = {
     "dropped action": "never chooses",
-    "rare action missed": "When the agent chooses",
+    "rare action missed": "When the agent chooses|says little about “",
     "own failures": "It fails (in|from)",
     "unseen disaster": "has disasters",
     "close call": "close call",

@@ -110,10 +110,8 @@ def _distil(
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
             raise KeyboardInterrupt
-        with workspace.curves("tree") as writer:
-            for found in distilled.depths:
-                for index, mean in enumerate(found.curve):
-                    writer.add_scalar(f"select_return/depth_{found.depth}", mean, index)
+        curves = {f"select_return/depth_{d.depth}": d.curve for d in distilled.depths}
+        workspace.plot("tree", curves)
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
     ensure_report(folder)
 

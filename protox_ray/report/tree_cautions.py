@@ -14,6 +14,8 @@ LOW_FIDELITY = 0.8
 NOTABLE_EXCESS = 0.05
 # Under these, an interval says little: episodes played, and those of demonstrations.
 FEW_PLAYED, FEW_DEMONSTRATED = 30, 10
+# An action under this share of the steps is rare. It is hardly tested in under `FEW_PLAYED` steps.
+RARE_ACTION = 0.01
 # A verdict is a close call unless it holds with its 95% interval this much wider, at about 99.9%.
 WIDER = 1.7
 # A feature matters to a policy from this part of its dependence, and hardly does under this.
@@ -175,6 +177,17 @@ def _of_actions(tree: Figures) -> Iterator[str]:
             "action can be the one that prevents a failure."
         )
     kept = [row for row in taken if row["model_share"]]
+    steps = tree.get("fidelity_steps", 0)
+    rare = [
+        row for row in kept if row["share"] < RARE_ACTION and 0 < row["share"] * steps < FEW_PLAYED
+    ]
+    if rare:
+        chosen = round(sum(row["share"] for row in rare) * steps)
+        yield (
+            f"The test says little about {_listed([row['action'] for row in rare], 'and')}, which "
+            f"the agent chose in only {count(chosen, 'step')}. "
+            "The tree may miss some of the states that call for a rare action."
+        )
     worst = min(kept, key=lambda row: row["fidelity"], default=None)
     if worst and worst["fidelity"] < min(LOW_FIDELITY, tree["fidelity"] - NOTABLE_DROP):
         yield (

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,6 +67,15 @@ class Workspace:
         inner = folder.path.removeprefix(self.root.path).lstrip("/")
         elsewhere = [run / inner for run in self.related] if inner else []
         return Stage(folder, made_from, derived, elsewhere)
+
+    def plot(self, name: str, curves: dict[str, list[float]]) -> None:
+        """Plain curves for TensorBoard. The writer of `curves` would import torch."""
+        from tensorboard.summary import Writer
+
+        with self.curve_folder(name) as folder, closing(Writer(str(folder))) as writer:
+            for tag, values in curves.items():
+                for step, value in enumerate(values):
+                    writer.add_scalar(tag, value, step)
 
     @contextmanager
     def curves(self, name: str) -> Iterator["SummaryWriter"]:

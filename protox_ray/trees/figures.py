@@ -83,6 +83,7 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             "fidelity": actions.fidelity(acted, test.actions),
             "fidelity_ci95": actions.fidelity_ci95(acted, test.actions, episode),
             "constant_fidelity": actions.constant_fidelity(test.actions),
+            "fidelity_steps": len(episode),
             "fidelity_episodes": len(np.unique(episode)),
             "by_action": actions.agreement_by_action(acted, test.actions),
             "rules": rules(named),

@@ -39,3 +39,10 @@ def test_a_tree_that_gains_by_dropping_an_action_isnt_said_to_match(tmp_path):
     assert result["tree"]["return_mean"] > result["agent"]["return_mean"]
     assert (result["tree"]["verdict"], result["tree"]["matches_agent"]) == ("falls short", False)
     assert any("may insure against a disaster" in caution for caution in result["cautions"])
+
+
+def test_an_action_that_the_test_hardly_met_is_a_caution(tmp_path):
+    env = gymnasium.wrappers.TimeLimit(Road(danger=0.005), 10)
+    small = TREE | {"samples": 4000, "test_episodes": 200}
+    result = protox_ray.fit_tree(env, drive, out=tmp_path, depth=2, workers=0, **small)
+    assert any(c.startswith("The test says little about “action 2”") for c in result["cautions"])
