@@ -1,5 +1,6 @@
 """What all tests share. Nothing here lets a test write outside its folder or leave loopback."""
 
+import logging
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from protox_ray.cli.main import main
+from protox_ray.progress import log
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -25,6 +27,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session", autouse=True)
 def _storage(tmp_path_factory):
     os.environ["PROTOX_STORAGE"] = str(tmp_path_factory.mktemp("storage"))
+
+
+@pytest.fixture(autouse=True)
+def _log_level():
+    """The command line raises it for good, whichever test or fixture ran that before."""
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
