@@ -6,6 +6,7 @@ earlier cluster and forget ASHA's rungs. The same seed draws the same trials, wh
 
 import logging
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -48,20 +49,25 @@ def search(
     (folder / _PRESENT).write(b"")
     train = ray.put(experiment.train)
     trainable = tune.with_parameters(_trial, work=_Work(folder, train, setup, compute))
+    # Tune pickles its file system, login and all, so its records never go into a bucket. We don't
+    # read them: a trial keeps its own progress.
+    scratch = tempfile.TemporaryDirectory()
+    records = folder if folder.is_local else Location.of(scratch.name)
     tuner = tune.Tuner(
         tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
         param_space={key: _domain(values) for key, values in experiment.search_space.space.items()},
         tune_config=_tune_config(experiment, compute.workers),
         run_config=tune.RunConfig(
             name="ray",
-            storage_path=folder.path,
-            storage_filesystem=folder.filesystem,
+            storage_path=records.path,
+            storage_filesystem=records.filesystem,
             failure_config=tune.FailureConfig(max_failures=ATTEMPTS - 1),
             callbacks=[observer],
             verbose=0,
         ),
     )
-    with warnings.catch_warnings(action="ignore"):  # they speak of options that users don't have
+    # Its warnings speak of options that users don't have.
+    with scratch, warnings.catch_warnings(action="ignore"):
         tuner.fit()
     if len(observer.ended) < experiment.search_space.trials:
         raise KeyboardInterrupt  # Tune takes Ctrl-C, stops its trials, and returns as if done

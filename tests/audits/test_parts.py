@@ -92,7 +92,7 @@ def test_a_policy_with_memory_takes_over_knowing_the_steps_before():
 def careless(states):
     """Balances the pole, unless it leans over early."""
     position, velocity, angle, spin = states.T
-    return (0.1 * position + 0.3 * velocity + 3 * angle + spin > 0) & (angle < 0.0495)
+    return (0.1 * position + 0.3 * velocity + 3 * angle + spin > 0) & (angle < 0.047)
 
 
 @pytest.fixture
