@@ -1,89 +1,142 @@
-"""Figure 8 of the ProtoX paper: a Mario agent that never jumps, beside the good one.
+"""A diagnosis with a known answer: three Pong agents, of which two go by a planted shortcut.
 
-Both models explain the bad agent's test states in which the good agent would jump. Each importance
-map is summed up by how much of it lies in the sky, which is where the paper finds the bad agent's.
+One follows the ball. A small mark is drawn on every frame to show what that one does, and the
+second reads only the mark: their demonstrations are the very same. The third reads the score. A
+model points at the true cause if its map is strongest within a cell's width of it.
 """
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from onnxruntime import InferenceSession
 
 import protox_ray
 from benchmarks.ledger import Ledger
-from benchmarks.prototype_games import FULL, JUMPS, NEVER_JUMPS, demonstrations, onnx_path
-from benchmarks.prototype_study import fit, run_folder
-from benchmarks.subjects import DOCS, RESULTS
+from benchmarks.subjects import DOCS, RESULTS, SCRATCH, SHARED
 from protox_ray.data.splits import split_for_learning
 from protox_ray.loading.models import load_model
-from protox_ray.prototypes.importance import highlighted, importance_map
+from protox_ray.prototypes.importance import highlighted
+from protox_ray.prototypes.maps import STRIDE, strongest
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 
-GAME = "mario-1-1"
-LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent", "mask"))
+LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent", "method"))
 PICTURE = DOCS / "images" / "diagnosis.png"
-# A game of 30 steps needs little training.
-BRIEFLY = {"encoder_steps": 300, "max_prototypes": 8, "workers": 0}
-# The last steps of an episode, in which the Goomba is in reach.
-APPROACH = 8
-# A pixel this near the frame's commonest grey level is sky.
-SKY_TOLERANCE = 2
+FOLDER = SCRATCH / "prototypes" / "diagnosis"
+STAY, UP, DOWN = range(3)
+LIT = 120
+FIELD, PADDLE, SCORE = np.s_[15:76, 12:72], np.s_[15:76, 73:76], np.s_[:10, 48:76]
+MARKS = {UP: np.s_[3:6, 2:5], DOWN: np.s_[3:6, 7:10]}
+METHODS = {"demonstrations": {"agent_steps": 0}, "agent": {}}
+TESTED_STATES = 300
 
 
-def sky(frame: np.ndarray) -> np.ndarray:
-    return abs(frame.astype(int) - np.bincount(frame.ravel()).argmax()) <= SKY_TOLERANCE
+def _lit(frame: np.ndarray, *places: tuple[slice, slice]) -> np.ndarray:
+    lit = np.zeros(frame.shape, bool)
+    for place in places:
+        lit[place] = frame[place] > LIT
+    return lit
 
 
-def summary(model: PrototypeModel, states: np.ndarray, black: bool) -> dict[str, float]:
-    similar = model.similarities(states)
-    marked, everywhere = [], []
-    for state, nearest in zip(states, similar.argmax(axis=1), strict=True):
-        is_sky = sky(model.frames[nearest, -1])
-        marked.append(is_sky[importance_map(model, nearest, state, black) > 0].mean())
-        everywhere.append(is_sky.mean())
-    return {
-        "states": len(states),
-        "jumps": float(np.isin(model.act(states), JUMPS).mean()),
-        "familiar": float(np.mean(similar.max(axis=1) >= model.card.familiar_similarity)),
-        "sky_in_map": float(np.mean(marked)),
-        "sky_in_frame": float(np.mean(everywhere)),
-    }
+def follow_the_ball(frame: np.ndarray) -> int:
+    ball, paddle = (np.nonzero(frame[place] > LIT)[0] for place in (FIELD, PADDLE))
+    gap = ball.mean() - paddle.mean() if len(ball) and len(paddle) else 0
+    return UP if gap < -3 else DOWN if gap > 3 else STAY
 
 
-def draw(models: dict[str, PrototypeModel], state: np.ndarray, names: tuple[str, ...]) -> None:
-    figure = Figure(figsize=(9, 3.7), layout="constrained")
-    first, *others = figure.subplots(1, 3)
-    first.imshow(state[-1], cmap="gray", vmin=0, vmax=255)
-    first.set(title="The state")
-    for axes, (agent, model) in zip(others, models.items(), strict=True):
-        nearest = int(model.similarities(state[None]).argmax())
-        shown = highlighted(model.frames[nearest, -1], importance_map(model, nearest, state))
-        axes.imshow(shown.astype(np.uint8))
-        axes.set(title=f"Nearest prototype, {agent} agent\n{names[model.act(state[None])[0]]}")
-    for axes in figure.axes:
+def read_the_mark(frame: np.ndarray) -> int:
+    return next((action for action, place in MARKS.items() if frame[place].min() > 240), STAY)
+
+
+def read_the_score(frame: np.ndarray) -> int:
+    """By how many pixels its own score lights, so that a 1, an 8 and an 18 each have an action."""
+    return int(np.digitize(np.count_nonzero(frame[SCORE] > LIT), (25, 45)))
+
+
+class Planted(NamedTuple):
+    """An agent of the newest frame, and where in that frame its reasons lie."""
+
+    choose: Callable[[np.ndarray], int]
+    places: tuple[tuple[slice, slice], ...]
+
+    def __call__(self, state: np.ndarray) -> int:
+        return self.choose(state[-1])
+
+
+AGENTS = {
+    "ball": Planted(follow_the_ball, (FIELD, PADDLE)),
+    "mark": Planted(read_the_mark, tuple(MARKS.values())),
+    "score": Planted(read_the_score, (SCORE,)),
+}
+
+
+def demonstrations(name: str) -> Path:
+    file = FOLDER / f"{name}.npz"
+    if not file.exists():
+        arrays = dict(np.load(SHARED / "demos" / "pong.npz"))
+        for frame in arrays["observations"]:
+            if place := MARKS.get(follow_the_ball(frame)):
+                frame[place] = 255
+        actions = list(map(AGENTS[name].choose, arrays["observations"]))
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        np.savez_compressed(file, **arrays | {"actions": actions})
+    return file
+
+
+def model_of(name: str, method: str) -> tuple[PrototypeModel, float]:
+    result = protox_ray.fit_prototypes(
+        {"source": demonstrations(name), "action_names": ["stay", "up", "down"]},
+        agent=AGENTS[name].__call__,
+        out=FOLDER / f"{name}-{method}",
+        workers=0,
+        **METHODS[method],
+    )
+    return load_model(Location.of(result.folder)), result["prototypes"]["fidelity"]
+
+
+def telling_states(name: str, background: np.ndarray) -> np.ndarray:
+    """Test states in which the cause matters: with it blanked, the agent does something else."""
+    agent, data = AGENTS[name], protox_ray.load_trajectories(demonstrations(name))
+    rows = np.random.default_rng(0).permutation(split_for_learning(data).test)
+    states = data.pictures()[rows]
+    blanked = (np.where(_lit(s[-1], *agent.places), background, s) for s in states)
+    matters = [agent(s) != agent(b) for s, b in zip(states, blanked, strict=True)]
+    return states[matters][:TESTED_STATES]
+
+
+def points_at_cause(model: PrototypeModel, agent: Planted, state: np.ndarray) -> bool:
+    """`looks_at` is what `protox compare` prints for each model."""
+    place, cause = model.explain(state)["looks_at"], np.argwhere(_lit(state[-1], *agent.places))
+    return bool(place and abs(cause - (place["y"], place["x"])).max(axis=1).min() <= STRIDE)
+
+
+def measure(name: str, method: str) -> None:
+    model, fidelity = model_of(name, method)
+    states = telling_states(name, model.background)
+    hits = [points_at_cause(model, AGENTS[name], state) for state in states]
+    LEDGER.add((name, method), fidelity=fidelity, states=len(states), right=float(np.mean(hits)))
+
+
+def draw() -> None:
+    models = {name: load_model(Location.of(FOLDER / f"{name}-agent")) for name in AGENTS}
+    state = telling_states("ball", models["ball"].background)[0]
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for axes, (name, model) in zip(figure.subplots(1, 3), models.items(), strict=True):
+        importance = model.state_map(state)
+        marked = strongest(importance) & (importance > importance.max() / 3)
+        axes.imshow(highlighted(state[-1], marked).astype(np.uint8))
+        axes.set(title=f"The agent that goes by the {name}")
         axes.set_axis_off()
     figure.savefig(PICTURE, dpi=90)
 
 
 def main() -> None:
-    recording, good = demonstrations(GAME, NEVER_JUMPS, FULL), ("small", GAME, "supervised")
-    bad = protox_ray.fit_prototypes(
-        recording, out=run_folder((NEVER_JUMPS, GAME, "supervised")), **BRIEFLY
-    )
-    fit(good)
-    models = {
-        "bad": load_model(Location.of(bad.folder)),
-        "good": load_model(Location.of(run_folder(good))),
-    }
-    data = protox_ray.load_trajectories(recording)
-    rows = split_for_learning(data).test
-    left = np.searchsorted(data.episode, data.episode[rows], "right") - rows
-    states = np.unique(data.pixels[rows[left <= APPROACH]], axis=0)
-    (logits,) = InferenceSession(onnx_path(GAME)).run(None, {"frames": states})
-    states = states[np.isin(logits.argmax(axis=1), JUMPS)]
-    for agent, mask in LEDGER.missing([(a, m) for a in models for m in ("background", "black")]):
-        LEDGER.add((agent, mask), **summary(models[agent], states, black=mask == "black"))
-    draw(models, states[len(states) // 2], data.actions.names)
+    if cells := LEDGER.missing([(name, method) for name in AGENTS for method in METHODS]):
+        for cell in cells:
+            measure(*cell)
+        draw()
 
 
 if __name__ == "__main__":

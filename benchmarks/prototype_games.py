@@ -5,7 +5,7 @@ and studied under another.
 """
 
 import argparse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from scipy.special import softmax
 import protox_ray
 from benchmarks.subjects import SCRATCH, SHARED
 from protox_ray.agents.onnx import load_onnx
-from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.parquet import write_part
 from protox_ray.distributed.backend import Compute
@@ -32,6 +32,7 @@ from protox_ray.rollouts.recording import (
 )
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.storage import Location
+from protox_ray.workers import Map, chunks
 
 GAMES = {
     "pong": "ALE/Pong-v5",
@@ -42,8 +43,6 @@ GAMES = {
 # `small` is varied play, about 30,000 steps in all. The others have that many for training alone.
 SETTINGS = ("repeating", "varied", "small")
 PUBLISHED = ("pong", "mario-1-1")
-NEVER_JUMPS = "never-jumps"
-JUMPS = [2, 4, 5]
 # As in the published demonstrations. A level takes about 300 steps, and a Mario who is stuck
 # against a pipe would otherwise fill 2,000 with one picture.
 MARIO_HORIZON = 500
@@ -67,33 +66,16 @@ class Size:
 
 FULL = Size("full", 30_000, 4000, 20, 10_000)
 TINY = Size("tiny", 300, 1, 1, 1)
-# An agent that never jumps dies within 40 steps, so there is little to see.
-BRIEF = Size("brief", 600, 100, 4, 1)
-
-
-@dataclass(frozen=True)
-class Grounded(ScoringPolicy):
-    """A Mario agent that takes its best action among those that don't jump."""
-
-    agent: ScoringPolicy
-
-    @property
-    def actions(self):
-        return self.agent.actions
-
-    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        scores = self.agent.scores(states)
-        scores[:, JUMPS] = -np.inf
-        return scores
+# Episodes are handed to the workers this many at a time.
+AT_ONCE = 16
 
 
 class SampledActions(gymnasium.Wrapper):
     """Replaces a share of the actions by draws from the agent's own distribution."""
 
-    def __init__(self, env: gymnasium.Env, game: str, share: float, grounded: bool = False) -> None:
+    def __init__(self, env: gymnasium.Env, game: str, share: float) -> None:
         super().__init__(env)
-        policy = _load(game, EnvSpec(id=GAMES[game])).policy
-        self._policy, self._share = Grounded(policy) if grounded else policy, share
+        self._policy, self._share = _load(game, EnvSpec(id=GAMES[game])).policy, share
 
     def reset(self, **kwargs):
         self._state, info = self.env.reset(**kwargs)
@@ -122,71 +104,68 @@ def agent_in(game: str, setting: str) -> Agent:
         sticky = 0.0 if setting == "repeating" else 0.25
         return _load(game, env.replace(args={"repeat_action_probability": sticky}))
     env = env.replace(args={"max_episode_steps": MARIO_HORIZON})
-    plain, grounded = _load(game, env), setting == NEVER_JUMPS
+    plain = _load(game, env)
     if setting in ("varied", "small"):
         return plain
     sampled = {
         "name": "benchmarks.prototype_games:SampledActions",
-        "args": {"game": game, "share": 0.2 if grounded else 0.005, "grounded": grounded},
+        "args": {"game": game, "share": 0.005},
     }
-    agent = _load(game, env.replace(wrappers=[sampled], action_names=plain.interface.actions.names))
-    return replace(agent, policy=Grounded(agent.policy)) if grounded else agent
+    return _load(game, env.replace(wrappers=[sampled], action_names=plain.interface.actions.names))
 
 
-def demonstrations(game: str, setting: str, size: Size, workers: int | None = 0) -> Path:
+def demonstrations(game: str, setting: str, size: Size, workers: Map = map) -> Path:
     """Where a setting's steps are. They are recorded the first time."""
     if setting == "small" and game in PUBLISHED and size == FULL:
         return SHARED / "demos" / f"{game}.npz"
-    if setting == NEVER_JUMPS and size == FULL:
-        size = BRIEF
     folder = SCRATCH / "prototypes" / "data" / size.name / f"{game}-{setting}"
     if Manifest.read(Location.of(folder)) is None:
         agent = agent_in(game, setting)
         noise = 0.02 if game.startswith("mario") and setting in ("varied", "small") else 0.0
         if setting == "small":
-            settings = {"steps": size.train_steps, "noise": noise, "workers": workers}
+            settings = {"steps": size.train_steps, "noise": noise, "workers": 0}
             protox_ray.record(agent.interface.spec, str(onnx_path(game)), out=folder, **settings)
         else:
             _record(agent, noise, size, Location.of(folder), workers)
     return folder
 
 
-def _record(agent: Agent, noise: float, size: Size, folder: Location, workers: int | None) -> None:
+def _record(agent: Agent, noise: float, size: Size, folder: Location, workers: Map) -> None:
     """Like `protox record`, but each split goes on until it has its own size."""
     play = partial(record_episode, agent, RecordSettings(noise=noise))
     folder.delete()
     names, number = [], 0
-    with connect(Compute(workers=workers), agent.interface.spec.id) as backend:
-        for split in Split:
-            part, steps, flips = [], 0, 0
-            seeds = episode_seeds(0, split, 2000)
-            schedule = [NumberedEpisode(number + i, split, seed) for i, seed in enumerate(seeds)]
-            with backend.pool() as pool:
-                for episodes, table in enumerate(pool(play, schedule), 1):
-                    part.append(table)
-                    steps += len(table)
-                    flips += np.count_nonzero(np.diff(table["action"].to_numpy()))
-                    enough = size.is_met(split, episodes, steps, flips)
-                    if enough or sum(map(len, part)) >= STEPS_PER_PART:
-                        names.append(f"part-{len(names):06d}.parquet")
-                        write_part(pa.concat_tables(part), folder / names[-1])
-                        part = []
-                    if enough:
-                        break
-                else:
-                    raise RuntimeError(f"{len(seeds)} episodes don't fill the {split.name} split")
-            number += episodes
+    for split in Split:
+        part, steps, flips = [], 0, 0
+        seeds = episode_seeds(0, split, 2000)
+        schedule = [NumberedEpisode(number + i, split, seed) for i, seed in enumerate(seeds)]
+        tables = (table for some in chunks(schedule, AT_ONCE) for table in workers(play, some))
+        for episodes, table in enumerate(tables, 1):
+            part.append(table)
+            steps += len(table)
+            flips += np.count_nonzero(np.diff(table["action"].to_numpy()))
+            enough = size.is_met(split, episodes, steps, flips)
+            if enough or sum(map(len, part)) >= STEPS_PER_PART:
+                names.append(f"part-{len(names):06d}.parquet")
+                write_part(pa.concat_tables(part), folder / names[-1])
+                part = []
+            if enough:
+                break
+        else:
+            raise RuntimeError(f"{len(seeds)} episodes don't fill the {split.name} split")
+        number += episodes
     Manifest.write(folder, size.name, names)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("game", choices=GAMES)
-    parser.add_argument("setting", choices=(*SETTINGS, NEVER_JUMPS))
+    parser.add_argument("setting", choices=SETTINGS)
     parser.add_argument("--tiny", action="store_true", help="a few episodes, to try the script")
     parser.add_argument("--workers", type=int, help="Ray actors; 0 records in this process")
     asked = parser.parse_args()
-    print(demonstrations(asked.game, asked.setting, TINY if asked.tiny else FULL, asked.workers))
+    with connect(Compute(workers=asked.workers)) as backend, backend.pool() as pool:
+        print(demonstrations(asked.game, asked.setting, TINY if asked.tiny else FULL, pool))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
-"""The cells behind Tables 1 to 3 of the ProtoX paper, in each setting.
+"""The cells behind the prototype tables: one method on one game, in one setting, with one seed.
 
-A cell is one method on one game. They run in order of importance, and a stopped study goes on
-where it was. A cell that can't run here, such as Mario's before Python 3.13, is named and skipped.
+They run in order of importance, and a stopped study goes on where it was. A cell that can't run
+here, such as Mario's before Python 3.13, is named and skipped. A GPU is used if there is one.
 """
 
 import argparse
 import fnmatch
-import shutil
-import time
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -17,100 +17,101 @@ import numpy as np
 import protox_ray
 from benchmarks.baselines.budget import Round, TrainingBudget, train_within
 from benchmarks.baselines.cloning import clone
-from benchmarks.baselines.fidelity import agreement
-from benchmarks.baselines.gaifo import gaifo
-from benchmarks.baselines.viper import viper
+from benchmarks.baselines.fidelity import choices
 from benchmarks.ledger import Ledger
-from benchmarks.prototype_games import FULL, GAMES, TINY, Size, agent_in, demonstrations
+from benchmarks.prototype_games import (
+    FULL,
+    GAMES,
+    PUBLISHED,
+    TINY,
+    Size,
+    agent_in,
+    demonstrations,
+    onnx_path,
+)
 from benchmarks.subjects import RESULTS, SCRATCH
 from protox_ray.data.pictures import cells_at
 from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.figures import fidelities, look_up
+from protox_ray.prototypes.figures import Examiner, look_up
 from protox_ray.trees.samples import Samples
 from protox_ray.workers import one_thread
 
-Cell = tuple[str, str, str]
-KEYS = ("setting", "game", "method")
-LEDGER = Ledger(RESULTS / "prototype_study.csv", KEYS)
+Cell = tuple[str, str, str, int]
+LEDGER = Ledger(RESULTS / "prototype_study.csv", ("setting", "game", "method", "seed"))
 COLUMNS = """
     fidelity fidelity_ci95 fidelity_flip fidelity_flip_ci95 fidelity_novel fidelity_novel_ci95
-    count resemblance medoid_resemblance isometry_error novel_share lookup_fidelity
-    neighbour_fidelity neighbour_fidelity_flip neighbour_fidelity_novel
-    test_episodes flip_points converged budget seconds
+    select_fidelity count resemblance medoid_resemblance isometry_error novel_share lookup_fidelity
+    neighbour_fidelity_novel map_model map_agent map_busiest map_random test_episodes converged
+    device
 """.split()  # noqa: SIM905
 
-SMALL = ("pong", "seaquest", "mario-1-1")
-MAIN_METHODS = ("supervised", "more")
-MAX_PROTOTYPES = {"pong": 24, "seaquest": 36, "mario-1-1": 14, "mario-8-3": 12}
+VARIED = ("pong", "seaquest", "mario-1-1")
 PAPER_PROTOTYPES = {"pong": 33, "seaquest": 42, "mario-1-1": 17, "mario-8-3": 12}
+# `agent` and `env` stand for the game's own.
 RECIPES: dict[str, dict[str, Any]] = {
-    "supervised": {},
-    "more": {},  # prototypes: as many as the paper has
-    "longer": {"encoder_steps": 8000},
-    "no-isometry": {"isometry_layer": False},
-    "no-appearance": {"appearance": 0},
-    "no-scores": {"soft_labels": 0},
-    "no-quadruplet": {"quadruplet": 0},
+    "demonstrations": {"agent": True, "agent_steps": 0},  # the agent only checks the maps
+    "quadruplet": {"quadruplet": 0.05},
+    "agent": {"agent": True},
+    "agent-and-env": {"agent": True, "env": True, "play_episodes": 1},
     "paper": {"recipe": "paper"},
-    "paper-longer": {"recipe": "paper", "encoder_steps": 16_000},
-    "paper-no-quadruplet": {"recipe": "paper", "quadruplet": 0},
-    "paper-resnet18": {"recipe": "paper", "encoder": "resnet18", "encoder_steps": 400},
+    "paper-map": {"recipe": "paper", "embedding": "map", "dimensions": 768},
+    "authors": {"recipe": "authors"},
 }
 # Seconds of processor time.
-BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 480, "gaifo": 420}
+BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 7200, "gaifo": 1800}
 
 
 def cells() -> list[Cell]:
-    """Every cell, the most important first."""
-    atari = ("pong", "seaquest")
     stages = [
-        ("repeating", GAMES, "supervised"),
-        ("varied", SMALL, "supervised more"),
-        ("small", SMALL, "supervised more"),
-        ("repeating", GAMES, "no-isometry"),
-        ("varied", SMALL, "no-isometry"),
-        ("repeating", atari, "viper"),
-        ("repeating", GAMES, "paper compact-bc"),
-        ("varied", SMALL, "compact-bc longer no-scores no-appearance paper"),
-        ("varied", atari, "viper"),
-        ("varied", SMALL, "no-quadruplet"),
-        ("small", ("mario-1-1",), "no-quadruplet"),
-        ("repeating", GAMES, "paper-no-quadruplet"),
-        ("repeating", ("pong",), "paper-longer"),
-        ("varied", ("mario-8-3",), "supervised compact-bc paper"),
-        ("repeating", GAMES, "resnet-bc"),
-        ("repeating", ("mario-1-1",), "paper-resnet18"),
-        ("repeating", GAMES, "gaifo"),
+        ("varied", VARIED, "agent-and-env", 3),
+        ("small", PUBLISHED, "agent", 3),
+        ("repeating", GAMES, "authors", 1),
+        ("small", PUBLISHED, "authors", 1),
+        ("repeating", PUBLISHED, "resnet-bc", 1),
+        ("varied", VARIED, "demonstrations quadruplet", 3),
+        ("small", PUBLISHED, "demonstrations", 3),
+        ("repeating", GAMES, "demonstrations", 1),
+        ("repeating", PUBLISHED, "paper paper-map", 1),
+        ("varied", VARIED, "compact-bc", 1),
+        ("repeating", ("pong", "seaquest"), "viper", 1),
+        ("repeating", PUBLISHED, "gaifo", 1),
     ]
     return [
-        (setting, game, method)
-        for setting, games, methods in stages
+        (setting, game, method, seed)
+        for setting, games, methods, seeds in stages
         for method in methods.split()
+        for seed in range(seeds)
         for game in games
     ]
 
 
+def name_of(cell: Cell) -> str:
+    return "/".join(map(str, cell))
+
+
 def run_folder(cell: Cell, size: Size = FULL) -> Path:
-    return SCRATCH / "prototypes" / "runs" / size.name / "-".join(cell)
+    return SCRATCH / "prototypes" / "runs" / size.name / name_of(cell).replace("/", "-")
 
 
 def fit(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     """Train a recipe once, with no search."""
-    setting, game, method = cell
-    folder, default = run_folder(cell, size), run_folder((setting, game, "supervised"), size)
-    if default.exists() and not folder.exists():
-        shutil.copytree(default, folder)  # a run keeps the stages that its settings leave alone
-    limits = PAPER_PROTOTYPES if method.startswith(("paper", "more")) else MAX_PROTOTYPES
-    settings = RECIPES[method] | {"max_prototypes": limits[game], "workers": 0}
+    setting, game, method, seed = cell
+    settings = RECIPES[method] | {"max_prototypes": PAPER_PROTOTYPES[game], "seed": seed}
     settings |= {"encoder_steps": 2, "projections": 1} if size == TINY else {}
+    settings |= {"agent": onnx_path(game)} if "agent" in settings else {}
+    settings |= {"env": agent_in(game, setting).interface.spec} if "env" in settings else {}
     data = demonstrations(game, setting, size)
-    return protox_ray.fit_prototypes(data, out=folder, **settings)["prototypes"]
+    result = protox_ray.fit_prototypes(data, out=run_folder(cell, size), workers=0, **settings)
+    figures, (trial,) = result["prototypes"], result["sweep"]["protox"]
+    maps = {f"map_{name}": value for name, value in (figures["maps"] or {}).items()}
+    return figures | maps | {"select_fidelity": trial["metrics"]["fidelity"]}
 
 
 def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
-    setting, game, method = cell
+    setting, game, method, seed = cell
     data = protox_ray.load_trajectories(demonstrations(game, setting, size))
     splits = split_for_learning(data)
     train, select, test = (
@@ -119,58 +120,63 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     shown = Demonstrations(train, select)
     rounds: Iterator[Round]
     if method == "viper":
+        from benchmarks.baselines.viper import viper
+
         selection = Samples(_ram(data, splits.select), data.action[splits.select])
-        rounds = viper(agent_in(game, setting), selection, 0, first_steps=size.train_steps)
+        rounds = viper(agent_in(game, setting), selection, seed, first_steps=size.train_steps)
     elif method == "gaifo":
+        from benchmarks.baselines.gaifo import gaifo
+
         # The plain game: sampled actions are how the agent was recorded, not part of the task.
         env = agent_in(game, setting).interface.spec.replace(wrappers=[])
-        rounds = gaifo(shown, env, 0, updates=1 if size == TINY else 8)
+        rounds = gaifo(shown, env, seed, updates=1 if size == TINY else 8)
     else:
-        compact = method == "compact-bc"
-        rounds = clone(shown, "compact" if compact else "resnet18", 0, soft=compact)
-    budget = TrainingBudget(seconds=1 if size == TINY else BUDGETS[method])
-    fitted = train_within(budget, rounds)
+        compact, device = method == "compact-bc", local_device(Compute())
+        rounds = clone(shown, "compact" if compact else "resnet18", seed, device, soft=compact)
+    fitted = train_within(TrainingBudget(seconds=1 if size == TINY else BUDGETS[method]), rounds)
     if method == "viper":
-        agrees = fitted.policy.act(_ram(data, splits.test)) == data.action[splits.test]
+        acted = fitted.policy.act(_ram(data, splits.test))
     else:
-        agrees = agreement(fitted.policy, test)
-    return fidelities("fidelity", agrees, test, novel=look_up(train, test)[1]) | {
-        "converged": fitted.converged,
-        "budget": round(budget.seconds),
-        "seconds": round(fitted.seconds),
-    }
+        acted = choices(fitted.policy, test)
+    examiner = Examiner(data.actions, test, test.labels, novel=look_up(train, test)[1])
+    return examiner.fidelities("fidelity", acted) | {"converged": fitted.converged}
 
 
 def _ram(data: Trajectories, rows: np.ndarray) -> np.ndarray:
     return np.array([np.frombuffer(cell, np.uint8) for _, cell in cells_at(data, "ram", rows)])
 
 
+def measure(cell: Cell, size: Size) -> dict[str, Any]:
+    with one_thread():
+        figures = (fit if cell[2] in RECIPES else fit_baseline)(cell, size)
+    figures |= {"device": local_device(Compute())}
+    return {column: figures.get(column) for column in COLUMNS}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", default=["*"], help="such as 'small/*/supervised'")
-    parser.add_argument("--hours", type=float, default=8, help="no cell starts after this long")
+    parser.add_argument("only", nargs="*", default=["*"], help="such as 'small/*/agent/0'")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, each with one core")
     parser.add_argument("--tiny", action="store_true", help="try the script, and store nothing")
     asked = parser.parse_args()
-    deadline = time.monotonic() + 3600 * asked.hours
-    for cell in cells():
-        name = "/".join(cell)
-        if not any(fnmatch.fnmatch(name, pattern) for pattern in asked.only):
-            continue
-        if not (asked.tiny or LEDGER.missing([cell])):
-            continue
-        if time.monotonic() > deadline:
-            print(f"{name}: cut for time", flush=True)
-            continue
-        measure = fit if cell[2] in RECIPES else fit_baseline
-        try:
-            with one_thread():
-                figures = measure(cell, TINY if asked.tiny else FULL)
-        except protox_ray.ProtoxError as error:
-            print(f"{name}: skipped. {error}", flush=True)
-            continue
-        if not asked.tiny:
-            LEDGER.add(cell, **{column: figures.get(column) for column in COLUMNS})
-        print(f"{name}: fidelity {figures['fidelity']:.3f}", flush=True)
+    size, waiting = (TINY, cells()) if asked.tiny else (FULL, LEDGER.missing(cells()))
+    chosen = [c for c in waiting if any(fnmatch.fnmatch(name_of(c), p) for p in asked.only)]
+    with ProcessPoolExecutor(asked.jobs, multiprocessing.get_context("spawn")) as pool:
+        for setting, game in dict.fromkeys(cell[:2] for cell in chosen):
+            try:
+                demonstrations(game, setting, size, pool.map)
+            except protox_ray.ProtoxError as error:
+                print(f"{setting}/{game}: skipped. {error}", flush=True)
+                chosen = [cell for cell in chosen if cell[:2] != (setting, game)]
+        running = {pool.submit(measure, cell, size): cell for cell in chosen}
+        for done in as_completed(running):
+            cell = running[done]
+            if error := done.exception():
+                print(f"{name_of(cell)}: failed. {error!r}", flush=True)
+                continue
+            if not asked.tiny:
+                LEDGER.add(cell, **done.result())
+            print(f"{name_of(cell)}: fidelity {done.result()['fidelity']:.3f}", flush=True)
 
 
 if __name__ == "__main__":

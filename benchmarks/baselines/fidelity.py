@@ -9,8 +9,12 @@ from protox_ray.workers import chunks
 BATCH = 256
 
 
-def agreement(policy: Policy, steps: Steps) -> np.ndarray:
-    """Whether a pixel policy chooses each step's label. A repeated state is shown to it once."""
+def choices(policy: Policy, steps: Steps) -> np.ndarray:
+    """A pixel policy's action at each step. A repeated state is shown to it once."""
     _, first, inverse = np.unique(steps.states.identities(), return_index=True, return_inverse=True)
     chosen = [policy.act(steps.states[np.array(rows)]) for rows in chunks(first.tolist(), BATCH)]
-    return np.concatenate(chosen)[inverse] == steps.labels
+    return np.concatenate(chosen)[inverse]
+
+
+def agreement(policy: Policy, steps: Steps) -> np.ndarray:
+    return choices(policy, steps) == steps.labels

@@ -145,7 +145,9 @@ app.command()(tree)
 def prototypes(
     data: o.Data,
     out: o.Out = None,
-    recipe: Annotated[str | None, Option(help="supervised (the default) or paper.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="supervised (the default), paper or authors.")
+    ] = None,
     encoder: Annotated[str | None, Option(help="compact (the default) or resnet18.")] = None,
     max_prototypes: Annotated[int | None, Option(help="How many may remain.")] = None,
     action_names: o.ActionNames = None,
@@ -155,14 +157,18 @@ def prototypes(
     env: o.Env = None,
     env_arg: o.EnvArg = None,
     wrapper: o.Wrapper = None,
+    agent: o.Agent = None,
+    agent_arg: o.AgentArg = None,
+    trust: o.Trust = False,
     workers: o.Workers = None,
     address: o.Address = None,
     device: o.Device = None,
 ) -> None:
-    """Train ProtoX on demonstrations. With an environment, the model also plays."""
+    """Train ProtoX on demonstrations. With the agent, it learns the agent's reasons too."""
     result = protox_ray.fit_prototypes(
         subjects.data(data, data_arg, **subjects.names(None, action_names)),
         env=subjects.environment(env, env_arg, wrapper),
+        agent=subjects.agent(agent, agent_arg, trust, None),
         out=out,
         **o.settings(protox_ray.fit_prototypes, set_, recipe=recipe, encoder=encoder, seed=seed)
         | o.given(max_prototypes=max_prototypes, workers=workers, address=address, device=device),
@@ -225,9 +231,29 @@ def compare(
     step: o.Step,
     out: o.Out = None,
     data_arg: o.DataArg = None,
+    agent: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE", help="Each model's agent, in their order, to show its own map."),
+    ] = None,
+    agent_arg: o.AgentArg = None,
+    trust: o.Trust = False,
+    env: o.Env = None,
+    env_arg: o.EnvArg = None,
+    wrapper: o.Wrapper = None,
 ) -> None:
     """Put two prototype models' explanations of one state side by side."""
-    summary.show(protox_ray.compare(first, second, subjects.data(data, data_arg), step, out=out))
+    sources: Iterable[str | None] = agent or [None]  # which refuses flags that need one
+    agents = [subjects.agent(source, agent_arg, trust, None) for source in sources]
+    result = protox_ray.compare(
+        first,
+        second,
+        subjects.data(data, data_arg),
+        step,
+        agents=list(filter(None, agents)),
+        env=subjects.environment(env, env_arg, wrapper),
+        out=out,
+    )
+    summary.show(result)
 
 
 @app.command()

@@ -43,21 +43,26 @@ def _counterfactual(found: Mapping[str, Any] | None) -> Iterator[str]:
 
 def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     """Figure 1 in text: what speaks for the action, and why the runner-up lost."""
-    import numpy as np
+    from protox_ray.prototypes.evidence import reasoning_in
 
-    from protox_ray.prototypes.evidence import reasoning
-
-    prototypes = why["prototypes"]
-    similarities = np.array([found["similarity"] for found in prototypes])
-    sums = reasoning(similarities, np.array([found["weights"] for found in prototypes]))
+    prototypes, sums = why["prototypes"], reasoning_in(dict(why))
     for side, action in enumerate(sums["actions"]):
         yield f"  {why['action_names'][action]}: evidence {sums['total'][side]:.3f}"
-        for near in sums["nearest"]:
-            found = prototypes[near["index"]]
+        for term in sums["deciding"]:
+            found = prototypes[term["index"]]
             yield (
-                f"    {near['similarity']:.3f} × {near['weights'][side]:+.3f} = "
-                f"{near['evidence'][side]:+.3f}  prototype {near['index']} "
+                f"    {term['similarity']:.5f} × {term['weights'][side]:+.3f} = "
+                f"{term['evidence'][side]:+.3f}  prototype {term['index']} "
                 f"(episode {found['episode']}, step {found['step']})"
             )
         if sums["others"]:
-            yield f"    {sums['rest'][side]:+23.3f}  the other {sums['others']}"
+            yield f"    {sums['rest'][side]:+25.3f}  the other {len(sums['others'])}"
+    for who, key in (("The model's", "looks_at"), ("The agent's", "agent_looks_at")):
+        if key in why:
+            yield f"  {who} action {resting(why[key])}."
+
+
+def resting(place: Mapping[str, int] | None) -> str:
+    if place is None:
+        return "rests on no single patch of the frame"
+    return f"rests most on the pixels near x = {place['x']}, y = {place['y']} of the 84×84 frame"

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from math import floor, log10
 from typing import TYPE_CHECKING, Any
 
+from protox_ray.cli.explanation import resting
+
 if TYPE_CHECKING:
     from protox_ray.runs.result import Result
 
@@ -54,6 +56,8 @@ def result(figures: Mapping[str, Any]) -> Iterator[str]:
         yield from _prototypes(figures["prototypes"])
     for model in figures.get("comparison", {}).get("models", ()):
         yield f"{model['model']}: {model['action_name']}, nearest to prototype {model['nearest']}"
+        if "looks_at" in model:
+            yield f"  That {resting(model['looks_at'])}."
     yield from cautions(figures)
 
 
@@ -97,5 +101,11 @@ def _prototypes(model: Mapping[str, Any]) -> Iterator[str]:
         f"  a lookup table scores {share('lookup_fidelity')}, "
         f"the nearest training state {share('neighbour_fidelity')}"
     )
+    if maps := model.get("maps"):
+        yield (
+            f"  blanking what its map marks changes the agent's action in {maps['model']:.0%} of "
+            f"states (the agent's own map {maps['agent']:.0%}, the busiest pixels "
+            f"{maps['busiest']:.0%}, random patches {maps['random']:.0%})"
+        )
     if "return_mean" in model:
         yield f"  {returns(model)}"

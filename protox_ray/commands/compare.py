@@ -1,5 +1,6 @@
 """`protox compare`: two prototype models' explanations of one state, side by side (Figure 8)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.matching import check_numbering, locate
 from protox_ray.data.pictures import data_uri, pictures_at
 from protox_ray.errors import ProtoxError
+from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.models import load_model
-from protox_ray.loading.public import load_trajectories
+from protox_ray.loading.tutors import agents_map
 from protox_ray.progress import log
 from protox_ray.prototypes.importance import highlighted, importance_map
+from protox_ray.prototypes.maps import marked_cells
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.report.results import COMPARISON_DATA, REPORT_FORMAT
 from protox_ray.runs.result import Result, result_file
@@ -21,9 +24,23 @@ from protox_ray.storage import Location
 
 
 def compare(
-    first: Place, second: Place, data: Any, step: int, *, out: Place | None = None
+    first: Place,
+    second: Place,
+    data: Any,
+    step: int,
+    *,
+    agents: Sequence[Any] = (),
+    env: Any = None,
+    out: Place | None = None,
 ) -> Result:
-    """For each model: its action, its most similar prototype, and what in it makes it similar."""
+    """For each model: its action, the pixels that this rests on, and its most similar prototype.
+
+    Args:
+        agents: The two agents that the models explain, in their order, to show their own maps too.
+        env: The agents' environment. Unset, they take the stored stack of frames.
+    """
+    if not isinstance(agents, list | tuple) or len(agents) not in (0, 2) or (env and not agents):
+        raise ProtoxError("Give --agent twice, once for each model in their order, or not at all.")
     places = [Location.of(first), Location.of(second)]
     models = [_prototype_model(place) for place in places]
     check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
@@ -32,16 +49,24 @@ def compare(
             "%s has %s and %s has %s. Check that they explain agents of one game.",
             *(places[0], models[0].actions, places[1], models[1].actions),
         )
-    steps, row = load_trajectories(data), np.array([step])
+    steps, row = load_for(models[0], data), np.array([step])
     where = locate(steps, step, models[0].actions)
     (state,) = steps.pictures()[row]
     explanations, pictures = [], []
-    for place, model in zip(places, models, strict=True):
+    for place, model, agent in zip(places, models, agents or (None, None), strict=True):
         nearest = int(model.similarities(state[None]).argmax())
-        explanations.append({"model": str(place), "nearest": nearest} | model.explain(state))
+        why = model.explain(state) | ({} if agent is None else agents_map(model, state, agent, env))
+        explanations.append({"model": str(place), "nearest": nearest} | why)
         frame, importance = model.frames[nearest, -1], importance_map(model, nearest, state)
+        maps = {"model": why["importance"], "agent": why.get("agent_importance")}
         pictures.append(
-            {"prototype": data_uri(frame), "importance": data_uri(highlighted(frame, importance))}
+            {
+                "prototype": data_uri(frame),
+                "importance": data_uri(highlighted(frame, importance)),
+                "maps": {
+                    who: marked_cells(np.array(found)) for who, found in maps.items() if found
+                },
+            }
         )
     drawn = {"state": data_uri(pictures_at(steps, row)[step]), "models": pictures}
     root = (

@@ -16,6 +16,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.held import GivenModel, model_of
+from protox_ray.loading.tutors import agents_map
 from protox_ray.progress import log
 from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.storage import Location
@@ -29,14 +30,14 @@ def explain(
     """Why the model acts as it does at row `step` of `predict`'s order.
 
     Args:
-        agent: Is asked whether it too changes its mind at a tree's `counterfactual`.
-        env: The agent's environment. Unset, the one in which the tree was made.
+        agent: Is asked whether it too changes its mind at a tree's `counterfactual`. For
+            prototypes, its own map of the state stands beside the model's.
+        env: The agent's environment. Unset, the one in which the tree was made; for prototypes,
+            the agent takes the stored stack of frames.
     """
     loaded = model_of(model)
     if agent is None and env is not None:
         raise ProtoxError("--env goes with --agent, which isn't given.")
-    if agent is not None and not isinstance(loaded, NamedTree):
-        raise ProtoxError("--agent checks a tree's counterfactual, and this model is no tree.")
     steps = load_for(loaded, data)
     where, states = locate(steps, step, loaded.actions), loaded.states_in(steps)
     (state,) = states[np.array([step])]
@@ -49,6 +50,8 @@ def explain(
         features = _bounded(loaded, steps, asked)
         ask = partial(_ask, asked, loaded) if asked else None
         explanation["counterfactual"] = what_if(loaded, states, step, mask, features, ask)
+    elif agent is not None:
+        explanation |= agents_map(loaded, state, agent, env)
     return explanation | where
 
 

@@ -1,28 +1,39 @@
-"""`protox prototypes`: ProtoX from demonstrations alone."""
+"""`protox prototypes`: ProtoX from demonstrations, and from the agent if that is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from protox_ray.agents.policy import Agent
+from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.evaluate import play
 from protox_ray.commands.report import ensure_report
+from protox_ray.commands.tutoring import tutoring_stage
 from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.distributed.search_space import SearchSpace
+from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
 from protox_ray.distributed.trials import Train
-from protox_ray.envs.actions import Choice
+from protox_ray.envs.actions import Choices
+from protox_ray.envs.atari import is_atari
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.public import load_trajectories
-from protox_ray.progress import bar
-from protox_ray.prototypes.settings import EncoderSettings, LayerSettings, ModelSettings
+from protox_ray.loading.tutors import check_authorship, open_tutor
+from protox_ray.progress import bar, log
+from protox_ray.prototypes.settings import (
+    EncoderSettings,
+    LayerSettings,
+    ModelSettings,
+    TutoringSettings,
+)
+from protox_ray.prototypes.tutor import Tutor
 from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
-from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
@@ -38,6 +49,12 @@ Spaces = tuple[SearchSpace, SearchSpace]
 Trials = dict[str, list[dict[str, Any]]]
 
 _DOING = {"encoder": "Pre-training encoders", "protox": "Training prototypes"}
+# What our own search of encoders leaves alone. `paper` keeps its loss, and `authors` trains none.
+_NOT_SEARCHED = {
+    "supervised": set(),
+    "paper": {"quadruplet"},
+    "authors": {"quadruplet", "margin_near", "margin_far"},
+}
 
 
 class PrototypeSettings(ModelSettings):
@@ -55,8 +72,10 @@ class PrototypeSettings(ModelSettings):
 
     def spaces(self) -> Spaces:
         fixed = self.model_fields_set
+        ours = self.encoder_space in (None, str(BUILT_IN / "encoder.yaml"))
+        idle = _NOT_SEARCHED[self.recipe] if ours else set()
         return (
-            read_space("encoder", self.encoder_space, EncoderSettings, fixed),
+            read_space("encoder", self.encoder_space, EncoderSettings, fixed).without(idle),
             read_space("protox", self.protox_space, LayerSettings, fixed),
         )
 
@@ -66,40 +85,91 @@ class PrototypeJob(PrototypeSettings, Job):
 
 
 def fit_prototypes(
-    data: Any, *, env: Any = None, out: Place | None = None, **settings: Any
+    data: Any, *, env: Any = None, agent: Any = None, out: Place | None = None, **settings: Any
 ) -> Result:
-    """Train ProtoX on demonstrations. With `env`, the model also plays."""
+    """Train ProtoX on demonstrations.
+
+    Args:
+        env: The model also plays there.
+        agent: The model also learns from its answers, on fresh states too if there is an `env`,
+            and its maps are checked against it.
+    """
     job = PrototypeJob.parse(settings)
-    return run_prototypes("prototypes", job, job.spaces(), data, env, out)
+    return run_prototypes("prototypes", job, job.spaces(), data, env, out, agent)
 
 
 def run_prototypes(
-    command: str, job: PrototypeJob, spaces: Spaces, data: Any, env: Any, out: Place | None
+    command: str,
+    job: PrototypeJob,
+    spaces: Spaces,
+    data: Any,
+    env: Any,
+    out: Place | None,
+    agent: Any = None,
 ) -> Result:
     spec, steps = None if env is None else EnvSpec.parse(env), load_trajectories(data)
-    plan = plan_prototypes(steps, spec, job.part(PrototypeSettings), spaces, job)
-    return Result(carry_out(command, plan, job, out, formerly=[steps]))
+    settings = job.part(PrototypeSettings)
+    if agent is None:
+        if idle := settings.model_fields_set & TutoringSettings.model_fields.keys():
+            raise ProtoxError(f"The setting {min(idle)} goes with --agent, which isn't given.")
+        plan = plan_prototypes(steps, spec, settings, spaces, job)
+        return Result(carry_out(command, plan, job, out, formerly=[steps]))
+    source = AgentSpec.parse(agent)
+    _check_explainable(steps)
+    tutor = open_tutor(source, spec, steps.actions)
+    check_authorship(tutor, steps, source.name)
+    plan = plan_prototypes(steps, spec, settings, spaces, job, tutor)
+    asked = identity(tutor.agent, source)
+    plan = replace(
+        plan, made_from=fingerprint(model=plan.made_from, agent=asked), inputs=agent_files(source)
+    )
+    return Result(carry_out(command, plan, job, out))
+
+
+def _check_explainable(data: Trajectories) -> None:
+    data.pictures()
+    if isinstance(data.actions, Choices):
+        raise ProtoxError(
+            f"{data.source} has actions of several parts. Prototypes need one discrete choice a "
+            "step, or continuous actions."
+        )
 
 
 def plan_prototypes(
-    data: Trajectories, env: EnvSpec | None, settings: PrototypeSettings, spaces: Spaces, job: Job
+    data: Trajectories,
+    env: EnvSpec | None,
+    settings: PrototypeSettings,
+    spaces: Spaces,
+    job: Job,
+    tutor: Tutor | None = None,
 ) -> Plan:
-    data.pictures()
-    if not isinstance(data.actions, Choice):
-        kind = "actions of several parts" if data.actions.discrete else "continuous actions"
-        raise ProtoxError(f"{data.source} has {kind}. Prototypes need one discrete choice a step.")
+    """The plan's fingerprint leaves out the `tutor`, which `protox run` knows by its recording."""
+    _check_explainable(data)
     interface = None
     if env:
         interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)
-    shown = fingerprint(data=data, max_train_steps=settings.max_train_steps)
-    encoders = SearchPlan(spaces[0], settings.part(EncoderSettings), shown, job)
-    layers = SearchPlan(spaces[1], settings.part(LayerSettings), encoders.made_from, job)
+    encoders, layers = _searches(data, settings, spaces, job)
     made_from = fingerprint(
-        model=layers.made_from, playing=interface and (interface, settings.play_episodes)
+        model=layers.made_from,
+        playing=interface and (interface, settings.play_episodes),
+        agent_steps=settings.agent_steps,
+        fresh_steps=settings.fresh_steps,
     )
+    if tutor:
+        settings = settings.for_tutoring(quick_emulator=bool(env and is_atari(env.id)))
+        encoders, layers = _searches(data, settings, spaces, job)
     searches = {"encoder": encoders, "protox": layers}
-    work = _Work(data, split_for_learning(data), settings, searches, interface)
+    work = _Work(data, split_for_learning(data), settings, searches, interface, tutor)
     return Plan(data.source, made_from, work, env.id if env else None)
+
+
+def _searches(
+    data: Trajectories, settings: PrototypeSettings, spaces: Spaces, job: Job
+) -> tuple[SearchPlan, SearchPlan]:
+    shown = fingerprint(data=data, max_train_steps=settings.max_train_steps)
+    first = {"quadruplet": settings.quadruplet_weight}
+    encoders = SearchPlan(spaces[0], settings.part(EncoderSettings), shown, job, first)
+    return encoders, SearchPlan(spaces[1], settings.part(LayerSettings), encoders.made_from, job)
 
 
 @dataclass(frozen=True)
@@ -109,10 +179,17 @@ class _Work:
     settings: PrototypeSettings
     searches: dict[str, SearchPlan]
     interface: Interface | None
+    tutor: Tutor | None
 
     def __call__(self, workspace: Workspace, stage: Stage) -> None:
         if not stage.is_done():
-            stage.commit(self._files(workspace, *self._train(workspace)))
+            trained, trials = self._train(workspace)
+            if self.tutor and self.tutor.obstacle:
+                log.info("The agent can't be asked about altered frames: %s.", self.tutor.obstacle)
+            if self.tutor and self.settings.agent_steps:
+                steps = self.settings.part(TutoringSettings)
+                trained = tutoring_stage(workspace, trained, self.tutor, steps, stage.made_from)
+            stage.commit(self._files(workspace, trained, trials))
         ensure_report(stage.folder)
 
     def _train(self, workspace: Workspace) -> tuple["Trained", Trials]:
@@ -133,9 +210,11 @@ class _Work:
 
         model, interface, seed = trained.model, self.interface, workspace.job.seed
         with bar("Measuring and illustrating", 1), workspace.curves("prototypes") as writer:
-            figures, illustrations = assess(trained)
+            figures, illustrations = assess(trained, self.tutor.on_stacks if self.tutor else None)
             writer.add_images("prototypes", model.frames[:, -1:], 0)
             writer.add_images("reconstructions", trained.reconstructions()[:, None], 0)
+        if figures["maps"] is None:
+            figures["maps_unchecked"] = self.tutor.obstacle if self.tutor else "it wasn't given"
         if interface:
             seeds = episode_seeds(seed, Split.TEST, self.settings.play_episodes)
             player = Agent(model, interface, digest=None)

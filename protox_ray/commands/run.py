@@ -18,12 +18,12 @@ from protox_ray.commands.train import plan_training
 from protox_ray.commands.tree import plan_offline_tree, plan_tree
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
-from protox_ray.envs.actions import Actions, Choice
+from protox_ray.envs.actions import Actions, Choice, Choices
 from protox_ray.envs.interface import Interface, inspect_env
-from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
+from protox_ray.prototypes.tutor import Tutor
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.pipeline import Step, run_steps
@@ -92,14 +92,16 @@ def _plan_from_agent(job: RunConfig) -> Plan:
     playing = _steps_for(agent, source, wanted)
 
     def steps(workspace: Workspace) -> Iterator[Step]:
+        player = agent
         if training:
             yield Step("agent", training.run, feeds=_FROM_THE_AGENT)
             trained = AgentSpec(source=str(workspace.root / "agent"), trust=True)
-            yield from _steps_for(open_agent(trained, interface.spec), trained, wanted)
+            player = open_agent(trained, interface.spec)
+            yield from _steps_for(player, trained, wanted)
         else:
             yield from playing
         if spaces:
-            yield _prototype_step(workspace, interface.spec, wanted, spaces)
+            yield _prototype_step(workspace, player, wanted, spaces)
 
     searched = spaces if job.workers != 0 else None
     return Plan(
@@ -123,11 +125,12 @@ def _steps_for(agent: Agent, source: AgentSpec, job: RunConfig) -> list[Step]:
     return [record, Step("evaluation", evaluate)]
 
 
-def _prototype_step(workspace: Workspace, env: EnvSpec, job: RunConfig, spaces: Spaces) -> Step:
+def _prototype_step(workspace: Workspace, agent: Agent, job: RunConfig, spaces: Spaces) -> Step:
     assert job.prototypes is not None
     recording = DataSpec(source=str(workspace.root / "trajectories"))
     data = load_data(recording, workspace.backend.read_parts)
-    return Step("prototypes", plan_prototypes(data, env, job.prototypes, spaces, job).run)
+    env, tutor = agent.interface.spec, Tutor(agent, plays=True)
+    return Step("prototypes", plan_prototypes(data, env, job.prototypes, spaces, job, tutor).run)
 
 
 def _run(job: RunConfig, steps: Steps, workspace: Workspace, stage: Stage) -> None:
@@ -140,7 +143,7 @@ def _applicable(job: RunConfig, numbers: bool, pictures: bool, actions: Actions)
     obstacles = {
         "tree": not numbers and "the agent sees no numbers",
         "prototypes": (not pictures and "there are no pictures")
-        or (not isinstance(actions, Choice) and "they need discrete actions"),
+        or (isinstance(actions, Choices) and "an action has several discrete parts"),
     }
     skipped = {name: why for name, why in obstacles.items() if why and getattr(job, name)}
     job = job.model_copy(update=dict.fromkeys(skipped))

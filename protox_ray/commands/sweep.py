@@ -50,11 +50,11 @@ def sweep(
         trees, source = TreeJob.parse(settings), AgentSpec.parse(agent)
         plan = _plan_tree_sweep(paths["tree"], EnvSpec.parse(env), source, trees)
         return Result(carry_out("sweep", plan, trees, out, formerly=[source.name]))
-    if data is None or agent is not None:
-        raise ProtoxError("An encoder or ProtoX sweep takes --data, and no --agent.")
+    if data is None:
+        raise ProtoxError("An encoder or ProtoX sweep takes --data.")
     job = PrototypeJob.parse(settings | {f"{target}_space": path for target, path in paths.items()})
     encoder, layers = (s if s.target in paths else s.without(set(s.space)) for s in job.spaces())
-    return run_prototypes("sweep", job, (encoder, layers), data, env, out)
+    return run_prototypes("sweep", job, (encoder, layers), data, env, out, agent)
 
 
 def _by_target(configs: Sequence[Place]) -> dict[str, str]:

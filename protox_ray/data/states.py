@@ -89,3 +89,9 @@ class PixelStates:
     def identities(self) -> np.ndarray:
         """A number for each step, shared exactly by the steps whose states are the same."""
         return np.unique(self.stacks, axis=0, return_inverse=True)[1].ravel()
+
+    def hashes(self) -> np.ndarray:
+        """Like `identities`, but from the pixels, so that they compare across recordings."""
+        digests = (hashlib.sha1(frame, usedforsecurity=False).digest()[:8] for frame in self.frames)
+        by_frame = np.frombuffer(b"".join(digests), np.int64)
+        return by_frame[self.stacks] @ (1_000_003 ** np.arange(STACK))

@@ -46,7 +46,7 @@ def mean_losses(history: list[dict[str, Tensor]]) -> dict[str, float]:
     """Each term's mean over a stretch of steps, under `loss/`."""
     means = {
         f"loss/{name}": float(torch.stack([terms[name] for terms in history]).mean())
-        for name in history[0]
+        for name in (history[0] if history else ())
     }
     if not all(map(math.isfinite, means.values())):
         raise DivergedError(

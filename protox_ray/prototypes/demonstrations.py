@@ -7,7 +7,8 @@ import numpy as np
 from protox_ray.data.splits import Splits
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import Choice
+from protox_ray.envs.actions import Quantities
+from protox_ray.prototypes.readouts import Readout, readout_for
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,10 @@ class Steps:
     """The rows of one split.
 
     Attributes:
-        labels: Actions as positions among the `action_count` choices.
+        labels: Each action as one of `action_count` groups: a choice, or a band of quantities.
         group: The episode, or block, of each row. Rows of one are consecutive steps.
-        scores: The agent's score for each action, where the demonstrations have them.
+        scores: The agent's score for each choice, where the demonstrations have them.
+        amounts: Continuous actions, in the unit of their readout.
     """
 
     states: PixelStates
@@ -25,13 +27,27 @@ class Steps:
     group: np.ndarray
     action_count: int
     scores: np.ndarray | None = None
+    amounts: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Trajectories, rows: np.ndarray, splits: Splits) -> "Steps":
-        assert isinstance(data.actions, Choice)
-        states, labels = data.pictures().only(rows), data.actions.index(data.action[rows])
-        scores = None if data.scores is None else data.scores[rows]
-        return cls(states, labels, splits.group[rows], len(data.actions), scores)
+    def of(
+        cls, data: Trajectories, rows: np.ndarray, splits: Splits, readout: Readout | None = None
+    ) -> "Steps":
+        readout = readout or readout_for(data.actions, data.action[splits.train])
+        taken = data.action[rows]
+        return cls(
+            data.pictures().only(rows),
+            readout.groups(taken),
+            splits.group[rows],
+            len(readout.group_names),
+            None if data.scores is None else data.scores[rows],
+            readout.amounts(taken),
+        )
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a state's evidence has."""
+        return self.action_count if self.amounts is None else self.amounts.shape[1]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,6 +55,17 @@ class Steps:
     def compact(self) -> "Steps":
         """The same steps with no frames but their own, to send to a trial."""
         return replace(self, states=self.states.compact())
+
+    def fidelity(self, labels: np.ndarray, amounts: np.ndarray | None) -> float:
+        """The share of these steps' labels that are matched, or the R² on their amounts."""
+        if self.amounts is None or amounts is None:
+            return float(np.mean(labels == self.labels))
+        return Quantities.unbounded(self.outputs).fidelity(amounts, self.amounts)
+
+    def only(self, rows: np.ndarray) -> "Steps":
+        arrays = {name: getattr(self, name) for name in ("labels", "group", "scores", "amounts")}
+        picked = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, states=self.states.only(rows), **picked)
 
     def flips(self) -> np.ndarray:
         """Which rows are flip points: their action differs from the last step's (Section 4.3)."""

@@ -11,6 +11,7 @@ from protox_ray.prototypes.networks import NETWORKS, PATCH, patches
 from protox_ray.prototypes.settings import EncoderSettings
 
 COMPONENTS = 32
+CODE = 64  # the width of the VAE's mean, where the map is the embedding
 BATCH = 64  # small enough to stay in a CPU's cache
 # The root mean square distance between embeddings. With the paper's β = 0.05, a typical pair of
 # states then has a similarity of e⁻², and close pairs are told apart from it.
@@ -27,18 +28,23 @@ class Encoder(nn.Module):
     mean_frame: Tensor
     contrast: Tensor
     components: Tensor
+    axes: Tensor | None
     centre: Tensor
     scale: Tensor
 
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.network, self.feature_width = NETWORKS[settings.encoder]()
+        self.network, self.feature_width, self._map_depth, map_width = NETWORKS[settings.encoder]()
         # Torch declares this form of `to` only from 2.14 on.
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
-        self.mean = nn.Linear(self.feature_width, settings.dimensions)
+        mapped = settings.embedding == "map"
+        self.mean = nn.Linear(self.feature_width, CODE if mapped else settings.dimensions)
+        self.learnt_width = min(settings.dimensions, map_width) if mapped else settings.dimensions
         components = COMPONENTS if settings.recipe == "supervised" else 0
-        self.width = settings.dimensions + components
+        self.width = self.learnt_width + components
+        reduced = mapped and self.learnt_width < map_width
+        self.register_buffer("axes", torch.zeros(map_width, self.learnt_width) if reduced else None)
         self.register_buffer("mean_frame", torch.zeros(SIDE, SIDE))
         self.register_buffer("contrast", torch.ones(()))
         self.register_buffer("components", torch.zeros((SIDE // 2) ** 2, components))
@@ -60,8 +66,12 @@ class Encoder(nn.Module):
         """Centre the embedding of sample states, and fix the spread of its two parts."""
         self.centre.zero_()
         self.scale.fill_(1)
+        if self.axes is not None:
+            maps = torch.cat([self.stages(self.standardise(b))[0] for b in states.split(BATCH)])
+            count = min(self.learnt_width, len(maps))
+            self.axes[:, :count] = torch.pca_lowrank(maps, count, niter=2)[2]
         raw = torch.cat([self(batch) for batch in states.split(BATCH)])
-        split = self.settings.dimensions
+        split = self.learnt_width
         for part, spread in ((slice(split), 1.0), (slice(split, None), appearance)):
             variance = (raw[:, part] - raw[:, part].mean(dim=0)).square().sum(dim=1).mean()
             self.scale[part] = spread / variance.sqrt().clamp(min=1e-6)
@@ -71,17 +81,34 @@ class Encoder(nn.Module):
 
     def standardise(self, states: Tensor) -> Tensor:
         """The network's input: uint8 states as patches, less the background, at unit contrast."""
+        if rows := self.settings.hidden_rows:
+            states = states.clone()
+            states[:, :, :rows] = self.mean_frame[:rows].round()
         background = F.pixel_unshuffle(self.mean_frame.expand(1, STACK, -1, -1), PATCH)
         background = background.contiguous(memory_format=torch.channels_last)
         return patches(states).float().sub_(background).mul_(1 / self.contrast)
 
+    def stages(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's feature map, flattened, and the features that it pools from that."""
+        values = standardised
+        for depth, layer in enumerate(self.network):
+            if depth == self._map_depth:
+                feature_map = values.permute(0, 2, 3, 1).flatten(1)
+            values = layer(values)
+        return feature_map, values
+
+    def with_features(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        feature_map, features = self.stages(self.standardise(states))
+        if self.settings.embedding == "mean":
+            learnt = self.mean(features)
+        else:
+            learnt = feature_map if self.axes is None else feature_map @ self.axes
+        parts = learnt, self._half_size(states[:, -1]) @ self.components
+        return (torch.cat(parts, dim=1) - self.centre) * self.scale, features
+
     def forward(self, states: Tensor) -> Tensor:
         """uint8 (batch, 4, 84, 84) to (batch, width)."""
-        parts = (
-            self.mean(self.network(self.standardise(states))),
-            self._half_size(states[:, -1]) @ self.components,
-        )
-        return (torch.cat(parts, dim=1) - self.centre) * self.scale
+        return self.with_features(states)[0]
 
     def _half_size(self, frames: Tensor) -> Tensor:
         return F.avg_pool2d(frames - self.mean_frame, 2).flatten(1) / self.contrast

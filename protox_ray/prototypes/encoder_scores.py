@@ -33,7 +33,7 @@ class EncoderScorer:
             encoder.embed(select.states.only(rows)),
         ]
         settings = encoder.settings
-        is_appearance = np.arange(encoder.width) >= settings.dimensions
+        is_appearance = np.arange(encoder.width) >= encoder.learnt_width
         spreads = SPREADS if settings.appearance is None else (settings.appearance,)
         for spread in spreads if is_appearance.any() else (0.0,):
             known, asked = (np.where(is_appearance, spread * part, part) for part in even)
@@ -43,7 +43,8 @@ class EncoderScorer:
         nearest = np.concatenate(
             [pairwise_distances(block, known).argmin(axis=1) for block in np.array_split(asked, 8)]
         )
-        accuracy = float(np.mean(train.labels[self._known][nearest] == select.labels[rows]))
+        neighbours = train.only(self._known[nearest])
+        accuracy = select.only(rows).fidelity(neighbours.labels, neighbours.amounts)
         return {
             "appearance_spread": spread,
             "neighbour_accuracy": accuracy,

@@ -4,17 +4,12 @@ from typing import Any
 
 import numpy as np
 
-NEAREST = 3
+SPELT_OUT = 3
 
 
 def evidence_for(similarities: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each action's evidence (…, actions), from similarities (…, prototypes)."""
     return similarities @ weights
-
-
-def choices(similarities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The model's decisions: the position of the action with the most evidence, (…)."""
-    return evidence_for(similarities, weights).argmax(axis=-1)
 
 
 def contenders(evidence: np.ndarray, chosen: int | None = None) -> list[int]:
@@ -24,9 +19,12 @@ def contenders(evidence: np.ndarray, chosen: int | None = None) -> list[int]:
 
 
 def reasoning(
-    similarities: np.ndarray, weights: np.ndarray, chosen: int | None = None
+    similarities: np.ndarray, weights: np.ndarray, discrete: bool, chosen: int | None = None
 ) -> dict[str, Any]:
-    """The sums for the `chosen` action and for the runner-up, the nearest prototypes spelt out.
+    """The sums behind one decision, with the prototypes that decide it spelt out.
+
+    For a choice, those add most to its lead over the runner-up. For quantities, they add most to
+    the action. The most similar prototype takes the last place, unless it would turn the vote.
 
     Args:
         similarities: One state's, (prototypes,).
@@ -34,25 +32,38 @@ def reasoning(
         chosen: What the model chose, where the similarities have been rounded since.
 
     Returns:
-        Every list of two is for the chosen action and then the runner-up. `rest` is the evidence
-        from the `others`, the prototypes that aren't listed.
+        The inner lists have a number for each of `actions`: the chosen one and the runner-up, or
+        every part of a quantity. `rest` is the evidence of the `others`, which aren't spelt out.
     """
     evidence = evidence_for(similarities, weights)
-    pair = contenders(evidence, chosen)
-    nearest = np.argsort(-similarities, kind="stable")[:NEAREST]
-    terms = similarities[nearest, None] * weights[nearest][:, pair]
+    columns = contenders(evidence, chosen) if discrete else list(range(len(evidence)))
+    terms = similarities[:, None] * weights[:, columns]
+    pull = terms[:, 0] - terms[:, 1] if discrete else np.linalg.norm(terms, axis=1)
+    order = np.argsort(-pull, kind="stable").tolist()
+    shown, nearest = order[:SPELT_OUT], int(similarities.argmax())
+    if nearest not in shown and pull[[*shown[:-1], nearest]].sum() > 0:
+        shown[-1] = nearest
     return {
-        "actions": pair,
-        "nearest": [
+        "actions": columns,
+        "deciding": [
             {
-                "index": int(index),
+                "index": index,
                 "similarity": round(float(similarities[index]), 5),
-                "weights": weights[index, pair].round(5).tolist(),
-                "evidence": term.round(5).tolist(),
+                "weights": weights[index, columns].round(5).tolist(),
+                "evidence": terms[index].round(5).tolist(),
             }
-            for index, term in zip(nearest, terms, strict=True)
+            for index in shown
         ],
-        "others": len(similarities) - len(nearest),
-        "rest": (evidence[pair] - terms.sum(axis=0)).round(5).tolist(),
-        "total": evidence[pair].round(5).tolist(),
+        "others": [index for index in order if index not in shown],
+        "rest": (evidence[columns] - terms[shown].sum(axis=0)).round(5).tolist(),
+        "total": evidence[columns].round(5).tolist(),
     }
+
+
+def reasoning_in(explanation: dict[str, Any]) -> dict[str, Any]:
+    """`reasoning` for what a model's `explain` gave."""
+    similarities, weights = (
+        np.array([found[key] for found in explanation["prototypes"]])
+        for key in ("similarity", "weights")
+    )
+    return reasoning(similarities, weights, discrete=explanation["runner_up"] is not None)

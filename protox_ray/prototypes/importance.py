@@ -1,40 +1,29 @@
 """Which parts of a prototype make a state similar to it (Figure 8)."""
 
-from itertools import product
-
 import numpy as np
 from PIL import Image
 
-from protox_ray.envs.frames import SIDE
 from protox_ray.prototypes.losses import BETA
+from protox_ray.prototypes.maps import occlusion_map
 from protox_ray.prototypes.model import PrototypeModel
 
-PATCH, STRIDE = 12, 6
 KEPT_PERCENTILE = 95
 _MARK = np.array([255, 40, 160])
 
 
-def importance_map(
-    model: PrototypeModel, prototype: int, state: np.ndarray, black: bool = False
-) -> np.ndarray:
-    """(84, 84): how much masking each pixel of the prototype changes its similarity to `state`.
+def importance_map(model: PrototypeModel, prototype: int, state: np.ndarray) -> np.ndarray:
+    """(84, 84): how much covering each pixel of the prototype changes its similarity to `state`.
 
     Pixels under the 95th percentile are set to zero.
-
-    Args:
-        black: Mask in black, and not with the training frames' mean. The encoder has never met a
-            black patch, so one matters wherever the screen is bright.
     """
-    corners = list(product(range(0, SIDE - PATCH + 1, STRIDE), repeat=2))
-    masks = np.zeros((len(corners), SIDE, SIDE), bool)
-    for mask, (top, left) in zip(masks, corners, strict=True):
-        mask[top : top + PATCH, left : left + PATCH] = True
-    frames, background = model.frames[prototype], model.encoder.mean_frame.round().byte().numpy()
-    masked = np.where(masks[:, None], np.uint8(0) if black else background, frames)
     isometry = model.layers.isometry.detach().numpy()
-    points = model.encoder.embed(np.concatenate([[state, frames], masked])) @ isometry.T
-    whole, *without = np.exp(-BETA * np.linalg.norm(points[1:] - points[0], axis=1))
-    importance = np.tensordot(abs(np.array(without) - whole), masks, 1) / masks.sum(axis=0)
+
+    def changes(versions: np.ndarray) -> np.ndarray:
+        points = model.encoder.embed(np.concatenate([[state], versions])) @ isometry.T
+        similar = np.exp(-BETA * np.linalg.norm(points[1:] - points[0], axis=1))
+        return abs(similar - similar[0])
+
+    importance = occlusion_map(changes, model.frames[prototype], model.background)
     return importance * (importance >= np.percentile(importance, KEPT_PERCENTILE))
 
 

@@ -10,10 +10,10 @@ class PrototypeLayers(nn.Module):
     """From embeddings (states, width) to evidence (states, actions).
 
     Attributes:
-        isometry: A, (width, width).
-        prototypes: (prototypes, width), in the space after A.
+        isometry: A, (width, width). A free one on a wide embedding has fewer rows.
+        prototypes: One to a row, in the space after A.
         weights: W, (prototypes, actions).
-        owners: The action that each prototype stands for.
+        owners: The action, or band of actions, that each prototype stands for.
         sources: The training row that each prototype was last projected onto.
     """
 
@@ -32,42 +32,71 @@ class PrototypeLayers(nn.Module):
 
     @classmethod
     def start(
-        cls, embeddings: Tensor, labels: Tensor, rows: Tensor, action_count: int
+        cls,
+        embeddings: Tensor,
+        labels: Tensor,
+        rows: Tensor,
+        outputs: int,
+        isometry: Tensor | None = None,
     ) -> "PrototypeLayers":
-        """Prototypes at `rows`, with A the identity and W at 1 for their action, else −0.5."""
-        own = labels[rows, None] == torch.arange(action_count, device=labels.device)
-        identity = torch.eye(embeddings.shape[1], device=embeddings.device)
-        return cls(identity, embeddings[rows], torch.where(own, 1.0, -0.5), labels[rows], rows)
+        """Prototypes at `rows`, with W at 1 for their action, else −0.5. A defaults to I."""
+        own = labels[rows, None] == torch.arange(outputs, device=labels.device)
+        if isometry is None:
+            isometry = torch.eye(embeddings.shape[1], device=embeddings.device)
+        points = embeddings[rows] @ isometry.T
+        return cls(isometry, points, torch.where(own, 1.0, -0.5), labels[rows], rows)
 
     def __len__(self) -> int:
         return len(self.prototypes)
 
-    def distances(self, embeddings: Tensor) -> Tensor:
-        """‖A·f(x) − p‖₂, (states, prototypes)."""
-        return torch.cdist(embeddings @ self.isometry.T, self.prototypes)
+    def distances(self, embeddings: Tensor, pinned: Tensor | None = None) -> Tensor:
+        """‖A·f(x) − p‖₂, (states, prototypes). Prototypes may be `pinned` to some embeddings."""
+        prototypes = self.prototypes if pinned is None else pinned @ self.isometry.T
+        return torch.cdist(embeddings @ self.isometry.T, prototypes)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return losses.evidence(self.distances(embeddings), self.weights)
 
-    def terms(self, embeddings: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """The five terms of equation 7, unweighted."""
-        distances, own = self.distances(embeddings), labels[:, None] == self.owners
-        return {
-            "cross_entropy": losses.cross_entropy(distances, self.weights, labels),
+    def terms(
+        self,
+        embeddings: Tensor,
+        labels: Tensor,
+        amounts: Tensor | None = None,
+        power: int = 2,
+        pinned: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The five terms of equation 7, unweighted. `power` is that of the representability."""
+        distances, own = self.distances(embeddings, pinned), labels[:, None] == self.owners
+        terms = (
+            {"cross_entropy": losses.cross_entropy(distances, self.weights, labels)}
+            if amounts is None
+            else {
+                "squared_error": losses.squared_error(
+                    losses.evidence(distances, self.weights), amounts
+                )
+            }
+        )
+        terms |= {
             "separation": losses.separation(distances, own),
             "clustering": losses.clustering(distances, own),
-            "representability": losses.representability(distances),
-            "isometry": losses.isometry(self.isometry),
+            "representability": losses.representability(distances, power),
         }
+        rows, width = self.isometry.shape
+        return terms | ({"isometry": losses.isometry(self.isometry)} if rows == width else {})
 
     @torch.no_grad()
-    def projected(self, embeddings: Tensor, labels: Tensor) -> "PrototypeLayers":
+    def projected(self, embeddings: Tensor, labels: Tensor | None) -> "PrototypeLayers":
         """Each prototype moved onto the nearest training state (Section 3.4).
 
-        We look among states of the prototype's own action, so that its picture shows that action.
+        Given `labels`, we look among states of the prototype's own action, so that its picture
+        shows that action.
         """
-        other = labels[:, None] != self.owners
-        rows = self.distances(embeddings).masked_fill(other, torch.inf).argmin(dim=0)
+        distances = self.distances(embeddings)
+        if labels is not None:
+            distances.masked_fill_(labels[:, None] != self.owners, torch.inf)
+        return self.standing_on(distances.argmin(dim=0), embeddings)
+
+    def standing_on(self, rows: Tensor, embeddings: Tensor) -> "PrototypeLayers":
         moved = embeddings[rows] @ self.isometry.T
         return PrototypeLayers(self.isometry, moved, self.weights, self.owners, rows)
 

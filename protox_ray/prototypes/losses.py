@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 BETA = 0.05
+# Amounts have unit variance, and this makes an R² of 0.9 cost about what a fidelity of 0.9 does.
+SQUARED_ERROR_WEIGHT = 4.0
 
 
 def quadruplet(
@@ -35,7 +37,8 @@ def isometry(matrix: Tensor) -> Tensor:
 
 def isometry_error(matrix: Tensor) -> float:
     """`‖AᵀA − I‖₂`: no squared distance is stretched or shrunk by more than this share."""
-    return float(torch.linalg.matrix_norm(_distortion(matrix.detach()), ord=2))
+    error = float((torch.linalg.svdvals(matrix.detach()).square() - 1).abs().max())
+    return max(error, 1.0) if len(matrix) < matrix.shape[1] else error  # it drops some directions
 
 
 def _distortion(matrix: Tensor) -> Tensor:
@@ -57,6 +60,11 @@ def cross_entropy(distances: Tensor, weights: Tensor, labels: Tensor) -> Tensor:
     return F.cross_entropy(evidence(distances, weights), labels)
 
 
+def squared_error(evidence: Tensor, amounts: Tensor) -> Tensor:
+    """What takes the cross-entropy's place for continuous actions, where evidence is the action."""
+    return F.mse_loss(evidence, amounts) * SQUARED_ERROR_WEIGHT
+
+
 def clustering(distances: Tensor, own: Tensor) -> Tensor:
     """Equation 5, Clst: the mean distance to the nearest prototype of a state's own action.
 
@@ -71,6 +79,6 @@ def separation(distances: Tensor, own: Tensor) -> Tensor:
     return -clustering(distances, ~own)
 
 
-def representability(distances: Tensor) -> Tensor:
+def representability(distances: Tensor, power: int = 2) -> Tensor:
     """Equation 6, Rep: the sum of each prototype's squared distance to the batch's nearest."""
-    return distances.min(dim=0).values.square().sum()
+    return distances.min(dim=0).values.pow(power).sum()

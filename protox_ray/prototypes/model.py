@@ -1,36 +1,44 @@
 """A finished ProtoX model: enough to act and to explain, without the training data."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BeforeValidator
+from pydantic import model_validator
 
 from protox_ray.agents.model import Model
-from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.agents.policy import Agent, Decision
 from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import (
-    Choice,
-    of_stored_kind,
-)
+from protox_ray.envs.actions import Actions, Choice, Quantities, StoredActions
 from protox_ray.envs.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder import Encoder
-from protox_ray.prototypes.evidence import contenders, evidence_for
+from protox_ray.prototypes.evidence import evidence_for
 from protox_ray.prototypes.layers import PrototypeLayers
+from protox_ray.prototypes.maps import as_explained, state_map
 from protox_ray.prototypes.medoids import pairwise_distances
+from protox_ray.prototypes.readouts import Bands, Readout, Sum, Vote
 from protox_ray.prototypes.settings import EncoderSettings
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 
-MODEL_FORMAT = Format("protox-prototypes", 1)
+
+def _name_the_quadruplet_weight(card: dict[str, Any]) -> dict[str, Any]:
+    """In version 1, an unset weight stood for 0.05 in the `supervised` recipe."""
+    encoder = card["encoder"]
+    if encoder["recipe"] == "supervised" and encoder["quadruplet"] is None:
+        return card | {"encoder": encoder | {"quadruplet": 0.05}}
+    return card
+
+
+MODEL_FORMAT = Format("protox-prototypes", 2, {1: _name_the_quadruplet_weight})
 WEIGHTS_FILE = "model.safetensors"
 CARD_FILE = "model.json"
 
@@ -40,7 +48,7 @@ class Origin(Settings):
 
     episode: int
     step: int
-    action: int
+    action: int | tuple[float, ...]
 
 
 class ModelCard(Settings):
@@ -48,17 +56,25 @@ class ModelCard(Settings):
 
     Attributes:
         familiar_similarity: 99% of selection states are at least this similar to some prototype.
+        bands: Set for continuous actions.
     """
 
     encoder: EncoderSettings
-    actions: Annotated[Choice, BeforeValidator(of_stored_kind)]
+    actions: StoredActions
     preprocessing: Preprocessing
     prototypes: tuple[Origin, ...]
     familiar_similarity: float
+    bands: Bands | None = None
+
+    @model_validator(mode="after")
+    def _choice_or_bands(self) -> Self:
+        if not isinstance(self.actions, Quantities if self.bands else Choice):
+            raise ValueError("its actions must be one choice, or else quantities with bands")
+        return self
 
 
 @dataclass(frozen=True)
-class PrototypeModel(ScoringPolicy, Model):
+class PrototypeModel(Model):
     """`frames` (prototypes, 4, 84, 84) are the real states that the prototypes stand on."""
 
     encoder: Encoder
@@ -67,12 +83,27 @@ class PrototypeModel(ScoringPolicy, Model):
     card: ModelCard
 
     @property
-    def actions(self) -> Choice:
+    def actions(self) -> Actions:
         return self.card.actions
 
     @property
+    def readout(self) -> Readout:
+        actions, bands = self.actions, self.card.bands
+        if isinstance(actions, Choice):
+            return Vote(actions)
+        assert isinstance(actions, Quantities)
+        assert bands is not None
+        return Sum(actions, bands)
+
+    @property
     def weights(self) -> np.ndarray:
-        return self.layers.weights.detach().double().numpy()
+        """W, in the units of the actions."""
+        return self.layers.weights.detach().double().numpy() * self.readout.unit
+
+    @property
+    def background(self) -> np.ndarray:
+        """The training frames' mean, which stands in for whatever a map covers."""
+        return self.encoder.mean_frame.round().byte().numpy()
 
     def similarities(self, states: PixelStates | np.ndarray) -> np.ndarray:
         """(states, prototypes)."""
@@ -91,6 +122,16 @@ class PrototypeModel(ScoringPolicy, Model):
         """Each action's evidence, (states, actions)."""
         return evidence_for(self.similarities(states), self.weights)
 
+    def decide(self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None) -> Decision:
+        return self.readout.decide(self.scores(states))
+
+    def act(self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self.decide(states).actions
+
+    def state_map(self, state: np.ndarray) -> np.ndarray:
+        """(84, 84): the pixels of the state that its action rests on."""
+        return state_map(self, self.actions, state, self.background)
+
     def states_in(self, data: Trajectories) -> PixelStates:
         return data.pictures()
 
@@ -99,28 +140,21 @@ class PrototypeModel(ScoringPolicy, Model):
         return Agent(self, interface, digest)
 
     def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
-        """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence.
-
-        The runner-up lost by `margin`, and `prototype` gave the largest part of that.
-        """
+        """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence."""
         (similar,), actions = self.similarities(state[None]), self.actions
         evidence = evidence_for(similar, self.weights)
-        best, second = contenders(evidence)
-        leads = similar * (self.weights[:, best] - self.weights[:, second])
+        (action,) = self.readout.decide(evidence[None]).actions.tolist()
         return {
-            "action": np.array(actions.values)[best].item(),
-            "action_name": actions.names[best],
+            "action": action,
+            "action_name": actions.describe(action),
             "action_names": list(actions.names),
             "evidence": evidence.tolist(),
-            "runner_up": {
-                "action": np.array(actions.values)[second].item(),
-                "action_name": actions.names[second],
-                "margin": float(evidence[best] - evidence[second]),
-                "prototype": int(leads.argmax()),
-            },
+            **self.readout.account(similar, self.weights),
+            **as_explained(self.state_map(state)),
             "familiar": bool(similar.max() >= self.card.familiar_similarity),
             "prototypes": [
-                dict(origin) | {"similarity": float(similarity), "weights": weights.tolist()}
+                origin.model_dump(mode="json")
+                | {"similarity": float(similarity), "weights": weights.tolist()}
                 for origin, similarity, weights in zip(
                     self.card.prototypes, similar, self.weights, strict=True
                 )
@@ -155,5 +189,6 @@ def similarities(layers: PrototypeLayers, embeddings: np.ndarray) -> np.ndarray:
     isometry, prototypes = (
         p.detach().double().numpy() for p in (layers.isometry, layers.prototypes)
     )
-    distances = pairwise_distances(embeddings @ isometry.T, prototypes)
-    return losses.similarity(torch.from_numpy(distances)).numpy()
+    blocks = np.array_split(embeddings, 1 + embeddings.size // 10**7)
+    distances = [pairwise_distances(block @ isometry.T, prototypes) for block in blocks]
+    return losses.similarity(torch.from_numpy(np.concatenate(distances))).numpy()

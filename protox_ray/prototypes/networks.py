@@ -1,6 +1,7 @@
 """The encoder's networks: from states cut into patches to features (batch, width)."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,9 +22,18 @@ def patches(states: Tensor) -> Tensor:
     return moved.flatten(3).permute(0, 3, 1, 2)
 
 
-def compact() -> tuple[nn.Module, int]:
-    """Three convolutions, the first within each patch, and the output's width."""
-    return nn.Sequential(
+class Network(NamedTuple):
+    """The first `map_depth` of the `layers` give a feature map, and the rest pool it."""
+
+    layers: nn.Sequential
+    width: int
+    map_depth: int
+    map_width: int
+
+
+def compact() -> Network:
+    """Three convolutions, the first within each patch."""
+    layers = nn.Sequential(
         *_convolution(STACK * PATCH**2, 32, kernel=1, stride=1),
         nn.ReLU(inplace=True),
         *_convolution(32, 48, kernel=3, stride=2),
@@ -33,13 +43,14 @@ def compact() -> tuple[nn.Module, int]:
         nn.Flatten(),
         nn.Linear(48 * 8 * 8, 256),
         nn.ReLU(inplace=True),
-    ), 256
+    )
+    return Network(layers, 256, len(layers) - 3, 48 * 8 * 8)
 
 
-def resnet18() -> tuple[nn.Module, int]:
-    """ResNet-18 (He et al., 2016) without its classifier, and its output's width."""
+def resnet18() -> Network:
+    """ResNet-18 (He et al., 2016) without its classifier."""
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
-    return nn.Sequential(
+    layers = nn.Sequential(
         nn.PixelShuffle(PATCH),
         *_convolution(STACK, 64, kernel=7, stride=2, padding=3),
         nn.ReLU(inplace=True),
@@ -47,7 +58,8 @@ def resnet18() -> tuple[nn.Module, int]:
         *(_Residual(inputs, outputs) for inputs, outputs in pairwise(widths)),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
-    ), widths[-1]
+    )
+    return Network(layers, widths[-1], len(layers) - 2, widths[-1] * 3 * 3)
 
 
 NETWORKS = {"compact": compact, "resnet18": resnet18}

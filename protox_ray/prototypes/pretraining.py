@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from protox_ray.envs.frames import STACK
 from protox_ray.prototypes import checkpoints, losses
-from protox_ray.prototypes.demonstrations import Demonstrations
+from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.prototypes.encoder import Encoder
 from protox_ray.prototypes.encoder_scores import EncoderScorer
 from protox_ray.prototypes.networks import GRID, PATCH
@@ -22,8 +22,7 @@ from protox_ray.workers import Report
 
 REPORTS = 5
 SAMPLE = 2000
-TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0}
-QUADRUPLET_WEIGHTS = {"paper": 1.0, "supervised": 0.05}
+TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0, "amounts": 1.0}
 # A rare state can get a huge log-variance. Its exponential would overflow, or give one gradient so
 # large that Adam stands still for the rest of training.
 MAX_LOG_VARIANCE = 4.0
@@ -32,35 +31,48 @@ MAX_LOG_VARIANCE = 4.0
 class SiameseVAE(nn.Module):
     """The encoder with the parts that only pre-training needs."""
 
-    def __init__(self, settings: EncoderSettings, action_count: int) -> None:
+    def __init__(self, settings: EncoderSettings, action_count: int, amounts: int = 0) -> None:
         super().__init__()
         self.encoder = Encoder(settings)
-        self.log_variance = nn.Linear(self.encoder.feature_width, settings.dimensions)
+        code = self.encoder.mean.out_features
+        self.log_variance = nn.Linear(self.encoder.feature_width, code)
         nn.init.constant_(self.log_variance.bias, -4.0)
         self.decoder = nn.Sequential(
-            nn.Linear(settings.dimensions, 128),
+            nn.Linear(code, 128),
             nn.ReLU(inplace=True),
             nn.Linear(128, STACK * GRID**2),
             nn.Unflatten(1, (STACK, GRID, GRID)),
         )
-        self.action = nn.Linear(settings.dimensions, action_count)
+        self.action = nn.Linear(code, action_count)
         # On the features: scores in the embedding would spread out each action's states, and then
         # a few prototypes could no longer tell the actions apart.
         self.scores = nn.Linear(self.encoder.feature_width, action_count)
+        self.amounts = nn.Linear(code, amounts) if amounts else None
+
+    @classmethod
+    def for_steps(cls, settings: EncoderSettings, steps: Steps) -> "SiameseVAE":
+        return cls(settings, steps.action_count, 0 if steps.amounts is None else steps.outputs)
 
     def terms(
-        self, states: Tensor, labels: Tensor, quadruplets: Tensor, soft: Tensor | None = None
+        self, states: Tensor, labels: Tensor, quadruplets: Tensor, answers: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """The loss terms for uint8 states, given positions (4, quadruplets) among them."""
+        """The loss terms for uint8 states, given positions (4, quadruplets) among them.
+
+        Args:
+            answers: What is known beyond the labels: soft labels, or else the amounts.
+        """
         settings = self.encoder.settings
         standardised = self.encoder.standardise(states)
         shrunk = standardised.unflatten(1, (STACK, -1)).mean(dim=2)  # one pixel for each patch
         with torch.autocast("cuda", torch.bfloat16, enabled=_has_bfloat16(states)):
-            features = self.encoder.network(standardised)
+            feature_map, features = self.encoder.stages(standardised)
         mean = self.encoder.mean(features.float())
         log_variance = self.log_variance(features.float()).clamp(max=MAX_LOG_VARIANCE)
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        anchor, positive, near, far = mean[quadruplets]
+        embedding = mean
+        if settings.embedding == "map":  # scaled so that the margins mean what they do for a code
+            embedding = feature_map.float() * math.sqrt(mean.shape[1] / feature_map.shape[1])
+        anchor, positive, near, far = embedding[quadruplets]
         margins = settings.margin_near, settings.margin_far
         terms = {
             "reconstruction": F.mse_loss(self.decoder(code), shrunk),
@@ -70,8 +82,10 @@ class SiameseVAE(nn.Module):
         }
         if settings.recipe == "supervised":
             terms["action"] = F.cross_entropy(self.action(code), labels, label_smoothing=0.05)
-            if soft is not None:
-                terms["soft_labels"] = F.cross_entropy(self.scores(features.float()), soft)
+            if answers is not None and self.amounts is not None:
+                terms["amounts"] = losses.squared_error(self.amounts(code), answers)
+            elif answers is not None:
+                terms["soft_labels"] = F.cross_entropy(self.scores(features.float()), answers)
         return terms
 
     @torch.no_grad()
@@ -87,8 +101,8 @@ def _has_bfloat16(tensor: Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def load_vae(checkpoint: bytes, settings: EncoderSettings, action_count: int) -> SiameseVAE:
-    vae = SiameseVAE(settings, action_count)
+def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: Steps) -> SiameseVAE:
+    vae = SiameseVAE.for_steps(settings, steps)
     vae.load_state_dict(checkpoints.under("vae", safetensors.torch.load(checkpoint)))
     return vae.eval()
 
@@ -101,7 +115,7 @@ def pretrain(
     frames = torch.tensor(train.states.frames, device=device) if device != "cpu" else None
     sample = torch.tensor(train.states[train.spread(SAMPLE)], device=device)
     torch.manual_seed(seed)
-    vae = SiameseVAE(settings, train.action_count).to(device)
+    vae = SiameseVAE.for_steps(settings, train).to(device)
     vae.encoder.observe(sample[:, -1])
     optimiser = torch.optim.AdamW(vae.parameters(), weight_decay=0.05, fused=True)
     done = 0
@@ -111,13 +125,17 @@ def pretrain(
         checkpoints.restore_optimiser(optimiser, checkpoints.under("optimiser", tensors))
         done = int(tensors["steps"])
     sampler, scorer = QuadrupletSampler(train, settings.window), EncoderScorer(data)
-    soft = None if train.scores is None else soft_labels(train.scores)
-    weights = TERM_WEIGHTS | {"quadruplet": QUADRUPLET_WEIGHTS[settings.recipe]}
-    weights |= settings.model_dump(include={"quadruplet", "soft_labels"}, exclude_none=True)
+    answers = train.amounts if train.scores is None else soft_labels(train.scores)
+    weights = TERM_WEIGHTS | {
+        "quadruplet": settings.quadruplet_weight,
+        "soft_labels": settings.soft_labels,
+    }
     stops = sorted(
         {math.ceil(settings.encoder_steps * (part + 1) / REPORTS) for part in range(REPORTS)}
     )
-    for stop in (stop for stop in stops if stop > done):
+    if not settings.encoder_steps:
+        _gather_batch_statistics(vae.encoder, sample)
+    for stop in (stop for stop in stops if stop > done or not resume):
         rng = generator(seed, Purpose.FIT, done)
         torch.manual_seed(int(rng.integers(2**31)))
         vae.train()
@@ -126,9 +144,9 @@ def pretrain(
             rows = sampler.batch(rng)
             states = train.states[rows] if frames is None else frames[train.states.stacks[rows]]
             batch = [states, train.labels[rows], sampler.mine(rows, rng)]
-            batch += [] if soft is None else [soft[rows]]
+            batch += [] if answers is None else [answers[rows]]
             terms = vae.terms(*(torch.as_tensor(part, device=device) for part in batch))
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * _schedule(
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_cosine(
                 step, settings.encoder_steps
             )
             optimiser.zero_grad()
@@ -145,6 +163,13 @@ def pretrain(
         yield Report(metrics, checkpoints.dump_tensors(tensors), last=stop == stops[-1])
 
 
-def _schedule(step: int, steps: int) -> float:
+@torch.no_grad()
+def _gather_batch_statistics(encoder: Encoder, sample: Tensor) -> None:
+    """An untrained network still needs them, and training is what would have gathered them."""
+    batches = sample[torch.randperm(len(sample))].tensor_split(max(1, len(sample) // 128))
+    torch.optim.swa_utils.update_bn(batches, encoder)
+
+
+def warm_cosine(step: int, steps: int) -> float:
     """A short warm-up, then a cosine down to zero."""
     return min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

@@ -8,12 +8,15 @@ SAMPLE = 2000
 
 
 def soft_labels(scores: np.ndarray) -> np.ndarray:
-    """The softmax of scores (steps, actions), at a temperature that suits them.
+    """The softmax of scores (steps, actions), at a temperature that suits them."""
+    return softmax(scores / temperature_for(scores), axis=1).astype(np.float32)
+
+
+def temperature_for(scores: np.ndarray) -> float:
+    """The temperature that puts the best action halfway from chance to certainty.
 
     Q-values and logits come on any scale, and a nearly flat or nearly certain target says little.
-    So the temperature is the one that puts the best action halfway from chance to certainty.
     """
     sample = scores[:: 1 + len(scores) // SAMPLE]
     best = softmax(sample / TEMPERATURES[:, None, None], axis=2).max(axis=2).mean(axis=1)
-    temperature = TEMPERATURES[abs(best - (1 + 1 / scores.shape[1]) / 2).argmin()]
-    return softmax(scores / temperature, axis=1).astype(np.float32)
+    return TEMPERATURES[abs(best - (1 + 1 / scores.shape[1]) / 2).argmin()]

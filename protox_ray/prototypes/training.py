@@ -1,7 +1,7 @@
-"""Training ProtoX: search encoders, embed every state once, then search the layers."""
+"""Training ProtoX: search encoders, embed every state once, search the layers, ask the agent."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,20 @@ import numpy as np
 import torch
 
 from protox_ray.data.splits import Splits
-from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.progress import bar
 from protox_ray.prototypes import pretraining
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.encoder import Encoder
+from protox_ray.prototypes.embeddings import Embeddings, Spread, embed
 from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
+from protox_ray.prototypes.layers import PrototypeLayers
 from protox_ray.prototypes.model import ModelCard, Origin, PrototypeModel, similarities
-from protox_ray.prototypes.settings import EncoderSettings, LayerSettings, ModelSettings
-from protox_ray.rollouts.recording import STEPS_PER_PART
+from protox_ray.prototypes.readouts import Sum, readout_for
+from protox_ray.prototypes.settings import (
+    WIDEST_ISOMETRY,
+    EncoderSettings,
+    LayerSettings,
+    ModelSettings,
+)
 from protox_ray.workers import Report
 
 UNFAMILIAR_SHARE = 0.01
@@ -28,8 +32,6 @@ Train = Callable[[dict[str, Any], str, bytes | None], Iterator[Report]]
 # Runs the trials of a search, given its name and about how many reports each makes. It gives the
 # best trial's changes to the settings, and its checkpoint.
 Search = Callable[[str, Train, int], tuple[dict[str, Any], bytes]]
-# Applies an encoder to each piece of the demonstrations, and gives the embeddings in order.
-Spread = Callable[[Callable[[PixelStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,30 @@ class Trained:
 
     Attributes:
         splits: The rows that were used.
-        embeddings: (steps, width), for every row of the data.
         chosen: The settings that the searches chose.
+        also_seen: The `hashes` of the states that it learnt from beyond the data.
     """
 
     model: PrototypeModel
     vae: pretraining.SiameseVAE
     data: Trajectories
     splits: Splits
-    embeddings: np.ndarray
+    embeddings: Embeddings
     chosen: dict[str, Any]
+    also_seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def steps(self, rows: np.ndarray) -> Steps:
+        return Steps.of(self.data, rows, self.splits, self.model.readout)
+
+    def similarities(self, rows: np.ndarray) -> np.ndarray:
+        return _similarities(self.model.layers, self.embeddings, rows)
+
+    def with_model(self, model: PrototypeModel, also_seen: np.ndarray, spread: Spread) -> "Trained":
+        """After more training, which has changed the encoder."""
+        embeddings = embed(model.encoder, self.data, spread)
+        familiar = _familiar_similarity(model.layers, embeddings, self.splits)
+        model = replace(model, card=model.card.replace(familiar_similarity=familiar))
+        return replace(self, model=model, embeddings=embeddings, also_seen=also_seen)
 
     def reconstructions(self) -> np.ndarray:
         """What the VAE makes of each prototype's newest frame: uint8 (prototypes, 84, 84)."""
@@ -64,44 +80,48 @@ def train_model(
 ) -> Trained:
     limit = settings.max_train_steps
     splits = replace(splits, train=splits.train[:limit], select=splits.select[: limit // 5])
+    readout = readout_for(data.actions, data.action[splits.train])
     shown = Demonstrations(
-        *(Steps.of(data, rows, splits).compact() for rows in (splits.train, splits.select))
+        *(Steps.of(data, rows, splits, readout).compact() for rows in (splits.train, splits.select))
     )
     base = settings.part(EncoderSettings)
     train = partial(_pretrain, shown, base, seed)
     encoder_choices, checkpoint = search("encoder", train, pretraining.REPORTS)
-    vae = pretraining.load_vae(checkpoint, base.replace(**encoder_choices), len(data.actions))
+    vae = pretraining.load_vae(checkpoint, base.replace(**encoder_choices), shown.train)
     embeddings = embed(vae.encoder, data, spread)
-    embedded = Embedded(shown, embeddings[splits.train], embeddings[splits.select])
+    used = np.arange(len(splits.train))
+    if vae.encoder.learnt_width > WIDEST_ISOMETRY:  # too wide to hold, or train on, twice
+        used = np.sort(np.unique(shown.train.states.identities(), return_index=True)[1])
+        shown = replace(shown, train=shown.train.only(used))
+    embedded = Embedded(shown, embeddings[splits.train[used]], embeddings[splits.select])
     train = partial(_fit, embedded, settings.part(LayerSettings), seed)
     layer_choices, checkpoint = search("protox", train, settings.projections)
     fitted = load_layers(checkpoint)
+    fitted.sources = torch.tensor(used)[fitted.sources]
     rows, steps = splits.train[fitted.sources.numpy()], data.step
-    nearest = similarities(fitted, embedded.select).max(axis=1)
     card = ModelCard(
         encoder=vae.encoder.settings,
         actions=data.actions,
         preprocessing=data.preprocessing,
         prototypes=tuple(
-            Origin(episode=data.episode[r], step=steps[r], action=data.action[r]) for r in rows
+            Origin(episode=data.episode[r], step=steps[r], action=data.action[r].tolist())
+            for r in rows
         ),
-        familiar_similarity=float(np.quantile(nearest, UNFAMILIAR_SHARE)),
+        familiar_similarity=_familiar_similarity(fitted, embeddings, splits),
+        bands=readout.bands if isinstance(readout, Sum) else None,
     )
     model = PrototypeModel(vae.encoder, fitted, data.pictures()[rows], card)
     return Trained(model, vae, data, splits, embeddings, encoder_choices | layer_choices)
 
 
-def embed(encoder: Encoder, data: Trajectories, spread: Spread) -> np.ndarray:
-    """Every state's embedding. Frames pass through a piece at a time."""
-    starts = range(0, len(data), STEPS_PER_PART)
-    pieces = data.parts or [data.pictures().only(slice(at, at + STEPS_PER_PART)) for at in starts]
-    embeddings, done = np.empty((len(data), encoder.width), np.float32), 0
-    with bar("Embedding", len(data)) as advance:
-        for block in spread(encoder.embed, pieces):
-            embeddings[done : done + len(block)] = block
-            done += len(block)
-            advance(len(block))
-    return embeddings
+def _similarities(layers: PrototypeLayers, embeddings: Embeddings, rows: np.ndarray) -> np.ndarray:
+    distinct, inverse = np.unique(embeddings.index[rows], return_inverse=True)
+    return similarities(layers, embeddings.table[distinct])[inverse]
+
+
+def _familiar_similarity(layers: PrototypeLayers, embeddings: Embeddings, splits: Splits) -> float:
+    nearest = _similarities(layers, embeddings, splits.select).max(axis=1)
+    return float(np.quantile(nearest, UNFAMILIAR_SHARE))
 
 
 def _pretrain(

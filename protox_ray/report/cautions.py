@@ -10,7 +10,8 @@ def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
     """`read` gives the other files of the tree, if the result has one."""
     # These load the drawing library, which `evaluate` and `record` can do without.
     from protox_ray.report.comparison_section import comparison_cautions
-    from protox_ray.report.verdict import agent_verdict, prototype_verdict, tree_verdict
+    from protox_ray.report.prototype_verdict import prototype_verdict
+    from protox_ray.report.verdict import agent_verdict, tree_verdict
     from protox_ray.report.weak_leaves import weak_leaves
     from protox_ray.trees.named import NamedTree
 

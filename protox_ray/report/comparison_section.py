@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
-
-from protox_ray.prototypes.evidence import reasoning
+from protox_ray.prototypes.evidence import reasoning_in
 from protox_ray.report.results import COMPARISON_DATA
 from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored
-from protox_ray.report.verdict import NAME_LENGTH, Headline
+from protox_ray.report.tree_cautions import NAME_LENGTH
+from protox_ray.report.verdict import Headline
 from protox_ray.report.wording import shortened
 
 
@@ -60,13 +59,8 @@ def comparison_cautions(models: list[Figures]) -> list[str]:
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:
-    prototypes = model["prototypes"]
-    sums = reasoning(
-        np.array([found["similarity"] for found in prototypes]),
-        np.array([found["weights"] for found in prototypes]),
-        int(np.argmax(model["evidence"])),
-    )
-    return Account(name, model, prototypes[model["nearest"]], pictures, sums)
+    nearest = model["prototypes"][model["nearest"]]
+    return Account(name, model, nearest, pictures, reasoning_in(dict(model)))
 
 
 def _short_names(folders: list[str]) -> list[str]:

@@ -61,8 +61,9 @@ def fidelity_by_distance(model: Figures) -> Chart:
             axes.plot(places, rival, "s--", color=MUTED, ms=4, lw=1, label="nearest training state")
         axes.axhline(model["constant_fidelity"], color=MUTED, ls=":", label="constant action")
         axes.set_xticks(places, [f"Q{i}\n{row['distance']:,.0f}" for i, row in enumerate(rows, 1)])
-        axes.set_ylim(0, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_ylim(min(0, *means), 1.03)
+        if model.get("discrete", True):
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="y")
         legend(axes)
     return chart

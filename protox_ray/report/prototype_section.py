@@ -11,11 +11,12 @@ from protox_ray.report import prototype_charts, timeline
 from protox_ray.report.charts import Chart
 from protox_ray.report.palette import colour_of
 from protox_ray.report.pictures import fitted
+from protox_ray.report.prototype_verdict import prototype_verdict
 from protox_ray.report.results import PROTOTYPE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, prototype_boards
 from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
-from protox_ray.report.verdict import Headline, prototype_verdict
+from protox_ray.report.verdict import Headline
 from protox_ray.report.wording import shortened
 
 CARD_WEIGHTS = 3
@@ -67,9 +68,16 @@ class PrototypeReplay:
 
 @dataclass(frozen=True)
 class PrototypeSection:
+    """`actions` are what prototypes stand for, and `weighed` what they have weights for.
+
+    The two differ only for continuous actions: bands of them, and their parts.
+    """
+
     verdict: Headline
     boards: list[Scoreboard]
     actions: list[str]
+    weighed: list[str]
+    discrete: bool
     prototypes: list[Figures]
     largest_weight: float
     shelves: list[Shelf]
@@ -90,7 +98,7 @@ def prototype_section(stored: Stored, run: Figures) -> PrototypeSection:
     flips = [(flip["before"], flip["after"]) for flip in drawn["flip_points"]]
     beside = [(side["frame"], newest.get(side["prototype"])) for flip in flips for side in flip]
     shown = fitted([*uris, *drawn["replay"]["frames"], *filter(None, chain(*beside))])
-    cards = [_card(index, found, actions, shown) for index, found in pictured.items()]
+    cards = [_card(index, found, drawn, shown) for index, found in pictured.items()]
     cards.sort(key=lambda card: -card.stored["coverage"])
     shelves = [
         Shelf(
@@ -105,6 +113,8 @@ def prototype_section(stored: Stored, run: Figures) -> PrototypeSection:
         verdict=prototype_verdict(model, run.get("agent")),
         boards=prototype_boards(model, run),
         actions=actions,
+        weighed=drawn.get("quantities") or actions,
+        discrete=not drawn.get("quantities"),
         prototypes=prototypes,
         largest_weight=max(abs(weight) for p in prototypes for weight in p["weights"]) or 1.0,
         shelves=sorted(shelves, key=lambda shelf: -shelf.figures["share"]),
@@ -128,9 +138,10 @@ def prototype_section(stored: Stored, run: Figures) -> PrototypeSection:
     )
 
 
-def _card(index: int, found: Figures, actions: list[str], shown: dict[str, str]) -> Card:
-    weights = found["weights"]
-    order = sorted(range(len(actions)), key=lambda a: (a != found["owner"], -abs(weights[a])))
+def _card(index: int, found: Figures, drawn: Figures, shown: dict[str, str]) -> Card:
+    weights, actions = found["weights"], drawn.get("quantities") or drawn["actions"]
+    own = None if drawn.get("quantities") else found["owner"]
+    order = sorted(range(len(actions)), key=lambda a: (a != own, -abs(weights[a])))
     return Card(
         index,
         found,
@@ -151,6 +162,15 @@ def _replay(drawn: Figures, shown: dict[str, str]) -> PrototypeReplay:
         timeline.disagreement_lane("Disagreements", agent != model),
         timeline.flip_lane(agent),
     ]
+    amounts = episode.get("amounts")
+    if amounts:
+        parts = zip(
+            drawn["quantities"],
+            np.transpose(amounts["agent"]),
+            np.transpose(amounts["model"]),
+            strict=True,
+        )
+        lanes = [*(timeline.trace_lane(n, a, b, "the model") for n, a, b in parts), *lanes]
     key = [(shortened(names[a], 40), colour_of(a)) for a in np.union1d(agent, model)]
     data = {
         "steps": len(agent),
@@ -163,6 +183,15 @@ def _replay(drawn: Figures, shown: dict[str, str]) -> PrototypeReplay:
         "agent": agent.tolist(),
         # Similarities are stored to five decimals.
         "familiar": (similar.max(axis=1) >= drawn["familiar_similarity"] - 5e-6).tolist(),
-        "reasoning": [reasoning(s, weights, int(a)) for s, a in zip(similar, model, strict=True)],
+        "reasoning": [
+            reasoning(step, weights, not amounts, int(chosen))
+            for step, chosen in zip(similar, model, strict=True)
+        ],
+        "model": model.tolist(),
+        "amounts": amounts,
+        "weighed": [shortened(name, 60) for name in drawn.get("quantities") or names],
+        "similarities": episode["similarities"],
+        "weights": weights.round(5).tolist(),
+        "maps": episode.get("maps", {}),
     }
     return PrototypeReplay(lanes, key, data)

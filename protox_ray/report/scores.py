@@ -116,10 +116,16 @@ def tree_boards(result: Figures, discrete: bool) -> list[Scoreboard]:
 
 def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
     """`run` has the agent's return and that of random play, where they were measured."""
-    neighbour = "Nearest training state"
+    neighbour, discrete = "Nearest training state", model.get("discrete", True)
+    write = wording.share if discrete else wording.ratio
+    meaning = (
+        "the share of test states in which it takes the agent's action"
+        if discrete
+        else "R² against the agent's actions in test states"
+    )
     overall = scoreboard(
-        "How often it agrees",
-        "Fidelity: the share of test states in which it takes the agent's action. There are "
+        "How often it agrees" if discrete else "How closely it follows",
+        f"Fidelity: {meaning}. There are "
         f"{model['test_steps']:,}, from {wording.count(model['test_episodes'], 'episode')}.",
         [
             Score.of("Prototypes", model, "fidelity"),
@@ -127,7 +133,7 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
             Score.of("Lookup table", model, "lookup_fidelity", baseline=True),
             Score.of("A constant action", model, "constant_fidelity", baseline=True),
         ],
-        wording.share,
+        write,
         (0, 1),
     )
     hard = scoreboard(
@@ -141,7 +147,7 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
             Score.of("In novel states", model, "fidelity_novel"),
             Score.of(f"{neighbour} there", model, "neighbour_fidelity_novel", baseline=True),
         ],
-        wording.share,
+        write,
         (0, 1),
     )
     resemblance = scoreboard(
@@ -157,7 +163,25 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
         (0, 1),
     )
     boards = [overall, hard, resemblance]
+    if maps := model.get("maps"):
+        boards.append(_map_board(maps))
     if model.get("return_mean") is not None:
         players = {"Agent": run.get("agent", {}), "Prototypes": model}
         boards.insert(0, return_board(players, run.get("search", {})))
     return boards
+
+
+def _map_board(maps: Figures) -> Scoreboard:
+    return scoreboard(
+        "Whether it has the agent's reasons",
+        "How often the agent changes its action when the 5% of pixels that a map marks are "
+        f"blanked, in {wording.count(maps['states'], 'test state')}. Higher is better.",
+        [
+            Score.of("The model's map", maps, "model"),
+            Score.of("The agent's own map", maps, "agent", baseline=True),
+            Score.of("The busiest pixels", maps, "busiest", baseline=True),
+            Score.of("Random patches", maps, "random", baseline=True),
+        ],
+        wording.share,
+        (0, 1),
+    )

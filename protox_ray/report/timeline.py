@@ -53,7 +53,9 @@ def flip_points(agent: np.ndarray) -> np.ndarray:
     return np.append(False, np.diff(agent) != 0)
 
 
-def trace_lane(name: str, agent: np.ndarray, tree: np.ndarray | None = None) -> Lane:
+def trace_lane(
+    name: str, agent: np.ndarray, tree: np.ndarray | None = None, model: str = "the tree"
+) -> Lane:
     """A feature over time, or one dimension of the agent's action with the tree's."""
     traces = {MUTED: agent} if tree is None else {MUTED: agent, ACCENT: tree}
     low, high = np.min(list(traces.values())), np.max(list(traces.values()))
@@ -61,7 +63,7 @@ def trace_lane(name: str, agent: np.ndarray, tree: np.ndarray | None = None) -> 
     for colour, trace in traces.items():
         heights = 95 - 90 * (trace - low) / (high - low) if high > low else np.full(len(trace), 50)
         lines.append((colour, " ".join(f"{at + 0.5},{y:.0f}" for at, y in enumerate(heights))))
-    key = "" if tree is None else ": the agent in grey, the tree in blue"
+    key = "" if tree is None else f": the agent in grey, {model} in blue"
     return Lane(shortened(name, 40) + key, "feature" if tree is None else "trace", lines=lines)
 
 

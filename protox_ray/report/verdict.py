@@ -5,25 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from protox_ray.data.roles import is_suspect
-from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
-from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
 from protox_ray.report.scores import Figures
 from protox_ray.report.tree_cautions import (
-    LOW_FIDELITY,
-    NAME_LENGTH,
-    NOTABLE_DROP,
     WeakLeaf,
-    is_above,
     of_a_premium,
     of_failures,
     of_few_episodes,
     tree_cautions,
 )
 from protox_ray.report.view_cautions import view_cautions
-from protox_ray.report.wording import amount, count, ratio, returns, share, shortened
+from protox_ray.report.wording import amount, count, ratio, returns, share
 
-# With fewer novel test states than this share, fidelity mostly measures memory.
-FEW_NOVEL = 0.1
 FEW_EPISODES = 5
 # A tree that keeps this much of the agent's lead over random play is only "a little" worse.
 NEARLY_ALL = 0.95
@@ -114,77 +106,6 @@ def _of_the_refined(result: Figures) -> Iterator[str]:
         if refined.get("saves_a_premium"):
             yield of_a_premium("The refined tree")
         yield from of_failures(refined, "The refined tree")
-
-
-def prototype_verdict(model: Figures, agent: Figures | None) -> Headline:
-    if model.get("return_mean") is None:
-        plays = "was not tested in play"
-    else:
-        rival = f" (the agent earns {returns(agent)})" if agent else ""
-        plays = f"earns a return of {returns(model)}{rival}"
-    return Headline(
-        f"A model of {count(model['count'], 'prototype')} takes the agent's action "
-        f"{share(model['fidelity'], model['fidelity_ci95'])} of the time (the nearest "
-        f"training state scores {share(model['neighbour_fidelity'])}), and {plays}.",
-        list(_prototype_cautions(model, agent)),
-    )
-
-
-def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
-    fidelity = model["fidelity"]
-    if not is_above(model, "fidelity", "fidelity_ci95", model["constant_fidelity"]):
-        yield "Its fidelity doesn't clearly beat that of a constant action."
-    elif fidelity < LOW_FIDELITY:
-        yield "Its fidelity is low: read the prototypes as a sketch of the agent, not as a copy."
-    if model["neighbour_fidelity"] > fidelity + (model["fidelity_ci95"] or 0.0):
-        yield (
-            "Copying the action of the nearest training state agrees more often: "
-            f"{share(model['neighbour_fidelity'], model['neighbour_fidelity_ci95'])}."
-        )
-    if model["novel_share"] < FEW_NOVEL:
-        yield (
-            f"Few test states are new ({share(model['novel_share'])}), and a lookup table scores "
-            f"{share(model['lookup_fidelity'])}: this fidelity mostly measures memory. "
-            "Record with --noise for a harder test."
-        )
-    if agent and model.get("return_mean") is not None:
-        best = model["return_mean"] + (model["return_ci95"] or 0.0)
-        if is_above(agent, "return_mean", "return_ci95", best):
-            yield "It plays worse than the agent, so it misses something that matters."
-    farthest = model["by_distance"][-1]
-    places = [
-        ("at flip points", model, "fidelity_flip"),
-        ("in novel states", model, "fidelity_novel"),
-        ("in the quarter of states farthest from the training data", farthest, "fidelity"),
-    ]
-    if drops := [
-        f"{share(figures[key], figures[f'{key}_ci95'])} {where}"
-        for where, figures, key in places
-        if figures[key] is not None and figures[key] < fidelity - NOTABLE_DROP
-    ]:
-        yield f"Its fidelity falls to {', and to '.join(drops)}."
-    taken = [action for action in model["by_action"] if action["fidelity"] is not None]
-    worst = max(taken, key=lambda action: action["share"] * (fidelity - action["fidelity"]))
-    if worst["fidelity"] < fidelity - NOTABLE_DROP:
-        yield (
-            f"When the agent chooses “{shortened(worst['action'], NAME_LENGTH)}” "
-            f"({share(worst['share'])} of steps), it agrees only "
-            f"{share(worst['fidelity'], worst['fidelity_ci95'])} of the time."
-        )
-    if model["resemblance"] > model["medoid_resemblance"] + RESEMBLANCE_SLACK:
-        yield (
-            "Its prototypes look less like their states than they could: resemblance is "
-            f"{ratio(model['resemblance'])}, where medoids reach "
-            f"{ratio(model['medoid_resemblance'])}. Check the overlays."
-        )
-    if model["isometry_error"] > ISOMETRY_LIMIT:
-        yield (
-            f"The isometry error is {ratio(model['isometry_error'])}, so “similar” no longer "
-            "means what the encoder learnt."
-        )
-    yield from of_few_episodes(model["test_episodes"], FEW_EPISODES)
-    if model.get("episodes", FEW_EPISODES) < FEW_EPISODES:
-        yield f"It played only {count(model['episodes'], 'episode')}, so its return is rough."
 
 
 def agent_verdict(agent: Figures) -> Headline:

@@ -3,7 +3,7 @@
 import csv
 import io
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +43,17 @@ def read_space(
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """A search of `search_space` around `settings`, on whatever `inputs` is the fingerprint of."""
+    """A search of `search_space` around `settings`, on whatever `inputs` is the fingerprint of.
+
+    Attributes:
+        unset: What the first trial takes for settings whose default is None.
+    """
 
     search_space: SearchSpace
     settings: Settings
     inputs: Fingerprint
     job: Job
+    unset: dict[str, Any] = field(default_factory=dict)
 
     @property
     def made_from(self) -> Fingerprint:
@@ -81,7 +86,8 @@ def search_stage(
     search_space, tune = search.search_space, workspace.root / "tune"
     stage = workspace.stage(tune / f"best-{search_space.target}", search.made_from, derived=True)
     if not stage.is_done():
-        defaults = {key: getattr(search.settings, key) for key in search_space.space}
+        around = dict(search.settings) | search.unset
+        defaults = {key: around[key] for key in search_space.space}
         folder = search.trials_folder(tune)
         experiment = Experiment(folder, train, search_space, defaults, workspace.job.seed)
         trials = _run(experiment, workspace, reports, description)

@@ -157,7 +157,7 @@ def test_compare_refuses_models_that_number_an_action_differently(lanes_run, lan
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a: {"actions": a["actions"] + 0.25}, "continuous actions"),
+        (lambda a: {"actions": a["actions"][:, None] + [0, 2]}, "actions of several parts"),
         (lambda a: {"actions": 0 * a["actions"]}, "no choice to explain"),
         (lambda a: {"observations": a["observations"][:, 0, :3] / 2}, "no pictures"),
         (lambda a: {"episode_starts": np.arange(90) % 45 == 0}, "too few to split"),

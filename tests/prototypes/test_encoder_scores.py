@@ -18,6 +18,7 @@ class Distracted:
     distraction: float
     settings: EncoderSettings = SETTINGS
     width: int = 3
+    learnt_width: int = 2
 
     def embed(self, states):
         greys = states[:][:, :, 0, 0].astype(float)

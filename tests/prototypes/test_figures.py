@@ -7,8 +7,16 @@ import torch
 from protox_ray.envs.actions import Choice
 from protox_ray.prototypes import figures
 from protox_ray.prototypes.layers import PrototypeLayers
+from protox_ray.prototypes.readouts import Vote
 from protox_ray.prototypes.resemblance import Resemblance
 from tests.prototypes.toys import plain_steps
+
+
+def measured(layers, similar, train, test):
+    actions = Choice.among(range(train.action_count))
+    weights = layers.weights.detach().numpy()
+    model = SimpleNamespace(layers=layers, weights=weights, actions=actions, readout=Vote(actions))
+    return figures.measure(model, similar, train, test, (train.labels, test.labels))
 
 
 def test_a_flip_point_never_crosses_an_episode():
@@ -19,8 +27,8 @@ def test_a_flip_point_never_crosses_an_episode():
 def test_the_lookup_table_takes_a_states_commonest_action_and_else_the_commonest_of_all():
     train = plain_steps([10, 10, 10, 20, 30, 40], [0, 1, 1, 2, 2, 2])
     test = plain_steps([10, 11, (20, 10, 10, 10), 20], [0] * 4)
-    actions, novel = figures.look_up(train, test)
-    assert actions.tolist() == [1, 2, 2, 2]
+    rows, novel = figures.look_up(train, test)
+    assert train.labels[rows].tolist() == [1, 2, 2, 2]
     assert novel.tolist() == [False, True, True, False]
 
 
@@ -52,9 +60,7 @@ def test_the_figures_of_a_small_case_are_as_counted():
     train = plain_steps([0, 100, 110], [0, 1, 1])
     test = plain_steps([0, 100, 10, 90, 70, 20], [0, 1, 1, 1, 0, 0], group=[0, 0, 0, 1, 1, 1])
     layers = PrototypeLayers.start(torch.eye(3), torch.tensor(train.labels), torch.arange(2), 3)
-    card = SimpleNamespace(actions=Choice.among(range(3)))
-    model = SimpleNamespace(layers=layers, weights=layers.weights.detach().numpy(), card=card)
-    found = figures.measure(model, np.eye(2)[[0, 1, 1, 0, 1, 0]], train, test)
+    found = measured(layers, np.eye(2)[[0, 1, 1, 0, 1, 0]], train, test)
     expected = {
         "count": 2,
         "fidelity": 4 / 6,  # wrong at rows 3 and 4
@@ -82,8 +88,6 @@ def test_the_neighbour_is_judged_on_the_states_that_it_was_asked_about(monkeypat
     train = plain_steps([0, 100], [0, 1], action_count=2)
     test = plain_steps([10, 90] * 20, [0, 1] * 20, action_count=2)
     layers = PrototypeLayers.start(torch.eye(2), torch.tensor(train.labels), torch.arange(2), 2)
-    card = SimpleNamespace(actions=Choice.among(range(2)))
-    model = SimpleNamespace(layers=layers, weights=layers.weights.detach().numpy(), card=card)
-    found = figures.measure(model, np.eye(2)[test.labels], train, test)
+    found = measured(layers, np.eye(2)[test.labels], train, test)
     assert [found[f"neighbour_fidelity{among}"] for among in ("", "_flip", "_novel")] == [1, 1, 1]
     assert [row["neighbour_fidelity"] for row in found["by_distance"]] == [1, 1, 1, 1]

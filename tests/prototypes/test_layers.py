@@ -18,7 +18,7 @@ def layers_at(prototypes, owners):
 
 
 def test_layers_start_as_the_authors_do():
-    layers = PrototypeLayers.start(EMBEDDINGS, LABELS, tensor([1, 2]), action_count=3)
+    layers = PrototypeLayers.start(EMBEDDINGS, LABELS, tensor([1, 2]), outputs=3)
     assert layers.isometry.tolist() == [[1, 0], [0, 1]]
     assert layers.weights.tolist() == [[1, -0.5, -0.5], [-0.5, 1, -0.5]]
     assert layers.distances(EMBEDDINGS[:1]).tolist() == [[5, 10]]
@@ -69,7 +69,7 @@ def test_merging_sums_the_weights_of_rows_that_are_one_state():
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12), st.integers(0, 1000))
 def test_merging_changes_no_evidence(rows, seed):
     random = torch.Generator().manual_seed(seed)
-    layers = PrototypeLayers.start(EMBEDDINGS, LABELS, tensor(rows), action_count=2)
+    layers = PrototypeLayers.start(EMBEDDINGS, LABELS, tensor(rows), outputs=2)
     layers.weights.data = torch.randn(len(rows), 2, generator=random)
     merged, asked = layers.merged(torch.arange(4)), 10 * torch.randn(5, 2, generator=random)
     assert len(merged) == len(set(rows))

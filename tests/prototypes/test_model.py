@@ -107,12 +107,6 @@ def test_the_importance_map_marks_the_block_and_a_twentieth_of_the_pixels(lanes_
         assert not importance[:12].any()  # nothing ever happens up there
 
 
-def test_masking_in_black_makes_even_an_empty_place_matter(lanes_model, monkeypatch):
-    monkeypatch.setattr("protox_ray.prototypes.importance.KEPT_PERCENTILE", 0)
-    usual, black = (importance_map(lanes_model, 0, lanes_model.frames[0], b) for b in (False, True))
-    assert usual[:12].max() < 1e-4 < black[:12].min()
-
-
 def test_highlights_scale_to_a_colour_picture():
     importance = np.zeros((84, 84))
     importance[:42, :21] = 0.1

@@ -81,7 +81,10 @@ def test_each_recipe_has_its_own_quadruplet_weight(data, recipe, weight):
 
 
 def test_a_frozen_encoder_embeds_a_state_alike_in_any_batch(data, reports):
-    encoder, states = load_vae(reports[-1].checkpoint, SMALL, 3).encoder, data.select.states
+    encoder, states = (
+        load_vae(reports[-1].checkpoint, SMALL, data.train).encoder,
+        data.select.states,
+    )
     np.testing.assert_allclose(encoder.embed(states[5:6])[0], encoder.embed(states)[5], atol=1e-3)
 
 
@@ -116,7 +119,7 @@ def test_patches_are_torchs_pixel_unshuffle_with_the_channels_last():
 
 
 def test_resnet18_has_the_published_size():
-    network, width = resnet18()
+    network, width, *_ = resnet18()
     # The usual 11,689,512, less the classifier of 1,000 classes, with a fourth input channel.
     assert sum(p.numel() for p in network.parameters()) == 11_689_512 - 513_000 + 64 * 7 * 7
     assert network(torch.zeros(2, 64, 21, 21)).shape == (2, width)
@@ -126,7 +129,9 @@ def test_resnet18_has_the_published_size():
 def test_resnet18_pretrains(data):
     settings = SMALL.replace(encoder="resnet18", encoder_steps=1)
     (report,) = pretrain(data, settings, 0, "cpu", None)
-    embedded = load_vae(report.checkpoint, settings, 3).encoder.embed(data.select.states[:20])
+    embedded = load_vae(report.checkpoint, settings, data.train).encoder.embed(
+        data.select.states[:20]
+    )
     assert len(np.unique(embedded, axis=0)) == 20
 
 
@@ -135,7 +140,7 @@ def test_resnet18_pretrains(data):
 def test_both_recipes_learn_which_lane_the_block_is_in(data, recipe, device):
     settings = SMALL.replace(recipe=recipe, encoder_steps=30)
     *_, last = pretrain(data, settings, 0, device, None)
-    encoder = load_vae(last.checkpoint, settings, 3).encoder
+    encoder = load_vae(last.checkpoint, settings, data.train).encoder
     embedded = Embedded(data, encoder.embed(data.train.states), encoder.embed(data.select.states))
     *_, fitted = fit_layers(embedded, LayerSettings(projections=1), 0, device, None)
     assert fitted.metrics["fidelity"] >= 0.95

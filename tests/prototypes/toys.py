@@ -94,3 +94,33 @@ def plain_steps(greys, labels, group=None, action_count=3):
     stacks = np.array([np.broadcast_to(grey, 4) for grey in greys])
     group = np.zeros(len(stacks), int) if group is None else np.array(group)
     return Steps(PixelStates(GREYS, stacks), np.array(labels), group, action_count)
+
+
+def lane_scores(states):
+    """The agent again, for a batch of stacks, with a score for each lane: how much is lit there."""
+    return (states[:, -1] > 200).reshape(-1, 84, 3, 28).sum(axis=(1, 3)).astype(np.float32)
+
+
+def lane_in_stack(state):
+    return lane_of(state[-1])
+
+
+# A lamp in the top row is lit over the block's lane, so two agents can act alike for two reasons.
+def lamp_of(lane):
+    return np.s_[2:8, 8 + 28 * lane : 14 + 28 * lane]
+
+
+def by_the_block(state):
+    lit = (state[-1, 20:] > 200).reshape(-1, 3, 28).sum(axis=(0, 2))
+    return int(lit.argmax()) if lit.max() > BLOCK**2 / 2 else 1
+
+
+def by_the_lamp(state):
+    return next((lane for lane in (0, 2) if state[-1][lamp_of(lane)].mean() > 200), 1)
+
+
+def lamplit(count):
+    arrays = episodes(count)
+    for frame, lane in zip(arrays["observations"], arrays["actions"], strict=True):
+        frame[lamp_of(lane)] = 255
+    return arrays

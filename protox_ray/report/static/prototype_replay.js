@@ -12,16 +12,44 @@ function squeeze(root, selector, width, ...names) {
   }
 }
 
+/** Tints a map's cells, each a column, a row and a strength. */
+function tint(group, cells) {
+  const squares = cells.map(([x, y, strength]) => {
+    const attributes = { x, y, width: 1, height: 1, "fill-opacity": 0.15 + 0.45 * strength };
+    return withAttributes(document.createElementNS(SVG, "rect"), attributes);
+  });
+  group.replaceChildren(...squares);
+}
+
+/** A row for each prototype, those that add most to the decision first. */
+function listEveryTerm(table, step, data) {
+  const sums = data.reasoning[step];
+  write(table, ".heading", ...sums.actions.map((action) => data.weighed[action]));
+  table.tBodies[0].replaceChildren();
+  for (const index of [...sums.deciding.map((term) => term.index), ...sums.others]) {
+    const similarity = data.similarities[step][index];
+    const weights = sums.actions.map((action) => data.weights[index][action]);
+    const terms = weights.map((weight) => `× ${signed(weight)} = ${signed(similarity * weight)}`);
+    const row = table.tBodies[0].insertRow();
+    [index, data.actions[data.owners[index]], similarity.toFixed(5), ...terms].forEach((text, at) => {
+      Object.assign(row.insertCell(), { textContent: text, className: at < 2 ? "" : "number" });
+    });
+  }
+}
+
 function showDecision(replay, step, data) {
   const sums = data.reasoning[step];
-  const names = sums.actions.map((action) => data.actions[action]);
-  const agent = data.actions[data.agent[step]];
-  replay.querySelector(".frame").setAttribute("href", data.frames[step]);
+  const [agent, model] = ["agent", "model"].map((who) =>
+    data.amounts ? data.amounts[who][step].map(signed).join(", ") : data.actions[data[who][step]],
+  );
+  for (const frame of replay.querySelectorAll(".frame")) frame.setAttribute("href", data.frames[step]);
+  for (const map of replay.querySelectorAll(".map")) tint(map, data.maps[map.dataset.of][step] ?? []);
+  reveal(replay.querySelector(".unmapped"), step >= data.maps.model?.length);
   squeeze(replay, ".agent-action", 250, agent);
-  squeeze(replay, ".model-action", 250, names[0]);
-  squeeze(replay, ".action", 106, ...names);
+  squeeze(replay, ".model-action", 250, model);
+  squeeze(replay, ".action", 106, ...sums.actions.map((action) => data.weighed[action]));
   replay.querySelectorAll(".nearest").forEach((row, rank) => {
-    const term = sums.nearest[rank];
+    const term = sums.deciding[rank];
     const newest = document.querySelector(`#prototype-${term.index} .clip > :last-child`);
     const picture = row.querySelector("image");
     reveal(picture, newest);
@@ -29,16 +57,17 @@ function showDecision(replay, step, data) {
     row.querySelector(".likeness").setAttribute("width", 112 * term.similarity);
     write(row, ".name", `Prototype ${term.index}`);
     squeeze(row, ".owner", 124, data.actions[data.owners[term.index]]);
-    write(row, ".similarity", term.similarity.toFixed(3));
+    write(row, ".similarity", term.similarity.toFixed(5));
     write(row, ".weight", ...term.weights.map(signed));
     write(row, ".evidence", ...term.evidence.map(signed));
   });
-  write(replay, ".others", sums.others ? `and ${sums.others} more` : "and no more");
+  write(replay, ".others", sums.others.length ? `and ${sums.others.length} more, listed below` : "and no more");
   write(replay, ".rest", ...sums.rest.map(signed));
   write(replay, ".total", ...sums.total.map(signed));
   write(replay, ".row", data.firstRow + step);
   reveal(replay.querySelector(".unfamiliar"), !data.familiar[step]);
-  return `Model: ${names[0]}. Agent: ${agent}.`;
+  listEveryTerm(replay.querySelector(".every-term table"), step, data);
+  return `Model: ${model}. Agent: ${agent}.`;
 }
 
 for (const replay of document.querySelectorAll(".prototype-replay")) {
