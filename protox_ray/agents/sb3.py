@@ -21,6 +21,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.zoo import Companions, find_zip
 from protox_ray.digest import digest_files
 from protox_ray.envs.atari import is_atari
+from protox_ray.envs.mujoco_tasks import is_successor
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
@@ -36,6 +37,13 @@ def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     with failing_as(f"Can't use the settings beside {path}"):
         companions = Companions.beside(path)
         env = companions.configure(env)
+    if is_successor(env.id, companions.home):
+        log.info(
+            "The agent was trained on %s, and plays on %s. The physics differ a little, which "
+            "some agents don't survive: check its return.",
+            companions.home,
+            env.id,
+        )
     if agent.vecnormalize is None:
         statistics = find_statistics(saved, companions, trust=agent.trust)
     else:

@@ -20,6 +20,10 @@ def _path(why: Mapping[str, Any]) -> Iterator[str]:
         yield f"  {answer:3}  {split['rule']}  (margin {split['margin']:+.4g})"
     if why["leaf_share"] is not None:
         yield f"  {why['leaf_share']:.0%} of visits end at this leaf."
+    for part in why.get("controller", ()):
+        added = ", ".join(f"{name} {term:+.3g}" for name, term in part["terms"].items())
+        yield f"  {part['rule']}"
+        yield from [f"       what each term adds here: {added}"] * bool(added)
 
 
 def _counterfactual(found: Mapping[str, Any] | None) -> Iterator[str]:

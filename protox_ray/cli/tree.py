@@ -19,6 +19,12 @@ def tree(
         str | None, Option(help="iterative (the default), episodes, box or viper.")
     ] = None,
     learner: Annotated[str | None, Option(help="sparse (the default), opct or cart.")] = None,
+    leaves: Annotated[
+        str | None, Option(help="constant (the default), or linear: a controller in each leaf.")
+    ] = None,
+    max_parameters: Annotated[
+        int | None, Option(help="The most numbers in the tree that aren't zero.")
+    ] = None,
     refine: Annotated[bool, Option("--refine", help="Also improve it on return.")] = False,
     max_terms: Annotated[int | None, Option(help="The most features that a split reads.")] = None,
     ignore: Annotated[
@@ -48,6 +54,7 @@ def tree(
     settings = o.settings(protox_ray.fit_tree, set_, depth=depth, sampler=sampler, learner=learner)
     settings |= o.given(refine=refine or None, max_env_steps=max_env_steps, seed=seed)
     settings |= o.given(max_terms=max_terms, ignore=ignore, view=view, history=history)
+    settings |= o.given(leaves=leaves, max_parameters=max_parameters)
     result = protox_ray.fit_tree(
         subjects.environment(env, env_arg, wrapper, **names),
         subjects.agent(agent, agent_arg, trust, vecnormalize),

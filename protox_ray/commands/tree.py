@@ -1,5 +1,6 @@
 """`protox tree`: from an agent in its environment, or from demonstrations alone."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,14 +10,16 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.categories import with_flags
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import Quantities
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
+from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import bar, log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
-from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
@@ -25,15 +28,29 @@ from protox_ray.runs.stage import UNFINISHED, Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 from protox_ray.trees.distil import distil
-from protox_ray.trees.figures import Measured, measure, measure_fidelity, name_tree
+from protox_ray.trees.figures import (
+    Measured,
+    curves_of,
+    measure,
+    measure_fidelity,
+    name_tree,
+    size_of,
+)
+from protox_ray.trees.journal import Journal
+from protox_ray.trees.linear.offline import fit_by_size
 from protox_ray.trees.offline import fit_offline
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.simplify import fidelity
 from protox_ray.trees.teacher import Teacher, as_teacher, groups_of, merged
+from protox_ray.trees.tree import Tree
 from protox_ray.trees.viewing import with_earlier_steps
 from protox_ray.trees.vocabulary import Vocabulary
-from protox_ray.trees.workload import affordable
-from protox_ray.workers import one_thread
+from protox_ray.trees.workload import affordable, check_leaves
+from protox_ray.workers import Map, one_thread
+
+# What a refinement has played so far. It lies in the tree's folder until the run has finished.
+JOURNAL, JOURNAL_FORMAT = "journal.json", Format("protox-journal", 1)
 
 
 class TreeJob(TreeSettings, Job):
@@ -100,7 +117,8 @@ def _distil(
 ) -> None:
     seed, folder = workspace.job.seed, stage.folder
     if not stage.is_done():
-        distilled = distil(agent, settings, seed, workspace.backend.pool)
+        journal = _journal(stage) if settings.refine else None
+        distilled = distil(agent, settings, seed, workspace.backend.pool, journal)
         with one_thread():
             measured = measure(distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
@@ -109,11 +127,31 @@ def _distil(
         files |= result_file(figures, files, seed=seed, **used)
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
+            if journal and journal.entries:
+                journal.save(journal.entries)
             raise KeyboardInterrupt
-        curves = {f"select_return/depth_{d.depth}": d.curve for d in distilled.depths}
+        by = "parameters" if settings.linear else "depth"
+        curves = {f"select_return/{by}_{n}": curve for n, curve in curves_of(distilled).items()}
         workspace.plot("tree", curves)
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
+    (folder / JOURNAL).delete()
     ensure_report(folder)
+
+
+def _journal(stage: Stage) -> Journal | None:
+    """That of an unfinished run of this command, or a new one. Damage only costs time."""
+    made_from, file = stage.made_from, stage.folder / JOURNAL
+    if not isinstance(made_from, Fingerprint):
+        return None
+    entries = {}
+    with suppress(ProtoxError):
+        stored = JOURNAL_FORMAT.loads(file.read(), str(file)) if file.is_file() else {}
+        if stored.get("run") == made_from.name and (entries := stored.get("entries", {})):
+            log.info("Resuming: the episodes in %s aren't played again.", file)
+    header = {"run": made_from.name}
+    return Journal(
+        entries, lambda e: file.write(JOURNAL_FORMAT.dumps(header | {"entries": e}, None))
+    )
 
 
 def files_of(measured: Measured) -> dict[str, bytes]:
@@ -130,9 +168,10 @@ def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
 
 def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> Plan:
     data.numbers()
-    playing = {"refine", "sampler", "max_env_steps", "epsilon", "view"}
+    playing = {"refine", "min_fidelity", "sampler", "max_env_steps", "epsilon", "view"}
     if given := sorted(playing & settings.changed().keys()):
         raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
+    check_leaves(data.actions, settings)
     if data.alphabetical:
         log.warning(
             "%s has words for actions, so the tree numbers them alphabetically: %s. "
@@ -159,19 +198,35 @@ def _fit(
             Samples(data.numbers(), taught, data.mask)[rows]
             for rows in (splits.train, splits.select, splits.test)
         )
-        with (
-            one_thread(),
-            workspace.backend.pool() as workers,
-            bar("Fitting", len(settings.depths)) as advance,
-        ):
-            tree, scores = fit_offline(
-                train, select, data.features or (), data.actions, settings, seed, workers, advance
-            )
+        with one_thread(), workspace.backend.pool() as workers:
+            tree, search = _searched(data, train, select, settings, seed, workers)
         named = name_tree(tree, data.features or (), data.preprocessing, test.states, same)
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
-        by_depth = [{"depth": depth, "select_fidelity": score} for depth, score in scores.items()]
-        figures = measured.figures | {"search": {"by_depth": by_depth}}
+        figures = measured.figures | {"search": search}
         files = files_of(measured) | {"split.json": splits.dumps()}
         used = {"data": data.source, "seed": seed, "tree": settings}
         stage.commit(files | result_file(figures, files, **used))
     ensure_report(folder)
+
+
+def _searched(
+    data: Trajectories,
+    train: Samples,
+    select: Samples,
+    settings: TreeSettings,
+    seed: int,
+    workers: Map,
+) -> tuple[Tree, dict[str, Any]]:
+    """The tree, and the selection fidelity of each depth or size that was tried."""
+    features, actions = data.features or (), data.actions
+    with bar("Fitting", 1 if settings.linear else len(settings.depths)) as advance:
+        how = settings, seed, workers, advance
+        if not (settings.linear and isinstance(actions, Quantities)):
+            tree, scores = fit_offline(train, select, features, actions, *how)
+            return tree, {
+                "by_depth": [{"depth": d, "select_fidelity": s} for d, s in scores.items()]
+            }
+        tree, tried = fit_by_size(train, select, actions, Vocabulary.of(features, settings), *how)
+    tried.sort(key=lambda each: each.parameters)
+    by_size = [size_of(each) | {"select_fidelity": fidelity(each, select)} for each in tried]
+    return tree, {"by_depth": [], "by_size": by_size}

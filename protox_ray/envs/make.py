@@ -16,7 +16,7 @@ from gymnasium.wrappers import (
     TransformAction,
 )
 
-from protox_ray.envs import atari, mario
+from protox_ray.envs import atari, mario, mujoco_tasks
 from protox_ray.envs.frames import LastFrames
 from protox_ray.envs.live import Live
 from protox_ray.envs.registry import OLD_GYM, check_registered
@@ -122,7 +122,8 @@ def _construct(spec: EnvSpec, render: bool, watched: bool) -> gymnasium.Env:
     args = {"disable_env_checker": True} | spec.args
     if render and _takes_render_mode(creator):
         args.setdefault("render_mode", "rgb_array")
-    return (mario.make if mario.is_mario(name) else gymnasium.make)(name, **args)
+    with mujoco_tasks.quiet_loading():
+        return (mario.make if mario.is_mario(name) else gymnasium.make)(name, **args)
 
 
 def _takes_render_mode(creator: Any) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
+from protox_ray.envs import mujoco_tasks
 from protox_ray.errors import ProtoxError, require, suggest
 
 OLD_GYM = (
@@ -26,6 +27,7 @@ def check_registered(env_id: str) -> None:
     if registered is not None:
         if str(registered.entry_point).startswith("gymnasium.envs.box2d"):
             _require_box2d(env_id)
+        mujoco_tasks.check_playable(env_id)
         return
     namespace, name, version = parse_env_id(env_id)
     newest = find_highest_version(namespace, name)

@@ -10,7 +10,7 @@ from protox_ray.envs.actions import Choice
 from protox_ray.report.palette import CONTINUOUS, MUTED, RULE, colour_of
 from protox_ray.report.wording import count, shortened
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import condition, outcome, percent
+from protox_ray.trees.rules import condition, outcome, percent, phrases
 
 # A larger tree is drawn with its least visited branches folded.
 MAX_TIPS = 12
@@ -119,7 +119,7 @@ def _box(
         full = f"Leaves {inside[0]} to {inside[-1]}"
         lines = [count(len(inside), "leaf", "leaves")]
         return Box(node, "folded", lines, percent(share), full, share, RULE)
-    action, lines = named.action_at(node), named.tree.kind.words(named.tree.values[node])
+    action, lines = named.action_at(node), phrases(named, node)
     if isinstance(named.actions, Choice):
         colour = colour_of(int(named.actions.index(np.array(action))))
     else:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -51,11 +50,16 @@ class Batch:
 
 @dataclass(frozen=True)
 class Arena:
-    """The real environment, spread over workers."""
+    """The real environment, spread over workers.
+
+    Attributes:
+        player: Plays a batch. Any other than `play` is a faster way to the same episodes.
+    """
 
     interface: Interface
     map: Map
     budget: StepBudget
+    player: Callable[..., list[Episode]] = play
 
     @property
     def steps(self) -> int:
@@ -76,9 +80,8 @@ class Arena:
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
         size, width = _batching(self.interface)
-        work = partial(
-            _play_batch, self.interface, policies, width=width, traced=traced, rider=rider
-        )
+        options = {"width": width, "traced": traced, "rider": rider}
+        work = partial(_play_batch, partial(self.player, self.interface, **options), policies)
         played: list[list[Episode]] = [[] for _ in policies]
         waiting = [(index, seed) for index in range(len(policies)) for seed in seeds]
         while waiting:
@@ -114,7 +117,14 @@ class Arena:
 
     def visits(self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
         """The states that a policy meets."""
-        return trace_of(self.play([policy], seeds, traced=True, rider=rider)[0])
+        return self.outing(policy, seeds, rider)[1]
+
+    def outing(
+        self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None
+    ) -> tuple[np.ndarray, Trace]:
+        """The return for each seed, with the `visits`."""
+        (played,) = self.play([policy], seeds, traced=True, rider=rider)
+        return returns_of(played), trace_of(played)
 
 
 def _batching(interface: Interface) -> tuple[int, int]:
@@ -135,6 +145,6 @@ def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:
 
 
 def _play_batch(
-    interface: Interface, policies: Sequence[Policy | None], batch: Batch, **options: Any
+    player: Callable[..., list[Episode]], policies: Sequence[Policy | None], batch: Batch
 ) -> list[Episode]:
-    return play(interface, policies[batch.policy], batch.seeds, **options)
+    return player(policies[batch.policy], batch.seeds)

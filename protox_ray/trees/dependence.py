@@ -42,7 +42,7 @@ def dependence(
     except Exception as error:  # a table or a hand-written rule may know real states only
         log.info("The agent can't be asked about made-up states (%r), so it isn't ranked.", error)
         return None
-    read = tree.weights[tree.splits].any(axis=0)
+    read = tree.reads
     rows = [
         {"feature": name, "agent": theirs[i], "tree": ours[i], "reads": bool(read[columns].any())}
         for i, (name, columns) in enumerate(groups.items())

@@ -18,3 +18,25 @@ def roundings(value: float) -> Iterator[float]:
 def number(value: float) -> str:
     """The shortest text that reads back as exactly `value`."""
     return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def roughest(value: float, slack: float) -> float:
+    """`value` with as few digits as keep it within `slack`."""
+    return next((rough for rough in roundings(value) if abs(rough - value) <= slack), value)
+
+
+def linear_sum(terms: list[tuple[float, str]], times: str) -> str:
+    """`[(1, "v"), (-0.5, "x")]` as `v - 0.5·x`; terms with no weight are left out."""
+    text = ""
+    for weight, name in terms:
+        if weight:
+            sign = (" - " if weight < 0 else " + ") if text else "-" * int(weight < 0)
+            text += sign + (name if abs(weight) == 1 else f"{number(abs(weight))}{times}{name}")
+    return text or "0"
+
+
+def with_offset(text: str, offset: float) -> str:
+    """A `linear_sum` with a number added."""
+    if text == "0":
+        return number(offset)
+    return f"{text} {'-' if offset < 0 else '+'} {number(abs(offset))}" if offset else text

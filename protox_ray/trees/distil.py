@@ -11,14 +11,20 @@ from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.walkers import is_walker
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.seeds import Split, many_seeds
+from protox_ray.trees.cost import announce_cost
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.imitation import Depth, Imitation, imitate
-from protox_ray.trees.judge import Scored
+from protox_ray.trees.journal import Journal, JournalledArena
+from protox_ray.trees.judge import Judge, Scored
+from protox_ray.trees.leash import Leash, Point
+from protox_ray.trees.linear.random_search import search_randomly
+from protox_ray.trees.linear.sizes import imitate_by_size
 from protox_ray.trees.mending import mend
 from protox_ray.trees.reference import Reference, final_seeds, first_episodes, training_episodes
 from protox_ray.trees.refine import refine
@@ -29,13 +35,14 @@ from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.tail import most_confirmed, stress_test
 from protox_ray.trees.tree import Tree
+from protox_ray.trees.walking import play_walker
 from protox_ray.trees.workload import (
     COMPILED,
     REAL,
     Workload,
     affordable,
-    announce_cost,
-    episodes_to_test,
+    announce_cuts,
+    suited,
 )
 from protox_ray.workers import Map, one_thread
 
@@ -55,6 +62,7 @@ class Distilled:
         imitation: The search. A tree that was only tested again has none.
         trees: `tree`, and `refined` if it was asked for.
         select_returns: Those of `tree` on the final selection episodes.
+        path: The trees that refinement checked on its way.
         tests: Their test episodes. An interrupted run has none.
         stress: Their stress tests, on a compiled task.
         env_steps: The steps taken in the real environment.
@@ -65,6 +73,7 @@ class Distilled:
     imitation: Imitation | None
     trees: dict[str, Tree] = field(default_factory=dict)
     select_returns: np.ndarray | None = None
+    path: tuple[Point, ...] = ()
     tests: dict[str, list[Episode]] = field(default_factory=dict)
     stress: dict[str, dict[str, Any]] = field(default_factory=dict)
     env_steps: int = 0
@@ -75,25 +84,29 @@ class Distilled:
         return self.imitation.depths if self.imitation else ()
 
 
-def distil(agent: Agent, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
+def distil(
+    agent: Agent, settings: TreeSettings, seed: int, pool: Pool, journal: Journal | None = None
+) -> Distilled:
     """Play the agent, search for trees, and test them.
 
     Stopped by Ctrl-C or by the limit on steps, this still gives the best tree so far, if any.
+    What is in the `journal` of an earlier run isn't played again.
     """
     asked, settings = settings, affordable(agent, settings)
-    if settings.depth != asked.depth:
-        log.info("The steps last for one search only, so that is at depth %d.", settings.depth)
+    announce_cuts(asked, settings)
     budget = StepBudget(_steps_before_tests(agent.interface, settings))
     found: Distilled | None = None
     try:
         # The agent has workers of its own, so that those which play trees never load its network.
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
-            reference, settings = _play_agent(agent, arena, settings, seed)
+            reference, settings = _play_agent(agent, arena, settings, asked, seed)
+        budget.limit = _steps_before_tests(agent.interface, settings)
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
             try:
-                for found in _search(agent, arena, reference, settings, seed):  # noqa: B007
+                judge = _judge(arena, journal)
+                for found in _search(agent, judge, workers, reference, settings, seed):  # noqa: B007
                     pass
             except OutOfStepsError:
                 if found is None:
@@ -119,7 +132,7 @@ def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Po
     """Test a finished tree, on the episodes on which `distil` would have tested it."""
     with one_thread(), pool() as workers:
         arena = Arena(agent.interface, workers, StepBudget())
-        reference, settings = _play_agent(agent, arena, settings, seed)
+        reference, settings = _play_agent(agent, arena, settings, settings, seed)
         found = _tested(Distilled(settings, reference, None, {"tree": tree}), agent, arena, seed)
     return replace(found, env_steps=arena.steps)
 
@@ -133,34 +146,47 @@ def _steps_before_tests(interface: Interface, settings: TreeSettings) -> int | N
 
 
 def _play_agent(
-    agent: Agent, arena: Arena, settings: TreeSettings, seed: int
+    agent: Agent, arena: Arena, settings: TreeSettings, asked: TreeSettings, seed: int
 ) -> tuple[Reference, TreeSettings]:
-    """The agent's episodes, and the settings with the number of test episodes that suits them."""
+    """The agent's episodes, and the settings that suit their length."""
     first = first_episodes(agent.policy, arena, seed)
-    announce_cost(agent.interface, settings, first)
     training = training_episodes(agent.policy, arena, seed, settings.samples, first)
     length = float(np.mean([episode.steps for episode in training]))
-    settings = settings.replace(test_episodes=episodes_to_test(agent.interface, settings, length))
+    settings = suited(settings, asked, agent.interface, length)
+    announce_cost(agent.interface, settings, training)
     reference = Reference.play(agent.policy, arena, training, settings, seed)
     warn_if_weak(agent, reference.final_returns)
     return reference, settings
 
 
+def _judge(arena: Arena, journal: Journal | None) -> Judge:
+    """The fastest way to play trees here. Tests are always left to the environment's own code."""
+    if has_dynamics(arena.interface):
+        return Simulator(arena)
+    arena = replace(arena, player=play_walker) if is_walker(arena.interface) else arena
+    return JournalledArena(arena, journal) if journal else arena
+
+
 def _search(
-    agent: Agent, arena: Arena, reference: Reference, settings: TreeSettings, seed: int
+    agent: Agent,
+    judge: Judge,
+    workers: Map,
+    reference: Reference,
+    settings: TreeSettings,
+    seed: int,
 ) -> Iterator[Distilled]:
     """Imitate, simplify, mend and refine, yielding all that has been found at every stage."""
     compiled = has_dynamics(agent.interface)
-    judge = Simulator(arena) if compiled else arena
     workload = COMPILED if compiled else REAL
-    exploration = Exploration(agent, judge, arena.map, settings, seed, workload.eliminations)
+    exploration = Exploration(agent, judge, workers, settings, seed, workload.eliminations)
     seeds = final_seeds(seed, settings, workload.final_episodes * len(reference.test))
     stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
     selection = Selection(judge, reference, seeds, seed, stress_seeds)
 
     samples = exploration.first_samples(reference.visited)
     exploration = exploration.suspecting(samples)
-    for imitation in imitate(exploration, selection, workload, samples):
+    search = imitate_by_size if settings.linear else imitate
+    for imitation in search(exploration, selection, workload, samples):
         found = Distilled(settings, reference, imitation)
         yield found
     for best in _finished(imitation, exploration, selection, workload):
@@ -168,10 +194,15 @@ def _search(
         yield found
     if settings.refine:
         origins, steps = imitation.chosen.finalists, settings.refine_steps or workload.refine_steps
-        best = origins[0]
-        for best in refine(origins, exploration, selection, workload, steps):
-            yield replace(found, trees=found.trees | {"refined": best.tree})
-        yield replace(found, trees=found.trees | {"refined": selection.simplest(best).tree})
+        origins = [best] if settings.linear else origins
+        leash = Leash.of(agent.policy, reference.visited, origins[0].tree, settings.min_fidelity)
+        refinement = (
+            search_randomly(best, selection, leash, steps)
+            if settings.linear
+            else refine(origins, exploration, selection, workload, leash, steps)
+        )
+        for refined, path in refinement:
+            yield replace(found, trees=found.trees | {"refined": refined.tree}, path=path)
 
 
 def _finished(
@@ -182,6 +213,9 @@ def _finished(
     if imitation.copied:
         yield chosen.best
         return
+    if exploration.settings.linear:  # it was pruned and rounded before it played
+        yield selection.completed(chosen.best)
+        return
     smaller = exploration.smaller_than(chosen.best.tree, chosen.samples)
     yield (simplest := selection.simplest(chosen.best, smaller))
     yield from mend(simplest, imitation, exploration, selection, workload)
@@ -191,14 +225,16 @@ def _salvaged(found: Distilled) -> Distilled:
     """After an early stop, make the best trees so far readable without playing any more."""
     imitation, trees = found.imitation, dict(found.trees)
     assert imitation is not None
-    samples, best = imitation.latest.samples, imitation.latest.best
+    samples, best, linear = imitation.latest.samples, imitation.latest.best, found.settings.linear
     if imitation.copied:
         trees.setdefault("tree", imitation.chosen.best.tree)
     if not trees:
         settled = imitation.chosen.best if imitation.depths else best
         tree = max(settled, best, key=lambda scored: scored.mean).tree
-        trees["tree"] = simplify(tree, samples.states, TOLERANCES[-2], samples.masks)
-    elif "refined" in trees:
+        trees["tree"] = (
+            tree if linear else simplify(tree, samples.states, TOLERANCES[-2], samples.masks)
+        )
+    elif "refined" in trees and not linear:
         trees["refined"] = simplify(trees["refined"], samples.states, 0.0, samples.masks)
     return replace(found, trees=trees)
 

@@ -14,10 +14,14 @@ from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.envs.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.linear.offline import fit_by_size
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.opct import fit_opct
 from protox_ray.trees.rules import rules
+from protox_ray.trees.samples import Samples
+from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.tree import MAX_DEPTH, Tree
+from protox_ray.trees.vocabulary import Vocabulary
 
 
 class _ObliqueTree(BaseEstimator):
@@ -26,11 +30,13 @@ class _ObliqueTree(BaseEstimator):
         self.random_state = random_state
 
     def _grow(self, X: np.ndarray, targets: np.ndarray) -> Self:
-        check_scalar(self.max_depth, "max_depth", Integral, min_val=1, max_val=MAX_DEPTH)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self._tree = fit_opct(X, targets, int(self.max_depth), rng)
+        self._tree = self._fitted(X, targets, check_random_state(self.random_state).randint(2**31))
         self._shares = self._tree.visits(X) / len(X)
         return self
+
+    def _fitted(self, X: np.ndarray, targets: np.ndarray, seed: int) -> Tree:
+        check_scalar(self.max_depth, "max_depth", Integral, min_val=1, max_val=MAX_DEPTH)
+        return fit_opct(X, targets, int(self.max_depth), np.random.default_rng(seed))
 
     @property
     def rules_(self) -> list[str]:
@@ -76,12 +82,27 @@ class ObliqueTreeClassifier(ClassifierMixin, _ObliqueTree):
 
 
 class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
-    """An oblique predictive clustering tree for one numeric target or several.
+    """An oblique tree for one numeric target or several.
 
     Args:
-        max_depth: The most splits between the root and a leaf.
-        random_state: Seeds each split's starting direction.
+        max_depth: The most splits between the root and a leaf. Linear leaves allow 0.
+        random_state: Seeds the fit.
+        leaves: `constant` for a predictive clustering tree, or `linear` for a sparse linear model
+            in each leaf. The size of that tree is chosen on a fifth of the rows.
+        max_parameters: With linear leaves, the most numbers in the tree that aren't zero.
     """
+
+    def __init__(
+        self,
+        max_depth: int = 5,
+        random_state: Any = None,
+        *,
+        leaves: str = "constant",
+        max_parameters: int | None = None,
+    ) -> None:
+        super().__init__(max_depth, random_state)
+        self.leaves = leaves
+        self.max_parameters = max_parameters
 
     def fit(self, X: Any, y: Any) -> Self:
         self._target_names = list(getattr(y, "columns", [getattr(y, "name", None)]))
@@ -89,13 +110,33 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
         self._target_shape = y.shape[1:]
         return self._grow(X, y.reshape(len(y), -1))
 
+    def _fitted(self, X: np.ndarray, targets: np.ndarray, seed: int) -> Tree:
+        if self.leaves == "linear":
+            return self._with_linear_leaves(Samples(X.astype(float), targets.astype(float)), seed)
+        if self.leaves != "constant":
+            raise ValueError(f"leaves must be 'constant' or 'linear', not {self.leaves!r}.")
+        if self.max_parameters is not None:
+            raise ValueError("max_parameters needs leaves='linear'.")
+        return super()._fitted(X, targets, seed)
+
+    def _with_linear_leaves(self, rows: Samples, seed: int) -> Tree:
+        actions, most = Quantities.unbounded(rows.actions.shape[1]), self.max_parameters
+        check_scalar(self.max_depth, "max_depth", Integral, min_val=0, max_val=MAX_DEPTH)
+        if most is not None:
+            most = int(check_scalar(most, "max_parameters", Integral, min_val=len(actions)))
+        settings = TreeSettings(leaves="linear", depth=int(self.max_depth), max_parameters=most)
+        features = plain_features([f"x[{column}]" for column in range(self.n_features_in_)])
+        rows, held_out = rows.draw(len(rows), np.random.default_rng(seed)), len(rows) // 5
+        train, select = rows[held_out:], rows[:held_out] if held_out else rows
+        vocabulary = Vocabulary.of(features, settings)
+        return fit_by_size(train, select, actions, vocabulary, settings, seed)[0]
+
     def predict(self, X: Any) -> np.ndarray:
         return self._leaf_means(X).reshape(-1, *self._target_shape)
 
     def _with_named_leaves(self) -> Tree:
-        names, count = self._target_names, self._tree.values.shape[1]
+        names, count = self._target_names, len(self._tree.kind.actions)
         if not all(isinstance(name, str) for name in names):
             names = [f"y[{index}]" for index in range(count)] if self._target_shape else ["y"]
-        return replace(
-            self._tree, kind=leaves_for(Quantities.unbounded(count).replace(names=names))
-        )
+        actions = Quantities.unbounded(count).replace(names=names)
+        return replace(self._tree, kind=replace(self._tree.kind, actions=actions))

@@ -9,7 +9,7 @@ from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.bystanders import Group, bystanders_among
 from protox_ray.trees.judge import ELIMINATIONS, Eliminations, Judge, Scored, race
-from protox_ray.trees.learners import grow_candidates, optimised, smaller_trees
+from protox_ray.trees.learners import grow_candidates, optimised, smaller_trees, within
 from protox_ray.trees.samplers import SAMPLERS, rider_for
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
@@ -130,12 +130,13 @@ class Exploration:
         trees = grow_candidates(
             samples, actions, vocabulary, depth, self.settings, key, self.workers
         )
-        if self.settings.learner != "sparse":
-            return trees
-        # One candidate is the tree that explored, taught as a whole by what it met.
         rng = generator(self.seed, Purpose.FIT, depth, *key[1:], len(trees))
-        better = optimised(explorer.tree if explorer else trees[0], samples, vocabulary, rng)
-        return sorted([*(trees[:-1] or trees), better], key=lambda tree: tree.parameters)
+        most, sparse = self.settings.max_parameters, self.settings.learner == "sparse"
+        if sparse:  # one candidate is the tree that explored, taught as a whole by what it met
+            better = optimised(explorer.tree if explorer else trees[0], samples, vocabulary, rng)
+            trees = [*(trees[:-1] or trees), better]
+        trees = [within(tree, most, samples, vocabulary, rng) for tree in trees]
+        return sorted(trees, key=lambda tree: tree.parameters) if sparse else trees
 
     def explore(self, tree: Tree, index: int, key: tuple[int, int]) -> Samples:
         """States that a tree meets in round `index` of the search `key`, labelled by the agent."""

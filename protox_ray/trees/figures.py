@@ -32,6 +32,7 @@ _UNPLAYED = dict.fromkeys(
     (
         *("return_mean", "return_ci95", "episodes", "matches_agent", "verdict", "lead_ci95"),
         *("fidelity_own", "fidelity_own_ci95", "unseen_risk", "stress_loss", "tail", "stress"),
+        "terminated_share",
     )
 )
 
@@ -77,9 +78,8 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
     for name, named in trees.items():
         actions, tree, acted = named.actions, named.tree, named.act(test.states, test.masks)
         figures[name] = _UNPLAYED | {
-            "depth": tree.depth,
-            "leaves": len(tree.leaves),
-            "parameters": tree.parameters,
+            **size_of(tree),
+            **({"leaf_kind": "linear"} if named.linear else {}),
             "fidelity": actions.fidelity(acted, test.actions),
             "fidelity_ci95": actions.fidelity_ci95(acted, test.actions, episode),
             "constant_fidelity": actions.constant_fidelity(test.actions),
@@ -136,15 +136,32 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
     figures["tree"]["dependence"] = dependence(agent, distilled.trees["tree"], test, rng)
     drawn = measured.drawn | {
-        "curves": {found.depth: found.curve for found in distilled.depths},
+        "curves": curves_of(distilled),
         "surfaces": decision_surfaces(agent, distilled.trees, test),
     }
     return Measured(trees, figures | {"search": _search_figures(distilled)}, drawn)
 
 
+def curves_of(distilled: Distilled) -> dict[int, list[float]]:
+    """The return after each round: by depth, or for linear leaves by the number of parameters."""
+    if distilled.settings.linear:
+        return dict(sorted((size.best.tree.parameters, size.curve) for size in distilled.depths))
+    return {found.depth: found.curve for found in distilled.depths}
+
+
+def size_of(tree: Tree) -> dict[str, int]:
+    return {"depth": tree.depth, "leaves": len(tree.leaves), "parameters": tree.parameters}
+
+
+def _terminated(played: list[Episode]) -> float:
+    """The share of episodes that the task ended. A walker's are those in which it fell."""
+    return float(np.mean([episode.ending == "terminated" for episode in played]))
+
+
 def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) -> dict[str, Any]:
     courses = set(map(course_of, reference.test))
     return summarise_returns(returns_of(played)) | {
+        "terminated_share": _terminated(played),
         "parameters": agent.parameters,
         "samples": agent.samples,
         "remembers": itself(agent.policy).remembers,
@@ -182,6 +199,7 @@ def _in_play(
     uninsured = drops_an_action and saves_a_premium(returns, agent_returns, tried)
     verdict = "falls short" if uninsured else verdict
     return summarise_returns(returns) | {
+        "terminated_share": _terminated(played),
         "matches_agent": verdict != "falls short",
         "verdict": verdict,
         "lead_ci95": ci95(returns - agent_returns),
@@ -198,11 +216,21 @@ def _episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
 
 
 def _search_figures(distilled: Distilled) -> dict[str, Any]:
-    """How the depth was chosen. These returns are on selection episodes."""
+    """How the depth or the size was chosen. These returns are on selection episodes."""
     reference, agent = distilled.reference, distilled.reference.final_returns
     lead = (
         None if distilled.select_returns is None else distilled.select_returns[: len(agent)] - agent
     )
+    linear = distilled.settings.linear
+    tried: list[dict[str, Any]] = [
+        (size_of(found.best.tree) if linear else {"depth": found.depth})
+        | {
+            "select_return": found.best.mean,
+            "select_return_ci95": ci95(found.best.returns),
+            "matches_agent": found.matches,
+        }
+        for found in distilled.depths
+    ]
     return {
         "failure_mark": reference.failure_mark,
         "select_lead": None if lead is None else float(lead.mean()),
@@ -210,15 +238,9 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
         "epsilon": reference.epsilon,
         "random_return": reference.random_return,
         "agent_select_return": float(agent.mean()),
-        "by_depth": [
-            {
-                "depth": found.depth,
-                "select_return": found.best.mean,
-                "select_return_ci95": ci95(found.best.returns),
-                "matches_agent": found.matches,
-            }
-            for found in distilled.depths
-        ],
+        "by_depth": [] if linear else tried,
+        **({"by_size": sorted(tried, key=lambda row: row["parameters"])} if linear else {}),
+        **({"refinement": [point._asdict() for point in distilled.path]} if distilled.path else {}),
         "env_steps": distilled.env_steps,
         "stopped": distilled.stopped,
     }

@@ -83,7 +83,8 @@ def imitate(
             imitation = Imitation(latest, (*earlier, found) if found else earlier)
             yield imitation
         earlier, lessons = imitation.depths, imitation.depths[-1].lessons
-        if imitation.chosen.matches:
+        # The leanest tree of the next depth is a chain of one-term splits.
+        if imitation.chosen.matches or not settings.has_room_for(3 * depth + 4):
             return
     if settings.depth is None:
         log.warning(
@@ -99,7 +100,7 @@ def _copy(exploration: Exploration, selection: Selection, samples: Samples) -> I
     rng = generator(exploration.seed, Purpose.FIT)
     for attempt in range(COPY_ATTEMPTS if SAMPLERS[settings.sampler].explores else 1):
         tree = find_copy(samples, actions, exploration.vocabulary, settings.depths[-1], rng)
-        if tree is None:
+        if tree is None or not settings.has_room_for(tree.parameters):
             return None
         met = exploration.explore(tree, attempt, (0, 0))
         if is_copy(tree, met) and selection.matches(best := selection.best_of([tree])):

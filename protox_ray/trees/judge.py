@@ -15,6 +15,7 @@ from protox_ray.trees.tree import Tree
 # After each share of the episodes, the share of the candidates that plays on.
 Eliminations = tuple[tuple[float, float], ...]
 ELIMINATIONS: Eliminations = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
+HALVING: Eliminations = ((0.2, 0.5), (0.5, 0.25), (1.0, 0.0))
 # No candidate is dropped on fewer episodes than this.
 LEAST_EPISODES = 4
 
@@ -31,6 +32,11 @@ class Judge(Protocol):
 
     def visits(self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None) -> Trace:
         """The states that a tree meets, labelled by `rider` if there is one."""
+
+    def outing(
+        self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None
+    ) -> tuple[np.ndarray, Trace]:
+        """The return for each seed, with the `visits`."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def race(
         ranked = np.argsort(-returns.mean(axis=1), kind="stable")
         kept = list(ranked[: max(1, round(survivors * len(trees)))])
         if rival is not None and upto < len(seeds):
-            kept = [i for i in kept if not _is_hopeless(returns[i] - rival.returns[:upto])]
+            kept = [i for i in kept if not is_hopeless(returns[i] - rival.returns[:upto])]
         if not kept:
             return None
         field, returns = [field[i] for i in kept], returns[kept]
@@ -78,6 +84,6 @@ def episodes_until(share: float, episodes: int) -> int:
     return max(ceil(share * episodes), min(LEAST_EPISODES, episodes))
 
 
-def _is_hopeless(lead: np.ndarray) -> bool:
+def is_hopeless(lead: np.ndarray) -> bool:
     """Whether the whole interval of a paired lead lies under zero."""
     return lead.mean() + (ci95(lead) or 0.0) < 0

@@ -30,6 +30,8 @@ LEAF_SAMPLE = 750
 PRICE = 0.001
 # A finished tree is optimised at each of these higher prices, in up to this many passes.
 HIGHER_PRICES, PASSES = (0.001, 0.003, 0.01, 0.03, 0.1), 2
+# A tree that is too large is optimised at prices that rise by this factor.
+PRICE_RISE = 1.5
 
 
 def grow_candidates(
@@ -100,6 +102,16 @@ def smaller_trees(
         if smaller.parameters < trees[-1].parameters:
             trees.append(smaller)
     return trees[:0:-1]
+
+
+def within(
+    tree: Tree, most: int | None, samples: Samples, vocabulary: Vocabulary, rng: np.random.Generator
+) -> Tree:
+    """The tree with at most `most` parameters, if need be by making its terms and leaves dearer."""
+    price = PRICE
+    while most is not None and tree.parameters > most and len(tree) > 1:
+        tree, price = optimised(tree, samples, vocabulary, rng, price), price * PRICE_RISE
+    return tree
 
 
 def _enough(samples: Samples, leaves: int, rng: np.random.Generator) -> Samples:

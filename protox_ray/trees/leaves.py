@@ -1,17 +1,18 @@
-"""The kinds of leaf: a choice, a ranking of choices, or a constant.
+"""The kinds of leaf: a choice, a ranking of choices, a constant, or a linear controller.
 
 A tree keeps each leaf as a row of numbers. Its kind says what they mean: how a leaf acts, is
 fitted, evolved, rounded, put into words and stored. A new kind is one class here.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from protox_ray.envs.actions import Action, Actions, Choice, DiscreteActions, Quantities
-from protox_ray.trees.digits import number, roundings
+from protox_ray.trees.digits import linear_sum, number, roundings, with_offset
 from protox_ray.trees.samples import Samples
 
 
@@ -36,6 +37,16 @@ class Leaves(ABC):
     def parameters(self, values: np.ndarray) -> int:
         return values.size
 
+    def gains(self, values: np.ndarray) -> np.ndarray | float:
+        """How strongly each leaf's action follows each feature, (leaves, features)."""
+        return 0.0
+
+    def on_columns(
+        self, values: np.ndarray, columns: Sequence[int], width: int
+    ) -> tuple["Leaves", np.ndarray]:
+        """The same leaves, for states of `width` features that have theirs in `columns`."""
+        return self, values
+
     def genes(self, values: np.ndarray) -> np.ndarray:
         """What refinement may change, as a vector whose entries share a scale."""
         return np.empty(0)
@@ -57,8 +68,8 @@ class Leaves(ABC):
         return self.act(row[None], np.empty((1, 0)), None)[0].tolist()
 
     @abstractmethod
-    def words(self, row: np.ndarray) -> list[str]:
-        """A phrase for each part of the action."""
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        """A phrase for each part of the action. `terms` name the features, if it reads any."""
 
     def to_json(self, row: np.ndarray) -> dict[str, Any]:
         return {"action": self.action(row)}
@@ -84,7 +95,7 @@ class ChoiceLeaves(Leaves):
         best = [part.best(shares) for part, shares in self.actions.by_part(means)]
         return np.column_stack(best).astype(float)
 
-    def words(self, row: np.ndarray) -> list[str]:
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
         return _labelled(self.actions, [[value] for value in row])
 
     def from_json(self, stored: dict[str, Any]) -> np.ndarray:
@@ -135,7 +146,7 @@ class RankedLeaves(Leaves):
     def parameters(self, values: np.ndarray) -> int:
         return sum(len(_spelt_out(order)) for row in values for order in self.rankings(row))
 
-    def words(self, row: np.ndarray) -> list[str]:
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
         return _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
 
     def to_json(self, row: np.ndarray) -> dict[str, Any]:
@@ -212,8 +223,77 @@ class ConstantLeaves(Leaves):
     def stakes(self, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (abs(one - other) / _ranges(values)).mean(axis=1)
 
-    def words(self, row: np.ndarray) -> list[str]:
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
         return [f"{name} {number(v)}" for name, v in zip(self.actions.names, row, strict=True)]
+
+
+@dataclass(frozen=True)
+class LinearLeaves(Leaves):
+    """For each quantity, a gain on each of the `features` and then an offset. It is clipped.
+
+    `linear/` fits, rounds and refines these together with the splits above them.
+    """
+
+    actions: Quantities
+    features: int
+
+    @property
+    def width(self) -> int:
+        return len(self.actions) * (self.features + 1)
+
+    def controllers(self, values: np.ndarray) -> np.ndarray:
+        """Rows as (..., quantities, features + 1)."""
+        return values.reshape(*values.shape[:-1], len(self.actions), self.features + 1)
+
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        """Terms add up left to right in float64, and the offset last, exactly as in `policy.py`."""
+        controllers = self.controllers(values)
+        terms = controllers.copy()
+        terms[..., :-1] *= np.where(controllers[..., :-1] != 0, states[:, None], 0.0)
+        return np.clip(terms.cumsum(axis=2)[..., -1], *self.actions.bounds())
+
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        """Controllers without gains."""
+        offsets = ConstantLeaves(self.actions).fit(means, reached, samples)[..., None]
+        return np.pad(offsets, [(0, 0), (0, 0), (self.features, 0)]).reshape(len(means), -1)
+
+    def parameters(self, values: np.ndarray) -> int:
+        return int(np.count_nonzero(values))
+
+    def gains(self, values: np.ndarray) -> np.ndarray:
+        return abs(self.controllers(values)[..., :-1]).sum(axis=1)
+
+    def on_columns(
+        self, values: np.ndarray, columns: Sequence[int], width: int
+    ) -> tuple["Leaves", np.ndarray]:
+        moved = np.zeros((len(values), len(self.actions), width + 1))
+        moved[..., [*columns, width]] = self.controllers(values)
+        return replace(self, features=width), moved.reshape(len(values), -1)
+
+    def action(self, row: np.ndarray) -> Action:
+        """That in the state of all zeros."""
+        return self.act(row[None], np.zeros((1, self.features)), None)[0].tolist()
+
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        sums = (
+            with_offset(linear_sum(list(zip(gains, terms, strict=True)), "·"), offset)
+            for *gains, offset in self.controllers(row).tolist()
+        )
+        return [f"{name} = {text}" for name, text in zip(self.actions.names, sums, strict=True)]
+
+    def to_json(self, row: np.ndarray) -> dict[str, Any]:
+        controller = self.controllers(row) + 0.0  # turns −0.0 to 0.0
+        return {"gains": controller[:, :-1].tolist(), "offsets": controller[:, -1].tolist()}
+
+    def from_json(self, stored: dict[str, Any]) -> np.ndarray:
+        """A leaf with an `action` is a controller without gains."""
+        shape = len(self.actions), self.features
+        if "action" in stored:
+            return np.column_stack([np.zeros(shape), super().from_json(stored)]).ravel()
+        gains, offsets = np.array(stored["gains"], float), np.array(stored["offsets"], float)
+        if "ranking" in stored or gains.shape != shape or offsets.shape != shape[:1]:
+            raise ValueError(f"it should hold {shape[0]} offsets, each with {shape[1]} gains")
+        return np.column_stack([gains, offsets]).ravel()
 
 
 def _ranges(values: np.ndarray, share: float = 1.0) -> np.ndarray:

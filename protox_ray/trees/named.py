@@ -12,7 +12,7 @@ from protox_ray.agents.model import Model
 from protox_ray.agents.policy import Agent
 from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import Action, Actions, StoredActions
+from protox_ray.envs.actions import Action, Actions, Quantities, StoredActions
 from protox_ray.envs.history import without_history
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.masks import MASK_KEYS
@@ -27,14 +27,14 @@ from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.categories import Category, categories_of
 from protox_ray.trees.export import to_python
-from protox_ray.trees.leaves import RankedLeaves, leaves_for
+from protox_ray.trees.leaves import LinearLeaves, RankedLeaves, leaves_for
 from protox_ray.trees.rules import explain_state
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree
 from protox_ray.trees.viewing import present_columns, states_from
 
-# Version 2 only adds: actions of several parts, leaves that rank their actions, nodes without
-# a share, a view and a history in the preprocessing, and `same_actions`.
-TREE_FORMAT = Format("protox-tree", 2, upgrades={1: dict})
+# Version 2 only adds: actions of several parts, leaves that rank their actions, nodes without a
+# share, a view and a history in the preprocessing, and `same_actions`. 3 adds linear leaves.
+TREE_FORMAT = Format("protox-tree", 3, upgrades={1: dict, 2: dict})
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,11 @@ class NamedTree(Model):
         """Whether it keeps to a mask. A tree from a task without one ignores any."""
         return isinstance(self.tree.kind, RankedLeaves)
 
+    @property
+    def linear(self) -> bool:
+        """Whether its leaves are controllers, whose action depends on the state."""
+        return isinstance(self.tree.kind, LinearLeaves)
+
     @cached_property
     def mask_columns(self) -> list[int]:
         """The features that are the mask, where the observation holds it."""
@@ -100,9 +105,8 @@ class NamedTree(Model):
         if interface.features is None:
             raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
         check_actions(self.actions, interface, source)
-        weights = np.zeros((len(self.tree), len(interface.features)))
-        weights[:, self.columns_in(interface)] = self.tree.weights
-        return Agent(replace(self.tree, weights=weights), interface, digest, self.tree.parameters)
+        tree = self.tree.on_columns(self.columns_in(interface), len(interface.features))
+        return Agent(tree, interface, digest, self.tree.parameters)
 
     def trusted(self, source: str) -> Self:
         return self.with_view(self.view_for(source, trust=True))
@@ -127,8 +131,8 @@ class NamedTree(Model):
 
     @property
     def used_features(self) -> list[Feature]:
-        """Those that some rule gives a weight."""
-        return list(compress(self.features, self.tree.weights[self.tree.splits].any(axis=0)))
+        """Those that some rule or leaf gives a weight."""
+        return list(compress(self.features, self.tree.reads))
 
     def action_at(self, leaf: int) -> Action:
         return self.tree.kind.action(self.tree.values[leaf])
@@ -174,6 +178,10 @@ class NamedTree(Model):
             children.append([len(nodes), len(nodes) + 1] if node.above else [LEAF, LEAF])
             nodes += [node.below, node.above] if node.below and node.above else []
         kind = leaves_for(stored.actions, masked=any(node.ranking for node in nodes))
+        if any(node.gains is not None for node in nodes):
+            if not isinstance(stored.actions, Quantities):
+                raise ProtoxError(f"{source} has linear leaves, which need continuous actions.")
+            kind = LinearLeaves(stored.actions, len(stored.features))
         weights = np.zeros((len(nodes), len(stored.features)))
         values = np.zeros((len(nodes), kind.width))
         for index, node in enumerate(nodes):
@@ -196,6 +204,8 @@ class _StoredNode(Settings):
     share: float | None = Field(None, ge=0, le=1)
     action: int | float | tuple[float, ...] | None = None
     ranking: tuple[tuple[int, ...], ...] | None = None
+    gains: tuple[tuple[float, ...], ...] | None = None
+    offsets: tuple[float, ...] | None = None
     weights: tuple[float, ...] | None = None
     threshold: float | None = None
     above: "_StoredNode | None" = None
@@ -206,7 +216,9 @@ class _StoredNode(Settings):
         present = {
             part is not None for part in (self.weights, self.threshold, self.above, self.below)
         }
-        if present != {self.action is None}:
+        if (self.gains is None) != (self.offsets is None) or None not in (self.gains, self.action):
+            raise ValueError("a linear leaf has gains and offsets, and no action")
+        if present != {self.action is None and self.gains is None}:
             raise ValueError("a node has an action, or else weights, threshold, above and below")
         return self
 

@@ -7,7 +7,7 @@ from protox_ray.envs.spaces import Feature
 from protox_ray.progress import Advance, ignore
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.copying import find_copy, is_copy
-from protox_ray.trees.learners import PASSES, grow_candidates, optimised, smaller_trees
+from protox_ray.trees.learners import PASSES, grow_candidates, optimised, smaller_trees, within
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import fidelity, simplest_faithful
@@ -36,7 +36,7 @@ def fit_offline(
     vocabulary, rng = Vocabulary.of(features, settings), generator(seed, Purpose.FIT)
     score, sparse = partial(fidelity, samples=select), settings.learner == "sparse"
     copy = find_copy(train, actions, vocabulary, settings.depths[-1], rng) if sparse else None
-    if copy and is_copy(copy, select):
+    if copy and is_copy(copy, select) and settings.has_room_for(copy.parameters):
         advance(len(settings.depths))
         return copy, {settings.depth or max(copy.depth, 1): score(copy)}
     trees, scores = {}, {}
@@ -45,6 +45,7 @@ def fit_offline(
         trees[depth] = max(candidates, key=score)
         if sparse:
             trees[depth] = optimised(trees[depth], train, vocabulary, rng, passes=PASSES)
+        trees[depth] = within(trees[depth], settings.max_parameters, train, vocabulary, rng)
         scores[depth] = score(trees[depth])
         advance(1)
         if sparse and depth - _least_within(SIMPLIFY_SLACK, scores) >= PATIENCE:

@@ -10,6 +10,7 @@ from protox_ray.progress import bar
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.judge import Judge, Scored
+from protox_ray.trees.leash import Leash, Progress
 from protox_ray.trees.scouting import own_states, scouted
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.tree import Tree
@@ -30,19 +31,23 @@ def refine(
     exploration: Exploration,
     selection: Selection,
     workload: Workload,
+    leash: Leash,
     steps: int,
-) -> Iterator[Scored]:
-    """Yield each tree that beats all before it, starting from `origins`, the best first.
+) -> Iterator[Progress]:
+    """Yield after each check, with the best tree so far. It starts from `origins`, the best first.
 
     A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
     """
     reference, judge = selection.reference, selection.judge
     length = np.mean([episode.steps for episode in reference.test])
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
-    states = reference.visited.states
-    if (scout := scouted(origins[0], exploration, selection, steps)) is not origins[0]:
+    states, start, path = reference.visited.states, judge.steps, [leash.point(origins[0], 0)]
+    origins = [origin for origin in origins if leash.allows(origin.tree)]
+    scout = scouted(origins[0], exploration, selection, steps)
+    if scout is not origins[0] and leash.allows(scout.tree):
         origins, states = [scout], own_states(scout.tree, selection)
-        yield scout
+        path.append(leash.point(scout, judge.steps - start))
+        yield Progress(scout, tuple(path))
     # Every origin starts with the small step before any starts again with the large one.
     starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
     runs = [
@@ -54,6 +59,7 @@ def refine(
             population=workload.population,
             episodes=min(max(affordable, 1), workload.generation_episodes),
             rng=generator(selection.seed, Purpose.REFINEMENT, index),
+            leash=leash,
         )
         for index, (tree, size) in enumerate(islice(starts, workload.starts))
     ]
@@ -64,9 +70,12 @@ def refine(
             for candidate in _checked(run, selection, judge.steps + share * steps):
                 if candidate.mean > best.mean:
                     best, leader = candidate, run
-                    yield best
+                path.append(leash.point(candidate, judge.steps - start))
+                yield Progress(best, tuple(path))
                 advance(judge.steps - counted)
                 counted = judge.steps
+    simplest = selection.simplest(best, allows=leash.allows)
+    yield Progress(simplest, tuple(path))
 
 
 def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator[Scored]:
@@ -85,7 +94,8 @@ def free_weights(tree: Tree, exploration: Exploration) -> np.ndarray:
     numbers = np.isin(columns, vocabulary.numbers if learner == "sparse" else vocabulary.columns)
     if learner == "sparse" and numbers.sum() > FEW_NUMBERS:
         numbers &= read.any(axis=0)
-    if vocabulary.max_terms is not None and numbers.sum() > vocabulary.max_terms:
+    limited = vocabulary.max_terms is not None and numbers.sum() > vocabulary.max_terms
+    if limited or exploration.settings.max_parameters is not None:
         return read & numbers
     return (read & numbers).any(axis=1, keepdims=True) & numbers
 
@@ -144,10 +154,12 @@ def evolve(
     population: int,
     episodes: int,
     rng: np.random.Generator,
+    leash: Leash | None = None,
 ) -> Iterator[Tree]:
     """Yield the tree at the centre of the search after each generation, until it converges.
 
-    All candidates of a generation play the same `episodes`, drawn from `seeds`.
+    All candidates of a generation play the same `episodes`, drawn from `seeds`. Those that the
+    `leash` doesn't allow play none, and rank last, by how far they miss it.
     """
     from cmaes import CMA, SepCMA
 
@@ -161,6 +173,12 @@ def evolve(
     while not optimiser.should_stop():
         vectors = [optimiser.ask() for _ in range(population)]
         drawn = rng.choice(seeds, episodes, replace=False).tolist()
-        returns = judge.returns([genome.decode(vector) for vector in vectors], drawn).mean(axis=1)
-        optimiser.tell(list(zip(vectors, -returns, strict=True)))
-        yield genome.decode(optimiser.mean)
+        trees = [genome.decode(vector) for vector in vectors]
+        losses = np.array([leash.shortfall(tree) if leash else 0.0 for tree in trees])
+        if allowed := np.flatnonzero(losses == 0).tolist():
+            returns = judge.returns([trees[index] for index in allowed], drawn).mean(axis=1)
+            losses += abs(returns).max() + 1
+            losses[allowed] = -returns
+        optimiser.tell(list(zip(vectors, losses, strict=True)))
+        centre = optimiser.mean
+        yield genome.decode(leash.pulled_in(centre, genome.decode, start) if leash else centre)

@@ -5,23 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from protox_ray.trees.digits import number
-from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.digits import linear_sum, number
+from protox_ray.trees.leaves import LinearLeaves, leaves_for
 
 if TYPE_CHECKING:
     from protox_ray.trees.named import NamedTree
 
 MASK_RULE = "If the mask allows none of a leaf's choices, the lowest-numbered allowed one is taken."
-
-
-def linear_sum(terms: list[tuple[float, str]], times: str) -> str:
-    """`[(1, "v"), (-0.5, "x")]` as `v - 0.5·x`; terms with no weight are left out."""
-    text = ""
-    for weight, name in terms:
-        if weight:
-            sign = (" - " if weight < 0 else " + ") if text else "-" * int(weight < 0)
-            text += sign + (name if abs(weight) == 1 else f"{number(abs(weight))}{times}{name}")
-    return text or "0"
 
 
 def one_line(name: str) -> str:
@@ -47,8 +37,14 @@ def _term(named: "NamedTree", column: int) -> str:
     return f"[{category.among({column})}]" if category else named.features[column].name
 
 
+def phrases(named: "NamedTree", leaf: int) -> list[str]:
+    """What a leaf does, with a phrase for each part of the action."""
+    terms = [_term(named, column) for column in range(named.width)] if named.linear else []
+    return [one_line(part) for part in named.tree.kind.words(named.tree.values[leaf], terms)]
+
+
 def outcome(named: "NamedTree", leaf: int) -> str:
-    return one_line(", ".join(named.tree.kind.words(named.tree.values[leaf])))
+    return ", ".join(phrases(named, leaf))
 
 
 def percent(share: float) -> str:
@@ -57,8 +53,27 @@ def percent(share: float) -> str:
 
 def rules(named: "NamedTree") -> list[str]:
     """The whole tree, a line to a branch, with the share of visits at each leaf."""
-    lines = [f"always → {outcome(named, 0)}"] if named.tree.is_leaf(0) else _branches(named, 0, "")
-    return [*lines, *[MASK_RULE] * named.masked]
+    lines = _leaf(named, 0, "", "always", "") if named.tree.is_leaf(0) else _branches(named, 0, "")
+    return [*lines, *notes(named)]
+
+
+def notes(named: "NamedTree") -> list[str]:
+    """What holds at every leaf, and so isn't said at each."""
+    kind = named.tree.kind
+    if not isinstance(kind, LinearLeaves):
+        return [MASK_RULE] * named.masked
+    spans: dict[str, list[str]] = {}
+    for name, low, high in zip(kind.actions.names, *kind.actions.bounds(), strict=True):
+        if np.isfinite([low, high]).any():
+            spans.setdefault(f"{low:.7g} to {high:.7g}", []).append(one_line(name))
+    return [f"Clipped to the range {span}: {', '.join(names)}." for span, names in spans.items()]
+
+
+def _leaf(named: "NamedTree", leaf: int, indent: str, test: str, visits: str) -> list[str]:
+    """A controller has a line for each quantity."""
+    if not named.linear:
+        return [f"{indent}{test} → {outcome(named, leaf)}{visits}"]
+    return [f"{indent}{test} →{visits}", *(f"{indent}    {part}" for part in phrases(named, leaf))]
 
 
 def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
@@ -67,7 +82,7 @@ def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
         if named.tree.is_leaf(child):
             share = named.share_at(child)
             visits = "" if share is None else f" ({percent(share)})"
-            yield f"{indent}{test} → {outcome(named, child)}{visits}"
+            yield from _leaf(named, child, indent, test, visits)
         else:
             yield f"{indent}{test}:"
             yield from _branches(named, child, indent + "    ")
@@ -89,4 +104,18 @@ def explain_state(
         "state": dict(zip((f.name for f in named.features), state.tolist(), strict=True)),
         "path": path,
         "leaf_share": named.share_at(node),
-    }
+    } | ({"controller": _controller(named, node, state)} if named.linear else {})
+
+
+def _controller(named: "NamedTree", leaf: int, state: np.ndarray) -> list[dict[str, Any]]:
+    """For each quantity, what each of its terms adds in this state, the largest first."""
+    kind = named.tree.kind
+    assert isinstance(kind, LinearLeaves)
+    parts = []
+    rows = kind.controllers(named.tree.values[leaf])
+    for name, rule, row in zip(kind.actions.names, phrases(named, leaf), rows, strict=True):
+        added = row[:-1] * state
+        order = [column for column in np.argsort(-abs(added), kind="stable") if row[column]]
+        terms = {named.features[column].name: float(added[column]) for column in order}
+        parts.append({"action": name, "rule": rule, "terms": terms, "offset": float(row[-1])})
+    return parts

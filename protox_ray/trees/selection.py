@@ -1,6 +1,6 @@
 """Choosing among finished trees, on selection episodes that no candidate raced on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,6 +45,13 @@ class Selection:
         best = int(returns.mean(axis=1).argmax())
         return Scored(trees[best], returns[best])
 
+    def completed(self, scored: Scored) -> Scored:
+        """A tree that has played the first of these episodes, with the rest played too."""
+        if not (rest := self.seeds[len(scored.returns) :]):
+            return scored
+        more = self.judge.returns([scored.tree], rest)
+        return Scored(scored.tree, np.append(scored.returns, more))
+
     def matches(self, scored: Scored) -> bool:
         agent, epsilon = self.reference.final_returns, self.reference.epsilon
         return verdict_of(scored.returns[: len(agent)], agent, epsilon) != "falls short"
@@ -78,7 +85,12 @@ class Selection:
         least_rate = 1 - upper_bound95(int(agent.sum()), len(agent))
         return len(failing) > least_rate * (len(self.seeds) + len(self.stress_seeds))
 
-    def simplest(self, original: Scored, smaller: Sequence[Tree] = ()) -> Scored:
+    def simplest(
+        self,
+        original: Scored,
+        smaller: Sequence[Tree] = (),
+        allows: Callable[[Tree], bool] = lambda _: True,
+    ) -> Scored:
         """The boldest simplification that plays as well. It is played as it will be printed.
 
         The first of the `smaller` trees that plays as well is simplified in the original's place.
@@ -86,7 +98,8 @@ class Selection:
         tree = (self._first_as_good(smaller, original) or original).tree
         met = self._states_met_by(tree)
         *bold, plain = (partial(simplify, tree, met.states, t, met.masks) for t in TOLERANCES)
-        return self._first_as_good((make() for make in bold), original) or self.best_of([plain()])
+        found = self._first_as_good(filter(allows, (make() for make in bold)), original)
+        return found or self.best_of([plain()])
 
     def _first_as_good(self, trees: Iterable[Tree], original: Scored) -> Scored | None:
         reference = self.reference

@@ -1,9 +1,9 @@
 """The settings of a tree search. But for the learner, its defaults are the paper's."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from protox_ray.settings import Settings
 from protox_ray.trees.tree import MAX_DEPTH
@@ -15,6 +15,10 @@ class TreeSettings(Settings):
     Attributes:
         depth: Unset, the least depth that matches the agent is found.
         max_depth: Where that search gives up.
+        leaves: Whether a leaf holds an action, or a linear controller. With those, `depth` is a
+            limit, and the search is for the fewest parameters.
+        max_parameters: The most numbers in a tree that aren't zero.
+        min_fidelity: What refinement keeps of the tree's fidelity.
         max_terms: The most features that a split may read.
         ignore: The names of features that no rule may read.
         view: What the tree reads in place of the agent's observation.
@@ -35,11 +39,14 @@ class TreeSettings(Settings):
         max_env_steps: A limit on the steps taken in the real environment, tests included.
     """
 
-    depth: int | None = Field(None, ge=1, le=MAX_DEPTH)
+    depth: int | None = Field(None, ge=0, le=MAX_DEPTH)
     max_depth: int = Field(10, ge=1, le=MAX_DEPTH)
     sampler: Literal["iterative", "episodes", "box", "viper"] = "iterative"
     learner: Literal["sparse", "opct", "cart"] = "sparse"
+    leaves: Literal["constant", "linear"] = "constant"
+    max_parameters: int | None = Field(None, ge=1)
     refine: bool = False
+    min_fidelity: float | None = Field(None, ge=0, le=1)
     max_terms: int | None = Field(None, ge=1)
     ignore: tuple[str, ...] = ()
     view: str | Callable[..., Any] | None = None
@@ -62,7 +69,24 @@ class TreeSettings(Settings):
     def _listed(cls, value: Any) -> Any:
         return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
+    @model_validator(mode="after")
+    def _for_its_leaves(self) -> Self:
+        if self.depth == 0 and not self.linear:
+            raise ValueError("depth must be at least 1, or else 0 with --leaves linear")
+        if self.linear and self.learner != "sparse":
+            raise ValueError(f"The {self.learner} learner makes constant leaves only")
+        return self
+
+    @property
+    def linear(self) -> bool:
+        return self.leaves == "linear"
+
+    def has_room_for(self, parameters: int) -> bool:
+        return self.max_parameters is None or parameters <= self.max_parameters
+
     @property
     def depths(self) -> range:
         """The depths to try, in order."""
-        return range(self.depth or 1, (self.depth or self.max_depth) + 1)
+        if self.depth is None:
+            return range(1, self.max_depth + 1)
+        return range(self.depth, self.depth + 1)

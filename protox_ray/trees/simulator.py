@@ -13,7 +13,8 @@ from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.tasks import TASKS
 from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.trees.tree import Tree, descend
+from protox_ray.trees.leaves import LinearLeaves
+from protox_ray.trees.tree import Tree, control, descend
 from protox_ray.workers import Map, chunks
 
 # Enough work to a task that sending it costs little beside doing it.
@@ -48,14 +49,19 @@ class Simulator:
         return np.array([returns for returns, _ in results])
 
     def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
+        return self.outing(tree, seeds, rider)[1]
+
+    def outing(
+        self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None
+    ) -> tuple[np.ndarray, Trace]:
         if rider is not None:  # only a tree fits in the compiled loop
-            return self.arena.visits(tree, seeds, rider)
+            return self.arena.outing(tree, seeds, rider)
         horizon = self.arena.interface.horizon
         trace = np.empty((len(seeds), horizon, tree.weights.shape[1]), np.float32)
-        _, lengths = _play(
+        returns, lengths = _play(
             self.arena.interface.spec.id, horizon, self._start_states(seeds), tree, trace
         )
-        return Trace(trace[np.arange(horizon) < lengths[:, None]])
+        return returns, Trace(trace[np.arange(horizon) < lengths[:, None]])
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
         if len(seeds) >= MANY_SEEDS:  # quicker to draw again than to look up
@@ -85,12 +91,16 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
     observations = np.empty((count, tree.weights.shape[1]), np.float32)  # as Gymnasium rounds them
     lanes = np.arange(count), tuple(starts.T.copy()), observations, *np.empty((3, count))
     arrays = tree.weights, tree.thresholds, tree.children, tree.values
-    _fuse(env_id)(*arrays, *lanes, horizon, returns, lengths, trace)
+    kind = tree.kind
+    bounds = np.ravel(kind.actions.bounds() if isinstance(kind, LinearLeaves) else ())
+    _fuse(env_id, isinstance(kind, LinearLeaves))(
+        *arrays, bounds, *lanes, horizon, returns, lengths, trace
+    )
     return returns, lengths
 
 
 @cache
-def _fuse(env_id: str) -> Callable[..., None]:
+def _fuse(env_id: str, linear: bool) -> Callable[..., None]:
     (step, observe, _), width = DYNAMICS[env_id], len(TASKS[env_id].features)
     stamp = source_stamp(step, descend.py_func)
 
@@ -101,6 +111,7 @@ def _fuse(env_id: str) -> Callable[..., None]:
         thresholds: np.ndarray,
         children: np.ndarray,
         values: np.ndarray,
+        bounds: np.ndarray,
         episodes: np.ndarray,
         states: tuple[np.ndarray, ...],
         observations: np.ndarray,
@@ -123,7 +134,11 @@ def _fuse(env_id: str) -> Callable[..., None]:
                 observe((a[i], b[i], c[i], d[i]), observations[i])
             for i in range(lanes):
                 leaf = descend(weights, thresholds, children, observations[i], 0, width)
-                actions[i] = values[leaf, 0]
+                if linear:
+                    total = control(values, leaf, 0, observations[i], width)
+                    actions[i] = min(max(total, bounds[0]), bounds[1])
+                else:
+                    actions[i] = values[leaf, 0]
             for i in range(lanes):
                 state, rewards[i], ended[i] = step((a[i], b[i], c[i], d[i]), actions[i])
                 a[i], b[i], c[i], d[i] = state

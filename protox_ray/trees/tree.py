@@ -1,5 +1,6 @@
 """An oblique decision tree, as flat arrays."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from protox_ray.trees.leaves import ConstantLeaves, Leaves
 
 LEAF = -1
 MAX_DEPTH = 16
+# Each state gets a copy of its leaf, so very many states are taken in parts.
+NUMBERS_AT_ONCE = 1_000_000
 
 
 class Split(NamedTuple):
@@ -44,6 +47,11 @@ class Tree(Policy):
     kind: Leaves
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        if len(states) > (most := max(1, NUMBERS_AT_ONCE // self.values.shape[1])):
+            spans = (slice(start, start + most) for start in range(0, len(states), most))
+            return np.concatenate(
+                [self.act(states[s], None if masks is None else masks[s]) for s in spans]
+            )
         return self.kind.act(self.values[self.leaves_of(states)], states, masks)
 
     def leaves_of(self, states: np.ndarray, start: int = 0) -> np.ndarray:
@@ -70,13 +78,30 @@ class Tree(Policy):
     def feature_use(self, states: np.ndarray) -> np.ndarray:
         """How much the tree leans on each feature in these states, (features,), summing to 1.
 
-        A split is shared among its terms by how much each varies, and counts by its visits.
+        A node is shared among its terms by how much each varies, and counts by its visits.
         """
-        terms = abs(self.weights[self.splits]) * states.std(axis=0)
-        use = self.visits(states)[self.splits] @ (
-            terms / (terms.sum(axis=1, keepdims=True) + 1e-12)
-        )
+        terms = self._terms() * states.std(axis=0)
+        nodes = np.flatnonzero(terms.any(axis=1) | (self.children[:, 0] != LEAF))
+        terms = terms[nodes]
+        use = self.visits(states)[nodes] @ (terms / (terms.sum(axis=1, keepdims=True) + 1e-12))
         return use / (use.sum() or 1)
+
+    @property
+    def reads(self) -> np.ndarray:
+        """Whether some split or leaf reads each feature."""
+        return np.asarray(self._terms().any(axis=0))
+
+    def _terms(self) -> np.ndarray:
+        return np.where(
+            self.children[:, :1] == LEAF, self.kind.gains(self.values), abs(self.weights)
+        )
+
+    def on_columns(self, columns: Sequence[int], width: int) -> "Tree":
+        """The same tree, for states of `width` features that have its own in `columns`."""
+        weights = np.zeros((len(self), width))
+        weights[:, columns] = self.weights
+        kind, values = self.kind.on_columns(self.values, columns, width)
+        return replace(self, weights=weights, values=values, kind=kind)
 
     def split_at(self, node: int) -> Split:
         return Split(self.weights[node], self.thresholds[node])
@@ -172,6 +197,15 @@ def descend(
             total += weights[node, feature] * state[feature]
         node = np.uint64(children[node, np.uint64(total > thresholds[node])])
     return node
+
+
+@njit(cache=True, inline="always")
+def control(values: np.ndarray, leaf: int, quantity: int, state: np.ndarray, width: int) -> float:
+    """One quantity of a linear leaf's action before it is clipped, added as `LinearLeaves` does."""
+    total, start = 0.0, quantity * (width + 1)
+    for feature in range(width):
+        total += values[leaf, start + feature] * state[feature]
+    return total + values[leaf, start + width]
 
 
 @njit(cache=True)

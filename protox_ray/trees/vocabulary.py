@@ -79,9 +79,7 @@ class Vocabulary:
 
     def unpack(self, tree: Tree, width: int) -> Tree:
         """A tree that was fitted to what `read` gives, for whole states."""
-        weights = np.zeros((len(tree), width))
-        weights[:, self.columns] = tree.weights
-        return replace(tree, weights=weights)
+        return tree.on_columns(self.columns, width)
 
     def terms(self, weights: np.ndarray) -> np.ndarray:
         """How many terms each split has. A category is one, however many values are listed."""

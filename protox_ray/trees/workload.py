@@ -2,13 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.actions import Actions
 from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-from protox_ray.rollouts.episodes import Episode
-from protox_ray.trees.judge import ELIMINATIONS, LEAST_EPISODES, Eliminations, episodes_until
+from protox_ray.trees.judge import (
+    ELIMINATIONS,
+    HALVING,
+    LEAST_EPISODES,
+    Eliminations,
+    episodes_until,
+)
 from protox_ray.trees.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.vocabulary import Vocabulary
@@ -18,6 +26,15 @@ MIN_BUDGET_EPISODES = 16
 LEAST_SEARCHES, THRIFTY_DEPTH = 3, 4
 # Unless the user says how many, test episodes are played for this many steps, within these counts.
 TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
+# Continuous control whose episodes last this long gets these settings, where the user gave none.
+LONG_EPISODE = 500
+FRUGAL: dict[str, dict[str, int]] = {
+    "constant": {"test_episodes": 50, "select_episodes": 12, "candidates": 5, "attempts": 1},
+    "linear": {"test_episodes": 50, "select_episodes": 16, "candidates": 6},
+}
+FRUGAL_REFINE_STEPS = 1_500_000
+# A linear tree is fitted again each round, and needs more of its own states than candidates do.
+LINEAR_ROUND_SAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -79,19 +96,70 @@ def episodes_to_test(interface: Interface, settings: TreeSettings, episode_steps
 
 
 def search_episodes(settings: TreeSettings) -> float:
-    """The most episodes that one search at one depth plays in a real environment."""
+    """The most episodes that the races of one search play in a real environment."""
     field, played, episodes = settings.candidates, 0.0, 0.0
-    for share, survivors in REAL.eliminations:
+    for share, survivors in HALVING if settings.linear else REAL.eliminations:
         upto = episodes_until(share, settings.select_episodes)
         episodes += field * (upto - played)
         field, played = max(1, round(survivors * settings.candidates)), upto
-    return episodes * (SAMPLERS[settings.sampler].rounds(settings) + 1)
+    races = 1 if settings.linear else SAMPLERS[settings.sampler].rounds(settings) + 1
+    return episodes * races
 
 
 def affordable(agent: Agent, settings: TreeSettings) -> TreeSettings:
     """The settings that will be used, or a refusal if no tree can be made with them."""
     check_sampler(settings.sampler, agent)
+    if settings.min_fidelity is not None and not settings.refine:
+        raise ProtoxError("min_fidelity is a limit on refinement. Add --refine, or leave it out.")
     return affordable_in(agent.interface, settings)
+
+
+def check_leaves(actions: Actions, settings: TreeSettings) -> None:
+    """Refuse a kind of leaf or a size that these actions can't have."""
+    if settings.linear and actions.discrete:
+        raise ProtoxError(
+            f"--leaves linear is for continuous actions, and there are {actions}. Leave it out."
+        )
+    if not settings.has_room_for(least := int(np.prod(actions.shape))):
+        raise ProtoxError(
+            f"--max-parameters {settings.max_parameters} is too few: one leaf takes {least}."
+        )
+
+
+def suited(
+    settings: TreeSettings, asked: TreeSettings, interface: Interface, episode_steps: float
+) -> TreeSettings:
+    """With the number of tests that suits such episodes, and less of everything for long ones."""
+    settings = settings.replace(test_episodes=episodes_to_test(interface, settings, episode_steps))
+    if has_dynamics(interface) or interface.actions.discrete or episode_steps < LONG_EPISODE:
+        return settings
+    if settings.max_env_steps is not None and not settings.linear:
+        return settings  # it has been fitted to the user's own limit
+    frugal = FRUGAL[settings.leaves] | {"refine_steps": FRUGAL_REFINE_STEPS}
+    given = {name for name in asked.model_fields_set if getattr(asked, name) is not None}
+    changes = {
+        name: min(value, getattr(settings, name) or value)
+        for name, value in frugal.items()
+        if name not in given and (settings.refine or name != "refine_steps")
+    }
+    if changes:
+        said = ", ".join(f"{name}={value}" for name, value in changes.items())
+        log.info("Episodes are long, so this run takes %s. --set gives others.", said)
+    return settings.replace(**changes)
+
+
+def announce_cuts(asked: TreeSettings, settings: TreeSettings) -> None:
+    """Say which of the user's own settings had to give way to the limit on steps."""
+    if settings.depth != asked.depth:
+        log.info("The steps last for one search only, so that is at depth %d.", settings.depth)
+    for name in sorted(asked.model_fields_set):
+        was, now = getattr(asked, name), getattr(settings, name)
+        if isinstance(was, int) and now < was:
+            log.warning(
+                "--max-env-steps %d doesn't last for %s=%d, so that is cut to %d. "
+                "Allow more steps to keep it.",
+                *(settings.max_env_steps, name, was, now),
+            )
 
 
 def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
@@ -102,26 +170,13 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
             "Explain it with `protox record` and `protox prototypes`."
         )
     Vocabulary.of(interface.features, settings)
+    check_leaves(interface.actions, settings)
+    if settings.linear and "round_samples" not in settings.model_fields_set:
+        settings = settings.replace(round_samples=min(LINEAR_ROUND_SAMPLES, settings.samples // 10))
     scaled = _within_budget(settings, interface)
     if has_dynamics(interface):  # candidates then cost no real steps
         return scaled
     return _search_within_budget(scaled, interface)
-
-
-def announce_cost(interface: Interface, settings: TreeSettings, played: list[Episode]) -> None:
-    """Say what a search will cost, going by the agent's first episodes."""
-    if has_dynamics(interface):
-        return
-    steps_played, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
-    tests = episodes_to_test(interface, settings, steps_played / len(played))
-    episodes = (settings.attempts or REAL.attempts) * (search_episodes(settings) + tests)
-    steps = min(episodes * steps_played / len(played), settings.max_env_steps or float("inf"))
-    log.info(
-        "Estimate: up to %s steps, about %.0f s of one worker's time, for each depth tried. "
-        "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
-        f"{steps:,.0f}",
-        steps * seconds / steps_played,
-    )
 
 
 def _within_budget(settings: TreeSettings, interface: Interface) -> TreeSettings:
@@ -148,7 +203,11 @@ def _search_within_budget(settings: TreeSettings, interface: Interface) -> TreeS
         return settings
     episodes = settings.max_env_steps // interface.horizon
     briefest = settings.replace(select_episodes=min(settings.select_episodes, LEAST_EPISODES))
-    if settings.learner == "sparse" and episodes < LEAST_SEARCHES * search_episodes(briefest):
+    if settings.linear:  # its sizes are a search each, and its rounds take steps of their own
+        episodes //= LEAST_SEARCHES
+        most = max(1, episodes * interface.horizon // (2 * settings.rounds + 2))
+        settings = settings.replace(round_samples=min(settings.round_samples, most))
+    elif settings.learner == "sparse" and episodes < LEAST_SEARCHES * search_episodes(briefest):
         depth = settings.depth or min(settings.max_depth, THRIFTY_DEPTH)
         settings = settings.replace(depth=depth, attempts=settings.attempts or 1)
     share = episodes / 2 / search_episodes(settings)

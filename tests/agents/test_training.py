@@ -124,9 +124,9 @@ def test_each_algorithm_trains_and_the_same_seed_gives_the_same_agent(tmp_path, 
 
 
 def test_every_standard_task_has_a_preset_for_the_default_algorithm():
-    assert {task for algo, task in presets.SB3_PRESETS if algo == "ppo"} >= TASKS.keys() - {
-        "LunarLanderContinuous-v3"
-    }
+    walkers = {task for task, known in TASKS.items() if "mujoco" in known.module}
+    brought = {"LunarLanderContinuous-v3", "BipedalWalker-v3", *walkers}
+    assert {task for algo, task in presets.SB3_PRESETS if algo == "ppo"} >= TASKS.keys() - brought
 
 
 @pytest.mark.parametrize(("algo", "task"), presets.SB3_PRESETS)

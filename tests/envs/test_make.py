@@ -188,8 +188,9 @@ def test_a_feature_knows_its_bounds_and_whether_it_is_whole():
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_standard_task_is_known_only_while_nothing_about_it_is_changed(task):
-    if "Lander" in task:
-        pytest.importorskip("Box2D")
+    for library in ("Box2D", "mujoco"):
+        if library.lower() in TASKS[task].module:
+            pytest.importorskip(library)
     interface = inspect_env(EnvSpec(id=task))
     assert interface.task == TASKS[task]
     assert tuple(feature.name for feature in interface.features) == TASKS[task].features

@@ -21,7 +21,7 @@ from protox_ray.prototypes import checkpoints
 from tests.audits.roads import careful, reckless, road
 from tests.distributed.toys import PROTOTYPES, TREE, write_yaml
 from tests.report.runs import name_corner
-from tests.trees.worlds import turn
+from tests.trees.worlds import DIP, dip, turn
 
 ENV = {"id": "tests.report.runs:Corners-v0", "feature_names": ["across", "down"]}
 SMALL = {"workers": 0, "depth": 2, "refine": True, "refine_steps": 500} | TREE
@@ -31,11 +31,12 @@ def first_open(seen, mask):
     return int(mask.argmax() if seen[0] > 0 else 2 - mask[::-1].argmax())
 
 
-# Trees with what version 2 added.
+# Trees with what versions 2 and 3 added.
 OTHERS = {
     "masked": ("tests.trees.worlds:SmallDoors-v0", first_open, {}),
     "parts": ("tests.trees.worlds:SmallDials-v0", turn, {}),
     "history": (ENV, name_corner, {"history": 1, "same_actions": [[0, 1]]}),
+    "linear": (DIP, dip, {"leaves": "linear", "max_parameters": 12}),
 }
 
 
@@ -64,6 +65,7 @@ def write_everything():
         "evidence": protox_ray.explain("prototypes", "steps", 40)["evidence"],
     }
     expected["others"] = {name: write_tree(name, *given) for name, given in OTHERS.items()}
+    write_stopped_refinement()
     write_audits()
     Path("expected.json").write_text(json.dumps(expected))
 
@@ -72,6 +74,14 @@ def write_tree(name, env, agent, settings):
     protox_ray.record(env, agent, out=f"{name}-steps", steps=1, workers=0)
     protox_ray.fit_tree(env, agent, out=name, workers=0, depth=2, **TREE | settings)
     return protox_ray.predict(name, f"{name}-steps").tolist()
+
+
+def write_stopped_refinement():
+    with (
+        patch("protox_ray.trees.distil._tested", side_effect=KeyboardInterrupt),
+        suppress(KeyboardInterrupt),
+    ):
+        protox_ray.fit_tree(DIP, dip, out="stopped-tree", leaves="linear", **SMALL)
 
 
 def write_audits():

@@ -12,6 +12,7 @@ import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.audits.audit import Progress
 from protox_ray.commands.audit import PROGRESS_FORMAT
+from protox_ray.commands.tree import JOURNAL_FORMAT
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Trial
 from protox_ray.loading.models import load_model
@@ -78,6 +79,15 @@ def test_an_audit_is_drawn_again_and_a_stopped_ones_progress_is_read(expected):
     stored = PROGRESS_FORMAT.loads(Path("stopped-audit/_progress.json").read_bytes(), "")
     tally = Progress.model_validate(stored["progress"]).census.tally
     assert (tally.episodes, tally.records[0].failures.count) == (30, finished["failures"])
+
+
+def test_a_stopped_refinements_journal_is_read(expected):
+    if "linear" not in expected.get("others", {}):
+        pytest.skip("refinement kept no journal then")
+    stored = JOURNAL_FORMAT.loads(Path("stopped-tree/journal.json").read_bytes(), "")
+    assert stored["entries"]
+    for steps, returns in stored["entries"].values():
+        assert steps == 10 * np.size(returns)
 
 
 def test_configs_still_run():

@@ -8,7 +8,7 @@ from protox_ray.envs.actions import Choice, Choices, Quantities
 from protox_ray.envs.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.trees.export import to_python
-from protox_ray.trees.leaves import leaves_for
+from protox_ray.trees.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.named import NamedTree
 from tests.toys import random_tree
 
@@ -21,6 +21,9 @@ KINDS = {
     "ranked choices": leaves_for(THREE_CHOICES, masked=True),
     "quantity": leaves_for(Quantities.unbounded(1)),
     "quantities": leaves_for(Quantities.unbounded(2)),
+    "linear": LinearLeaves(
+        Quantities.unbounded(3).replace(low=[-1, None, None], high=[0.5, 2, None]), features=6
+    ),
 }
 
 
@@ -36,6 +39,9 @@ def specimen(kind, depth=4, width=6):
         rows = [np.hstack([draw(p.values) for p in leaves.actions.parts]) for _ in tree.children]
     else:
         rows = rng.normal(size=(len(tree), leaves.width))
+    if kind == "linear":
+        special = rng.random(rows.shape) < 0.6
+        rows[special] = rng.choice([0, 0, 0, 1, -1], special.sum())
     tree = replace(tree, values=np.array(rows, float), kind=leaves)
     features = plain_features([f"sensor {column}" for column in range(width)])
     named = NamedTree(tree, features, np.ones(len(tree)), Preprocessing())

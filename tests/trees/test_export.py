@@ -46,7 +46,7 @@ for (let row = 0; row * width < states.length; row++) {
 }
 fs.writeFileSync("actions", JSON.stringify(actions));
 """
-RICHEST = ("ranked choices", "quantities")
+RICHEST = ("ranked choices", "quantities", "linear")
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
 # A compiler fuses a product with a sum only where it may assume the instruction for that.
 FUSING = ["-O2", "-ffp-contract=fast", *["-march=native"] * (platform.machine() == "x86_64")]

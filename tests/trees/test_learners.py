@@ -110,6 +110,8 @@ def test_a_weighted_fit_ignores_states_where_nothing_is_at_stake():
     assert np.mean(tree.act(STATES) == (STATES[:, 0] > 0)) > 0.95
 
 
-@parametrize_with_checks([ObliqueTreeClassifier(), ObliqueTreeRegressor()])
+@parametrize_with_checks(
+    [ObliqueTreeClassifier(), ObliqueTreeRegressor(), ObliqueTreeRegressor(1, leaves="linear")]
+)
 def test_the_estimators_conform_to_scikit_learn(estimator, check):
     check(estimator)

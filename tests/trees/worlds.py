@@ -86,6 +86,36 @@ def turn(seen):
     return [int(seen[0] > 0), 1 if seen[0] > 0.5 else -1]
 
 
+class Dip(gymnasium.Env):
+    """Pays for two quantities that are near `dip`'s, plus `shift`. The third number is noise."""
+
+    observation_space = spaces.Box(-1, 1, (3,))
+    action_space = spaces.Box(-1, 1, (2,))
+    steps_taken = 0
+
+    def __init__(self, shift=0.0):
+        self._shift = shift
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._look(), {}
+
+    def _look(self):
+        self._seen = self.np_random.uniform(-1, 1, 3).astype(np.float32)
+        return self._seen
+
+    def step(self, action):
+        Dip.steps_taken += 1
+        reward = 1 - np.square(action - dip(self._seen) - self._shift).sum()
+        return self._look(), reward, False, False, {}
+
+
+def dip(seen):
+    """Two linear leaves, of 10 parameters in all, which the action space clips."""
+    x, y, _ = seen
+    return np.clip([2 * x - 0.5, 0.5 * y] if x > 0.2 else [-x - 0.3, -0.8 * y], -1, 1)
+
+
 class Counter(Policy):
     """Gives how many steps of its episode have shown a positive first number, modulo 2."""
 
@@ -105,6 +135,6 @@ class Counter(Policy):
         return self._counts % 2
 
 
-for _task in (Road, Doors, Dials):
+for _task in (Road, Doors, Dials, Dip):
     gymnasium.register(f"Small{_task.__name__}-v0", _task, max_episode_steps=10)
-ROAD, DOORS, DIALS = (f"{__name__}:Small{name}-v0" for name in ("Road", "Doors", "Dials"))
+ROAD, DOORS, DIALS, DIP = (f"{__name__}:Small{n}-v0" for n in ("Road", "Doors", "Dials", "Dip"))

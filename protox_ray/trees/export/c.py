@@ -35,13 +35,25 @@ static double protox_first_allowed(const unsigned char *mask, const int *ranking
     return protox_values[ranking[0]];
 }"""
 
+_MAX = """
+static double protox_max(double value, double bound) { return value < bound ? bound : value; }"""
+
+_MIN = """
+static double protox_min(double value, double bound) { return value > bound ? bound : value; }"""
+
 
 def to_c(named: "NamedTree") -> str:
     return _C(named).text()
 
 
 class _C(Source):
-    helpers = {"protox_times": _TIMES, "protox_first_allowed": _FIRST_ALLOWED}
+    helpers = {
+        "protox_times": _TIMES,
+        "protox_first_allowed": _FIRST_ALLOWED,
+        "protox_max": _MAX,
+        "protox_min": _MIN,
+    }
+    bounding = "protox_max", "protox_min"
 
     def __init__(self, named: "NamedTree") -> None:
         super().__init__(named)

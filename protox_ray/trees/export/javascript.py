@@ -39,12 +39,14 @@ def to_javascript(named: "NamedTree", *, as_module: bool = False) -> str:
 
 class _JavaScript(Source):
     helpers = {"protoxFlags": _FLAGS, "protoxFirstAllowed": _FIRST_ALLOWED}
+    bounding = "Math.max", "Math.min"
 
     def first_allowed(self, ranking: list[int]) -> str:
         return self.call("protoxFirstAllowed", "mask", ranking)
 
     def returning(self, parts: list[str]) -> list[str]:
-        return [f"return {self.whole(parts)};"]
+        *lines, last = self.giving(parts)
+        return [*lines, f"{last};"]
 
     def file(self, body: list[str]) -> list[str]:
         lines = [f"// {line}".rstrip() for line in legend(self.named)]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from protox_ray.envs.actions import Actions, DiscreteActions
-from protox_ray.trees.leaves import ChoiceLeaves, ConstantLeaves, Leaves, RankedLeaves
+from protox_ray.trees.digits import with_offset
+from protox_ray.trees.leaves import ChoiceLeaves, ConstantLeaves, Leaves, LinearLeaves, RankedLeaves
 
 if TYPE_CHECKING:
     from protox_ray.trees.export.onnx import Graph
@@ -59,9 +60,30 @@ class _Ranked(Exported):
         return rankings
 
 
+class _Linear(Exported):
+    kind: LinearLeaves
+
+    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+        parts = []
+        bounds = zip(self.kind.actions.low, self.kind.actions.high, strict=True)
+        for controller, (low, high) in zip(self.kind.controllers(row), bounds, strict=True):
+            total = with_offset(source.sum(controller[:-1]), controller[-1])
+            parts.append(source.clipped(total, low, high))
+        return parts
+
+    def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
+        controllers, (low, high) = self.kind.controllers(values), self.kind.actions.bounds()
+        sums = (graph.sum(gains, leaf) for gains in controllers[..., :-1].swapaxes(0, 1))
+        columns = [graph.apply("Unsqueeze", total, np.array([1])) for total in sums]
+        offsets = graph.row(controllers[..., -1], leaf)
+        totals = graph.apply("Add", graph.apply("Concat", *columns, axis=1), offsets)
+        return graph.apply("Min", graph.apply("Max", totals, low), high)
+
+
 _KINDS: dict[type[Leaves], type[Exported]] = {
     ChoiceLeaves: _Fixed,
     ConstantLeaves: _Fixed,
+    LinearLeaves: _Linear,
     RankedLeaves: _Ranked,
 }
 

@@ -62,10 +62,12 @@ def to_python(named: "NamedTree") -> str:
 class _Python(Source):
     comment = "#"
     helpers = {"_flags": _FLAGS, "_first_allowed": _FIRST_ALLOWED, "_add_up": _ADD_UP}
+    bounding = "max", "min"
 
     def identifiers(self, names: Sequence[str]) -> list[str]:
         reserved = {"observation", "float", "act", *["mask"] * self.named.masked}
         reserved |= {argument(self.named), *_CALLED_FOR_VIEWS * self._has_own_inputs}
+        reserved |= {*self.bounding * self.named.linear}
         taken: dict[str, None] = {}
         for column, name in enumerate(map(slug, names)):
             name = name if name.isidentifier() else f"x{column}"
@@ -84,6 +86,10 @@ class _Python(Source):
         products = (f"{number(weight)} * {variable}" for weight, variable in terms)
         return self.call("_add_up", f"[{', '.join(products)}]")
 
+    def clipped(self, total: str, low: float | None, high: float | None) -> str:
+        """A whole number alone would be given as an int."""
+        return super().clipped(total + ".0" * total.lstrip("-").isdigit(), low, high)
+
     def branch(self, test: str) -> list[str]:
         return [f"if {test}:"]
 
@@ -91,7 +97,7 @@ class _Python(Source):
         return self.call("_first_allowed", "mask", ranking)
 
     def returning(self, parts: list[str]) -> list[str]:
-        return [f"return {self.whole(parts)}"]
+        return self.giving(parts)
 
     def file(self, body: list[str]) -> list[str]:
         lines = ['"""A decision tree, written by protox-ray."""']

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from protox_ray.trees.digits import number
+from protox_ray.trees.digits import linear_sum, number
 from protox_ray.trees.export.leaves import exported
-from protox_ray.trees.rules import linear_sum, outcome, percent
+from protox_ray.trees.rules import outcome, percent
 
 if TYPE_CHECKING:
     from protox_ray.trees.named import NamedTree
@@ -24,11 +24,13 @@ class Source(ABC):
 
     Attributes:
         helpers: The source of the functions that the tree's code may `call`, by name.
+        bounding: The functions that give the greater and the lesser of two numbers.
         variables: The identifier of each feature.
     """
 
     comment: ClassVar[str] = "//"
     helpers: ClassVar[dict[str, str]]
+    bounding: ClassVar[tuple[str, str]]
 
     def __init__(self, named: "NamedTree") -> None:
         self.named = named
@@ -45,7 +47,8 @@ class Source(ABC):
         tree = self.named.tree
         if tree.is_leaf(node):
             lines = self.returning(self.leaves.expressions(tree.values[node], self))
-            lines[-1] += f"  {self.comment} {outcome(self.named, node)!a}"
+            said = "a controller" if self.named.linear else ascii(outcome(self.named, node))
+            lines[-1] += f"  {self.comment} {said}"
             if (share := self.named.share_at(node)) is not None:
                 lines[-1] += f", {percent(share)} of visits"
             yield from (indent + line for line in lines)
@@ -63,6 +66,12 @@ class Source(ABC):
         columns = np.flatnonzero(weights).tolist()
         self._read.update(columns)
         return self.added([(weights[column], self.variables[column]) for column in columns])
+
+    def clipped(self, total: str, low: float | None, high: float | None) -> str:
+        """An expression, held within those of its bounds that exist."""
+        for helper, bound in zip(self.bounding, (low, high), strict=True):
+            total = total if bound is None else self.call(helper, total, repr(bound))
+        return total
 
     def call(self, helper: str, *arguments: object) -> str:
         self._called.add(helper)
@@ -89,6 +98,13 @@ class Source(ABC):
     def whole(self, parts: list[str]) -> str:
         """An action as one value: a number for one choice, and otherwise a list."""
         return f"[{', '.join(parts)}]" if self.named.actions.shape else parts[0]
+
+    def giving(self, parts: list[str]) -> list[str]:
+        """The lines of a `return` of the `whole` action. Controllers get a line each."""
+        if not self.named.linear:
+            return [f"return {self.whole(parts)}"]
+        named = zip(parts, self.named.actions.names, strict=True)
+        return ["return [", *(f"{INDENT}{p},  {self.comment} {name!a}" for p, name in named), "]"]
 
     @abstractmethod
     def first_allowed(self, ranking: list[int]) -> str:
