@@ -1,4 +1,4 @@
-"""What the isometry penalty costs: repeating Pong on ResNet-18's map, with and without pre-training.
+"""What the isometry penalty costs on repeating Pong, with and without pre-training ResNet-18.
 
 The map is cut to 768 principal components, since the penalty's cost is cubic in the width.
 """
@@ -13,7 +13,7 @@ from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
 from protox_ray.distributed.backend import Compute, InProcess, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.embeddings import embed
+from protox_ray.prototypes.embeddings import Embedder
 from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.model import similarities
 from protox_ray.prototypes.pretraining import load_vae, pretrain
@@ -37,8 +37,8 @@ def main() -> None:
             continue
         settings = ENCODER.replace(encoder_steps=steps)
         *_, last = pretrain(shown, settings, 0, device, None)
-        encoder = load_vae(last.checkpoint, settings, train).encoder.to(device)
-        embeddings = embed(encoder, data, InProcess(Compute()).embed)
+        encoder = load_vae(last.checkpoint, settings, train).encoder
+        embeddings = Embedder(InProcess(Compute()).embed, device)(encoder, data)
         embedded = Embedded(shown, embeddings[splits.train], embeddings[splits.select])
         for _, penalty in cells:
             layers = LayerSettings(isometry=penalty, max_prototypes=PAPER_PROTOTYPES["pong"])

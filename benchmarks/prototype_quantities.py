@@ -1,4 +1,4 @@
-"""Prototypes for continuous actions, from demonstrations alone: Pendulum's frames, and CarRacing."""
+"""Prototypes for continuous actions, from demonstrations alone: Pendulum and CarRacing."""
 
 import numpy as np
 

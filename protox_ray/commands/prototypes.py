@@ -13,6 +13,7 @@ from protox_ray.commands.tutoring import tutoring_stage
 from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.distributed.backend import InProcess, is_remote, local_device
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
 from protox_ray.distributed.trials import Train
 from protox_ray.envs.actions import Choices
@@ -42,6 +43,7 @@ from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.seeds import Split, episode_seeds
 
 if TYPE_CHECKING:
+    from protox_ray.prototypes.embeddings import Embedder
     from protox_ray.prototypes.training import Trained
 
 # The encoder's search space, and the layers'.
@@ -172,6 +174,16 @@ def _searches(
     return encoders, SearchPlan(spaces[1], settings.part(LayerSettings), encoders.made_from, job)
 
 
+def _embedder(workspace: Workspace) -> "Embedder":
+    """One GPU of this machine is quicker than all of its CPUs."""
+    from protox_ray.prototypes.embeddings import Embedder
+
+    job = workspace.job
+    if not is_remote(job) and local_device(job) == "cuda":
+        return Embedder(InProcess(job).embed, "cuda")
+    return Embedder(workspace.backend.embed)
+
+
 @dataclass(frozen=True)
 class _Work:
     data: Trajectories
@@ -183,16 +195,19 @@ class _Work:
 
     def __call__(self, workspace: Workspace, stage: Stage) -> None:
         if not stage.is_done():
-            trained, trials = self._train(workspace)
+            embed = _embedder(workspace)
+            trained, trials = self._train(workspace, embed)
             if self.tutor and self.tutor.obstacle:
                 log.info("The agent can't be asked about altered frames: %s.", self.tutor.obstacle)
             if self.tutor and self.settings.agent_steps:
                 steps = self.settings.part(TutoringSettings)
-                trained = tutoring_stage(workspace, trained, self.tutor, steps, stage.made_from)
-            stage.commit(self._files(workspace, trained, trials))
+                trained = tutoring_stage(
+                    workspace, trained, self.tutor, steps, embed, stage.made_from
+                )
+            stage.commit(self._files(workspace, trained, trials, embed.device))
         ensure_report(stage.folder)
 
-    def _train(self, workspace: Workspace) -> tuple["Trained", Trials]:
+    def _train(self, workspace: Workspace, embed: "Embedder") -> tuple["Trained", Trials]:
         from protox_ray.prototypes.training import train_model
 
         trials: Trials = {}
@@ -202,15 +217,18 @@ class _Work:
             trials[target] = found.trials
             return found.config, found.checkpoint
 
-        seed, spread = workspace.job.seed, workspace.backend.embed
-        return train_model(self.data, self.splits, self.settings, seed, search, spread), trials
+        seed = workspace.job.seed
+        return train_model(self.data, self.splits, self.settings, seed, search, embed), trials
 
-    def _files(self, workspace: Workspace, trained: "Trained", trials: Trials) -> dict[str, bytes]:
+    def _files(
+        self, workspace: Workspace, trained: "Trained", trials: Trials, device: str
+    ) -> dict[str, bytes]:
         from protox_ray.prototypes.illustrations import assess
 
         model, interface, seed = trained.model, self.interface, workspace.job.seed
+        agent = self.tutor.on_stacks if self.tutor else None
         with bar("Measuring and illustrating", 1), workspace.curves("prototypes") as writer:
-            figures, illustrations = assess(trained, self.tutor.on_stacks if self.tutor else None)
+            figures, illustrations = assess(trained, agent, device)
             writer.add_images("prototypes", model.frames[:, -1:], 0)
             writer.add_images("reconstructions", trained.reconstructions()[:, None], 0)
         if figures["maps"] is None:

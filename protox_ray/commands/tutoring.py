@@ -16,13 +16,19 @@ from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.workspace import Workspace
 
 if TYPE_CHECKING:
+    from protox_ray.prototypes.embeddings import Embedder
     from protox_ray.prototypes.training import Trained
 
 _FRESH_HASHES = "fresh.npy"
 
 
 def tutoring_stage(
-    workspace: Workspace, trained: "Trained", tutor: Tutor, settings: TutoringSettings, of: Any
+    workspace: Workspace,
+    trained: "Trained",
+    tutor: Tutor,
+    settings: TutoringSettings,
+    embed: "Embedder",
+    of: Any,
 ) -> "Trained":
     """`of` is the fingerprint of the model that is to come of it."""
     from protox_ray.prototypes.model import CARD_FILE, PrototypeModel
@@ -33,7 +39,7 @@ def tutoring_stage(
         stage.commit(_tutored_files(workspace, trained, tutor, settings))
     seen = np.load(io.BytesIO((stage.folder / _FRESH_HASHES).read()))
     model = PrototypeModel.load(stage.folder / CARD_FILE)
-    return trained.with_model(model, seen, workspace.backend.embed)
+    return trained.with_model(model, seen, embed)
 
 
 def _tutored_files(

@@ -27,23 +27,30 @@ class Embeddings:
         return self.table[self.index[rows]]
 
 
-def embed(encoder: Encoder, data: Trajectories, spread: Spread) -> Embeddings:
-    """Frames pass through a piece at a time. Where most states are repeats, each passes once."""
-    states, index = data.pictures(), data.pictures().identities()
-    _, distinct = np.unique(index, return_index=True)
-    pieces: Sequence[Any]
-    if 2 * len(distinct) < len(data):
-        states = states.only(distinct)
-        pieces = _pieces(states)
-    else:
-        index, pieces = np.arange(len(data)), data.parts or _pieces(states)
-    table, done = np.empty((len(states), encoder.width), np.float32), 0
-    with bar("Embedding", len(states)) as advance:
-        for block in spread(encoder.embed, pieces):
-            table[done : done + len(block)] = block
-            done += len(block)
-            advance(len(block))
-    return Embeddings(table, index)
+@dataclass(frozen=True)
+class Embedder:
+    """Where states are embedded. With a GPU as its `device`, `spread` must stay in this process."""
+
+    spread: Spread
+    device: str = "cpu"
+
+    def __call__(self, encoder: Encoder, data: Trajectories) -> Embeddings:
+        """Frames pass through a piece at a time. Where most are repeats, each passes once."""
+        states, index = data.pictures(), data.pictures().identities()
+        _, distinct = np.unique(index, return_index=True)
+        pieces: Sequence[Any]
+        if 2 * len(distinct) < len(data):
+            states = states.only(distinct)
+            pieces = _pieces(states)
+        else:
+            index, pieces = np.arange(len(data)), data.parts or _pieces(states)
+        table, done = np.empty((len(states), encoder.width), np.float32), 0
+        with bar("Embedding", len(states)) as advance:
+            for block in self.spread(encoder.on(self.device).embed, pieces):
+                table[done : done + len(block)] = block
+                done += len(block)
+                advance(len(block))
+        return Embeddings(table, index)
 
 
 def _pieces(states: PixelStates) -> list[PixelStates]:

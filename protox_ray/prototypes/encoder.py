@@ -1,5 +1,8 @@
 """f_θ: from a state to its embedding."""
 
+from contextlib import nullcontext
+from copy import deepcopy
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -119,4 +122,10 @@ class Encoder(nn.Module):
         self.eval()
         batches = (states[start : start + BATCH] for start in range(0, len(states), BATCH))
         device = self.centre.device
-        return torch.cat([self(torch.tensor(b, device=device)) for b in batches]).cpu().numpy()
+        # A GPU's usual rounding of convolutions would give other figures than the CPU does later.
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with exact if device.type == "cuda" else nullcontext():
+            return torch.cat([self(torch.tensor(b, device=device)) for b in batches]).cpu().numpy()
+
+    def on(self, device: str) -> "Encoder":
+        return deepcopy(self).to(device)

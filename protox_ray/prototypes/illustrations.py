@@ -1,5 +1,6 @@
 """A trained model on its test episodes: its gallery, a replay, flip points and the embedding."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,18 +27,17 @@ MAPPED_STATES = 1000
 PICTURED = 64
 
 
-def assess(trained: Trained, agent: Policy | None) -> tuple[dict[str, Any], dict[str, Any]]:
+def assess(
+    trained: Trained, agent: Policy | None, device: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The model's figures on the test episodes, and the pictures and numbers that illustrate it.
 
     Args:
         agent: Takes stacks of frames. With it the maps are checked, and its own are drawn too.
     """
-    model, data, splits, readout = (
-        trained.model,
-        trained.data,
-        trained.splits,
-        trained.model.readout,
-    )
+    model = replace(trained.model, encoder=trained.model.encoder.on(device))
+    trained = replace(trained, model=model)
+    data, splits, readout = trained.data, trained.splits, model.readout
     train, test = trained.steps(splits.train), trained.steps(splits.test)
     similar = trained.similarities(splits.test)
     acted = readout.decide(evidence_for(similar, model.weights)).actions

@@ -103,7 +103,7 @@ class PrototypeModel(Model):
     @property
     def background(self) -> np.ndarray:
         """The training frames' mean, which stands in for whatever a map covers."""
-        return self.encoder.mean_frame.round().byte().numpy()
+        return self.encoder.mean_frame.round().byte().cpu().numpy()
 
     def similarities(self, states: PixelStates | np.ndarray) -> np.ndarray:
         """(states, prototypes)."""

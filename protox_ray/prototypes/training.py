@@ -12,7 +12,7 @@ from protox_ray.data.splits import Splits
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.prototypes import pretraining
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.embeddings import Embeddings, Spread, embed
+from protox_ray.prototypes.embeddings import Embedder, Embeddings
 from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.layers import PrototypeLayers
 from protox_ray.prototypes.model import ModelCard, Origin, PrototypeModel, similarities
@@ -58,9 +58,11 @@ class Trained:
     def similarities(self, rows: np.ndarray) -> np.ndarray:
         return _similarities(self.model.layers, self.embeddings, rows)
 
-    def with_model(self, model: PrototypeModel, also_seen: np.ndarray, spread: Spread) -> "Trained":
+    def with_model(
+        self, model: PrototypeModel, also_seen: np.ndarray, embed: Embedder
+    ) -> "Trained":
         """After more training, which has changed the encoder."""
-        embeddings = embed(model.encoder, self.data, spread)
+        embeddings = embed(model.encoder, self.data)
         familiar = _familiar_similarity(model.layers, embeddings, self.splits)
         model = replace(model, card=model.card.replace(familiar_similarity=familiar))
         return replace(self, model=model, embeddings=embeddings, also_seen=also_seen)
@@ -76,7 +78,7 @@ def train_model(
     settings: ModelSettings,
     seed: int,
     search: Search,
-    spread: Spread,
+    embed: Embedder,
 ) -> Trained:
     limit = settings.max_train_steps
     splits = replace(splits, train=splits.train[:limit], select=splits.select[: limit // 5])
@@ -88,7 +90,7 @@ def train_model(
     train = partial(_pretrain, shown, base, seed)
     encoder_choices, checkpoint = search("encoder", train, pretraining.REPORTS)
     vae = pretraining.load_vae(checkpoint, base.replace(**encoder_choices), shown.train)
-    embeddings = embed(vae.encoder, data, spread)
+    embeddings = embed(vae.encoder, data)
     used = np.arange(len(splits.train))
     if vae.encoder.learnt_width > WIDEST_ISOMETRY:  # too wide to hold, or train on, twice
         used = np.sort(np.unique(shown.train.states.identities(), return_index=True)[1])

@@ -13,7 +13,8 @@ from torch import Tensor
 from protox_ray.prototypes.layers import PrototypeLayers
 
 ROWS = 128
-# Directions with less than this share of the mean variance aren't blown up any further.
+# Directions with less than this share of the mean variance aren't blown up any further. With fewer
+# states than dimensions the share grows, or A would learn each state by its noise.
 RIDGE = 1e-2
 
 
@@ -25,8 +26,9 @@ class Whitening:
 
     @classmethod
     def of(cls, embeddings: Tensor) -> "Whitening":
-        covariance = embeddings.T @ embeddings / len(embeddings)
-        covariance.diagonal().add_(RIDGE * covariance.diagonal().mean() + 1e-9)
+        count, width = embeddings.shape
+        covariance, ridge = embeddings.T @ embeddings / count, RIDGE * max(1, width / count) ** 2
+        covariance.diagonal().add_(ridge * covariance.diagonal().mean() + 1e-9)
         return cls(torch.linalg.cholesky(covariance))
 
     def whitened(self, embeddings: Tensor) -> Tensor:

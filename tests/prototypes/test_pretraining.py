@@ -66,12 +66,12 @@ def test_going_on_from_a_checkpoint_gives_the_same_encoder(data, reports):
 
 
 def test_the_quadruplet_weight_reaches_training(data, reports):
-    without = next(pretrain(data, SMALL.replace(quadruplet=0), 0, "cpu", None))
-    assert without.metrics["loss/quadruplet"] == reports[0].metrics["loss/quadruplet"]
-    assert without.checkpoint != reports[0].checkpoint
+    weighted = next(pretrain(data, SMALL.replace(quadruplet=0.05), 0, "cpu", None))
+    assert weighted.metrics["loss/quadruplet"] == reports[0].metrics["loss/quadruplet"]
+    assert weighted.checkpoint != reports[0].checkpoint
 
 
-@pytest.mark.parametrize(("recipe", "weight"), [("paper", 1), ("supervised", 0.05)])
+@pytest.mark.parametrize(("recipe", "weight"), [("paper", 1), ("supervised", 0)])
 def test_each_recipe_has_its_own_quadruplet_weight(data, recipe, weight):
     unset, same, other = (
         next(pretrain(data, SMALL.replace(recipe=recipe, quadruplet=given), 0, "cpu", None))
@@ -151,7 +151,7 @@ def test_a_gpu_convolves_in_half_precision_and_keeps_the_losses_in_full(data):
     if not torch.cuda.is_bf16_supported(including_emulation=False):
         pytest.skip("needs a GPU with bfloat16")
     vae, seen = SiameseVAE(SMALL, 3).cuda(), []
-    vae.encoder.network.register_forward_hook(lambda _, __, output: seen.append(output.dtype))
+    vae.encoder.network[-1].register_forward_hook(lambda _, __, output: seen.append(output.dtype))
     assert {term.dtype for term in terms_of(vae, data, "cuda").values()} == {torch.float32}
     assert seen == [torch.bfloat16]
 
