@@ -1,36 +1,25 @@
 """A failure beside its rescue, step by step. The last position of each is its end."""
 
-from dataclasses import dataclass
 from itertools import accumulate, zip_longest
-from typing import Any
 
 import numpy as np
 
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report import timeline
-from protox_ray.report.palette import ACCENT, WARNING, colour_of
+from protox_ray.report.action_table import part_names, spelt
+from protox_ray.report.palette import ACCENT, WARNING
 from protox_ray.report.scores import Figures
 from protox_ray.report.wording import amount, shortened
 
-TRACED_FEATURES, TRACED_ACTIONS = 2, 2
+TRACED_FEATURES = 2
 # A line has at most about this many points, however long its episode is.
 POINTS = 1000
 _COLOURS = {"failure": WARNING, "rescue": ACCENT}
 
 
-@dataclass(frozen=True)
-class AuditReplay:
-    """`data` is what the page's script reads. `key` gives each discrete action's colour."""
-
-    case: Figures
-    lanes: list[timeline.Lane]
-    key: list[tuple[str, str]]
-    data: dict[str, Any]
-
-
 def audit_replay(
     case: Figures, film: Figures, actions: Actions, pictures: dict[str, str]
-) -> AuditReplay:
+) -> timeline.Replay:
     takes = {name: film[name] for name in _COLOURS if name in film}
     taken = {name: np.array(take["actions"]) for name, take in takes.items()}
     earned = {name: [0.0, *accumulate(take["rewards"])] for name, take in takes.items()}
@@ -45,9 +34,10 @@ def audit_replay(
         "disagreements": [step for step, pair in enumerate(both) if pair[0] != pair[-1]],
         "decisive": case["rescue"]["step"] if case["rescue"] else case["failed_after"] - 1,
         "features": [shortened(name, 40) for name in film["features"]],
+        "parts": part_names(actions),
         "takes": [
             {
-                "actions": [shortened(actions.describe(a), 120) for a in take["actions"]],
+                "actions": spelt(actions, taken[name]),
                 "ending": f"Over: {endings[name]['ending']}",
                 "earned": [amount(total) for total in earned[name]],
                 "states": take["states"],
@@ -56,27 +46,23 @@ def audit_replay(
             for name, take in takes.items()
         ],
     }
-    return AuditReplay(case, lanes, key, data)
+    return timeline.Replay(lanes, key, data)
 
 
 def _action_lanes(
     actions: Actions, taken: dict[str, np.ndarray]
-) -> tuple[list[timeline.Lane], list[tuple[str, str]]]:
+) -> tuple[list[timeline.Lane], timeline.Key]:
     """One choice is drawn as coloured bars, with a key, and an action of parts as their traces."""
     if not isinstance(actions, Choice):
-        names = enumerate(actions.names[:TRACED_ACTIONS])
+        names = enumerate(actions.names)
         return [
             _trace_lane(n, {k: a[:, i].tolist() for k, a in taken.items()}) for i, n in names
         ], []
-    chosen = {name: actions.index(values) for name, values in taken.items()}
-    lanes = [
-        timeline.action_lane(
-            f"Actions of the {name}" if len(taken) > 1 else "Actions", at, len(actions)
-        )
-        for name, at in chosen.items()
-    ]
-    used = np.unique(np.concatenate(list(chosen.values())))
-    return lanes, [(shortened(actions.names[index], 40), colour_of(index)) for index in used]
+    players = {
+        f"Actions of the {name}" if len(taken) > 1 else "Actions": actions.index(values)
+        for name, values in taken.items()
+    }
+    return timeline.choice_lanes(players, actions.names)
 
 
 def _trace_lane(name: str, traces: dict[str, list[float]]) -> timeline.Lane:

@@ -7,17 +7,18 @@ import numpy as np
 from protox_ray.envs.actions import of_stored_kind
 from protox_ray.report import audit_charts
 from protox_ray.report import audit_verdict as words
-from protox_ray.report.audit_replay import AuditReplay, audit_replay
+from protox_ray.report.audit_replay import audit_replay
 from protox_ray.report.charts import Chart
 from protox_ray.report.pictures import fitted
 from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored
+from protox_ray.report.timeline import Replay
 from protox_ray.report.verdict import Headline
 
 
 @dataclass(frozen=True)
 class AuditSection:
-    """`policies` pairs each one's title with its source. `cases` pairs each with its sentence."""
+    """`policies` pairs each one's title with its source. A case comes with its sentence."""
 
     verdict: Headline
     figures: Figures
@@ -29,7 +30,7 @@ class AuditSection:
     rules: list[tuple[words.RuleWords, Chart | None]]
     rescues: list[str]
     cases: list[tuple[Figures, str]]
-    replays: list[tuple[AuditReplay, str]]
+    replays: list[tuple[Figures, str, Replay]]
 
 
 def audit_section(stored: Stored) -> AuditSection:
@@ -52,7 +53,7 @@ def audit_section(stored: Stored) -> AuditSection:
         ],
         rescues=list(words.rescues(audit)),
         cases=[(case, words.rescue_words(case)) for case in audit["decisive"] if case["tries"]],
-        replays=[(replay, words.rescue_words(replay.case)) for replay in _replays(audit, drawn)],
+        replays=_replays(audit, drawn),
     )
 
 
@@ -60,8 +61,12 @@ def _marked(found: Figures) -> str:
     return "they differ" if found["topic"] == "disagreement" else "failures"
 
 
-def _replays(audit: Figures, drawn: Figures) -> list[AuditReplay]:
+def _replays(audit: Figures, drawn: Figures) -> list[tuple[Figures, str, Replay]]:
     films, actions = drawn["films"], of_stored_kind(drawn["actions"])
     takes = [film[name] for film in films for name in ("failure", "rescue") if name in film]
     pictures = fitted(uri for take in takes for _, uri in take["frames"])
-    return [audit_replay(audit["decisive"][f["case"]], f, actions, pictures) for f in films]
+    cases = [audit["decisive"][film["case"]] for film in films]
+    return [
+        (case, words.rescue_words(case), audit_replay(case, film, actions, pictures))
+        for case, film in zip(cases, films, strict=True)
+    ]

@@ -11,17 +11,14 @@ def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
     # These load the drawing library, which `evaluate` and `record` can do without.
     from protox_ray.report.comparison_section import comparison_cautions
     from protox_ray.report.prototype_verdict import prototype_verdict
-    from protox_ray.report.verdict import agent_verdict, tree_verdict
-    from protox_ray.report.weak_leaves import weak_leaves
+    from protox_ray.report.verdict import agent_verdict, stored_verdict
     from protox_ray.trees.named import NamedTree
 
     found = []
     if "tree" in result:
         named = NamedTree.loads(read("tree.json"), "tree.json")
-        disagreement = REPORT_FORMAT.loads(read(TREE_DATA), TREE_DATA)["disagreement"]["tree"]
-        leaves = weak_leaves(named, disagreement)
-        used = [feature.name for feature in named.used_features]
-        found += tree_verdict(result, named.actions.discrete, leaves, used).cautions
+        drawn = REPORT_FORMAT.loads(read(TREE_DATA), TREE_DATA)
+        found += stored_verdict(result, named, drawn).cautions
     if "prototypes" in result:
         found += prototype_verdict(result["prototypes"], result.get("agent")).cautions
     elif "agent" in result and "tree" not in result:

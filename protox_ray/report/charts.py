@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from protox_ray.report.palette import INK, MUTED, PAPER, RULE
 from protox_ray.report.wording import shortened
@@ -20,11 +21,17 @@ from protox_ray.report.wording import shortened
 LABEL_LENGTH = 32
 
 # For text that is written over the data.
-ON_A_PLATE: dict[str, Any] = {
+_ON_A_PLATE: dict[str, Any] = {
     "size": 8,
     "bbox": {"boxstyle": "round,pad=0.15", "color": PAPER, "alpha": 0.8, "linewidth": 0},
     "in_layout": False,
+    "ha": "center",
+    "va": "center",
+    "textcoords": "offset points",
 }
+# Where a label may go, in points from what it names, the best place first.
+ON_IT = ((0, 0),)
+BESIDE_IT = ((10, 8), (-10, 8), (10, -8), (-10, -8), (0, 11), (0, -11), (13, 0), (-13, 0))
 
 _STYLE = {
     "text.parse_math": False,  # a user's `$x$` is a name, not a formula
@@ -82,6 +89,28 @@ class Chart:
             picture = io.BytesIO()
             canvas.print_svg(picture, metadata={"Date": None, "Creator": None})
         self.uri = "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def label_points(
+    axes: Axes, labels: Iterable[tuple[str, Sequence[float]]], places: Sequence[tuple[int, int]]
+) -> None:
+    """Write each label at the first of its `places` that is free, or else not at all.
+
+    The rest of the chart must have been drawn, since that decides where a point lies.
+    """
+    axes.figure.draw_without_rendering()
+    taken: list[Bbox] = []
+    for text, (x, y) in labels:
+        label = axes.annotate(text, (x, y), places[0], **_ON_A_PLATE)
+        for place in places:
+            label.set_position(place)
+            box = label.get_window_extent().padded(1.5)
+            inside = axes.bbox.x0 - 4 <= box.x0 and box.x1 <= axes.bbox.x1 + 4
+            if inside and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+        else:
+            label.remove()
 
 
 def legend(axes: Axes, handles: Sequence[Artist] = (), labels: Sequence[str] = ()) -> None:

@@ -10,7 +10,7 @@ from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored
 from protox_ray.report.tree_cautions import NAME_LENGTH
 from protox_ray.report.verdict import Headline
-from protox_ray.report.wording import shortened
+from protox_ray.report.wording import WEIGHT_DECIMALS, shortened
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,14 @@ def comparison_cautions(models: list[Figures]) -> list[str]:
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:
+    shown = {**model, "prototypes": list(map(_as_shown, model["prototypes"]))}
     nearest = model["prototypes"][model["nearest"]]
-    return Account(name, model, nearest, pictures, reasoning_in(dict(model)))
+    return Account(name, shown, nearest, pictures, reasoning_in(shown))
+
+
+def _as_shown(prototype: Figures) -> Figures:
+    weights = [round(weight, WEIGHT_DECIMALS) for weight in prototype["weights"]]
+    return {**prototype, "similarity": round(prototype["similarity"], 5), "weights": weights}
 
 
 def _short_names(folders: list[str]) -> list[str]:

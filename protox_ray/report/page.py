@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from protox_ray.envs.actions import FAR_APART
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.report import palette, wording
 from protox_ray.report.audit_section import audit_section
@@ -24,12 +25,15 @@ from protox_ray.trees.rules import one_line
 
 _STYLES = ("page.css", "audit.css")
 _SCRIPTS = (
+    "elements.js",
     "saving.js",
     "player.js",
+    "tree_diagram.js",
     "tree_replay.js",
     "prototype_replay.js",
     "audit_replay.js",
     "page.js",
+    "links.js",
 )
 
 
@@ -74,6 +78,7 @@ def _sections(root: Stored) -> dict[str, Any]:
         }
     return sections | {
         "subject": _subject(result["settings"]),
+        "source": _agent_name(result["settings"]),
         "run": root.folder.name,
         "stale": result.get("stale"),
         "changed": [
@@ -93,6 +98,11 @@ def _subject(settings: Figures) -> str:
     data = settings["data"]
     source: str = data if isinstance(data, str) else data["source"]
     return last_name(source)
+
+
+def _agent_name(settings: Figures) -> str | None:
+    """None, unless the run was given an agent."""
+    return last_name(settings["agent"]["source"]) if settings.get("agent") else None
 
 
 def _flattened(settings: Figures, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -115,9 +125,10 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.globals["palette"] = palette
+    templates.globals |= {"palette": palette, "FAR_APART": FAR_APART}
     templates.filters |= {
         "amount": wording.amount,
+        "as_file": _as_file,
         "counted": wording.count,
         "one_in": wording.one_in,
         "one_line": one_line,
@@ -126,8 +137,14 @@ def _templates() -> Environment:
         "share": wording.share,
         "shortened": wording.shortened,
         "signed": wording.signed,
+        "terms": wording.terms,
     }
     return templates
+
+
+def _as_file(text: str) -> str:
+    """An address from which a link can download `text`."""
+    return "data:application/octet-stream;base64," + base64.b64encode(text.encode()).decode()
 
 
 def _static(name: str) -> str:

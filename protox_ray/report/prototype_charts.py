@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
-from protox_ray.report.charts import ON_A_PLATE, Chart, legend
+from protox_ray.report.charts import BESIDE_IT, Chart, label_points, legend
 from protox_ray.report.palette import ACCENT, INK, MUTED, PAPER, colour_of, marker_of
 from protox_ray.report.scores import Figures
 from protox_ray.report.wording import shortened
@@ -74,7 +74,7 @@ def embedding(drawn: Figures, stage: str, actions: list[str]) -> Chart:
     chart = Chart(
         f"{stage.capitalize()} the isometry layer",
         "Test states by the agent's action, on their first two principal axes. "
-        "Ringed marks are the prototypes.",
+        "Ringed marks are the prototypes, numbered where there is room.",
     )
     points, labels = np.array(drawn[stage]), np.array(drawn["labels"])
     is_state, taken = np.arange(len(points)) < drawn["states"], np.unique(labels)
@@ -89,12 +89,11 @@ def embedding(drawn: Figures, stage: str, actions: list[str]) -> Chart:
             own = labels == action
             axes.plot(*points[own & is_state].T, ms=3.2, alpha=0.55, markeredgewidth=0, **look)
             handles += axes.plot(*points[own & ~is_state].T, ms=8, mec=INK, zorder=3, **look)
-        if len(prototypes := points[~is_state]) <= NUMBERED_PROTOTYPES:
-            for index, point in enumerate(prototypes):
-                axes.annotate(str(index), point, (5, 4), textcoords="offset points", **ON_A_PLATE)
         both = np.array([drawn["before"], drawn["after"]])  # one scale, so that shapes compare
         axes.update_datalim([both.min(axis=(0, 1)), both.max(axis=(0, 1))])
         axes.set_aspect("equal", "datalim")
         if len(taken) <= NAMED_ACTIONS:
             legend(axes, handles, [actions[action] for action in taken])
+        if len(prototypes := points[~is_state].tolist()) <= NUMBERED_PROTOTYPES:
+            label_points(axes, ((str(n), at) for n, at in enumerate(prototypes)), BESIDE_IT)
     return chart

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
+from protox_ray.envs.actions import Quantities
 from protox_ray.prototypes.evidence import reasoning
 from protox_ray.report import prototype_charts, timeline
+from protox_ray.report.action_table import action_table
 from protox_ray.report.charts import Chart
 from protox_ray.report.palette import colour_of
 from protox_ray.report.pictures import fitted
@@ -17,7 +18,7 @@ from protox_ray.report.scores import Figures, Scoreboard, prototype_boards
 from protox_ray.report.stored import Stored
 from protox_ray.report.sweeps import Sweep, sweeps
 from protox_ray.report.verdict import Headline
-from protox_ray.report.wording import shortened
+from protox_ray.report.wording import WEIGHT_DECIMALS, shortened
 
 CARD_WEIGHTS = 3
 _STILLS = ("overlay", "overlay_before", "importance")
@@ -60,13 +61,6 @@ class FlipSide:
 
 
 @dataclass(frozen=True)
-class PrototypeReplay:
-    lanes: list[timeline.Lane]
-    key: list[tuple[str, str]]
-    data: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class PrototypeSection:
     """`actions` are what prototypes stand for, and `weighed` what they have weights for.
 
@@ -81,7 +75,7 @@ class PrototypeSection:
     prototypes: list[Figures]
     largest_weight: float
     shelves: list[Shelf]
-    replay: PrototypeReplay
+    replay: timeline.Replay
     flips: list[list[FlipSide]]
     errors: list[Chart]
     embeddings: list[Chart]
@@ -151,27 +145,21 @@ def _card(index: int, found: Figures, drawn: Figures, shown: dict[str, str]) -> 
     )
 
 
-def _replay(drawn: Figures, shown: dict[str, str]) -> PrototypeReplay:
+def _replay(drawn: Figures, shown: dict[str, str]) -> timeline.Replay:
     episode, names = drawn["replay"], drawn["actions"]
     agent, model = np.array(episode["agent"]), np.array(episode["model"])
     similar = np.array(episode["similarities"])
-    weights = np.array([found["weights"] for found in drawn["prototypes"]])
-    lanes = [
-        timeline.action_lane("Agent", agent, len(names)),
-        timeline.action_lane("Prototypes", model, len(names)),
-        timeline.disagreement_lane("Disagreements", agent != model),
-        timeline.flip_lane(agent),
-    ]
-    amounts = episode.get("amounts")
+    weights = np.round([found["weights"] for found in drawn["prototypes"]], WEIGHT_DECIMALS)
+    lanes, key = timeline.choice_lanes({"Agent": agent, "Prototypes": model}, names)
+    lanes += [timeline.disagreement_lane(agent != model), timeline.flip_lane(agent)]
+    amounts, table = episode.get("amounts"), None
     if amounts:
-        parts = zip(
+        parts, theirs, ours = (
             drawn["quantities"],
-            np.transpose(amounts["agent"]),
-            np.transpose(amounts["model"]),
-            strict=True,
+            *map(np.array, (amounts["agent"], amounts["model"])),
         )
-        lanes = [*(timeline.trace_lane(n, a, b, "the model") for n, a, b in parts), *lanes]
-    key = [(shortened(names[a], 40), colour_of(a)) for a in np.union1d(agent, model)]
+        lanes[:0] = map(timeline.trace_lane, parts, theirs.T, ours.T, ["the model"] * len(parts))
+        table = action_table(Quantities.unbounded(len(parts)).renamed(parts), theirs, ours)
     data = {
         "steps": len(agent),
         "disagreements": np.flatnonzero(agent != model).tolist(),
@@ -188,10 +176,10 @@ def _replay(drawn: Figures, shown: dict[str, str]) -> PrototypeReplay:
             for step, chosen in zip(similar, model, strict=True)
         ],
         "model": model.tolist(),
-        "amounts": amounts,
+        "table": table,
         "weighed": [shortened(name, 60) for name in drawn.get("quantities") or names],
         "similarities": episode["similarities"],
-        "weights": weights.round(5).tolist(),
+        "weights": weights.tolist(),
         "maps": episode.get("maps", {}),
     }
-    return PrototypeReplay(lanes, key, data)
+    return timeline.Replay(lanes, key, data)

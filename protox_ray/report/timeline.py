@@ -1,7 +1,9 @@
 """The lanes of a replay's timeline. Step `i` spans `i` to `i + 1`, and a lane is 100 high."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,9 @@ from protox_ray.report.palette import ACCENT, INK, MUTED, WARNING, colour_of
 from protox_ray.report.wording import shortened
 
 BAR_HEIGHT = 45
+
+# Each discrete action's name and colour.
+Key = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,22 @@ class Lane:
     lines: list[tuple[str, str]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Replay:
+    """`data` is what the page's script reads."""
+
+    lanes: list[Lane]
+    key: Key
+    data: dict[str, Any]
+
+
+def choice_lanes(players: Mapping[str, np.ndarray], names: Sequence[str]) -> tuple[list[Lane], Key]:
+    """A lane for each player's actions, and the key to those that any of them takes."""
+    lanes = [action_lane(who, chosen, len(names)) for who, chosen in players.items()]
+    taken = np.unique(np.concatenate(list(players.values())))
+    return lanes, [(shortened(names[action], 40), colour_of(action)) for action in taken]
+
+
 def action_lane(label: str, actions: np.ndarray, action_count: int) -> Lane:
     """Actions, by position. Each has a height of its own as well as a colour."""
     pitch = (100 - BAR_HEIGHT) / max(action_count - 1, 1)
@@ -40,8 +61,8 @@ def action_lane(label: str, actions: np.ndarray, action_count: int) -> Lane:
     return Lane(label, "actions", bars)
 
 
-def disagreement_lane(label: str, marked: np.ndarray) -> Lane:
-    return _marks(f"{label} ({marked.sum():,})", marked, WARNING)
+def disagreement_lane(marked: np.ndarray) -> Lane:
+    return _marks(f"Disagreements ({marked.sum():,})", marked, WARNING)
 
 
 def flip_lane(agent: np.ndarray) -> Lane:

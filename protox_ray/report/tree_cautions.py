@@ -28,6 +28,7 @@ class WeakLeaf:
     """A leaf at which the tree and the agent differ.
 
     Attributes:
+        path: The splits on the way there, and whether each one's rule holds.
         share: Of the agent's test states, those that reach it.
         gap: How often the two differ there, or by how much on average.
         disagreement: Its part of the disagreement over all leaves.
@@ -35,7 +36,7 @@ class WeakLeaf:
 
     number: int
     outcome: str
-    path: list[tuple[str, bool]]
+    path: list[tuple[int, bool]]
     share: float
     gap: float
     disagreement: float
@@ -235,8 +236,9 @@ def _of_the_weakest_leaf(
             if discrete
             else f"the agent's action is {rough(weakest.gap)} away on average"
         )
+        does = f" ({weakest.outcome})" * (len(weakest.outcome) <= NAME_LENGTH)
         yield (
-            f"Leaf {weakest.number} ({shortened(weakest.outcome, NAME_LENGTH)}) has "
+            f"Leaf {weakest.number}{does} has "
             f"{share(weakest.share)} of the agent's states but {share(weakest.disagreement)} "
             f"of the disagreement: there {differs}."
         )

@@ -1,5 +1,7 @@
 """A tree's plots: decision surfaces, and how the search went."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
 from protox_ray.envs.actions import Actions, Choice
-from protox_ray.report.charts import LABEL_LENGTH, ON_A_PLATE, Chart, legend
+from protox_ray.report.charts import LABEL_LENGTH, ON_IT, Chart, label_points, legend
 from protox_ray.report.palette import (
     ACCENT,
     CONTINUOUS,
@@ -36,11 +38,12 @@ def surface(surfaces: Figures, name: str, actions: Actions, span: tuple[float, f
         if isinstance(actions, Choice):
             tints = [_tint(colour_of(index)) for index in range(len(actions))]
             chosen = actions.index(grid)
-            _paint(axes, surfaces, chosen, ListedColormap(tints), (-0.5, len(actions) - 0.5))
-            _name_regions(axes, chosen, actions.names)
+            scale = (-0.5, len(actions) - 0.5)
+            image = _paint(axes, surfaces, chosen, ListedColormap(tints), scale)
             taken = np.unique(actions.index(np.array(list(surfaces["actions"].values()))))
             patches = [Patch(color=tints[index]) for index in taken]
             legend(axes, patches, [actions.names[index] for index in taken])
+            label_points(axes, _regions(image, chosen, actions.names), ON_IT)
         else:
             colours = LinearSegmentedColormap.from_list("action", CONTINUOUS)
             _colour_bar(axes, _paint(axes, surfaces, grid, colours, span), actions.names[0])
@@ -98,20 +101,25 @@ def _tint(colour: str, white: float = 0.4) -> str:
     return to_hex((red, green, blue))
 
 
-def _name_regions(axes: Axes, chosen: np.ndarray, names: tuple[str, ...]) -> None:
-    """Write each action where it has most room, so that colour isn't the only cue."""
+def _regions(
+    image: AxesImage, chosen: np.ndarray, names: tuple[str, ...]
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Each action's name, at the point with most room for it: colour isn't the only cue."""
+    left, right, bottom, top = image.get_extent()
     for action in np.unique(chosen):
         name = shortened(names[action], 16)
         text_shape = (1, 2 / max(len(name), 2))  # a name needs more room across than down
         room = distance_transform_edt(np.pad(chosen == action, 1), text_shape)[1:-1, 1:-1]
         if room.max() >= 2:
             y, x = (np.array(np.unravel_index(room.argmax(), room.shape)) + 0.5) / room.shape
-            axes.text(x, y, name, ha="center", va="center", transform=axes.transAxes, **ON_A_PLATE)
+            yield name, (left + x * (right - left), bottom + y * (top - bottom))
 
 
 def _colour_bar(axes: Axes, image: AxesImage, name: str) -> None:
     label = shortened(name, LABEL_LENGTH)
-    axes.figure.colorbar(image, location="bottom", label=label, aspect=35, pad=0.02)
+    axes.figure.colorbar(
+        image, location="bottom", label=label, aspect=35, pad=0.02, ticks=MaxNLocator(4)
+    )
 
 
 def search_charts(search: Figures, curves: Figures, discrete: bool) -> list[Chart]:

@@ -1,6 +1,7 @@
 """What the page shows of a tree's folder."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from protox_ray.report.charts import Chart
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, tree_boards
 from protox_ray.report.stored import Stored
+from protox_ray.report.surface_caption import surface_caption
 from protox_ray.report.sweeps import Sweep, sweeps
+from protox_ray.report.timeline import Replay
 from protox_ray.report.tree_cautions import WeakLeaf
-from protox_ray.report.tree_diagram import Diagram, diagram
-from protox_ray.report.tree_replay import TreeReplay, tree_replay
-from protox_ray.report.verdict import Headline, refined_sentence, tree_verdict
+from protox_ray.report.tree_diagram import diagram
+from protox_ray.report.tree_replay import tree_replay
+from protox_ray.report.verdict import Headline, refined_sentence, stored_verdict
 from protox_ray.report.weak_leaves import weak_leaves
 from protox_ray.trees.named import NamedTree
 
@@ -23,33 +26,31 @@ MAX_LISTING = 500_000
 
 @dataclass(frozen=True)
 class TreeView:
-    """The tree, or the refined one. A listing that is too long is None."""
+    """The tree, or the refined one. Its `rules` or one of its `files` is None if it is too long."""
 
     name: str
     figures: Figures
-    diagram: Diagram
-    replay: TreeReplay
+    features: list[str]
+    diagram: list[dict[str, Any]]
+    replay: Replay
     surfaces: list[Chart]
+    surface_caption: str | None
     weak_leaves: list[WeakLeaf]
     rules: str | None
-    policy_file: str
-    policy: str | None
+    folder: str
+    files: dict[str, str | None]
 
 
 @dataclass(frozen=True)
 class TreeSection:
-    """`held` are the features that the surfaces keep fixed, with their values."""
-
     verdict: Headline
     boards: list[Scoreboard]
     discrete: bool
-    dimensions: int
     agent_parameters: int | None
     tree: TreeView
     refined: TreeView | None
     refined_sentence: str | None
     failure_mark: float | None
-    held: dict[str, float]
     search: list[Chart]
     sweeps: list[Sweep]
 
@@ -65,18 +66,15 @@ def tree_section(stored: Stored) -> TreeSection:
     span = _action_span(list(trees.values()), surfaces)
     agent = surfaces and tree_charts.surface(surfaces, "agent", actions, span)
     views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
-    used = [feature.name for feature in trees["tree"].used_features]
     return TreeSection(
-        verdict=tree_verdict(result, actions.discrete, views["tree"].weak_leaves, used),
+        verdict=stored_verdict(result, trees["tree"], drawn),
         boards=tree_boards(result, actions.discrete),
         discrete=actions.discrete,
-        dimensions=int(np.prod(actions.shape)),
         agent_parameters=result.get("agent", {}).get("parameters"),
         tree=views["tree"],
         refined=views.get("refined"),
         refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
         failure_mark=result["search"].get("failure_mark"),
-        held=surfaces["held"] if surfaces else {},
         search=tree_charts.search_charts(
             result["search"], drawn.get("curves", {}), actions.discrete
         ),
@@ -92,20 +90,22 @@ def _view(
     span: tuple[float, float],
     agent_surface: Chart | None,
 ) -> TreeView:
-    figures, file = stored.result[name], "policy.py" if name == "tree" else f"{name}/policy.py"
+    figures, folder = stored.result[name], "" if name == "tree" else f"{name}/"
     plane = drawn.get("surfaces", {}), name, named.actions, span
     return TreeView(
         name=name,
         figures=figures,
+        features=[feature.name for feature in named.features],
         diagram=diagram(named, span),
         replay=tree_replay(named, drawn["replay"]),
         surfaces=[agent_surface, tree_charts.surface(*plane), tree_charts.difference(*plane)]
         if agent_surface
         else [],
+        surface_caption=surface_caption(drawn["surfaces"], named) if agent_surface else None,
         weak_leaves=weak_leaves(named, drawn["disagreement"][name]),
         rules=_listing("\n".join(figures["rules"])),
-        policy_file=file,
-        policy=_listing(stored.read(file).decode()),
+        folder=folder,
+        files={f: _listing(stored.read(folder + f).decode()) for f in ("policy.py", "tree.json")},
     )
 
 

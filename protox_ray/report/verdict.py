@@ -14,7 +14,9 @@ from protox_ray.report.tree_cautions import (
     tree_cautions,
 )
 from protox_ray.report.view_cautions import view_cautions
+from protox_ray.report.weak_leaves import weak_leaves
 from protox_ray.report.wording import amount, count, ratio, returns, share
+from protox_ray.trees.named import NamedTree
 
 FEW_EPISODES = 5
 # A tree that keeps this much of the agent's lead over random play is only "a little" worse.
@@ -55,6 +57,13 @@ def tree_verdict(
             *_of_the_refined(result),
         ],
     )
+
+
+def stored_verdict(result: Figures, named: NamedTree, drawn: Figures) -> Headline:
+    """The verdict on a run's tree, from its three files."""
+    leaves = weak_leaves(named, drawn["disagreement"]["tree"])
+    used = [feature.name for feature in named.used_features]
+    return tree_verdict(result, named.actions.discrete, leaves, used)
 
 
 def refined_sentence(result: Figures, discrete: bool) -> str:

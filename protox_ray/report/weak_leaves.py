@@ -2,8 +2,7 @@
 
 from protox_ray.report.scores import Figures
 from protox_ray.report.tree_cautions import WeakLeaf
-from protox_ray.report.tree_diagram import leaf_numbers
-from protox_ray.report.tree_replay import path_to, rule_at
+from protox_ray.report.tree_diagram import leaf_numbers, path_to
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import outcome
 
@@ -16,7 +15,7 @@ def weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
         WeakLeaf(
             number=numbers[leaf],
             outcome=outcome(named, leaf),
-            path=[(rule_at(named, node), holds) for node, holds in path_to(named, leaf)],
+            path=path_to(named, leaf),
             disagreement=held[leaf] / total,
             **disagreement[str(leaf)],
         )

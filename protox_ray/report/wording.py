@@ -1,20 +1,24 @@
 """Figures and users' names as text."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from protox_ray.trees.rules import one_line
+
+# A product is worked out from its factors as they are shown, so that a calculator agrees with it.
+WEIGHT_DECIMALS = 3
 
 _NO_BREAK = "\u00a0"
 
 
 def amount(value: float, ci95: float | None = None) -> str:
     """`−101.7 ± 1.4`: two digits of the interval, or four of a value that has none."""
-    if not ci95:
+    if not ci95 or ci95 < 1e-9 * abs(value):  # less is only rounding
         text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
         return _typeset(text if ci95 is None else f"{text} ± 0")
-    decimals = min(max(1 - math.floor(math.log10(ci95)), 0), 6)
+    decimals = max(_first_decimal(ci95) + 1, 0)
     return _typeset(f"{value:z,.{decimals}f} ± {ci95:,.{decimals}f}")
 
 
@@ -29,12 +33,24 @@ def share(value: float, ci95: float | None = None) -> str:
     text = {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
     if ci95 is None:
         return text
-    return _typeset(f"{text} ± {100 * ci95:.1f}" if ci95 <= 1 else f"{text} ± >100")
+    return _typeset(f"{text} ± {_interval(100 * ci95, 1)}" if ci95 <= 1 else f"{text} ± >100")
 
 
 def ratio(value: float, ci95: float | None = None) -> str:
-    """`0.68 ± 0.03`, for R² and its like."""
-    return _typeset(f"{value:z.2f}" + ("" if ci95 is None else f" ± {ci95:.2f}"))
+    """`0.68 ± 0.03`, for R² and its like, with more digits where the interval needs them."""
+    decimals = min(max(_first_decimal(ci95), 2), 4) if ci95 else 2
+    text = f"{value:z.{decimals}f}"
+    return _typeset(text if ci95 is None else f"{text} ± {_interval(ci95, decimals)}")
+
+
+def _first_decimal(value: float) -> int:
+    """The place of a number's first digit: 2 for 0.03."""
+    return -math.floor(math.log10(value))
+
+
+def _interval(ci95: float, decimals: int) -> str:
+    """One that would round to nothing gets its first digit. A trillionth is only rounding."""
+    return f"{ci95:.{max(decimals, _first_decimal(ci95))}f}" if ci95 > 1e-12 else "0"
 
 
 def one_in(rate: float) -> str:
@@ -42,7 +58,7 @@ def one_in(rate: float) -> str:
     return f"1 in {float(f'{1 / rate:.2g}'):,g}" if rate > 1e-6 else "under 1 in a million"
 
 
-def signed(value: float, decimals: int = 3) -> str:
+def signed(value: float, decimals: int = WEIGHT_DECIMALS) -> str:
     return _typeset(f"{value:+z.{decimals}f}")
 
 
@@ -58,6 +74,11 @@ def shortened(name: str, length: int) -> str:
     """A user's name on one line of at most `length` characters."""
     text = one_line(name)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def terms(text: str) -> list[str]:
+    """A rule or an action in the pieces between which a line may break: a sign keeps its term."""
+    return re.split(r" (?=[-+>] )|(?<=,) ", text)
 
 
 def _typeset(text: str) -> str:

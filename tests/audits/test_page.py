@@ -1,9 +1,10 @@
-"""An audit's page in Chromium. `tab` also fails a test on any console message or request."""
+"""An audit's page in a browser. `tab` also fails a test on any console message or request."""
 
 import pytest
 
 import protox_ray
 from tests.audits.roads import LAST_CHANCE, careful, reckless, road
+from tests.report.browsing import resize, scrolls_sideways
 from tests.report.conftest import browser, tab  # noqa: F401
 
 FEATURES = ["<img src=x onerror=alert(1)>", "$w^$", "</script>"]
@@ -34,6 +35,7 @@ def sizes(page):
 def test_it_opens_at_the_decisive_step_and_plays_the_failure_beside_its_rescue(page):
     assert page.locator(".position").inner_text() == f"Step {LAST_CHANCE} of 20"
     assert page.locator(".take-action").all_inner_texts() == [ACTIONS[0], ACTIONS[2]]
+    assert page.locator(".apart .take-action").count() == 2
     assert sizes(page) == [[20 + LAST_CHANCE, 20]] * 2
     page.locator("input[type=range]").fill("20")
     assert page.locator(".take-action").all_inner_texts() == ["Over: terminated", "Over: truncated"]
@@ -47,5 +49,5 @@ def test_names_stay_text_the_cautions_are_the_results_and_it_fits_a_phone(page, 
     assert page.locator(".rule").first.inner_text().startswith(FEATURES[0])
     assert page.locator(".cautions li").all_text_contents() == result["cautions"] != []
     for width in (1280, 320):
-        page.set_viewport_size({"width": width, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        resize(page, width)
+        assert not scrolls_sideways(page)

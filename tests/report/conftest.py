@@ -1,5 +1,6 @@
 """The runs that the report's tests share, and a browser that watches for faults."""
 
+import re
 import shutil
 
 import numpy as np
@@ -7,10 +8,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import protox_ray
-from tests.report.runs import DOT, FOLDER, POINTER, name_corner, point, store_tree
+from tests.report.runs import DOT, FOLDER, JOINTS, POINTER, name_corner, point, store_tree
 from tests.toys import QUICK, named, random_tree
 
 SEARCH = {key: value for key, value in QUICK.items() if key != "workers"}
+PROTOTYPES = {"encoder_steps": 3, "projections": 1, "per_action": 2}
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +25,7 @@ def whole_run(tmp_path_factory):
         agent=name_corner,
         record={"steps": 600},
         tree=SEARCH | {"depth": 2},
-        prototypes={"encoder_steps": 3, "projections": 1, "per_action": 2, "play_episodes": 2},
+        prototypes=PROTOTYPES | {"play_episodes": 2},
         workers=0,
     )
     return folder
@@ -61,6 +63,35 @@ def deep_tree(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def six_joints(tmp_path_factory):
+    """32 leaves, each of six quantities. The agent is the tree, but for a knee at one leaf."""
+    rng = np.random.default_rng(1)
+    tree = random_tree(rng, 5, 3, outputs=6)
+    tree.weights[:], tree.thresholds[:] = tree.weights.round(2), tree.thresholds.round(2)
+    tree.values[:] = tree.values.round(2)
+    states = rng.normal(size=(400, 3))
+    actions = tree.act(states) + rng.normal(0, 0.05, (400, 6))
+    leaves = tree.leaves_of(states)
+    # The commonest leaf of the half of the tree in which the replay doesn't start.
+    weak = np.bincount(leaves[(leaves < 47) != (leaves[0] < 47)]).argmax()
+    actions[leaves == weak, 4] += 6
+    folder = tmp_path_factory.mktemp("joints")
+    tree = named(tree, ["height", "forward_velocity", "torso_angle"], JOINTS)
+    store_tree(folder, tree, states, actions, np.arange(400) // 80)
+    protox_ray.draw_report(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def steering(tmp_path_factory):
+    """Prototypes for continuous actions."""
+    folder = tmp_path_factory.mktemp("steering")
+    protox_ray.record(POINTER, point, out=folder / "steps", steps=450, frames=True, workers=0)
+    protox_ray.fit_prototypes(folder / "steps", out=folder / "model", workers=0, **PROTOTYPES)
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
 def comparison(whole_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("comparison")
     other = shutil.copytree(whole_run / "prototypes", folder / "<b>other")
@@ -70,14 +101,24 @@ def comparison(whole_run, tmp_path_factory):
     return folder / "out"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("the report's browser tests need chromium on PATH")
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox-esr", marks=pytest.mark.slow)]
+)
+def browser(request):
+    """The system's own, kept off the network. Playwright drives Firefox by WebDriver BiDi."""
+    program = shutil.which(request.param)
+    if program is None:
+        pytest.skip(f"the report's browser tests need {request.param} on PATH")
     with sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        if request.param == "chromium":
+            quiet = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+            launched = playwright.chromium.launch(executable_path=program, args=quiet)
+        else:
+            launched = playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=program,
+                firefox_user_prefs={"network.dns.disabled": True, "network.trr.mode": 5},
+            )
         yield launched
         launched.close()
 
@@ -95,4 +136,4 @@ def tab(browser):
     yield page
     context.close()
     assert faults == []
-    assert [url for url in requests if not url.startswith("data:") and url != page.url] == []
+    assert [url for url in requests if not re.match(r"data:|about:|.*/report.html(#|$)", url)] == []

@@ -21,6 +21,9 @@ ACTIONS = ["<img src=x onerror=alert(1)>", "_a $b$ & <!--<script>\u2028\x00", "å
 SHOWN_FEATURES = [FEATURES[0], r"""a\'s "y"\n{{ 7 * 7 }} $\\frac$"""]
 SHOWN_ACTIONS = [ACTIONS[0], "_a $b$ & <!--<script>\\u2028\\x00", ACTIONS[2]]
 FOLDER = "<b onclick='x'>\"run\"\n&amp;"
+JOINTS = [
+    f"{side} {joint} torque" for side in ("left", "right") for joint in ("hip", "knee", "foot")
+]
 
 
 class Dot(gymnasium.Env):

@@ -1,7 +1,9 @@
-"""The page in Chromium. Each test also fails on any console message or request: see `tab`."""
+"""The page in a browser. Each test also fails on any console message or request: see `tab`."""
 
+import base64
 import json
 import re
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,51 +11,93 @@ import pytest
 from PIL import Image
 
 import protox_ray
+from protox_ray.prototypes.evidence import reasoning_in
 from protox_ray.runs.result import Result
 from protox_ray.storage import Location
+from tests.report.browsing import (
+    collisions,
+    is_in_view,
+    numbers,
+    resize,
+    save,
+    scrolls_sideways,
+    scrub,
+    visit,
+)
 from tests.report.runs import ACTIONS, FEATURES, SHOWN_ACTIONS, SHOWN_FEATURES, edited_copy
 
 SVG = "{http://www.w3.org/2000/svg}"
-
-
-def visit(tab, folder):
-    tab.goto((folder / "report.html").as_uri())
-
-
-def scrub(replay, reading):
-    """The value of the JavaScript `reading` at every step, where `text(selector)` is at hand."""
-    return replay.evaluate(f"""replay => {{
-        const slider = replay.querySelector("input[type=range]");
-        const all = (selector) => [...replay.querySelectorAll(selector)];
-        const text = (selector) => all(selector).map((element) => element.textContent);
-        return Array.from({{ length: Number(slider.max) + 1 }}, (_, step) => {{
-            slider.value = step;
-            slider.dispatchEvent(new Event("input"));
-            return {reading};
-        }});
-    }}""")
+STEERING = pytest.param("steering", marks=pytest.mark.slow)
+EVERY_RUN = pytest.mark.parametrize(
+    "run", ["whole_run", "refined_tree", "deep_tree", "comparison", STEERING]
+)
 
 
 def first_test_episode(folder):
     return range(*json.loads((folder / "split.json").read_text())["test"][0])
 
 
-def stored_replay(folder):
-    return json.loads((folder / "report/tree.json").read_text())["replay"]
-
-
-def numbers(texts):
-    return [float(text.replace("−", "-")) for text in texts]
-
-
-@pytest.mark.parametrize("run", ["whole_run", "refined_tree", "deep_tree", "comparison"])
+@EVERY_RUN
 def test_every_picture_shows_and_nothing_scrolls_sideways_on_a_phone_or_laptop(tab, request, run):
     visit(tab, request.getfixturevalue(run))
     tab.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     for width in (1280, 1000, 780, 320):
-        tab.set_viewport_size({"width": width, "height": 700})
-        assert tab.evaluate("document.documentElement.scrollWidth") == width
+        resize(tab, width)
+        assert not scrolls_sideways(tab)
+
+
+@EVERY_RUN
+def test_no_label_is_written_over_another(tab, request, run):
+    visit(tab, request.getfixturevalue(run))
+    assert collisions(tab, "svg.panel") == []
+    plots = tab.locator("img.panel").evaluate_all("plots => plots.map((plot) => plot.src)")
+    tab.goto("about:blank")
+    tab.set_content("".join(base64.b64decode(uri.partition(",")[2]).decode() for uri in plots))
+    assert tab.locator("body > svg").count() == len(plots)
+    assert collisions(tab, "body > svg") == []
+
+
+def test_a_small_interval_is_not_rounded_to_nothing(tab, six_joints, tmp_path):
+    def surer(result):
+        result["tree"].update(fidelity=0.9962, fidelity_ci95=0.0004)
+
+    folder = edited_copy(six_joints, tmp_path / "run", "result.json", surer)
+    protox_ray.draw_report(folder)
+    visit(tab, folder)
+    figures = re.findall(r"[\d.]+\s±\s[\d.]+", tab.locator(".verdict").inner_text())
+    assert [figure.split() for figure in figures] == [["0.9962", "±", "0.0004"]] * 2
+
+
+@pytest.mark.parametrize("run", ["whole_run", "refined_tree"])
+def test_every_section_has_an_address_of_its_own(tab, request, run):
+    folder = request.getfixturevalue(run)
+    visit(tab, folder)
+    headed = "section:not(#verdict), .block"
+    ids = tab.locator(headed).evaluate_all("parts => parts.map((part) => '#' + part.id)")
+    links = tab.locator(".anchor").evaluate_all("links => links.map((link) => link.hash)")
+    assert links == ids
+    assert len(set(ids)) == len(ids)
+    tab.get_by_role("navigation").get_by_text("Terms").click()
+    assert tab.evaluate("location.hash") == "#terms"
+    other = tab.context.new_page()
+    visit(other, folder, "#terms")
+    assert is_in_view(other.locator("#terms h2"))
+    assert not is_in_view(other.locator("h1"))
+
+
+def test_a_page_that_was_sent_alone_says_what_it_is_and_holds_the_trees_files(
+    tab, whole_run, tmp_path
+):
+    shutil.copy(whole_run / "report.html", tmp_path)
+    visit(tab, tmp_path)
+    assert "explains a trained agent (" in tab.locator(".about").inner_text()
+    defined = set(tab.locator(".glossary dt").all_inner_texts())
+    assert {"Return.", "Fidelity.", "Margin.", "Prototype.", "Flip point."} <= defined
+    for name in ("policy.py", "tree.json"):
+        with tab.expect_download() as started:
+            tab.get_by_role("link", name=f"Download {name}").click()
+        assert started.value.path().read_bytes() == (whole_run / "tree" / name).read_bytes()
 
 
 def test_scrubbing_a_tree_shows_the_actions_that_predict_gives(tab, whole_run, offline_tree):
@@ -72,33 +116,19 @@ def test_scrubbing_a_tree_shows_the_actions_that_predict_gives(tab, whole_run, o
 
 def test_the_path_that_lights_up_is_the_one_that_explain_gives(tab, whole_run, offline_tree):
     visit(tab, offline_tree)
-    reading = "[text('g.lit title'), text('.path b'), text('.path small')]"
+    reading = "[boxes('g.lit'), text('.path b'), text('.path small')]"
     steps = zip(
         first_test_episode(offline_tree), scrub(tab.locator(".replay"), reading), strict=True
     )
     for row, (lit, answers, margins) in list(steps)[::3]:
         why = protox_ray.explain(offline_tree, whole_run / "trajectories", row)
-        assert lit == [*(split["rule"] for split in why["path"]), why["action_name"]]
+        wanted = [*(split["rule"] for split in why["path"]), why["action_name"]]
+        # A name that is longer than a line goes on in the next.
+        assert [text.replace(" ", "") for text in lit] == [t.replace(" ", "") for t in wanted]
         assert answers == ["yes" if split["holds"] else "no" for split in why["path"]]
         assert numbers(text.removeprefix("margin ") for text in margins) == pytest.approx(
             [split["margin"] for split in why["path"]], rel=0.01
         )
-
-
-def test_each_of_a_refined_pair_replays_its_own_continuous_actions(tab, refined_tree):
-    states = np.array(stored_replay(refined_tree)["states"])
-    visit(tab, refined_tree)
-    for section, folder in (("#tree", refined_tree), ("#refined", refined_tree / "refined")):
-        shown = scrub(tab.locator(f"{section} .replay"), "text('.model-action')[0]")
-        actions = [numbers(re.fullmatch("across (.*), down (.*)", text).groups()) for text in shown]
-        assert actions == protox_ray.load_policy(folder / "tree.json").act(states).tolist()
-
-
-def test_a_deep_trees_replay_spells_out_the_rules_that_the_diagram_folds(tab, deep_tree):
-    actions = protox_ray.load_policy(deep_tree).act(np.array(stored_replay(deep_tree)["states"]))
-    visit(tab, deep_tree)
-    reading = "[text('.model-action')[0], all('.path li').length, all('.folded.lit').length]"
-    assert scrub(tab.locator(".replay"), reading) == [["abc"[action], 10, 1] for action in actions]
 
 
 def test_scrubbing_prototypes_shows_what_predict_and_explain_give(tab, whole_run):
@@ -111,18 +141,55 @@ def test_scrubbing_prototypes_shows_what_predict_and_explain_give(tab, whole_run
     assert scrub(replay, "text('.model-action, .row')") == [
         [SHOWN_ACTIONS[action], str(row)] for action, row in zip(predicted, rows, strict=True)
     ]
-    parts = "['.name', '.similarity', '.weight', '.evidence', '.rest', '.total'].map(text)"
+    parts = (
+        "['.name', '.similarity', '.weight', '.evidence', '.rest', '.total'].map((p) => text(p))"
+    )
     names, *figures = scrub(replay, parts)[7]
     similarities, weights, terms, rest, totals = map(numbers, figures)
     why = protox_ray.explain(model, data, rows[7])
     pair = np.argsort(why["evidence"])[::-1][:2]
-    nearest = np.argsort([-found["similarity"] for found in why["prototypes"]])[:3]
-    found = [why["prototypes"][index] for index in nearest]
-    assert names == [f"Prototype {index}" for index in nearest]
+    shown = [term["index"] for term in reasoning_in(why)["deciding"]]
+    found = [why["prototypes"][index] for index in shown]
+    assert names == [f"Prototype {index}" for index in shown]
     assert similarities == pytest.approx([p["similarity"] for p in found], abs=1e-3)
     assert weights == pytest.approx([p["weights"][a] for p in found for a in pair], abs=1e-3)
     assert totals == pytest.approx(np.array(why["evidence"])[pair], abs=2e-3)
     assert np.reshape(terms, (3, 2)).sum(axis=0) + rest == pytest.approx(totals, abs=3e-3)
+
+
+@pytest.mark.parametrize("run", ["whole_run", STEERING])
+def test_every_product_comes_out_the_same_on_a_calculator(tab, request, run):
+    visit(tab, request.getfixturevalue(run))
+    reading = "['.similarity', '.weight', '.evidence'].map((part) => text(part))"
+    for step in scrub(tab.locator(".prototype-replay"), reading):
+        similarities, weights, terms = map(numbers, step)
+        assert terms == pytest.approx(np.repeat(similarities, 2) * weights, abs=0.000505)
+
+
+def test_a_comparisons_products_do_too(tab, comparison):
+    visit(tab, comparison)
+    rows = tab.locator(".account tr").evaluate_all("""rows => rows.map(
+        (row) => [...row.cells].map((cell) => cell.textContent))""")
+    products = [
+        numbers([row[1], *cell[2:].split("=")]) for row in rows for cell in row if cell[0] == "×"
+    ]
+    similarities, weights, terms = np.transpose(products)
+    assert terms == pytest.approx(similarities * weights, abs=0.000505)
+
+
+@pytest.mark.slow
+def test_continuous_prototypes_show_each_part_and_say_what_agreeing_means(tab, steering):
+    stored = json.loads((steering / "report/prototypes.json").read_text())["replay"]
+    visit(tab, steering)
+    assert tab.locator(".actions-taken tbody th").all_inner_texts() == ["across", "down"]
+    assert "in the same band" in tab.locator(".tolerance").inner_text()
+    reading = (
+        "[text('td.model-action'), text('.seen .agent-action, .seen .model-action, .agreement')]"
+    )
+    steps = zip(scrub(tab.locator(".replay"), reading), stored["amounts"]["model"], strict=True)
+    for (parts, (*bands, agreement)), amounts in steps:
+        assert numbers(parts) == pytest.approx(amounts, rel=1e-3)
+        assert ("✓" in agreement) == (bands[0] == bands[1])
 
 
 @pytest.mark.slow
@@ -144,7 +211,9 @@ def test_unfamiliar_states_are_flagged_and_unpictured_prototypes_show_no_other_p
     reading = "all('.unfamiliar, .nearest image').map(e => getComputedStyle(e).visibility)"
     shown = np.array(scrub(tab.locator(".replay"), reading)) == "visible"
     assert shown[:, 0].tolist() == (similar.max(axis=1) < limit).tolist()
-    assert shown[:, 1].tolist() == (similar.argmax(axis=1) != hidden).tolist()
+    names = np.array(scrub(tab.locator(".replay"), "text('.nearest .name')"))
+    assert shown[:, 1:].tolist() == (names != f"Prototype {hidden}").tolist()
+    assert not shown[:, 1:].all()
     assert "Not pictured: 1 prototype" in tab.locator("#gallery").inner_text()
 
 
@@ -199,6 +268,24 @@ def test_clicking_a_mark_on_the_timeline_goes_to_that_disagreement(tab, offline_
     assert tab.locator(".agreement").inner_text() == "✕ They disagree"
 
 
+def test_after_a_drag_on_the_timeline_the_keys_move_the_replay_and_not_the_page(tab, offline_tree):
+    visit(tab, offline_tree)
+    lane, slider = tab.locator(".lane svg").first, tab.locator(".replay input")
+    lane.evaluate("lane => lane.scrollIntoView({ block: 'center' })")
+    box, scrolled = lane.bounding_box(), tab.evaluate("scrollY")
+    tab.mouse.move(box["x"] + 5, box["y"] + 5)
+    tab.mouse.down()
+    tab.mouse.move(box["x"] + box["width"] * 20.5 / 30, box["y"] + 5)
+    tab.mouse.up()
+    assert slider.input_value() == "20"
+    for key, step in (("ArrowRight", "21"), ("ArrowDown", "20")):
+        tab.keyboard.press(key)
+        assert slider.input_value() == step
+    tab.keyboard.press("Space")
+    tab.locator(".position", has_text="Step 29 of 29").wait_for(timeout=20_000)
+    assert tab.evaluate("scrollY") == scrolled
+
+
 def test_users_names_stay_text(tab, whole_run):
     visit(tab, whole_run)
     assert tab.locator("img[src=x], [onerror], [onclick], b:has-text('run')").count() == 0
@@ -217,20 +304,17 @@ def test_the_policy_stops_a_script_that_got_into_the_page(browser, offline_tree)
     page.close()
 
 
-def test_copy_gives_policy_py_exactly(tab, offline_tree):
+def test_copy_gives_policy_py_exactly_and_is_soon_ready_again(tab, offline_tree):
     visit(tab, offline_tree)
-    tab.get_by_role("button", name="Copy").click()
+    button = tab.get_by_role("button", name="Copy")
+    button.evaluate("b => b.addEventListener('click', () => (window.said = b.textContent))")
+    button.click()
+    assert tab.evaluate("said") == "Copied"
     tab.evaluate("document.body.appendChild(document.createElement('textarea')).focus()")
     tab.keyboard.press("ControlOrMeta+V")
     pasted = tab.locator("textarea").input_value()
     assert pasted.rstrip("\n") == (offline_tree / "policy.py").read_text().rstrip("\n")
-
-
-def save(tab, name, kind, frame=None):
-    with tab.expect_download() as started:
-        (frame or tab).get_by_label(f"Save {name} as {kind}", exact=True).click()
-    assert re.fullmatch(rf"[\w-]+\.{kind.lower()}", started.value.suggested_filename)
-    return started.value.path()
+    tab.get_by_role("button", name="Copy", exact=True).wait_for(timeout=20_000)
 
 
 @pytest.mark.slow
@@ -270,19 +354,22 @@ def test_prototypes_play_their_four_frames_unless_told_not_to(tab, whole_run):
     assert list(frames_seen()) == [3, 3, 3, 3]
 
 
-@pytest.mark.slow
-def test_overlays_from_before_the_isometry_layer_can_be_shown(tab, whole_run):
+def test_the_overlays_follow_their_box_even_after_leaving_and_going_back(tab, whole_run):
     visit(tab, whole_run)
-    assert tab.locator(".overlay").first.is_visible()
-    tab.get_by_label("before the isometry layer").first.check()
-    assert not tab.locator(".overlay").first.is_visible()
+    box, after = tab.locator("#before-isometry"), tab.locator(".overlay").first
+    assert after.is_visible()
+    box.check()
+    assert not after.is_visible()
+    tab.goto("data:text/html,elsewhere")
+    tab.go_back()
+    assert after.is_visible() != box.is_checked()
 
 
 @pytest.mark.slow
 def test_in_a_notebook_a_result_shows_its_working_report(tab, offline_tree):
     tab.set_content(Result(Location.of(offline_tree))._repr_html_())
     frame = tab.frame_locator("iframe")
-    frame.get_by_role("link", name="policy.py").click()
+    frame.get_by_role("link", name="policy.py", exact=True).first.click()
     frame.get_by_role("button", name="Copy").click()
     assert frame.locator(".copy").inner_text() == "Copied"
     frame.get_by_label("Next step").click()

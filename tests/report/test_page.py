@@ -14,7 +14,7 @@ import pytest
 import protox_ray
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.pictures import data_uri
-from protox_ray.report import tree_section
+from protox_ray.report import tree_diagram, tree_section
 from protox_ray.report.wording import share
 from protox_ray.storage import Location
 from protox_ray.trees.exploration import Exploration
@@ -82,7 +82,7 @@ def test_the_refined_tree_is_marked_as_a_replacement(refined_tree):
     assert refined.startswith("The refined tree a replacement, not an explanation")
     assert words((refined_tree / "refined/policy.py").read_text()) in refined
     assert "with an R² of" in first
-    assert "Only the first of the action's 2 dimensions is shown." in first
+    assert "Only the first of the action's 2 parts is shown." in first
 
 
 def test_an_interrupted_tree_says_so(tmp_path, monkeypatch):
@@ -130,8 +130,10 @@ def test_a_perfect_tree_disagrees_nowhere(tmp_path):
 
 def test_listings_too_long_for_the_page_are_left_in_their_files(deep_tree, monkeypatch):
     monkeypatch.setattr(tree_section, "MAX_LISTING", 1000)
+    monkeypatch.setattr(tree_diagram, "RULE_CHARACTERS", 1000)
     page = drawn(deep_tree)
-    assert "too long to show here: see policy.py" in words(page)
+    assert "policy.py is too large for this page" in words(page)
+    assert "They are too long to list here." in words(page)
     assert len(page) < 500_000
 
 

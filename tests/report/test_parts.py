@@ -1,4 +1,4 @@
-"""Numbers in words, scales, fronts, timelines, the diagram's layout and the colours."""
+"""Numbers in words, scales, fronts, timelines, the diagram's nodes and the colours."""
 
 from itertools import combinations
 
@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 
 from protox_ray.prototypes.evidence import reasoning
-from protox_ray.report import timeline, wording
+from protox_ray.report import timeline, tree_diagram, wording
 from protox_ray.report.palette import colour_of
 from protox_ray.report.scores import Score, scoreboard
 from protox_ray.report.sweeps import front
-from protox_ray.report.tree_diagram import MAX_TIPS, diagram, leaf_numbers
-from protox_ray.trees.rules import outcome, rules
+from protox_ray.report.tree_diagram import LEFT_OUT, diagram, leaf_numbers
+from protox_ray.trees.rules import condition, outcome, rules
 from tests.toys import named, random_tree
 
 
@@ -34,6 +34,12 @@ from tests.toys import named, random_tree
         (wording.share(0.0001), "<0.1%"),
         (wording.share(1.0), "100%"),
         (wording.share(0.3, 1.7), "30.0% ± >100"),
+        (wording.share(0.9991, 0.0003), "99.9% ± 0.03"),
+        (wording.ratio(0.68, 0.031), "0.68 ± 0.03"),
+        (wording.ratio(0.9962, 0.0021), "0.996 ± 0.002"),
+        (wording.ratio(0.99999, 0.000004), "1.0000 ± 0.000004"),
+        (wording.ratio(1.0, 0.0), "1.00 ± 0"),
+        (wording.amount(93.5, 1e-14), "93.5 ± 0"),
     ],
 )
 def test_a_figure_has_the_digits_that_its_interval_earns(text, wanted):
@@ -72,17 +78,24 @@ def test_on_a_timeline_each_action_has_a_height_of_its_own():
 
 def test_the_listed_terms_and_the_rest_add_up_to_the_evidence():
     weights = np.array([[1, 0, 0], [0, 1, 2], [2, 0, -1], [-10, 0, 5]], float)
-    sums = reasoning(np.array([0.4, 0.8, 0.5, 0.1]), weights, chosen=2)  # evidence 0.4, 0.8, 1.6
-    assert [(term["index"], term["evidence"]) for term in sums["nearest"]] == [
+    similarities = np.array([0.4, 0.8, 0.5, 0.1])  # evidence 0.4, 0.8, 1.6
+    sums = reasoning(similarities, weights, discrete=True, chosen=2)
+    # They add 0, 0.8, −0.5 and 0.5 to the chosen action's lead.
+    assert [(term["index"], term["evidence"]) for term in sums["deciding"]] == [
         (1, [1.6, 0.8]),
-        (2, [-0.5, 0]),
+        (3, [0.5, 0]),
         (0, [0, 0]),
     ]
-    assert (sums["actions"], sums["rest"], sums["total"]) == ([2, 1], [0.5, 0], [1.6, 0.8])
+    assert (sums["actions"], sums["rest"], sums["total"]) == ([2, 1], [-0.5, 0], [1.6, 0.8])
+
+
+def test_a_line_breaks_before_a_sign_or_after_a_part_and_nowhere_else():
+    assert wording.terms("-2·a b - 0.5·c + d > -1") == ["-2·a b", "- 0.5·c", "+ d", "> -1"]
+    assert wording.terms("left hip -0.3, knee 1") == ["left hip -0.3,", "knee 1"]
 
 
 def ragged_tree(seed, depth, features):
-    """With visits that favour some branches, so that folding leaves it lopsided."""
+    """With visits that favour some branches."""
     rng = np.random.default_rng(seed)
     names = ["x" * rng.integers(1, 50) for _ in range(features)]
     tree = named(random_tree(rng, depth, features, outputs=2), names, ["thrust", "turn"])
@@ -90,24 +103,14 @@ def ragged_tree(seed, depth, features):
     return tree
 
 
-@given(st.integers(0, 1000), st.integers(0, 6), st.integers(1, 12))
-def test_a_diagrams_boxes_lie_inside_it_and_never_overlap(seed, depth, features):
-    drawn = diagram(ragged_tree(seed, depth, features), (-1, 1))
-    for box in drawn.boxes:
-        assert box.width / 2 <= box.x <= drawn.width - box.width / 2
-        assert 0 <= box.y <= drawn.height - box.height
-    for upper, lower in combinations(drawn.boxes, 2):
-        beside = abs(upper.x - lower.x) >= (upper.width + lower.width) / 2
-        assert beside or upper.y + upper.height < lower.y
-    tips = [box for box in drawn.boxes if not box.children]
-    assert len(tips) == min(2**depth, MAX_TIPS)
-    assert sum(tip.share for tip in tips) == pytest.approx(1)
-
-
-def test_a_diagram_folds_only_branches_that_are_visited_less_than_any_rule_shown():
-    boxes = diagram(ragged_tree(0, 6, 3), (-1, 1)).boxes
-    shares = {kind: [box.share for box in boxes if box.kind == kind] for kind in ("rule", "folded")}
-    assert max(shares["folded"]) <= min(shares["rule"])
+def test_rules_that_the_page_has_no_room_for_are_the_least_visited_and_say_so(monkeypatch):
+    tree = ragged_tree(0, 6, 3)
+    monkeypatch.setattr(tree_diagram, "RULE_CHARACTERS", 2000)
+    texts = {node: " ".join(found["terms"]) for node, found in enumerate(diagram(tree, (-1, 1)))}
+    missing = [node for node in tree.tree.splits if texts[node] == LEFT_OUT]
+    shown = [node for node in tree.tree.splits if texts[node] == condition(tree, node)]
+    assert len(missing) + len(shown) == 63
+    assert tree.shares[missing].max() <= tree.shares[shown].min()
 
 
 def test_leaves_are_numbered_in_the_order_of_the_written_rules():

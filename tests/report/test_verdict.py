@@ -2,8 +2,9 @@
 
 import pytest
 
+from protox_ray.report.prototype_verdict import prototype_verdict
 from protox_ray.report.tree_cautions import WeakLeaf
-from protox_ray.report.verdict import prototype_verdict, refined_sentence, tree_verdict
+from protox_ray.report.verdict import refined_sentence, tree_verdict
 from tests.report.reading import words
 
 AGENT = {"return_mean": -100.0, "return_ci95": 1.5, "episodes": 200}
@@ -19,6 +20,7 @@ TREE = {
     "fidelity_own": 0.9,
     "constant_fidelity": 0.6,
 }
+MAPS = {"states": 200, "model": 0.4, "agent": 0.5, "busiest": 0.2, "random": 0.1}
 MODEL = {
     "count": 16,
     "fidelity": 0.9,
@@ -36,6 +38,7 @@ MODEL = {
     "medoid_resemblance": 0.78,
     "isometry_error": 0.1,
     "test_episodes": 20,
+    "maps": MAPS,
     "by_distance": [{"fidelity": 0.86, "fidelity_ci95": 0.05}],
     "by_action": [{"action": "left", "share": 1.0, "fidelity": 0.9, "fidelity_ci95": 0.02}],
 }
@@ -190,6 +193,9 @@ RARE_MISS = [
         ({"by_action": RARE_MISS}, "chooses “jump” (20.0% of steps), it agrees only 60.0%"),
         ({"resemblance": 0.97}, "resemblance is 0.97, where medoids reach 0.78"),
         ({"isometry_error": 1.3}, "isometry error is 1.30"),
+        ({"maps": None}, "maps are unchecked"),
+        ({"maps": MAPS | {"model": 0.3}}, "in 30.0% of states, against 50.0%"),
+        ({"maps": MAPS | {"random": 0.5}}, "no better than random ones"),
         ({"test_episodes": 1}, "there are no intervals"),
         ({"episodes": 4}, "played only 4 episodes"),
     ],

@@ -1,21 +1,15 @@
 // The page's small controls. They also work in a notebook, where the page is a sandboxed frame.
 
-// In a frame, a link to "#tree" would load the notebook's own address.
-for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    const section = document.querySelector(link.getAttribute("href"));
-    section.tabIndex = -1;
-    section.focus({ preventScroll: true });
-    section.scrollIntoView();
-  });
-}
+const COPIED_MS = 2000;
 
 // A frame isn't allowed `navigator.clipboard`.
 for (const button of document.querySelectorAll(".copy")) {
+  let timer;
   button.addEventListener("click", () => {
     getSelection().selectAllChildren(button.closest(".code").querySelector("pre"));
     button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    clearTimeout(timer);
+    timer = setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
   });
 }
 
@@ -31,9 +25,8 @@ if (gallery) {
   setInterval(() => {
     gallery.dataset.frame = playing.checked ? tick++ % TICKS_IN_A_CLIP : "newest";
   }, TICK_MS);
-  gallery.querySelector("#before-isometry").addEventListener("change", ({ target }) => {
-    for (const overlay of gallery.querySelectorAll(".overlay")) {
-      reveal(overlay, !target.checked);
-    }
-  });
+  const before = gallery.querySelector("#before-isometry");
+  const showOverlays = () => gallery.querySelectorAll(".overlay").forEach((o) => reveal(o, !before.checked));
+  before.addEventListener("change", showOverlays);
+  addEventListener("pageshow", showOverlays); // a browser may tick the box again on going back
 }

@@ -2,16 +2,23 @@
 
 const STEPS_PER_SECOND = 12;
 
-/** Sets the text of what `selector` finds in `root`: one value, or one for each element. */
-function write(root, selector, ...values) {
-  root.querySelectorAll(selector).forEach((element, index) => {
-    element.textContent = values[index];
+const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
+
+/** Fills in a replay's table of actions, and returns it in words. */
+function showActions(replay, step, table) {
+  const shown = replay.querySelector(".actions-taken");
+  write(shown, ".agent-action", ...table.agent[step]);
+  write(shown, ".model-action", ...table.model[step]);
+  write(shown, ".gap", ...(table.gaps?.[step] ?? []));
+  [...shown.tBodies[0].rows].forEach((row, part) => {
+    row.classList.toggle("apart", table.apart[step].includes(part));
   });
+  return `Model: ${table.model[step].join(", ")}. Agent: ${table.agent[step].join(", ")}.`;
 }
 
 /** Wires up `replay`. `show(step, data)` draws a step, and returns words for a screen reader. */
 function startPlayer(replay, show) {
-  const data = JSON.parse(replay.querySelector("script").textContent);
+  const data = JSON.parse(replay.querySelector(":scope > script").textContent);
   const slider = replay.querySelector("input[type=range]");
   const timeline = replay.querySelector(".timeline");
   const play = replay.querySelector(".play");
@@ -63,6 +70,16 @@ function startPlayer(replay, show) {
     if (event.key !== " ") return;
     event.preventDefault();
     toggle();
+  });
+  replay.querySelector(".controls").addEventListener("keydown", (event) => {
+    if (!(event.key in KEY_STEPS) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    seek(slider.valueAsNumber + KEY_STEPS[event.key]);
+  });
+  // A press on the timeline gives the keys to the slider, and not to the page.
+  timeline.addEventListener("mousedown", (event) => {
+    event.preventDefault();
+    slider.focus({ preventScroll: true });
   });
   timeline.addEventListener("pointerdown", drag);
   timeline.addEventListener("pointermove", drag);

@@ -16,7 +16,7 @@ function squeeze(root, selector, width, ...names) {
 function tint(group, cells) {
   const squares = cells.map(([x, y, strength]) => {
     const attributes = { x, y, width: 1, height: 1, "fill-opacity": 0.15 + 0.45 * strength };
-    return withAttributes(document.createElementNS(SVG, "rect"), attributes);
+    return drawn("rect", attributes);
   });
   group.replaceChildren(...squares);
 }
@@ -39,14 +39,12 @@ function listEveryTerm(table, step, data) {
 
 function showDecision(replay, step, data) {
   const sums = data.reasoning[step];
-  const [agent, model] = ["agent", "model"].map((who) =>
-    data.amounts ? data.amounts[who][step].map(signed).join(", ") : data.actions[data[who][step]],
-  );
+  const [agent, model] = ["agent", "model"].map((who) => data.actions[data[who][step]]);
   for (const frame of replay.querySelectorAll(".frame")) frame.setAttribute("href", data.frames[step]);
   for (const map of replay.querySelectorAll(".map")) tint(map, data.maps[map.dataset.of][step] ?? []);
   reveal(replay.querySelector(".unmapped"), step >= data.maps.model?.length);
-  squeeze(replay, ".agent-action", 250, agent);
-  squeeze(replay, ".model-action", 250, model);
+  squeeze(replay, ".seen .agent-action", 250, agent);
+  squeeze(replay, ".seen .model-action", 250, model);
   squeeze(replay, ".action", 106, ...sums.actions.map((action) => data.weighed[action]));
   replay.querySelectorAll(".nearest").forEach((row, rank) => {
     const term = sums.deciding[rank];
@@ -67,7 +65,7 @@ function showDecision(replay, step, data) {
   write(replay, ".row", data.firstRow + step);
   reveal(replay.querySelector(".unfamiliar"), !data.familiar[step]);
   listEveryTerm(replay.querySelector(".every-term table"), step, data);
-  return `Model: ${model}. Agent: ${agent}.`;
+  return data.table ? showActions(replay, step, data.table) : `Model: ${model}. Agent: ${agent}.`;
 }
 
 for (const replay of document.querySelectorAll(".prototype-replay")) {

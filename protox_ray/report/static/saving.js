@@ -1,25 +1,14 @@
 // Saving a figure as SVG or PNG. A figure is one plot, or SVG panels that are set side by side.
 
-const SVG = "http://www.w3.org/2000/svg";
 const PNG_SCALE = 3;
 const PNG_MAX_SIDE = 8000;
 const PANEL_GAP = 20;
 const PANELS_IN_A_ROW = 3;
 
-function withAttributes(element, attributes) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
-}
-
-/** Shows or hides part of a panel, in a way that a saved figure keeps. */
-function reveal(part, shown) {
-  part.setAttribute("visibility", shown ? "visible" : "hidden");
-}
-
 /** The panels on one white sheet. Their looks are all in attributes, so none is lost. */
 async function sheetOf(panels) {
-  const sheet = document.createElementNS(SVG, "svg");
-  const paper = sheet.appendChild(document.createElementNS(SVG, "rect"));
+  const sheet = drawn("svg", {});
+  const paper = sheet.appendChild(drawn("rect", {}));
   let [x, y, right, bottom] = [0, 0, 0, 0];
   panels.forEach((panel, index) => {
     if (index % PANELS_IN_A_ROW === 0) [x, y] = [PANEL_GAP, bottom + PANEL_GAP];

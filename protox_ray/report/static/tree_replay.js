@@ -1,41 +1,47 @@
-// A step of a tree's replay: the path lights up in the diagram, and is spelt out beside it.
+// A step of a tree's replay: the path lights up in the diagram, and is spelt out under it.
 
-function showPath(replay, step, data) {
-  const node = data.leaf[step];
-  const leaf = data.leaves[node];
-  const way = [...leaf.path.map(([split]) => split), node];
-  for (const part of replay.querySelectorAll("[data-node]")) {
-    part.classList.toggle("lit", way.includes(Number(part.dataset.node)));
-  }
-  follow([...replay.querySelectorAll("g.lit")].at(-1));
+// The part of a card's width that a diagram has with the step's actions beside it.
+const BESIDE = 0.56;
 
-  const rows = leaf.path.map(([split, holds], depth) => {
-    const row = document.createElement("li");
-    const margin = `margin ${data.margins[step][depth]}`;
-    const cells = { b: holds ? "yes" : "no", code: data.rules[split], small: margin };
-    for (const [tag, text] of Object.entries(cells)) {
-      row.appendChild(document.createElement(tag)).textContent = text;
-    }
-    return row;
+function showPath(list, leaf, margins) {
+  const way = wayTo(leaf);
+  const rows = way.slice(0, -1).map((split, depth) => {
+    const terms = split.terms.flatMap((term) => [written("span", term), " "]);
+    const answer = way[depth + 1] === split.children[0] ? "yes" : "no";
+    const margin = `margin ${typeset(margins[depth])}`;
+    return written("li", written("b", answer), written("code", ...terms), written("small", margin));
   });
-  replay.querySelector(".path").replaceChildren(...rows);
-  const state = data.features.map((name, index) => `${name}\u00a0${data.states[step][index]}`);
-  write(replay, ".state", state.join(" · "));
-  write(replay, ".leaf-number", leaf.number);
-  write(replay, ".model-action", leaf.outcome);
-  write(replay, ".agent-action", data.agent[step]);
-  return `Tree: ${leaf.outcome}. Agent: ${data.agent[step]}.`;
+  list.replaceChildren(...rows);
+  // It never shrinks by itself, so that the controls under it keep still.
+  list.parentElement.style.minHeight = `${list.parentElement.offsetHeight}px`;
 }
 
-/** Where the diagram is wider than the screen, scrolls it (and not the page) to show `box`. */
-function follow(box) {
-  const frame = box.closest(".scrolling");
-  const [inner, outer] = [box, frame].map((element) => element.getBoundingClientRect());
-  if (inner.left < outer.left || inner.right > outer.right) {
-    frame.scrollLeft += (inner.left + inner.right - outer.left - outer.right) / 2;
+function startTreeReplay(replay) {
+  const figure = replay.querySelector("figure");
+  const path = replay.querySelector(".path");
+  const diagram = new Diagram(figure, () => {});
+  let width;
+  function fit() {
+    if (width === replay.clientWidth) return;
+    width = replay.clientWidth;
+    path.parentElement.style.minHeight = "";
+    replay.classList.toggle("wide", !diagram.across(BESIDE * width) && !!diagram.across(width - 40));
+    diagram.fit();
   }
+  fit();
+  addEventListener("resize", fit);
+  addEventListener("seek", ({ detail: id }) => {
+    const leaf = diagram.leaves.find(({ number }) => id === `${figure.dataset.name}-leaf-${number}`);
+    if (leaf) diagram.mark(leaf);
+  });
+  startPlayer(replay, (step, data) => {
+    const leaf = diagram.nodes[data.leaf[step]];
+    diagram.light(leaf);
+    showPath(path, leaf, data.margins[step]);
+    write(replay, ".leaf-number", leaf.number);
+    write(replay, ".state dd", ...data.states[step].map(typeset));
+    return showActions(replay, step, data.table);
+  });
 }
 
-for (const replay of document.querySelectorAll(".tree-replay")) {
-  startPlayer(replay, (step, data) => showPath(replay, step, data));
-}
+document.querySelectorAll(".tree-replay").forEach(startTreeReplay);
