@@ -339,9 +339,8 @@ def test_figures_are_saved_as_svg_and_png(tab, whole_run):
 
 
 @pytest.mark.slow
-def test_prototypes_play_their_four_frames_unless_told_not_to(tab, whole_run):
+def test_prototypes_play_their_four_frames_unless_told_not_to(browser, tab, whole_run):
     def frames_seen():
-        visit(tab, whole_run)
         on_top = "clip => [...clip.children].findLastIndex(f => getComputedStyle(f).opacity == 1)"
         for _ in range(4):
             tab.clock.run_for(240)
@@ -349,18 +348,23 @@ def test_prototypes_play_their_four_frames_unless_told_not_to(tab, whole_run):
 
     tab.clock.install(time=0)
     tab.clock.pause_at(3600)
+    visit(tab, whole_run)
     assert list(frames_seen()) == [0, 1, 2, 3]
-    tab.emulate_media(reduced_motion="reduce")
+    tab.get_by_label("Play the frames").uncheck()
     assert list(frames_seen()) == [3, 3, 3, 3]
+    if browser.browser_type.name == "chromium":  # Firefox can't be made to ask for less motion
+        tab.emulate_media(reduced_motion="reduce")
+        visit(tab, whole_run)
+        assert list(frames_seen()) == [3, 3, 3, 3]
 
 
-def test_the_overlays_follow_their_box_even_after_leaving_and_going_back(tab, whole_run):
+def test_the_overlays_follow_their_box_even_after_leaving_and_going_back(tab, whole_run, offline_tree):
     visit(tab, whole_run)
     box, after = tab.locator("#before-isometry"), tab.locator(".overlay").first
     assert after.is_visible()
     box.check()
     assert not after.is_visible()
-    tab.goto("data:text/html,elsewhere")
+    visit(tab, offline_tree)
     tab.go_back()
     assert after.is_visible() != box.is_checked()
 

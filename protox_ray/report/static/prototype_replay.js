@@ -2,14 +2,17 @@
 
 const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
 
-/** Names as the text of SVG elements, squeezed into `width` if they are longer. */
+/** Squeezes an SVG text into `width` if it is longer. */
+function squeezeInto(text, width) {
+  text.removeAttribute("textLength");
+  text.setAttribute("lengthAdjust", "spacingAndGlyphs");
+  if (text.getComputedTextLength() > width) text.setAttribute("textLength", width);
+}
+
+/** Writes names into the SVG texts that `selector` finds. */
 function squeeze(root, selector, width, ...names) {
   write(root, selector, ...names);
-  for (const text of root.querySelectorAll(selector)) {
-    text.removeAttribute("textLength");
-    text.setAttribute("lengthAdjust", "spacingAndGlyphs");
-    if (text.getComputedTextLength() > width) text.setAttribute("textLength", width);
-  }
+  for (const text of root.querySelectorAll(selector)) squeezeInto(text, width);
 }
 
 /** Tints a map's cells, each a column, a row and a strength. */
@@ -68,6 +71,7 @@ function showDecision(replay, step, data) {
   return data.table ? showActions(replay, step, data.table) : `Model: ${model}. Agent: ${agent}.`;
 }
 
+for (const text of document.querySelectorAll(".flip text")) squeezeInto(text, 156);
 for (const replay of document.querySelectorAll(".prototype-replay")) {
   startPlayer(replay, (step, data) => showDecision(replay, step, data));
 }
