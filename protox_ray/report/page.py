@@ -29,6 +29,7 @@ _SCRIPTS = (
     "saving.js",
     "player.js",
     "tree_diagram.js",
+    "gains.js",
     "tree_replay.js",
     "prototype_replay.js",
     "audit_replay.js",

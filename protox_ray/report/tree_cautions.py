@@ -54,6 +54,11 @@ def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -
         yield of_a_premium("It")
     elif tree["verdict"] == "falls short":
         yield "It doesn't match the agent's return, so its rules may miss something that matters."
+        if not discrete and tree.get("leaf_kind") != "linear":
+            yield (
+                "Each leaf gives a constant action, which follows smooth control poorly. With "
+                "--leaves linear, each leaf is a small linear controller instead."
+            )
     elif tree["verdict"]:
         yield from _of_a_match(tree, result["agent"], search)
     yield from _of_actions(tree)

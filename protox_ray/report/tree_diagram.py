@@ -7,13 +7,14 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 
 from protox_ray.envs.actions import Choice
 from protox_ray.report.palette import CONTINUOUS, colour_of
-from protox_ray.report.wording import terms
+from protox_ray.report.wording import count, terms
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import condition, outcome, percent
 
 # The page has room for this many characters of rules. The least visited ones give way.
 RULE_CHARACTERS = 1_000_000
 LEFT_OUT = "(this rule is in tree.json: the page has no room for it)"
+CONTROLLER_CHARACTERS = 80
 
 
 def leaf_numbers(named: NamedTree) -> dict[int, int]:
@@ -37,6 +38,14 @@ def path_to(named: NamedTree, leaf: int) -> list[tuple[int, bool]]:
     return path
 
 
+def leaf_summary(named: NamedTree, leaf: int) -> str:
+    """What a leaf does, or for a long controller only its size: its gains have a table."""
+    text = outcome(named, leaf)
+    if not named.linear or len(text) <= CONTROLLER_CHARACTERS:
+        return text
+    return f"controller of {count(np.count_nonzero(named.tree.values[leaf]), 'term')}"
+
+
 def diagram(named: NamedTree, action_span: tuple[float, float]) -> list[dict[str, Any]]:
     """Each node's `terms` and visits, with a split's `children` or a leaf's `number` and `colour`.
 
@@ -49,8 +58,11 @@ def diagram(named: NamedTree, action_span: tuple[float, float]) -> list[dict[str
     nodes = []
     for node, share in enumerate(named.shares.tolist()):
         if node in numbers:
-            text = outcome(named, node)
-            own = {"number": numbers[node], "colour": _colour(named, node, action_span)}
+            text = leaf_summary(named, node)
+            own = {
+                "number": numbers[node],
+                "colour": _colour(named, node, numbers[node], action_span),
+            }
         else:
             text = rules.get(node, LEFT_OUT)
             own = {"children": named.tree.children[node, ::-1].tolist()}
@@ -69,7 +81,9 @@ def _rules(named: NamedTree) -> dict[int, str]:
     return rules
 
 
-def _colour(named: NamedTree, leaf: int, span: tuple[float, float]) -> str:
+def _colour(named: NamedTree, leaf: int, number: int, span: tuple[float, float]) -> str:
+    if named.linear:  # a controller has no one action
+        return colour_of(number - 1)
     action = named.action_at(leaf)
     if isinstance(named.actions, Choice):
         return colour_of(int(named.actions.index(np.array(action))))

@@ -7,7 +7,7 @@ import numpy as np
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report import timeline
 from protox_ray.report.action_table import action_table
-from protox_ray.report.tree_diagram import path_to
+from protox_ray.report.tree_diagram import leaf_numbers, path_to
 from protox_ray.trees.named import NamedTree
 
 TRACED_FEATURES = 2
@@ -21,6 +21,12 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> timeline.Replay:
     apart = actions.differ(acted, agent)
     lanes, key = _action_lanes(actions, agent, acted)
     lanes.append(timeline.disagreement_lane(apart))
+    if named.linear:
+        numbers = leaf_numbers(named)
+        places = np.array([numbers[leaf] - 1 for leaf in leaves])
+        lanes.append(
+            timeline.action_lane("Leaf, by its colour", places, len(numbers))
+        )
     use = tree.feature_use(states)
     traced = [i for i in np.argsort(-use, kind="stable")[:TRACED_FEATURES] if use[i]]
     lanes += [timeline.trace_lane(named.features[i].name, states[:, i]) for i in sorted(traced)]

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.report import tree_charts
+from protox_ray.report import surface_charts
 from protox_ray.report.charts import Chart
+from protox_ray.report.gains import gains_of
+from protox_ray.report.gait import gait_chart
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, tree_boards
+from protox_ray.report.search_charts import refinement_chart, search_charts
 from protox_ray.report.stored import Stored
 from protox_ray.report.surface_caption import surface_caption
 from protox_ray.report.sweeps import Sweep, sweeps
@@ -33,6 +36,8 @@ class TreeView:
     features: list[str]
     diagram: list[dict[str, Any]]
     replay: Replay
+    gains: dict[str, Any] | None
+    gait: Chart | None
     surfaces: list[Chart]
     surface_caption: str | None
     weak_leaves: list[WeakLeaf]
@@ -46,12 +51,14 @@ class TreeSection:
     verdict: Headline
     boards: list[Scoreboard]
     discrete: bool
-    agent_parameters: int | None
+    agent: Figures
     tree: TreeView
     refined: TreeView | None
     refined_sentence: str | None
     failure_mark: float | None
     search: list[Chart]
+    refinement: Chart | None
+    min_fidelity: float | None
     sweeps: list[Sweep]
 
 
@@ -64,20 +71,21 @@ def tree_section(stored: Stored) -> TreeSection:
     }
     surfaces, actions = drawn.get("surfaces"), trees["tree"].actions
     span = _action_span(list(trees.values()), surfaces)
-    agent = surfaces and tree_charts.surface(surfaces, "agent", actions, span)
+    agent = surfaces and surface_charts.surface(surfaces, "agent", actions, span)
     views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
+    least = (result["settings"].get("tree") or {}).get("min_fidelity")
     return TreeSection(
         verdict=stored_verdict(result, trees["tree"], drawn),
         boards=tree_boards(result, actions.discrete),
         discrete=actions.discrete,
-        agent_parameters=result.get("agent", {}).get("parameters"),
+        agent=result.get("agent", {}),
         tree=views["tree"],
         refined=views.get("refined"),
         refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
         failure_mark=result["search"].get("failure_mark"),
-        search=tree_charts.search_charts(
-            result["search"], drawn.get("curves", {}), actions.discrete
-        ),
+        search=search_charts(result["search"], drawn.get("curves", {}), actions.discrete),
+        refinement=refinement_chart(result["search"], least, actions.discrete),
+        min_fidelity=least,
         sweeps=sweeps(result),
     )
 
@@ -92,13 +100,16 @@ def _view(
 ) -> TreeView:
     figures, folder = stored.result[name], "" if name == "tree" else f"{name}/"
     plane = drawn.get("surfaces", {}), name, named.actions, span
+    states = np.array(drawn["replay"]["states"], float)
     return TreeView(
         name=name,
         figures=figures,
         features=[feature.name for feature in named.features],
         diagram=diagram(named, span),
         replay=tree_replay(named, drawn["replay"]),
-        surfaces=[agent_surface, tree_charts.surface(*plane), tree_charts.difference(*plane)]
+        gains=gains_of(named, states),
+        gait=gait_chart(named, states),
+        surfaces=[agent_surface, surface_charts.surface(*plane), surface_charts.difference(*plane)]
         if agent_surface
         else [],
         surface_caption=surface_caption(drawn["surfaces"], named) if agent_surface else None,
@@ -115,8 +126,10 @@ def _listing(text: str) -> str | None:
 
 def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[float, float]:
     """One colour scale for a continuous action's first dimension, centred on 0 if it holds 0."""
-    values = [named.tree.values[named.tree.leaves, 0] for named in trees]
-    values += [np.ravel(surfaces["actions"]["agent"])] if surfaces else []
+    values = [named.tree.values[named.tree.leaves, 0] for named in trees if not named.linear]
+    values += [np.ravel(grid) for grid in surfaces["actions"].values()] if surfaces else []
+    if not values:
+        return -1, 1
     low, high = float(np.concatenate(values).min()), float(np.concatenate(values).max())
     if low < 0 < high:
         return -max(-low, high), max(-low, high)

@@ -2,9 +2,8 @@
 
 from protox_ray.report.scores import Figures
 from protox_ray.report.tree_cautions import WeakLeaf
-from protox_ray.report.tree_diagram import leaf_numbers, path_to
+from protox_ray.report.tree_diagram import leaf_numbers, leaf_summary, path_to
 from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import outcome
 
 
 def weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
@@ -14,7 +13,7 @@ def weak_leaves(named: NamedTree, disagreement: Figures) -> list[WeakLeaf]:
     return [
         WeakLeaf(
             number=numbers[leaf],
-            outcome=outcome(named, leaf),
+            outcome=leaf_summary(named, leaf),
             path=path_to(named, leaf),
             disagreement=held[leaf] / total,
             **disagreement[str(leaf)],

@@ -19,7 +19,9 @@ function showPath(list, leaf, margins) {
 function startTreeReplay(replay) {
   const figure = replay.querySelector("figure");
   const path = replay.querySelector(".path");
-  const diagram = new Diagram(figure, () => {});
+  const gains = replay.querySelector(".gains");
+  const showGains = gains && startGains(gains, (number) => diagram.mark(diagram.leaves[number - 1]));
+  const diagram = new Diagram(figure, (leaf) => showGains?.(leaf.number));
   let width;
   function fit() {
     if (width === replay.clientWidth) return;
@@ -37,6 +39,7 @@ function startTreeReplay(replay) {
   startPlayer(replay, (step, data) => {
     const leaf = diagram.nodes[data.leaf[step]];
     diagram.light(leaf);
+    showGains?.(leaf.number);
     showPath(path, leaf, data.margins[step]);
     write(replay, ".leaf-number", leaf.number);
     write(replay, ".state dd", ...data.states[step].map(typeset));

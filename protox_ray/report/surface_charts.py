@@ -1,28 +1,24 @@
-"""A tree's plots: decision surfaces, and how the search went."""
+"""Decision surfaces: the actions of an agent and a tree over a plane of two features."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, to_hex, to_rgb
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt
 
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report.charts import LABEL_LENGTH, ON_IT, Chart, label_points, legend
 from protox_ray.report.palette import (
-    ACCENT,
     CONTINUOUS,
     INK,
-    MUTED,
     PAPER,
     WARNING,
     colour_of,
-    marker_of,
 )
 from protox_ray.report.scores import Figures
 from protox_ray.report.wording import shortened
@@ -120,69 +116,3 @@ def _colour_bar(axes: Axes, image: AxesImage, name: str) -> None:
     axes.figure.colorbar(
         image, location="bottom", label=label, aspect=35, pad=0.02, ticks=MaxNLocator(4)
     )
-
-
-def search_charts(search: Figures, curves: Figures, discrete: bool) -> list[Chart]:
-    """Whichever of them there is data for: an interrupted search may have finished no depth."""
-    by_depth = search["by_depth"]
-    if by_depth and "select_fidelity" in by_depth[0]:
-        return [_fidelity_by_depth(by_depth, discrete)]
-    charts = [_return_by_depth(search)] if by_depth else []
-    return charts + ([_return_by_iteration(search, curves)] if curves else [])
-
-
-def _return_by_depth(search: Figures) -> Chart:
-    chart = Chart(
-        "Return by depth",
-        "Each depth's best tree. It is filled if it matches the agent, judged start by start. "
-        "The band is how far it may trail.",
-    )
-    rows, agent = search["by_depth"], search["agent_select_return"]
-    depths, means = [row["depth"] for row in rows], [row["select_return"] for row in rows]
-    with chart.drawing("depth", "selection return") as axes:
-        errors = [row["select_return_ci95"] or 0 for row in rows]
-        axes.errorbar(depths, means, errors, color=ACCENT, linewidth=1.2)
-        fills = [ACCENT if row["matches_agent"] else PAPER for row in rows]
-        axes.scatter(depths, means, c=fills, edgecolors=ACCENT, zorder=3, label="tree")
-        axes.axhspan(agent - search["epsilon"], agent, color=MUTED, alpha=0.15, linewidth=0)
-        axes.set(xticks=depths, xlim=(min(depths) - 0.5, max(depths) + 0.5))
-        _mark_baselines(axes, search, min(means))
-    return chart
-
-
-def _return_by_iteration(search: Figures, curves: Figures) -> Chart:
-    chart = Chart(
-        "Return by iteration",
-        "The best tree after each round. It was picked on these very episodes, which flatters it.",
-    )
-    shades = colormaps["viridis"](np.linspace(0.25, 0.8, len(curves)))
-    with chart.drawing("round", "selection return") as axes:
-        for index, (depth, curve) in enumerate(curves.items()):
-            colour, marker = shades[index], marker_of(index)
-            axes.plot(curve, color=colour, marker=marker, ms=3.5, lw=1.2, label=f"depth {depth}")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        _mark_baselines(axes, search, min(min(curve) for curve in curves.values()))
-    return chart
-
-
-def _mark_baselines(axes: Axes, search: Figures, lowest: float) -> None:
-    """Random play is drawn unless it is so far below that the trees would merge into one line."""
-    agent, random = search["agent_select_return"], search["random_return"]
-    axes.axhline(agent, color=INK, linestyle="--", linewidth=1, label="agent")
-    if lowest < (agent + random) / 2:
-        axes.axhline(random, color=MUTED, linestyle=":", linewidth=1, label="random")
-    axes.use_sticky_edges = False
-    axes.grid(axis="y")
-    legend(axes)
-
-
-def _fidelity_by_depth(rows: list[Figures], discrete: bool) -> Chart:
-    chart = Chart("Fidelity by depth", "The shallowest tree that is nearly as good as any is kept.")
-    depths = [row["depth"] for row in rows]
-    with chart.drawing("depth", "selection fidelity" + ("" if discrete else " (R²)")) as axes:
-        axes.plot(depths, [row["select_fidelity"] for row in rows], "o-", color=ACCENT)
-        axes.set_xticks(depths)
-        axes.grid(axis="y")
-        if discrete:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return chart
