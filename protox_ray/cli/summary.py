@@ -62,8 +62,10 @@ def result(figures: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
-    size = f"depth {tree['depth']}, {tree['leaves']} leaves, {tree['parameters']} parameters"
-    yield f"{title}: {size}"
+    from protox_ray.report.wording import count, numbered_rules  # `--help` does without NumPy
+
+    leaves, parameters = count(tree["leaves"], "leaf", "leaves"), tree["parameters"]
+    yield f"{title}: depth {tree['depth']}, {leaves}, {parameters} parameters"
     if tree["verdict"]:
         verdict = "falls short of" if tree["verdict"] == "falls short" else tree["verdict"]
         verdict = "isn't shown to match" if tree.get("saves_a_premium") else verdict
@@ -75,7 +77,7 @@ def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
         rows = sorted(taken, key=lambda row: row["fidelity"])[:ACTIONS_SHOWN]
         listed = ", ".join(f"{row['action']!r} {row['fidelity']:.3f}" for row in rows)
         yield f"  by action, lowest first: {listed}" + ", …" * (len(taken) > ACTIONS_SHOWN)
-    yield from (f"    {rule}" for rule in tree["rules"])
+    yield from (f"  {rule}" for rule in numbered_rules(tree["rules"], tree.get("leaf_lines", ())))
 
 
 def _tail(tail: Mapping[str, Any], stress: Mapping[str, Any] | None) -> str:

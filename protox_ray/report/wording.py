@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from protox_ray.trees.rules import one_line
@@ -74,6 +74,13 @@ def shortened(name: str, length: int) -> str:
     """A user's name on one line of at most `length` characters."""
     text = one_line(name)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def numbered_rules(rules: Sequence[str], leaf_lines: Sequence[int]) -> list[str]:
+    """With each leaf's number in the margin, as cautions and the diagram name it."""
+    numbers = {line: f"leaf {number}" for number, line in enumerate(leaf_lines, 1)}
+    width = max(map(len, numbers.values()), default=0)
+    return [f"{numbers.get(line, ''):{width}}  {rule}" for line, rule in enumerate(rules)]
 
 
 def terms(text: str) -> list[str]:

@@ -26,7 +26,13 @@ from protox_ray.trees.leash import Leash, Point
 from protox_ray.trees.linear.random_search import search_randomly
 from protox_ray.trees.linear.sizes import imitate_by_size
 from protox_ray.trees.mending import mend
-from protox_ray.trees.reference import Reference, final_seeds, first_episodes, training_episodes
+from protox_ray.trees.reference import (
+    Reference,
+    final_seeds,
+    first_episodes,
+    race_return,
+    training_episodes,
+)
 from protox_ray.trees.refine import refine
 from protox_ray.trees.samplers import rider_for
 from protox_ray.trees.selection import Selection
@@ -101,6 +107,8 @@ def distil(
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
             reference, settings = _play_agent(agent, arena, settings, asked, seed)
+            raced = race_return(agent.policy, arena, settings, seed)
+            reference = replace(reference, race_return=raced)
         budget.limit = _steps_before_tests(agent.interface, settings)
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)

@@ -88,13 +88,18 @@ class Exploration:
         )
         return sampler.label(self.agent.policy, states)
 
+    def race_seeds(self, depth: int, attempt: int) -> list[int]:
+        seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
+        if not self.hard_seeds:
+            return seeds
+        # Mixed in, since the first few episodes decide who plays on.
+        rng = generator(self.seed, Purpose.MENDING, depth, attempt)
+        return rng.permutation([*seeds, *self.hard_seeds]).tolist()
+
     def rounds(self, samples: Samples, depth: int, attempt: int = 0) -> Iterator[Round]:
         """Yield after each round, so that a caller who stops early still has the best so far."""
         sampler = SAMPLERS[self.settings.sampler]
-        seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
-        if self.hard_seeds:  # mixed in, since the first few episodes decide who plays on
-            rng = generator(self.seed, Purpose.MENDING, depth, attempt)
-            seeds = rng.permutation([*seeds, *self.hard_seeds]).tolist()
+        seeds = self.race_seeds(depth, attempt)
         best: Scored | None = None
         explorer: Scored | None = None
         search = self.checked(samples[sampler.first_count(self.settings) :])

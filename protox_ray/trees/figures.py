@@ -16,7 +16,7 @@ from protox_ray.trees.dependence import dependence
 from protox_ray.trees.distil import Distilled
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.reference import Reference, course_of
-from protox_ray.trees.rules import rules
+from protox_ray.trees.rules import leaf_lines, rules
 from protox_ray.trees.samplers import labelled
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.surfaces import decision_surfaces
@@ -87,6 +87,7 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             "fidelity_episodes": len(np.unique(episode)),
             "by_action": actions.agreement_by_action(acted, test.actions),
             "rules": rules(named),
+            "leaf_lines": leaf_lines(named),
             **_what_it_reads(named),
         }
         gaps, leaves = actions.gaps(acted, test.actions), tree.leaves_of(test.states)
@@ -238,6 +239,7 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
         "epsilon": reference.epsilon,
         "random_return": reference.random_return,
         "agent_select_return": float(agent.mean()),
+        "agent_race_return": reference.race_return,
         "by_depth": [] if linear else tried,
         **({"by_size": sorted(tried, key=lambda row: row["parameters"])} if linear else {}),
         **({"refinement": [point._asdict() for point in distilled.path]} if distilled.path else {}),

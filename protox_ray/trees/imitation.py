@@ -26,7 +26,8 @@ class Depth:
 
     Attributes:
         best: The first tree that matched the agent, or else the one that earns most.
-        curve: The best selection return after each round of the search that found it.
+        curve: The best selection return after each round of the search that found it, without the
+            hard episodes that were added to its races.
         samples: What that search had learnt from by its end.
         finalists: Each search's tree, best first. Refinement starts from these.
         lessons: What the next search starts from.
@@ -148,7 +149,8 @@ def _search(
             if not matches and (failing := replace(selection, stress_seeds=()).rare_failures(best)):
                 lessons = lessons.after(best.tree, failing, exploration)
             if found is None or matches or finalists[0] is best:
-                curve = [r.best.mean for r in rounds]
+                usual = [s not in search.hard_seeds for s in search.race_seeds(depth, attempt)]
+                curve = [float(r.best.returns[usual].mean()) for r in rounds]
                 found = Depth(depth, best, matches, curve, latest.samples, finalists, lessons)
             found = replace(found, finalists=finalists, lessons=lessons)
             yield latest, found

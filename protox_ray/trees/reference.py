@@ -44,14 +44,27 @@ def _traced(
     return arena.play([policy], seeds, traced=True, rider=rider_for(policy), advance=advance)[0]
 
 
+def _is_compiled(policy: Policy, arena: Arena) -> bool:
+    return has_dynamics(arena.interface) and not policy.remembers and policy.plays_side_by_side
+
+
 def _selection_returns(
     policy: Policy, arena: Arena, seeds: list[int], advance: Advance
 ) -> np.ndarray:
     """Where trees are chosen on compiled dynamics, the agent plays there too, if it can."""
-    if not has_dynamics(arena.interface) or policy.remembers or not policy.plays_side_by_side:
+    if not _is_compiled(policy, arena):
         return arena.returns([policy], seeds, advance)[0]
     advance(len(seeds))
     return play_batched(arena.interface, policy.act, seeds).returns
+
+
+def race_return(policy: Policy, arena: Arena, settings: TreeSettings, seed: int) -> float | None:
+    """For the chart of a search's rounds. It isn't worth real steps where those are limited."""
+    limited = settings.max_env_steps is not None and not _is_compiled(policy, arena)
+    if settings.linear or limited:  # a linear tree's rounds are scored on other episodes
+        return None
+    seeds = episode_seeds(seed, Split.SELECT, settings.select_episodes)
+    return float(_selection_returns(policy, arena, seeds, ignore).mean())
 
 
 def final_seeds(seed: int, settings: TreeSettings, count: int) -> list[int]:
@@ -74,6 +87,7 @@ class Reference:
         courses: How each of those went, by `course_of`.
         final_returns: Its returns on `final_seeds`.
         test: Its test episodes, with their states.
+        race_return: Its mean return where candidates race, if it has played there.
     """
 
     visited: Trace
@@ -82,6 +96,7 @@ class Reference:
     test: list[Episode]
     random_returns: np.ndarray
     epsilon: float
+    race_return: float | None = None
 
     @classmethod
     def play(

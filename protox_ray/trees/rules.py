@@ -53,8 +53,17 @@ def percent(share: float) -> str:
 
 def rules(named: "NamedTree") -> list[str]:
     """The whole tree, a line to a branch, with the share of visits at each leaf."""
-    lines = _leaf(named, 0, "", "always", "") if named.tree.is_leaf(0) else _branches(named, 0, "")
-    return [*lines, *notes(named)]
+    return [*(text for _, text in _lines(named)), *notes(named)]
+
+
+def leaf_lines(named: "NamedTree") -> list[int]:
+    """Where each leaf is in `rules`. Leaves are numbered from 1, in this order."""
+    return [index for index, (is_leaf, _) in enumerate(_lines(named)) if is_leaf]
+
+
+def _lines(named: "NamedTree") -> Iterator[tuple[bool, str]]:
+    """Each line, after whether it is the one that leads to a leaf."""
+    return _leaf(named, 0, "", "always", "") if named.tree.is_leaf(0) else _branches(named, 0, "")
 
 
 def notes(named: "NamedTree") -> list[str]:
@@ -69,14 +78,18 @@ def notes(named: "NamedTree") -> list[str]:
     return [f"Clipped to the range {span}: {', '.join(names)}." for span, names in spans.items()]
 
 
-def _leaf(named: "NamedTree", leaf: int, indent: str, test: str, visits: str) -> list[str]:
+def _leaf(
+    named: "NamedTree", leaf: int, indent: str, test: str, visits: str
+) -> Iterator[tuple[bool, str]]:
     """A controller has a line for each quantity."""
-    if not named.linear:
-        return [f"{indent}{test} → {outcome(named, leaf)}{visits}"]
-    return [f"{indent}{test} →{visits}", *(f"{indent}    {part}" for part in phrases(named, leaf))]
+    if named.linear:
+        yield True, f"{indent}{test} →{visits}"
+        yield from ((False, f"{indent}    {part}") for part in phrases(named, leaf))
+    else:
+        yield True, f"{indent}{test} → {outcome(named, leaf)}{visits}"
 
 
-def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
+def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[tuple[bool, str]]:
     below, above = named.tree.children[node]
     for test, child in ((condition(named, node), above), ("otherwise", below)):
         if named.tree.is_leaf(child):
@@ -84,7 +97,7 @@ def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[str]:
             visits = "" if share is None else f" ({percent(share)})"
             yield from _leaf(named, child, indent, test, visits)
         else:
-            yield f"{indent}{test}:"
+            yield False, f"{indent}{test}:"
             yield from _branches(named, child, indent + "    ")
 
 
