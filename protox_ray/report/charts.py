@@ -98,6 +98,7 @@ def label_points(
 
     The rest of the chart must have been drawn, since that decides where a point lies.
     """
+    assert isinstance(axes.figure, Figure)
     axes.figure.draw_without_rendering()
     taken: list[Bbox] = []
     for text, (x, y) in labels:

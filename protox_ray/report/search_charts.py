@@ -121,7 +121,8 @@ def refinement_chart(search: Figures, min_fidelity: float | None, discrete: bool
         "Return against fidelity",
         "The trees that refinement checked on its way, the later ones darker. Up and to the right "
         "is better."
-        + " They played only some of the episodes behind the agent's line." * ("by_size" in search),
+        + " They played only some of the episodes behind the agent's line."
+        * ("by_size" in search),
     )
     x, y = np.transpose([(point["fidelity"], point["select_return"]) for point in path])
     with chart.drawing("fidelity" + ("" if discrete else " (R²)"), "selection return") as axes:

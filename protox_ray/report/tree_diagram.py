@@ -43,7 +43,7 @@ def leaf_summary(named: NamedTree, leaf: int) -> str:
     text = outcome(named, leaf)
     if not named.linear or len(text) <= CONTROLLER_CHARACTERS:
         return text
-    return f"controller of {count(np.count_nonzero(named.tree.values[leaf]), 'term')}"
+    return f"controller of {count(named.tree.kind.parameters(named.tree.values[[leaf]]), 'term')}"
 
 
 def diagram(named: NamedTree, action_span: tuple[float, float]) -> list[dict[str, Any]]:

@@ -24,9 +24,7 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> timeline.Replay:
     if named.linear:
         numbers = leaf_numbers(named)
         places = np.array([numbers[leaf] - 1 for leaf in leaves])
-        lanes.append(
-            timeline.action_lane("Leaf, by its colour", places, len(numbers))
-        )
+        lanes.append(timeline.action_lane("Leaf, by its colour", places, len(numbers)))
     use = tree.feature_use(states)
     traced = [i for i in np.argsort(-use, kind="stable")[:TRACED_FEATURES] if use[i]]
     lanes += [timeline.trace_lane(named.features[i].name, states[:, i]) for i in sorted(traced)]

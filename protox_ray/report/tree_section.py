@@ -21,7 +21,9 @@ from protox_ray.report.tree_diagram import diagram
 from protox_ray.report.tree_replay import tree_replay
 from protox_ray.report.verdict import Headline, refined_sentence, stored_verdict
 from protox_ray.report.weak_leaves import weak_leaves
+from protox_ray.report.wording import numbered_rules
 from protox_ray.trees.named import NamedTree
+from protox_ray.trees.rules import leaf_lines, rules
 
 # Rules or code longer than this are left in their file, which keeps the page small.
 MAX_LISTING = 500_000
@@ -114,7 +116,7 @@ def _view(
         else [],
         surface_caption=surface_caption(drawn["surfaces"], named) if agent_surface else None,
         weak_leaves=weak_leaves(named, drawn["disagreement"][name]),
-        rules=_listing("\n".join(figures["rules"])),
+        rules=_listing("\n".join(numbered_rules(rules(named), leaf_lines(named)))),
         folder=folder,
         files={f: _listing(stored.read(folder + f).decode()) for f in ("policy.py", "tree.json")},
     )

@@ -71,8 +71,12 @@ def save(tab, name, kind, frame=None):
     return started.value.path()
 
 
+def stored(folder):
+    return json.loads((folder / "report/tree.json").read_text())
+
+
 def stored_replay(folder):
-    return json.loads((folder / "report/tree.json").read_text())["replay"]
+    return stored(folder)["replay"]
 
 
 def numbers(texts):

@@ -2,12 +2,14 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 import protox_ray
+from protox_ray.trees.leaves import LinearLeaves
 from tests.report.runs import DOT, FOLDER, JOINTS, POINTER, name_corner, point, store_tree
 from tests.toys import QUICK, named, random_tree
 
@@ -79,6 +81,30 @@ def six_joints(tmp_path_factory):
     tree = named(tree, ["height", "forward_velocity", "torso_angle"], JOINTS)
     store_tree(folder, tree, states, actions, np.arange(400) // 80)
     protox_ray.draw_report(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def walker(tmp_path_factory):
+    """A linear leaf for each quarter of a gait of 20 steps. Its leaves don't read the noise."""
+    rng, angles = np.random.default_rng(0), np.arange(600) * 2 * np.pi / 20 + 0.1
+    states = np.column_stack([np.cos(angles), np.sin(angles), *rng.normal(size=(2, 600))])
+    states[:, 1] += rng.normal(0, 0.02, 600)
+    tree = random_tree(rng, 2, 4, outputs=6)
+    tree.weights[:3], tree.thresholds[:3] = np.eye(4)[[0, 1, 1]], 0
+    gains = rng.normal(size=(7, 6, 5)).round(2) * (rng.random((7, 6, 5)) < 0.7) * [1, 1, 1, 0, 1]
+    tree = replace(tree, values=gains.reshape(7, -1), kind=LinearLeaves(tree.kind.actions, 4))
+    tree = named(tree, ["hip", "knee", "wind", "noise"], JOINTS)
+    folder = tmp_path_factory.mktemp("walker")
+    store_tree(folder, tree, states, tree.act(states), np.arange(600) // 200)
+    protox_ray.draw_report(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def linear_run(tmp_path_factory):
+    folder, limits = tmp_path_factory.mktemp("linear"), {"refine_steps": 3000, "min_fidelity": 0.9}
+    protox_ray.fit_tree(POINTER, point, out=folder, leaves="linear", refine=True, **limits | QUICK)
     return folder
 
 

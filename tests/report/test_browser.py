@@ -29,7 +29,7 @@ from tests.report.runs import ACTIONS, FEATURES, SHOWN_ACTIONS, SHOWN_FEATURES, 
 SVG = "{http://www.w3.org/2000/svg}"
 STEERING = pytest.param("steering", marks=pytest.mark.slow)
 EVERY_RUN = pytest.mark.parametrize(
-    "run", ["whole_run", "refined_tree", "deep_tree", "comparison", STEERING]
+    "run", ["whole_run", "refined_tree", "deep_tree", "walker", "comparison", STEERING]
 )
 
 
@@ -358,7 +358,9 @@ def test_prototypes_play_their_four_frames_unless_told_not_to(browser, tab, whol
         assert list(frames_seen()) == [3, 3, 3, 3]
 
 
-def test_the_overlays_follow_their_box_even_after_leaving_and_going_back(tab, whole_run, offline_tree):
+def test_the_overlays_follow_their_box_even_after_leaving_and_going_back(
+    tab, whole_run, offline_tree
+):
     visit(tab, whole_run)
     box, after = tab.locator("#before-isometry"), tab.locator(".overlay").first
     assert after.is_visible()

@@ -85,6 +85,21 @@ def test_the_refined_tree_is_marked_as_a_replacement(refined_tree):
     assert "Only the first of the action's 2 parts is shown." in first
 
 
+def test_a_linear_run_plots_return_against_size_and_against_fidelity(linear_run):
+    found = plots(page_of(linear_run))
+    assert {"parameters", "one linear map", "agent"} <= {*found["Return by size"]}
+    assert {"start", "least fidelity allowed"} <= {*found["Return against fidelity"]}
+    assert "with fidelity to be kept at 0.9 or more" in words(page_of(linear_run))
+    assert "Leaves over the gait" not in found
+
+
+def test_a_gait_has_a_row_for_each_leaf_in_the_order_of_their_turns(walker):
+    # The hip peaks at 0 and the knee a quarter later: yes-yes, no-yes, no-no and yes-no.
+    texts = plots(page_of(walker))["Leaves over the gait"]
+    assert [text for text in texts if text.isdigit()] == ["1", "3", "4", "2"]
+    assert "A cycle takes about 20 steps, and starts where hip peaks." in words(page_of(walker))
+
+
 def test_an_interrupted_tree_says_so(tmp_path, monkeypatch):
     rounds = Exploration.rounds
 

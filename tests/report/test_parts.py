@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgb
 
 from protox_ray.prototypes.evidence import reasoning
 from protox_ray.report import timeline, tree_diagram, wording
+from protox_ray.report.gait import cycle_of
 from protox_ray.report.palette import colour_of
 from protox_ray.report.scores import Score, scoreboard
 from protox_ray.report.sweeps import front
@@ -92,6 +93,21 @@ def test_the_listed_terms_and_the_rest_add_up_to_the_evidence():
 def test_a_line_breaks_before_a_sign_or_after_a_part_and_nowhere_else():
     assert wording.terms("-2·a b - 0.5·c + d > -1") == ["-2·a b", "- 0.5·c", "+ d", "> -1"]
     assert wording.terms("left hip -0.3, knee 1") == ["left hip -0.3,", "knee 1"]
+
+
+def test_a_gaits_phase_keeps_up_with_a_pace_that_drifts():
+    turns = np.cumsum(1 / np.linspace(28, 32, 900))
+    angles, rng = 2 * np.pi * turns, np.random.default_rng(0)
+    # The torso bobs twice to a stride, and the last feature is constant.
+    states = np.column_stack([np.cos(2 * angles), np.cos(angles), np.sin(angles) ** 7, turns * 0])
+    cycle = cycle_of(states + rng.normal(0, 0.05, states.shape) * [1, 1, 1, 0])
+    assert (cycle.steps, cycle.clock) == (30, 1)
+    assert abs((cycle.phase - turns + 0.5) % 1 - 0.5)[30:-30].max() < 0.02
+
+
+def test_noise_a_drift_and_a_standstill_are_no_gait():
+    noise = np.random.default_rng(0).normal(size=(500, 3))
+    assert [cycle_of(s) for s in (noise, noise.cumsum(axis=0), 0 * noise, noise[:1])] == [None] * 4
 
 
 def ragged_tree(seed, depth, features):

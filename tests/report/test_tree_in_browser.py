@@ -13,9 +13,19 @@ from protox_ray.report.palette import ACCENT
 from protox_ray.report.tree_diagram import leaf_numbers, path_to
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import condition, outcome
-from tests.report.browsing import is_in_view, numbers, resize, save, scrub, stored_replay, visit
-from tests.report.runs import JOINTS, store_tree
-from tests.toys import named, random_tree
+from tests.report.browsing import (
+    is_in_view,
+    numbers,
+    resize,
+    save,
+    scrub,
+    stored,
+    stored_replay,
+    visit,
+)
+from tests.report.reading import plots
+from tests.report.runs import JOINTS, edited_copy, store_tree
+from tests.toys import QUICK, QUIZ, named, random_tree
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -28,6 +38,10 @@ def replayed(folder):
     """The tree, and the leaf that it reaches at each step of the replay."""
     tree = tree_in(folder)
     return tree, tree.tree.leaves_of(np.array(stored_replay(folder)["states"])).tolist()
+
+
+def push_along(state):
+    return 2 if state[1] > 0 else 0
 
 
 def way_to(tree, leaf):
@@ -126,6 +140,9 @@ def test_a_caution_about_a_leaf_leads_to_that_leaf(tab, six_joints):
         assert " ".join(marked.locator(".line").all_text_contents()) == outcome(tree, leaf)
         assert f"leaf {number} " in marked.text_content()
         assert is_in_view(marked)
+    written = tab.locator(".rules").text_content().splitlines()
+    (line,) = [line for line in written if line.startswith(f"leaf {number} ")]
+    assert outcome(tree, leaf) in line
 
 
 def test_on_a_laptop_the_slider_is_in_view_with_the_lit_path_and_with_its_margins(tab, six_joints):
@@ -181,3 +198,60 @@ def test_on_a_phone_no_sign_is_parted_from_its_term_and_no_name_from_its_value(t
     assert pieces.evaluate_all("all => all.every((piece) => piece.offsetHeight < 25)")
     for text in [*pieces.all_text_contents(), *tab.locator(".line").all_text_contents()]:
         assert not re.search(r"[-+>]$|torque$", text)
+
+
+def test_the_table_of_gains_follows_the_replay_and_the_leaf_that_is_picked(tab, walker):
+    tree, leaves = replayed(walker)
+    controllers = tree.tree.kind.controllers(tree.tree.values)[..., [0, 1, 2, 4]]
+
+    def gains(cells):
+        return np.reshape(numbers(text or "0" for text in cells), (4, 6)).T.tolist()
+
+    visit(tab, walker)
+    assert tab.locator(".gains tbody th").all_inner_texts() == ["hip", "knee", "wind", "offset"]
+    assert "No leaf reads the other 1 feature." in tab.locator(".gains .note").inner_text()
+    shown = scrub(tab.locator(".replay"), "text('.gains tbody td')")
+    assert list(map(gains, shown)) == controllers[leaves].tolist()
+    cells, order = tab.locator(".gains tbody td"), list(leaf_numbers(tree))
+    tab.locator("#tree-leaf-2").click()
+    assert gains(cells.all_text_contents()) == controllers[order[1]].tolist()
+    tab.locator(".gains select").select_option("3")
+    assert gains(cells.all_text_contents()) == controllers[order[2]].tolist()
+    assert tab.locator(".marked").get_attribute("id") == "tree-leaf-3"
+    tints = cells.evaluate_all("cells => cells.map((cell) => cell.style.backgroundColor)")
+    strengths = np.reshape([float(tint.rpartition(" ")[2][:-1]) for tint in tints], (4, 6))
+    effects = (
+        abs(controllers[order[2]].T[:3]) * np.std(stored_replay(walker)["states"], 0)[:3, None]
+    )
+    assert strengths[:3] == pytest.approx(0.6 * effects / effects.max(), abs=0.01)
+
+
+def test_the_chart_of_rounds_has_the_agent_on_the_same_episodes_or_not_at_all(tab, tmp_path):
+    """The agent is itself a tree of depth 1, and its starts differ in what they can earn."""
+    settings = QUICK | {"depth": 1, "learner": "cart", "select_episodes": 3}
+    result = protox_ray.fit_tree("MountainCar-v0", push_along, out=tmp_path / "run", **settings)
+    search, (curve,) = result["search"], stored(tmp_path / "run")["curves"].values()
+    assert curve[-1] == search["agent_race_return"] != search["agent_select_return"]
+    older = edited_copy(
+        tmp_path / "run",
+        tmp_path / "older",
+        "result.json",
+        lambda r: r["search"].pop("agent_race_return"),
+    )
+    protox_ray.draw_report(older)
+    for folder, played in ((tmp_path / "run", True), (older, False)):
+        visit(tab, folder)
+        caption = tab.get_by_alt_text("Return by iteration").get_attribute("alt")
+        assert ("The agent played the same ones." in caption) == played
+        assert ("agent" in plots(tab.content())["Return by iteration"]) == played
+
+
+def test_a_surfaces_caption_names_no_feature_as_the_trees_that_no_rule_reads(tab, tmp_path):
+    env = {"id": QUIZ, "feature_names": ["used", "idle", "spare"]}
+    protox_ray.fit_tree(env, lambda point: int(point[0] > 0), out=tmp_path, depth=1, **QUICK)
+    visit(tab, tmp_path)
+    assert tab.locator("#tree-surfaces .lead").inner_text() == (
+        "The actions over used and idle. The tree doesn't read idle, though the agent may. Dots "
+        "are states from the agent's test episodes. This is one slice, with 1 other feature at its "
+        "median, so most dots lie off it."
+    )

@@ -154,6 +154,21 @@ def test_the_leaf_to_distrust_is_one_that_errs_unduly_and_not_just_the_busiest()
     )
 
 
+@pytest.mark.parametrize(
+    ("changes", "advised"),
+    [
+        ({"verdict": "falls short"}, True),
+        ({"verdict": "falls short", "leaf_kind": "linear"}, False),
+        ({}, False),
+    ],
+)
+def test_constant_leaves_that_fall_short_on_continuous_actions_point_to_linear_ones(
+    changes, advised
+):
+    result = {"agent": AGENT, "tree": TREE | changes, "search": {"random_return": -200.0}}
+    assert ("--leaves linear" in " ".join(tree_verdict(result, False, [], []).cautions)) == advised
+
+
 def test_a_tree_that_does_worse_than_a_constant_is_not_said_to_follow_the_agent():
     refined = TREE | {"fidelity": -2.99, "fidelity_ci95": 0.1}
     result = {"agent": AGENT, "refined": refined, "search": {"random_return": -200.0}}
