@@ -10,12 +10,12 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune.registry import register_env
-from tensorboardX import SummaryWriter
 
 from protox_ray.agents.native import has_mask
 from protox_ray.agents.presets import RLLIB_DEFAULT, RLLIB_PRESETS, Preset
 from protox_ray.agents.training import TrainSettings
 from protox_ray.agents.training_env import training_env, warn_of_ignored_mask
+from protox_ray.curves import curves_in
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.portable import UserSetup
 from protox_ray.envs.spec import EnvSpec
@@ -76,7 +76,7 @@ def train_rllib(
     )
     saved: list[Path] = []
     done = 0
-    with failing_as("Training failed"), SummaryWriter(str(curves)) as writer:
+    with failing_as("Training failed"), curves_in(curves) as writer:
         algorithm = config.build_algo()
         try:
             while done < steps:

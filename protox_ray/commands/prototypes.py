@@ -229,8 +229,8 @@ class _Work:
         agent = self.tutor.on_stacks if self.tutor else None
         with bar("Measuring and illustrating", 1), workspace.curves("prototypes") as writer:
             figures, illustrations = assess(trained, agent, device)
-            writer.add_images("prototypes", model.frames[:, -1:], 0)
-            writer.add_images("reconstructions", trained.reconstructions()[:, None], 0)
+            writer.add_pictures("prototypes", model.frames[:, -1])
+            writer.add_pictures("reconstructions", trained.reconstructions())
         if figures["maps"] is None:
             figures["maps_unchecked"] = self.tutor.obstacle if self.tutor else "it wasn't given"
         if interface:

@@ -132,7 +132,8 @@ def _distil(
             raise KeyboardInterrupt
         by = "parameters" if settings.linear else "depth"
         curves = {f"select_return/{by}_{n}": curve for n, curve in curves_of(distilled).items()}
-        workspace.plot("tree", curves)
+        with workspace.curves("tree") as writer:
+            writer.add_curves(curves)
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
     (folder / JOURNAL).delete()
     ensure_report(folder)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from typing import TYPE_CHECKING
 
 from protox_ray.distributed.trials import Metrics, Trial
 from protox_ray.storage import Location
 
 if TYPE_CHECKING:
-    from tensorboardX import SummaryWriter
+    from protox_ray.curves import Curves
 
 
 def clear_curves(folder: Location) -> None:
@@ -24,7 +23,7 @@ class TrialCurves:
 
     def __init__(self, folder: Location) -> None:
         clear_curves(folder)
-        self._folder, self._files = folder, count()
+        self._folder = folder
         self._written: set[tuple[int, float]] = set()
 
     def add(self, number: int, metrics: Metrics) -> bool:
@@ -39,24 +38,19 @@ class TrialCurves:
         return True
 
     def finish(self, number: int, trial: Trial) -> None:
-        from tensorboardX.summary import hparams
-
         for metrics in trial.history:
             self.add(number, metrics)
-        # Without the summary of the experiment, which comes first, TensorBoard takes its columns
-        # from all runs. With it, only one search of the folder would be shown.
-        _, start, end = hparams(trial.config | {"status": trial.status}, {})
         with self._writer(number) as writer:
-            writer.file_writer.add_summary(start)
-            writer.file_writer.add_summary(end)
+            writer.add_settings(trial.config | {"status": trial.status}, self._name(number))
+
+    def _name(self, number: int) -> str:
+        return f"{self._folder.name}/trial-{number:04d}"
 
     @contextmanager
-    def _writer(self, number: int) -> Iterator["SummaryWriter"]:
+    def _writer(self, number: int) -> Iterator["Curves"]:
         """A new file each time: an object store can't append, and trials may be thousands."""
-        from tensorboardX import SummaryWriter
+        from protox_ray.curves import curves_in
 
-        with (
-            (self._folder / f"trial-{number:04d}").writing_locally() as folder,
-            SummaryWriter(str(folder), filename_suffix=f".{next(self._files):08d}") as writer,
-        ):
+        place = self._folder.parent / self._name(number)
+        with place.writing_locally() as folder, curves_in(folder) as writer:
             yield writer

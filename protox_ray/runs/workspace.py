@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ from protox_ray.runs.trial_curves import clear_curves
 from protox_ray.storage import PARTIAL, Location, last_name
 
 if TYPE_CHECKING:
-    from tensorboardX import SummaryWriter
+    from protox_ray.curves import Curves
 
 Place = str | os.PathLike[str]
 
@@ -68,21 +68,12 @@ class Workspace:
         elsewhere = [run / inner for run in self.related] if inner else []
         return Stage(folder, made_from, derived, elsewhere)
 
-    def plot(self, name: str, curves: dict[str, list[float]]) -> None:
-        """Plain curves for TensorBoard. The writer of `curves` would import torch."""
-        from tensorboard.summary import Writer
-
-        with self.curve_folder(name) as folder, closing(Writer(str(folder))) as writer:
-            for tag, values in curves.items():
-                for step, value in enumerate(values):
-                    writer.add_scalar(tag, value, step)
-
     @contextmanager
-    def curves(self, name: str) -> Iterator["SummaryWriter"]:
+    def curves(self, name: str) -> Iterator["Curves"]:
         """A TensorBoard run under `tensorboard/`, in place of any earlier one of that name."""
-        from tensorboardX import SummaryWriter
+        from protox_ray.curves import curves_in
 
-        with self.curve_folder(name) as folder, SummaryWriter(str(folder)) as writer:
+        with self.curve_folder(name) as folder, curves_in(folder) as writer:
             yield writer
 
     @contextmanager
