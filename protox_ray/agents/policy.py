@@ -92,6 +92,7 @@ class Agent:
         home_return: The mean return of its last training episodes, where its file records them.
         statistics: The file whose statistics scale its observations.
         samples: Whether it was seen to give different actions for one state.
+        same_actions: For a tree, the groups of actions that it was taught to count as one.
     """
 
     policy: Policy
@@ -101,6 +102,7 @@ class Agent:
     home_return: float | None = None
     statistics: Path | None = None
     samples: bool = False
+    same_actions: tuple[tuple[int, ...], ...] = ()
 
 
 def label(

@@ -19,6 +19,7 @@ from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.arena import EPISODES_PER_TASK
 from protox_ray.rollouts.loop import new_games, observe
+from protox_ray.trees.teacher import merged
 from protox_ray.workers import Map, chunks
 
 # How many steps before a failure its states are looked at.
@@ -40,6 +41,7 @@ class Description(BaseModel):
     findings: list[Finding] = []
     agreement: float | None = None
     agreement_ci95: float | None = None
+    same_actions: list[list[str]] = []
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Describer:
             findings.append(self._starts("only_agent", 0, records[0].own))
         if records[1].own.count:
             findings.append(self._starts("only_against", 1, records[1].own))
-        differences = _differences(self.interface, [t for t in ordinary if len(t.labels)])
+        differences = _differences(self.agents, [t for t in ordinary if len(t.labels)])
         return differences.model_copy(update={"findings": findings + differences.findings})
 
     @property
@@ -145,11 +147,16 @@ def _before_failures(
         yield finding.model_copy(update={"lead": lead})
 
 
-def _differences(interface: Interface, traces: Sequence[Played]) -> Description:
+def _differences(agents: Sequence[Agent], traces: Sequence[Played]) -> Description:
     if not traces:
         return Description()
-    actions = interface.actions
-    taken, labels = (np.concatenate([trace[column] for trace in traces]) for column in (1, 2))
+    interface, actions = agents[0].interface, agents[0].interface.actions
+    # A tree isn't wrong for taking an action that it was taught is the same as the agent's.
+    same = agents[-1].same_actions or agents[0].same_actions
+    taken, labels = (
+        merged(np.concatenate([trace[column] for trace in traces]), None, actions, same)
+        for column in (1, 2)
+    )
     episodes = np.repeat(np.arange(len(traces)), [len(trace.actions) for trace in traces])
     states = np.concatenate([t.actions if t.states is None else t.states for t in traces])
     kept = slice(None, None, -(-states.size // MAX_NUMBERS))
@@ -161,6 +168,7 @@ def _differences(interface: Interface, traces: Sequence[Played]) -> Description:
     ]
     return Description(
         findings=findings if interface.features else findings[:1],
+        same_actions=[list(map(actions.describe, group)) for group in same],
         agreement=actions.fidelity(labels, taken),
         agreement_ci95=actions.fidelity_ci95(labels, taken, episodes),
     )

@@ -39,6 +39,7 @@ def figures_of(audit: Audit, actions: Actions) -> dict[str, Any]:
             "only_against": _own(other.own),
             "agreement": description.agreement,
             "agreement_ci95": description.agreement_ci95,
+            "same_actions": description.same_actions,
             "discrete": actions.discrete,
         }
     return figures

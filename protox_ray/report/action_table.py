@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.envs.actions import FAR_APART, Actions, Choice
-from protox_ray.report.wording import amount, rough, shortened
-
-NAME_LENGTH = 60
+from protox_ray.report.wording import NAME_LENGTH, amount, rough, shortened
 
 
 def part_names(actions: Actions) -> list[str]:

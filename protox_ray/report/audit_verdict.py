@@ -6,10 +6,9 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from protox_ray.report.scores import Figures
-from protox_ray.report.wording import amount, count, ratio, share, shortened
+from protox_ray.report.wording import NAME_LENGTH, alike, amount, count, ratio, share, shortened
 
 AUDIT_DATA = "report/audit.json"
-NAME_LENGTH = 60
 # With this many episodes or more for each different one, playing on shows nothing new.
 REPEATS = 10
 # A bound above this leaves too much open to call a policy safe.
@@ -127,6 +126,8 @@ def comparison(audit: Figures) -> Iterator[str]:
             if other["discrete"]
             else f"In the agent's states, the other's actions follow with R² {ratio(*figure)}."
         )
+    if groups := other.get("same_actions"):
+        yield f"That counts some actions as one, as the tree does ({alike(groups)})."
 
 
 def rule_words(found: Figures) -> RuleWords:

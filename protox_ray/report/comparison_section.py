@@ -8,9 +8,8 @@ from protox_ray.prototypes.evidence import reasoning_in
 from protox_ray.report.results import COMPARISON_DATA
 from protox_ray.report.scores import Figures
 from protox_ray.report.stored import Stored
-from protox_ray.report.tree_cautions import NAME_LENGTH
 from protox_ray.report.verdict import Headline
-from protox_ray.report.wording import WEIGHT_DECIMALS, shortened
+from protox_ray.report.wording import NAME_LENGTH, WEIGHT_DECIMALS, shortened
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
 from protox_ray.report.scores import Figures
 from protox_ray.report.tree_cautions import (
     LOW_FIDELITY,
-    NAME_LENGTH,
     NOTABLE_DROP,
     is_above,
     of_few_episodes,
 )
 from protox_ray.report.verdict import FEW_EPISODES, Headline
-from protox_ray.report.wording import count, ratio, returns, share, shortened
+from protox_ray.report.wording import NAME_LENGTH, count, ratio, returns, share, shortened
 
 # With fewer novel test states than this share, fidelity mostly measures memory.
 FEW_NOVEL = 0.1

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from protox_ray.report.scores import Figures
-from protox_ray.report.wording import amount, count, one_in, ratio, rough, share, shortened
+from protox_ray.report.wording import (
+    NAME_LENGTH,
+    amount,
+    count,
+    one_in,
+    ratio,
+    rough,
+    share,
+    shortened,
+)
 
 # A fall in fidelity of this much, as a share or in R², is worth a reader's attention.
 NOTABLE_DROP = 0.05
@@ -20,7 +29,7 @@ RARE_ACTION = 0.01
 WIDER = 1.7
 # A feature matters to a policy from this part of its dependence, and hardly does under this.
 MATTERS, HARDLY_MATTERS = 0.15, 0.02
-NAME_LENGTH, NAMED = 60, 3
+NAMED = 3
 
 
 @dataclass(frozen=True)

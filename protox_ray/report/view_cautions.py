@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from protox_ray.envs.objects import OBJECTS
 from protox_ray.report.scores import Figures
-from protox_ray.report.wording import count, share, shortened
+from protox_ray.report.wording import NAME_LENGTH, alike, count, share, shortened
 
 # Under this fidelity, or short of the agent's return, a tree lacks something.
 FAITHFUL = 0.9
-NAME_LENGTH = 60
 
 
 def view_cautions(result: Figures) -> Iterator[str]:
@@ -33,10 +32,9 @@ def view_cautions(result: Figures) -> Iterator[str]:
     if lacking and result.get("agent", {}).get("remembers"):
         yield _of_memory(history)
     if groups := reads.get("same_actions"):
-        listed = "; ".join(" = ".join(shortened(n, NAME_LENGTH) for n in g) for g in groups)
         yield (
-            f"Fidelity counts some actions as one ({listed}). Where their effects differ, the "
-            "tree doesn't do what the agent does."
+            f"Fidelity counts some actions as one ({alike(groups)}). Where their effects differ, "
+            "the tree doesn't do what the agent does."
         )
 
 

@@ -10,6 +10,7 @@ from protox_ray.trees.rules import one_line
 # A product is worked out from its factors as they are shown, so that a calculator agrees with it.
 WEIGHT_DECIMALS = 3
 
+NAME_LENGTH = 60
 _NO_BREAK = "\u00a0"
 
 
@@ -74,6 +75,11 @@ def shortened(name: str, length: int) -> str:
     """A user's name on one line of at most `length` characters."""
     text = one_line(name)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def alike(groups: Sequence[Sequence[str]]) -> str:
+    """Groups of actions that count as one."""
+    return "; ".join(" = ".join(shortened(name, NAME_LENGTH) for name in group) for group in groups)
 
 
 def numbered_rules(rules: Sequence[str], leaf_lines: Sequence[int]) -> list[str]:

@@ -106,7 +106,7 @@ class NamedTree(Model):
             raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
         check_actions(self.actions, interface, source)
         tree = self.tree.on_columns(self.columns_in(interface), len(interface.features))
-        return Agent(tree, interface, digest, self.tree.parameters)
+        return Agent(tree, interface, digest, self.tree.parameters, same_actions=self.same_actions)
 
     def trusted(self, source: str) -> Self:
         return self.with_view(self.view_for(source, trust=True))

@@ -23,6 +23,7 @@ from tests.audits.roads import (
     road,
     wary,
 )
+from tests.toys import QUICK
 
 
 @pytest.fixture
@@ -251,3 +252,20 @@ def test_the_terminal_has_the_figures_the_rule_the_step_and_the_cautions(protox,
 def test_workers_change_nothing(audit, cluster):
     settings = {"against": wary, "episodes": 700, "fail": None}
     assert audit(**settings, workers=2) == audit(**settings, workers=0)
+
+
+def test_actions_that_a_tree_counts_as_one_are_no_disagreement(audit, tmp_path):
+    def weaving(seen):
+        return int(seen[1] > 0.5)
+
+    settings = QUICK | {"depth": 1, "same_actions": [[0, 1]]}
+    tree = protox_ray.fit_tree(road(), weaving, out=tmp_path / "tree", **settings)
+    assert tree["tree"]["leaves"] == 1
+    for pair in (
+        {"agent": weaving, "against": tree.folder},
+        {"agent": tree.folder, "against": weaving},
+    ):
+        found = audit(rescues=0, **pair)
+        assert found.against["agreement"] == 1
+        assert [len(group) for group in found.against["same_actions"]] == [2]
+        assert "disagreement" not in {rule["topic"] for rule in found.rules}
