@@ -38,7 +38,7 @@ class Curves:
         """Grey pictures, uint8 (count, height, width), on one sheet."""
         across = min(len(pictures), PICTURES_IN_A_ROW)
         filled = np.pad(pictures, [(0, -len(pictures) % across), (0, 0), (0, 0)])
-        sheet = np.vstack([np.hstack(row) for row in np.split(filled, len(filled) // across)])
+        sheet = np.block([list(row) for row in np.split(filled, len(filled) // across)])
         Image.fromarray(sheet).save(png := io.BytesIO(), "PNG")
         height, width = sheet.shape
         image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())

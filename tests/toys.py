@@ -23,6 +23,7 @@ QUICK = {
     "select_episodes": 8,
     "test_episodes": 10,
     "stress_starts": 200,
+    "pictures": False,
     "workers": 0,
 }
 

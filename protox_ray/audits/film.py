@@ -4,20 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from protox_ray.agents.policy import Agent
 from protox_ray.audits.replays import changed
 from protox_ray.audits.rescue import Case, own_first
-from protox_ray.data.pictures import data_uri
-from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
-from protox_ray.rollouts.game import Game
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts import filming
 
 # Pictures are spread evenly, with all of those around the decisive step and the failure.
 SPREAD, AROUND = 70, 8
-MAX_SIDE = 360
 LISTED_FEATURES = 8
 
 
@@ -44,40 +38,14 @@ def film(agents: Sequence[Agent], case: Case) -> dict[str, Any]:
 
 
 def _take(agent: Agent, seed: int, shown: set[int]) -> dict[str, Any]:
-    """One episode. Picture `i` is the state in which step `i` is taken; the last is its end."""
-    interface, actions, rewards, states = agent.interface, [], [], []
-    with new_games(interface, [seed], render=interface.has_frames) as groups:
-        (game,) = next(groups)
-        camera = _Camera(working=interface.has_frames)
-        camera.shoot(game, wanted=0 in shown)
-        for _, step in roll_out([game], agent.policy):
-            actions.append(np.reshape(step.executed, interface.actions.shape).tolist())
-            rewards.append(float(f"{step.reward:.6g}"))
-            states.append(step.view if interface.features else ())
-            camera.shoot(game, wanted=game.steps in shown or game.over)
-    states_seen = np.array(states, float)
-    return {"actions": actions, "rewards": rewards, "states": states_seen, "frames": camera.frames}
-
-
-class _Camera:
-    """Many environments say that they render, and then can't without a display."""
-
-    def __init__(self, working: bool) -> None:
-        self.working = working
-        self.frames: list[tuple[int, str]] = []
-
-    def shoot(self, game: Game, wanted: bool) -> None:
-        if not (self.working and wanted):
-            return
-        try:
-            grey, rendered = game.pictures()
-        except ProtoxError as error:
-            log.warning("The page has no pictures of this episode. %s", error)
-            self.working = False
-            return
-        picture = Image.fromarray(grey if rendered is None else rendered)
-        picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
-        self.frames.append((game.steps, data_uri(np.asarray(picture))))
+    steps, frames, _ = filming.film(agent, seed, shown)
+    shape = agent.interface.actions.shape
+    return {
+        "actions": [np.reshape(step.executed, shape).tolist() for step in steps],
+        "rewards": [float(f"{step.reward:.6g}") for step in steps],
+        "states": np.array([step.view for step in steps], float),
+        "frames": frames,
+    }
 
 
 def _telling(takes: Sequence[np.ndarray], moment: int) -> list[int]:

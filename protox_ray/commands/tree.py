@@ -36,6 +36,7 @@ from protox_ray.trees.figures import (
     name_tree,
     size_of,
 )
+from protox_ray.trees.film import with_pictures
 from protox_ray.trees.journal import Journal
 from protox_ray.trees.linear.offline import fit_by_size
 from protox_ray.trees.offline import fit_offline
@@ -121,6 +122,8 @@ def _distil(
         distilled = distil(agent, settings, seed, workspace.backend.pool, journal)
         with one_thread():
             measured = measure(distilled, agent)
+            if distilled.stopped != "interrupted":
+                measured = with_pictures(measured, distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)

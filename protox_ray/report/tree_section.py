@@ -9,6 +9,7 @@ from protox_ray.report import surface_charts
 from protox_ray.report.charts import Chart
 from protox_ray.report.gains import gains_of
 from protox_ray.report.gait import gait_chart
+from protox_ray.report.pictures import fitted
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.scores import Figures, Scoreboard, tree_boards
 from protox_ray.report.search_charts import refinement_chart, search_charts
@@ -27,6 +28,7 @@ from protox_ray.trees.rules import leaf_lines, rules
 
 # Rules or code longer than this are left in their file, which keeps the page small.
 MAX_LISTING = 500_000
+FILM_BYTES = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class TreeSection:
     refined: TreeView | None
     refined_sentence: str | None
     failure_mark: float | None
+    film: dict[str, Any] | None
     search: list[Chart]
     refinement: Chart | None
     min_fidelity: float | None
@@ -85,6 +88,7 @@ def tree_section(stored: Stored) -> TreeSection:
         refined=views.get("refined"),
         refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
         failure_mark=result["search"].get("failure_mark"),
+        film=_film(drawn["replay"]),
         search=search_charts(result["search"], drawn.get("curves", {}), actions.discrete),
         refinement=refinement_chart(result["search"], least, actions.discrete),
         min_fidelity=least,
@@ -120,6 +124,14 @@ def _view(
         folder=folder,
         files={f: _listing(stored.read(folder + f).decode()) for f in ("policy.py", "tree.json")},
     )
+
+
+def _film(replay: Figures) -> dict[str, Any] | None:
+    """A picture for every `stride` steps, as far as they go. Both trees' replays share them."""
+    if not (frames := replay.get("frames")):
+        return None
+    shown = fitted(frames, FILM_BYTES)
+    return {"stride": replay["stride"], "frames": [shown[uri] for uri in frames]}
 
 
 def _listing(text: str) -> str | None:

@@ -97,10 +97,13 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             for here in [leaves == leaf]
         }
     steps = min(REPLAY_STEPS, REPLAY_NUMBERS // test.states.shape[1])
-    shown = test[np.flatnonzero(episode == episode[0])[:steps]]
-    replay = {"states": shown.states.tolist(), "agent": shown.actions.tolist()}
-    replay |= {} if shown.masks is None else {"masks": shown.masks.tolist()}
+    replay = replay_of(test[np.flatnonzero(episode == episode[0])[:steps]])
     return Measured(trees, figures, {"disagreement": disagreement, "replay": replay})
+
+
+def replay_of(episode: Samples) -> dict[str, Any]:
+    replay = {"states": episode.states.tolist(), "agent": episode.actions.tolist()}
+    return replay | ({} if episode.masks is None else {"masks": episode.masks.tolist()})
 
 
 def _what_it_reads(named: NamedTree) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class TreeSettings(Settings):
         epsilon: How far under the agent's return still matches it. Unset, 2% of the agent's lead
             over a random policy.
         refine_steps: Steps that refinement may take. Unset, it depends on the simulator.
+        pictures: Whether the report's replay has pictures, where the environment renders.
         max_env_steps: A limit on the steps taken in the real environment, tests included.
     """
 
@@ -62,6 +63,7 @@ class TreeSettings(Settings):
     stress_starts: int = Field(100_000, ge=0, le=10_000_000)
     epsilon: float | None = Field(None, ge=0)
     refine_steps: int | None = Field(None, ge=1)
+    pictures: bool = True
     max_env_steps: int | None = Field(None, ge=1)
 
     @field_validator("ignore", mode="before")

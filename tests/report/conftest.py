@@ -26,7 +26,7 @@ def whole_run(tmp_path_factory):
         env=DOT,
         agent=name_corner,
         record={"steps": 600},
-        tree=SEARCH | {"depth": 2},
+        tree=SEARCH | {"depth": 2, "pictures": True},
         prototypes=PROTOTYPES | {"play_episodes": 2},
         workers=0,
     )

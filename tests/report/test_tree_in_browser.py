@@ -1,5 +1,7 @@
 """A tree's diagram and replay in a browser."""
 
+import base64
+import io
 import json
 import re
 from itertools import combinations
@@ -7,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import protox_ray
 from protox_ray.report.palette import ACCENT
@@ -24,7 +27,7 @@ from tests.report.browsing import (
     visit,
 )
 from tests.report.reading import plots
-from tests.report.runs import JOINTS, edited_copy, store_tree
+from tests.report.runs import JOINTS, POINTER, edited_copy, point, store_tree
 from tests.toys import QUICK, QUIZ, named, random_tree
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -248,10 +251,27 @@ def test_the_chart_of_rounds_has_the_agent_on_the_same_episodes_or_not_at_all(ta
 
 def test_a_surfaces_caption_names_no_feature_as_the_trees_that_no_rule_reads(tab, tmp_path):
     env = {"id": QUIZ, "feature_names": ["used", "idle", "spare"]}
-    protox_ray.fit_tree(env, lambda point: int(point[0] > 0), out=tmp_path, depth=1, **QUICK)
+    protox_ray.fit_tree(env, lambda seen: int(seen[0] > 0), out=tmp_path, depth=1, **QUICK)
     visit(tab, tmp_path)
     assert tab.locator("#tree-surfaces .lead").inner_text() == (
         "The actions over used and idle. The tree doesn't read idle, though the agent may. Dots "
         "are states from the agent's test episodes. This is one slice, with 1 other feature at its "
         "median, so most dots lie off it."
     )
+
+
+def test_the_replay_shows_the_picture_of_each_step(tab, whole_run):
+    visit(tab, whole_run)
+    shown = scrub(tab.locator(".tree-replay"), "all('.scene img')[0].src")
+    for uri, place in zip(shown, stored_replay(whole_run / "tree")["states"], strict=True):
+        picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))))
+        top, left = np.argwhere(picture[..., 0] > 128).min(axis=0)
+        assert [left, top] == pytest.approx(30 * (np.array(place) + 1), abs=1.5)
+
+
+def test_a_long_episode_says_where_its_pictures_end(tab, tmp_path):
+    env = POINTER | {"args": {"max_episode_steps": 130}}
+    protox_ray.fit_tree(env, point, out=tmp_path, depth=1, **QUICK | {"pictures": True})
+    visit(tab, tmp_path)
+    notes = scrub(tab.locator(".replay"), "text('.scene .note')[0]")
+    assert notes[99:] == ["The picture is of step 99.", *["The pictures end at step 99."] * 30]

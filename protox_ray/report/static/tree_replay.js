@@ -16,6 +16,17 @@ function showPath(list, leaf, margins) {
   list.parentElement.style.minHeight = `${list.parentElement.offsetHeight}px`;
 }
 
+const film = JSON.parse(document.querySelector("#film")?.textContent ?? "null");
+
+/** The newest picture. Past the last one, that is dimmed. */
+function showScene(scene, step) {
+  const index = Math.min(Math.floor(step / film.stride), film.frames.length - 1);
+  const over = step >= film.stride * film.frames.length;
+  scene.querySelector("img").src = film.frames[index];
+  scene.classList.toggle("over", over);
+  write(scene, ".note", `${over ? "The pictures end at" : "The picture is of"} step ${index * film.stride}.`);
+}
+
 function startTreeReplay(replay) {
   const figure = replay.querySelector("figure");
   const path = replay.querySelector(".path");
@@ -40,6 +51,7 @@ function startTreeReplay(replay) {
     const leaf = diagram.nodes[data.leaf[step]];
     diagram.light(leaf);
     showGains?.(leaf.number);
+    if (film) showScene(replay.querySelector(".scene"), step);
     showPath(path, leaf, data.margins[step]);
     write(replay, ".leaf-number", leaf.number);
     write(replay, ".state dd", ...data.states[step].map(typeset));

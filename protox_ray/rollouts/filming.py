@@ -1,0 +1,119 @@
+"""One episode with pictures of it, for a page to play."""
+
+import os
+import sys
+from collections.abc import Callable, Container
+from contextlib import closing, suppress
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from protox_ray.agents.policy import Agent
+from protox_ray.data.pictures import data_uri
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.make import make_native
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import log
+from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.loop import Step, new_games, roll_out
+
+MAX_SIDE = 360
+OPENGL_SECONDS = 300
+
+
+class Take(NamedTuple):
+    """Picture `i` is the state in which step `i` is taken.
+
+    Attributes:
+        steps: Without their observations, and without their views if those are pictures.
+        frames: Pairs of a step and its picture, as a data URI.
+        fault: Why the pictures stopped, if they did.
+    """
+
+    steps: list[Step]
+    frames: list[tuple[int, str]]
+    fault: str | None = None
+
+
+def film(agent: Agent, seed: int, shown: Container[int], most_steps: int | None = None) -> Take:
+    """Play an episode, with a picture at each step that is `shown` and at its end."""
+    record = partial(_record, agent, seed, shown, most_steps)
+    take = _filmed_apart(record) if _uses_opengl(agent.interface) else record(True)
+    if take.fault:
+        log.warning("The page has no pictures of this episode. %s", take.fault)
+    return take
+
+
+def _record(
+    agent: Agent, seed: int, shown: Container[int], most_steps: int | None, pictures: bool
+) -> Take:
+    interface, nothing = agent.interface, np.empty(0)
+    camera, steps = _Camera(working=pictures and interface.has_frames), []
+    with new_games(interface, [seed], render=camera.working) as groups:
+        (game,) = next(groups)
+        camera.shoot(game, wanted=0 in shown)
+        for _, step in islice(roll_out([game], agent.policy), most_steps):
+            view = step.view if interface.features else nothing
+            steps.append(step._replace(observation=nothing, view=view))
+            camera.shoot(game, wanted=game.steps in shown or game.over)
+    return Take(steps, camera.frames, camera.fault)
+
+
+class _Camera:
+    """Many environments say that they render, and then can't without a display."""
+
+    def __init__(self, working: bool) -> None:
+        self.working = working
+        self.frames: list[tuple[int, str]] = []
+        self.fault: str | None = None
+
+    def shoot(self, game: Game, wanted: bool) -> None:
+        if not (self.working and wanted):
+            return
+        try:
+            grey, rendered = game.pictures()
+        except ProtoxError as error:
+            self.working, self.fault = False, str(error)
+            return
+        picture = Image.fromarray(grey if rendered is None else rendered)
+        picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
+        self.frames.append((game.steps, data_uri(np.asarray(picture))))
+
+
+def _uses_opengl(interface: Interface) -> bool:
+    """Whether it is a MuJoCo task whose pictures aren't what its policy sees anyway."""
+    if not (interface.has_frames and interface.original.features and "mujoco" in sys.modules):
+        return False
+    with closing(make_native(interface.spec)) as env:
+        return hasattr(env.unwrapped, "mujoco_renderer")
+
+
+def _filmed_apart(record: Callable[[bool], Take]) -> Take:
+    """In a process of its own: a graphics driver that crashes must not cost the whole run."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    for backend in _opengl_backends():
+        process = ProcessPoolExecutor(1, initializer=_silence, env={"MUJOCO_GL": backend})
+        try:
+            with suppress(Exception):
+                if not (take := process.submit(record, True).result(OPENGL_SECONDS)).fault:
+                    return take
+        finally:
+            process.shutdown(kill_workers=True)
+    fault = "MuJoCo found no OpenGL. Without a display, it needs EGL or OSMesa to be installed."
+    return record(False)._replace(fault=fault)
+
+
+def _opengl_backends() -> list[str]:
+    if chosen := os.environ.get("MUJOCO_GL"):
+        return [chosen]
+    headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
+    return ["egl", "osmesa"] if headless else ["glfw"]
+
+
+def _silence() -> None:
+    """Drivers write their complaints straight to standard error."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
