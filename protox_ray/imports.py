@@ -33,6 +33,11 @@ def is_reference(text: str) -> bool:
 
 def import_module(name: str) -> ModuleType:
     """Import a module that is installed or lies in the current directory."""
+    if name.endswith(".py") and Path(name).is_file():
+        raise ProtoxError(
+            f"Name the module and not its file: {Path(name).stem}, in place of {name}. "
+            "It must be installed or in the current directory."
+        )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     with failing_as(f"Can't import {name!r}; it must be installed or in the current directory"):

@@ -71,6 +71,11 @@ def balance(state):
     return int(0.1 * state[0] + 0.3 * state[1] + 3 * state[2] + state[3] > 0)
 
 
+def stick(state):
+    """Always the first action."""
+    return 0
+
+
 def rock(state):
     """Drives MountainCarContinuous to the flag, wastefully."""
     return [1.0 if state[1] > 0 else -1.0]

@@ -67,14 +67,14 @@ def audit(
 def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     """The page's sentences."""
     from protox_ray.report import audit_verdict as words
-    from protox_ray.report.wording import amount
+    from protox_ray.report.wording import amount, count
 
     figures = result["audit"]
     yield words.headline(figures)
     yield words.definition(figures)
     yield "Worst episodes:"
     for episode in figures["worst"][:WORST_SHOWN]:
-        ending = f"{episode['ending']} after {episode['steps']:,} steps"
+        ending = f"{episode['ending']} after {count(episode['steps'], 'step')}"
         yield f"  seed {episode['seed']}: return {amount(episode['return'])}, {ending}"
     yield from words.comparison(figures)
     for rule in map(words.rule_words, figures["rules"]):

@@ -1,5 +1,6 @@
 """Results as lines for the terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from math import floor, log10
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 ACTIONS_SHOWN = 6
 
+_UNNAMED = re.compile(r"(?<![\w.])x\[\d")
 _TREES = {"tree": "Tree", "refined": "Refined tree (a replacement, not an explanation)"}
 
 
@@ -78,6 +80,8 @@ def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
         listed = ", ".join(f"{row['action']!r} {row['fidelity']:.3f}" for row in rows)
         yield f"  by action, lowest first: {listed}" + ", …" * (len(taken) > ACTIONS_SHOWN)
     yield from (f"  {rule}" for rule in numbered_rules(tree["rules"], tree.get("leaf_lines", ())))
+    if any(map(_UNNAMED.search, tree["rules"])):
+        yield "  To have names in these rules, give --feature-names and --action-names."
 
 
 def _tail(tail: Mapping[str, Any], stress: Mapping[str, Any] | None) -> str:

@@ -64,5 +64,5 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
     # A crash can leave parts that no manifest names, and they would pass for rows of this one.
     stage.adopt(names, lookalikes=filter(_PART.fullmatch, stage.folder.children()))
     log.info("Recorded %d episodes, with a mean return of %.1f.", len(returns), np.mean(returns))
-    if not settings.noise:
+    if not (settings.noise or settings.seeds):  # chosen episodes are often the worst ones
         warn_if_weak(agent, np.array(returns))

@@ -6,7 +6,16 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from protox_ray.report.scores import Figures
-from protox_ray.report.wording import NAME_LENGTH, alike, amount, count, ratio, share, shortened
+from protox_ray.report.wording import (
+    NAME_LENGTH,
+    alike,
+    amount,
+    count,
+    paired,
+    ratio,
+    share,
+    shortened,
+)
 
 AUDIT_DATA = "report/audit.json"
 # With this many episodes or more for each different one, playing on shows nothing new.
@@ -105,11 +114,9 @@ def comparison(audit: Figures) -> Iterator[str]:
     """Nothing, unless the audit was against another policy."""
     if not (other := audit.get("against")):
         return
-    lead = other["lead_mean"]
     yield (
-        f"From the same starts, the agent {'leads' if lead >= 0 else 'trails'} by "
-        f"{amount(abs(lead), other['lead_ci95'])}: the other policy's mean return is "
-        f"{amount(other['return_mean'], other['return_ci95'])}."
+        f"{paired('the agent', other['lead_mean'], other['lead_ci95'])}: the other policy's mean "
+        f"return is {amount(other['return_mean'], other['return_ci95'])}."
     )
     if audit["failures"] or other["failures"]:
         own = other["only_against"]
@@ -166,10 +173,11 @@ def rescues(audit: Figures) -> Iterator[str]:
         cases = [case for case in audit["decisive"] if case["policy"] == policy and case["tries"]]
         if cases:
             saved = sum(case["rescue"] is not None for case in cases)
-            yield (
-                f"A change that would have saved it was found for {saved or 'none'} of {whose} "
-                f"{count(len(cases), 'worst failure')}."
-            )
+            which = f"{saved or 'none'} of {whose} {len(cases)} worst failures"
+            if len(cases) == 1:
+                which = f"{whose} worst failure"
+            found = "No" if len(cases) == 1 and not saved else "A"
+            yield f"{found} change that would have saved it was found for {which}."
 
 
 def rescue_words(case: Figures) -> str:

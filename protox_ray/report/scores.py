@@ -106,8 +106,7 @@ def tree_boards(result: Figures, discrete: bool) -> list[Scoreboard]:
     if tree["verdict"]:
         lead = tree["return_mean"] - result["agent"]["return_mean"]
         paired = (
-            f" From the same starts, the tree {'leads' if lead >= 0 else 'trails'} by "
-            f"{wording.amount(abs(lead), tree['lead_ci95'])}. A match allows a loss of "
+            f" {wording.paired('the tree', lead, tree['lead_ci95'])}. A match allows a loss of "
             f"up to {wording.rough(result['search']['epsilon'])}, interval included."
         )
         returns = replace(returns, note=returns.note + paired)

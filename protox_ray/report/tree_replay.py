@@ -26,22 +26,44 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> timeline.Replay:
         places = np.array([numbers[leaf] - 1 for leaf in leaves])
         lanes.append(timeline.action_lane("Leaf, by its colour", places, len(numbers)))
     use = tree.feature_use(states)
+    use[list(named.categories)] = 0  # a line suits numbers only
     traced = [i for i in np.argsort(-use, kind="stable")[:TRACED_FEATURES] if use[i]]
     lanes += [timeline.trace_lane(named.features[i].name, states[:, i]) for i in sorted(traced)]
     paths = {leaf: [node for node, _ in path_to(named, leaf)] for leaf in set(leaves)}
-    margins = {node: tree.margins(node, states) for node in set().union(*paths.values())}
+    margins = {node: _margins(named, node, states) for node in set().union(*paths.values())}
+    readings = _readings(named, states)
     data = {
         "steps": len(states),
         "disagreements": np.flatnonzero(apart).tolist(),
         "table": action_table(actions, agent, acted),
         "leaf": leaves,
-        "states": [[float(f"{value:.4g}") for value in state] for state in states],
+        "features": list(readings),
+        "states": list(zip(*readings.values(), strict=True)),
         "margins": [
-            [float(f"{margins[node][step]:.3g}") for node in paths[leaf]]
-            for step, leaf in enumerate(leaves)
+            [margins[node][step] for node in paths[leaf]] for step, leaf in enumerate(leaves)
         ],
     }
     return timeline.Replay(lanes, key, data)
+
+
+def _margins(named: NamedTree, node: int, states: np.ndarray) -> list[float | None]:
+    """A question about a category has no margin: the value is among those listed, or isn't."""
+    if named.categories.keys() >= set(np.flatnonzero(named.tree.weights[node]).tolist()):
+        return [None] * len(states)
+    return [float(f"{margin:.3g}") for margin in named.tree.margins(node, states)]
+
+
+def _readings(named: NamedTree, states: np.ndarray) -> dict[str, list[float] | list[str]]:
+    """Each feature's value at each step. A category is one reading, as the rules name it."""
+    readings: dict[str, list[float] | list[str]] = {}
+    for column, feature in enumerate(named.features):
+        category = named.categories.get(column)
+        if category is None or None in category.labels:  # a number, or a flag
+            readings[feature.name] = [float(f"{value:.4g}") for value in states[:, column]]
+        elif column == next(iter(category.labels)):
+            columns, labels = zip(*category.labels.items(), strict=True)
+            readings[category.name] = [labels[at] for at in states[:, columns].argmax(axis=1)]
+    return readings
 
 
 def _action_lanes(

@@ -37,7 +37,6 @@ class TreeView:
 
     name: str
     figures: Figures
-    features: list[str]
     diagram: list[dict[str, Any]]
     replay: Replay
     gains: dict[str, Any] | None
@@ -110,7 +109,6 @@ def _view(
     return TreeView(
         name=name,
         figures=figures,
-        features=[feature.name for feature in named.features],
         diagram=diagram(named, span),
         replay=tree_replay(named, drawn["replay"]),
         gains=gains_of(named, states),

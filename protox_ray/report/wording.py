@@ -67,6 +67,14 @@ def returns(figures: Mapping[str, Any]) -> str:
     return amount(figures["return_mean"], figures["return_ci95"])
 
 
+def paired(who: str, lead: float, ci95: float | None) -> str:
+    """How one policy's return compares with another's, episode by episode."""
+    if not (lead or ci95):
+        return "From the same starts, the two earn the same"
+    side = "leads" if lead >= 0 else "trails"
+    return f"From the same starts, {who} {side} by {amount(abs(lead), ci95)}"
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

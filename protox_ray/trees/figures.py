@@ -25,7 +25,7 @@ from protox_ray.trees.teacher import Groups, Teacher, itself
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.verdict import saves_a_premium, unseen_risk, verdict_of
 
-REPLAY_STEPS = 1000
+BRIEF, REPLAY_STEPS = 10, 1000
 REPLAY_NUMBERS = 100_000
 
 _UNPLAYED = dict.fromkeys(
@@ -97,8 +97,14 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
             for here in [leaves == leaf]
         }
     steps = min(REPLAY_STEPS, REPLAY_NUMBERS // test.states.shape[1])
-    replay = replay_of(test[np.flatnonzero(episode == episode[0])[:steps]])
+    replay = replay_of(test[np.flatnonzero(episode == replayed(episode))[:steps]])
     return Measured(trees, figures, {"disagreement": disagreement, "replay": replay})
+
+
+def replayed(episode: np.ndarray) -> int:
+    """Of each step's episode, the one to replay: the first, or if that is brief the longest."""
+    numbers, steps = np.unique(episode, return_counts=True)
+    return int(episode[0] if (episode == episode[0]).sum() >= BRIEF else numbers[steps.argmax()])
 
 
 def replay_of(episode: Samples) -> dict[str, Any]:
@@ -130,7 +136,7 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
         name: name_tree(tree, *shown, own.get(name, test).states, same)
         for name, tree in distilled.trees.items()
     }
-    measured = measure_fidelity(trees, test, _episode_of_each_step(agent_played))
+    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played))
     figures = {"agent": _agent_figures(agent, agent_played, reference)} | measured.figures
     for name, episodes in played.items():
         figures[name] |= _own_fidelity(trees[name], own[name], episodes)
@@ -179,7 +185,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
 
 
 def _own_fidelity(named: NamedTree, own: Samples, played: list[Episode]) -> dict[str, Any]:
-    acted, episode = named.act(own.states, own.masks), _episode_of_each_step(played)
+    acted, episode = named.act(own.states, own.masks), episode_of_each_step(played)
     return {
         "fidelity_own": named.actions.fidelity(acted, own.actions),
         "fidelity_own_ci95": named.actions.fidelity_ci95(acted, own.actions, episode),
@@ -215,7 +221,7 @@ def _in_play(
     }
 
 
-def _episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
+def episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
     return np.repeat(np.arange(len(episodes)), [episode.steps for episode in episodes])
 
 

@@ -85,3 +85,20 @@ def test_a_step_outside_the_data_is_refused(protox, made, step):
     outcome = protox("explain", tree, "--data", data, "--step", step)
     assert outcome.status == 2
     assert "its rows are 0 to 99" in outcome.err
+
+
+def test_an_audit_of_two_policies_warns_once_and_says_that_equals_earn_the_same(protox):
+    players = ("--agent", "tests.toys:stick", "--against", "tests.toys:stick")
+    for _ in range(2):
+        outcome = protox(
+            "audit", "--env", "Blackjack-v1", *players, "--episodes", 20, "--workers", 0
+        )
+        assert outcome.err.count("has no time limit") == 1
+        assert "the two earn the same" in outcome.out
+        assert "terminated after 1 step\n" in outcome.out
+
+
+def test_chosen_episodes_say_nothing_of_how_well_the_agent_plays(protox):
+    subject = ("record", "--env", "CartPole-v1", "--agent", "tests.toys:stick", "--workers", 0)
+    assert "far below" in protox(*subject, "--steps", 20).err
+    assert "far below" not in protox(*subject, "--seeds", "3,7").err

@@ -69,3 +69,13 @@ def test_a_report_needs_a_finished_run(protox, tmp_path):
 def test_a_users_text_is_not_taken_for_markup(protox):
     outcome = protox("evaluate", "--env", "CartPole-v1", "--agent", "[bold]:smile:[/x].zip")
     assert "[bold]:smile:[/x].zip" in outcome.err
+
+
+def test_a_file_in_place_of_a_module_is_answered_with_the_modules_name(
+    protox, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "worlds.py").write_text("")
+    outcome = protox("evaluate", "--env", "worlds.py:make", "--agent", "tests.toys:balance")
+    assert outcome.status == 2
+    assert "worlds, in place of worlds.py" in outcome.err

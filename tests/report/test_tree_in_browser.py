@@ -275,3 +275,19 @@ def test_a_long_episode_says_where_its_pictures_end(tab, tmp_path):
     visit(tab, tmp_path)
     notes = scrub(tab.locator(".replay"), "text('.scene .note')[0]")
     assert notes[99:] == ["The picture is of step 99.", *["The pictures end at step 99."] * 30]
+
+
+def stick_on_17(hand):
+    return int(hand[0] < 17)
+
+
+def test_a_card_games_replay_is_its_longest_hand_and_reads_each_category_once(tab, tmp_path):
+    env = {"id": "Blackjack-v1", "feature_names": {0: "total", 1: "dealer", 2: "ace"}}
+    protox_ray.fit_tree(env, stick_on_17, out=tmp_path, **QUICK | {"test_episodes": 200})
+    visit(tab, tmp_path)
+    assert tab.locator(".state dt").all_inner_texts() == ["total", "dealer", "ace"]
+    reading = "[text('.state dd')[0], text('.model-action')[0], text('.path small')]"
+    steps = scrub(tab.locator(".replay"), reading)
+    assert len(steps) >= 4
+    for total, action, margins in steps:
+        assert (action, margins) == (f"action {stick_on_17([int(total)])}", [""])

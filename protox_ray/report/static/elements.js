@@ -2,7 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-const typeset = (number) => String(number).replaceAll("-", "−");
+const typeset = (value) => (typeof value === "number" ? String(value).replaceAll("-", "−") : value);
 
 function withAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);

@@ -8,7 +8,7 @@ function showPath(list, leaf, margins) {
   const rows = way.slice(0, -1).map((split, depth) => {
     const terms = split.terms.flatMap((term) => [written("span", term), " "]);
     const answer = way[depth + 1] === split.children[0] ? "yes" : "no";
-    const margin = `margin ${typeset(margins[depth])}`;
+    const margin = margins[depth] === null ? "" : `margin ${typeset(margins[depth])}`;
     return written("li", written("b", answer), written("code", ...terms), written("small", margin));
   });
   list.replaceChildren(...rows);
