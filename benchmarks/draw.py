@@ -1,17 +1,25 @@
-"""Draws the tables and the plot of docs/benchmarks.md from the stored results."""
+"""Draws the tables and plots of the benchmark pages from the stored results."""
 
-from benchmarks import prototype_tables, scaling_tables, tree_tables, verdict_study
+from benchmarks import (
+    prototype_isometry,
+    prototype_tables,
+    scaling_tables,
+    tree_tables,
+    verdict_study,
+)
 from benchmarks.markdown import filled
 from benchmarks.subjects import DOCS
 
-PAGE = DOCS / "benchmarks.md"
-TABLES = (
-    *tree_tables.TABLES,
-    verdict_study.verdicts,
-    *prototype_tables.TABLES,
-    *scaling_tables.TABLES,
-)
+PAGES = {
+    DOCS / "benchmarks.md": scaling_tables.TABLES,
+    DOCS / "tree-benchmarks.md": (*tree_tables.TABLES, verdict_study.verdicts),
+    DOCS / "prototype-benchmarks.md": prototype_tables.TABLES,
+}
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text(), TABLES))
+    for page, tables in PAGES.items():
+        page.write_text(filled(page.read_text(), tables))
     tree_tables.return_by_depth().savefig(DOCS / "images" / "return-by-depth.png", dpi=110)
+    if prototype_isometry.LEDGER.rows():
+        plot = prototype_tables.fidelity_against_isometry()
+        plot.savefig(DOCS / "images" / prototype_tables.ISOMETRY_PLOT, dpi=110)

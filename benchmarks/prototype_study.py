@@ -7,8 +7,11 @@ here, such as Mario's before Python 3.13, is named and skipped. A GPU is used if
 import argparse
 import fnmatch
 import multiprocessing
+import resource
+import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +48,7 @@ COLUMNS = """
     fidelity fidelity_ci95 fidelity_flip fidelity_flip_ci95 fidelity_novel fidelity_novel_ci95
     select_fidelity count resemblance medoid_resemblance isometry_error novel_share lookup_fidelity
     neighbour_fidelity_novel map_model map_agent map_busiest map_random test_episodes converged
-    device
+    device cpu_minutes peak_gb
 """.split()  # noqa: SIM905
 
 VARIED = ("pong", "seaquest", "mario-1-1")
@@ -148,9 +151,14 @@ def _ram(data: Trajectories, rows: np.ndarray) -> np.ndarray:
 
 
 def measure(cell: Cell, size: Size) -> dict[str, Any]:
+    """Call it in a new process, whose time and memory are then the cell's."""
     with one_thread():
         figures = (fit if cell[2] in RECIPES else fit_baseline)(cell, size)
-    figures |= {"device": local_device(Compute())}
+    figures |= {
+        "device": local_device(Compute()),
+        "cpu_minutes": time.process_time() / 60,
+        "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
+    }
     return {column: figures.get(column) for column in COLUMNS}
 
 
@@ -162,13 +170,15 @@ def main() -> None:
     asked = parser.parse_args()
     size, waiting = (TINY, cells()) if asked.tiny else (FULL, LEDGER.missing(cells()))
     chosen = [c for c in waiting if any(fnmatch.fnmatch(name_of(c), p) for p in asked.only)]
-    with ProcessPoolExecutor(asked.jobs, multiprocessing.get_context("spawn")) as pool:
+    processes = partial(ProcessPoolExecutor, asked.jobs, multiprocessing.get_context("spawn"))
+    with processes() as pool:
         for setting, game in dict.fromkeys(cell[:2] for cell in chosen):
             try:
                 demonstrations(game, setting, size, pool.map)
             except protox_ray.ProtoxError as error:
                 print(f"{setting}/{game}: skipped. {error}", flush=True)
                 chosen = [cell for cell in chosen if cell[:2] != (setting, game)]
+    with processes(max_tasks_per_child=1) as pool:
         running = {pool.submit(measure, cell, size): cell for cell in chosen}
         for done in as_completed(running):
             cell = running[done]

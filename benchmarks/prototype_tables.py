@@ -1,179 +1,275 @@
-"""The tables of the prototype benchmarks."""
+"""The tables and the plot of the prototype benchmarks."""
 
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Iterator
 
-from benchmarks import prototype_diagnosis, prototype_fresh, prototype_speed, prototype_study
-from benchmarks.markdown import Row, table
-from benchmarks.prototype_study import MAIN_METHODS
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks import (
+    prototype_diagnosis,
+    prototype_isometry,
+    prototype_quantities,
+    prototype_speed,
+    prototype_study,
+)
+from benchmarks.markdown import table
+from protox_ray.report.palette import colour_of, marker_of
 
 NAMES = {"pong": "Pong", "seaquest": "Seaquest", "mario-1-1": "Mario 1-1", "mario-8-3": "Mario 8-3"}
-# Fidelity, fidelity at flip points and prototypes, from Tables 1 to 3 of the paper.
-PAPER = {
-    "pong": "95 / 84 / 33",
-    "seaquest": "96 / 87 / 42",
-    "mario-1-1": "93 / 94 / 17",
-    "mario-8-3": "95 / 89 / 12",
+# Fidelity, and fidelity at flip points, from Tables 1 and 3 of the paper.
+PAPER = {"pong": "95 / 84", "seaquest": "96 / 87", "mario-1-1": "93 / 94", "mario-8-3": "95 / 89"}
+ISOMETRY_PLOT = "fidelity-against-isometry.png"
+LEARNS_FROM = {
+    "demonstrations": "demonstrations",
+    "agent": "and the agent",
+    "agent-and-env": "and fresh play",
 }
 
 
-def percent(row: Row, key: str) -> str:
-    if not row[key]:
+def cells(settings: Iterable[str], methods: Iterable[str]) -> Iterator[pd.DataFrame]:
+    """The seeds of each cell that was measured, by setting, game and method."""
+    if not prototype_study.LEDGER.rows():
+        return iter(())
+    rows = pd.read_csv(prototype_study.LEDGER.path)
+    found = dict(iter(rows.groupby(["setting", "game", "method"])))
+    wanted = ((setting, game, m) for setting in settings for game in NAMES for m in methods)
+    return (found[cell] for cell in wanted if cell in found)
+
+
+def name(seeds: pd.DataFrame) -> list[str]:
+    return [NAMES[seeds.game.iloc[0]], seeds.setting.iloc[0]]
+
+
+def percent(values: pd.Series) -> str:
+    """The median, with the range where there are several seeds."""
+    if values.isna().all():
         return "–"
-    interval = row.get(f"{key}_ci95")
-    return f"{100 * float(row[key]):.1f}" + (f" ± {100 * float(interval):.1f}" if interval else "")
+    low, middle, high = 100 * values.quantile([0, 0.5, 1])
+    return f"{middle:.1f}" + (f" ({low:.1f} to {high:.1f})" if len(values) > 1 else "")
 
 
-def likeness(row: Row) -> str:
-    return f"{float(row['resemblance']):.2f} ({float(row['medoid_resemblance']):.2f})"
-
-
-def fidelities(row: Row) -> list[str]:
-    """In the repeating setting, too few states are novel for a figure on them."""
-    novel = "–" if row.get("setting") == "repeating" else percent(row, "fidelity_novel")
-    return [percent(row, "fidelity"), percent(row, "fidelity_flip"), novel]
-
-
-def cell_of(row: Row) -> list[str]:
-    return [NAMES[row["game"]], row["setting"], f"`{row['method']}`"]
-
-
-def measured(*settings: str, methods: Iterable[str]) -> list[Row]:
-    found = {(r["setting"], r["game"], r["method"]): r for r in prototype_study.LEDGER.rows()}
-    cells = (
-        (setting, game, method) for setting in settings for game in NAMES for method in methods
-    )
-    return [found[cell] for cell in cells if cell in found]
+def likeness(seeds: pd.DataFrame) -> str:
+    return f"{seeds.resemblance.median():.2f} ({seeds.medoid_resemblance.median():.2f})"
 
 
 def varied() -> str:
     return table(
-        "Game | Data | Prototypes | All | Flips | Novel | Novel share | Lookup table"
-        " | Neighbour: all / novel | Resemblance (medoids') | Isometry error",
+        "Game | Data | Learns from | Seeds | All | Flips | Novel | Novel share"
+        " | Nearest training state, on novel ones | Resemblance (medoids')",
         (
             [
-                NAMES[r["game"]],
-                r["setting"],
-                r["count"],
-                *fidelities(r),
-                percent(r, "novel_share"),
-                percent(r, "lookup_fidelity"),
-                f"{percent(r, 'neighbour_fidelity')} / {percent(r, 'neighbour_fidelity_novel')}",
-                likeness(r),
-                f"{float(r['isometry_error']):.2f}",
+                *name(s),
+                LEARNS_FROM[s.method.iloc[0]],
+                len(s),
+                *(f"{100 * s[key].median():.1f}" for key in ("fidelity", "fidelity_flip")),
+                f"**{percent(s.fidelity_novel)}**",
+                *(
+                    f"{100 * s[k].median():.0f}"
+                    for k in ("novel_share", "neighbour_fidelity_novel")
+                ),
+                likeness(s),
             ]
-            for r in measured("varied", "small", methods=MAIN_METHODS)
+            for s in cells(("varied", "small"), LEARNS_FROM)
         ),
     )
 
 
-def fresh() -> str:
-    found = {(r["game"], r["method"]): r for r in prototype_fresh.LEDGER.rows()}
-    rows = (found[cell] for cell in product(NAMES, MAIN_METHODS) if cell in found)
+def maps() -> str:
     return table(
-        "Game | Prototypes | Test episodes | All | Flips | Novel",
-        ([NAMES[r["game"]], r["count"], r["test_episodes"], *fidelities(r)] for r in rows),
+        "Game | Data | Learns from | The model's map | The agent's | Busiest pixels | Random"
+        " | The model's, as a share of the agent's",
+        (
+            [
+                *name(s),
+                LEARNS_FROM[s.method.iloc[0]],
+                *(
+                    f"{100 * s[f'map_{kind}'].median():.0f}"
+                    for kind in ("model", "agent", "busiest", "random")
+                ),
+                f"**{percent(s.map_model / s.map_agent)}**",
+            ]
+            for s in cells(("varied", "small"), LEARNS_FROM)
+        ),
+    )
+
+
+def diagnosis() -> str:
+    return table(
+        "The agent goes by | The model learns from | Fidelity | States | Points at the cause",
+        (
+            [
+                f"the {r['agent']}",
+                LEARNS_FROM[r["method"]],
+                f"{float(r['fidelity']):.1%}",
+                r["states"],
+                f"**{float(r['right']):.0%}**",
+            ]
+            for r in sorted(prototype_diagnosis.LEDGER.rows(), key=lambda r: r["agent"])
+        ),
     )
 
 
 def repeating() -> str:
     return table(
-        "Game | Paper: all / flips / prototypes | All | Flips | Prototypes | Novel share"
-        " | Lookup table | Resemblance (medoids') | Isometry error",
+        "Game | The paper: all / flips | Recipe | Prototypes | All | Flips | Lookup table"
+        " | Resemblance (medoids') | Isometry error",
         (
             [
-                NAMES[r["game"]],
-                PAPER[r["game"]],
-                *fidelities(r)[:2],
-                r["count"],
-                percent(r, "novel_share"),
-                percent(r, "lookup_fidelity"),
-                likeness(r),
-                f"{float(r['isometry_error']):.2f}",
+                name(s)[0],
+                PAPER[s.game.iloc[0]],
+                f"`{s.method.iloc[0].replace('demonstrations', 'supervised')}`",
+                f"{s['count'].median():.0f}",
+                *(percent(s[key]) for key in ("fidelity", "fidelity_flip", "lookup_fidelity")),
+                likeness(s),
+                f"{s.isometry_error.median():,.2f}",
             ]
-            for r in measured("repeating", methods=["supervised"])
+            for s in cells(["repeating"], ("authors", "paper", "paper-map", "demonstrations"))
         ),
     )
 
 
-def ablations() -> str:
-    methods = [method for method in prototype_study.RECIPES if method not in MAIN_METHODS]
+def authors_on_novel_states() -> str:
     return table(
-        "Game | Data | Variant | Prototypes | All | Flips | Novel | Resemblance (medoids')",
+        "Game | Data | Recipe | All | Novel | Nearest training state, on novel ones",
         (
-            [*cell_of(r), r["count"], *fidelities(r), likeness(r)]
-            for r in measured("small", "varied", "repeating", methods=methods)
+            [
+                *name(s),
+                f"`{s.method.iloc[0].replace('demonstrations', 'supervised')}`",
+                *(
+                    f"{100 * s[key].median():.1f}"
+                    for key in ("fidelity", "fidelity_novel", "neighbour_fidelity_novel")
+                ),
+            ]
+            for s in cells(["small"], ("authors", "demonstrations"))
+        ),
+    )
+
+
+def fidelity_against_isometry() -> Figure:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    rows = pd.read_csv(prototype_isometry.LEDGER.path).sort_values("penalty")
+    for index, (steps, line) in enumerate(rows.groupby("encoder_steps")):
+        label = f"Pre-trained for {steps:,} steps" if steps else "Not pre-trained"
+        style = {"color": colour_of(index), "marker": marker_of(index), "label": label}
+        axes.plot(line.isometry_error, 100 * line.fidelity, **style)
+    axes.set(xscale="log", xlabel="Isometry error", ylabel="Fidelity on test episodes, %")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
+
+
+def isometry() -> str:
+    rows = sorted(prototype_isometry.LEDGER.rows(), key=lambda r: int(r["encoder_steps"]))
+    by_penalty: dict[float, list[str]] = {}
+    for r in rows:
+        figures = f"{100 * float(r['fidelity']):.1f} at {float(r['isometry_error']):,.2f}"
+        by_penalty.setdefault(float(r["penalty"]), []).append(figures)
+    plot = f"![Fidelity against isometry error](images/{ISOMETRY_PLOT})\n\n" if rows else ""
+    return plot + table(
+        "Penalty | Not pre-trained: fidelity at isometry error | Pre-trained",
+        ([f"{penalty:g}", *figures] for penalty, figures in sorted(by_penalty.items())),
+    )
+
+
+def quadruplet() -> str:
+    found = {
+        (*name(s), s.method.iloc[0]): s.sort_values("seed").select_fidelity
+        for s in cells(("small", "varied"), ("demonstrations", "quadruplet"))
+    }
+    return table(
+        "Game | Data | Weight 0, seed by seed | Weight 0.05",
+        (
+            [game, data]
+            + [
+                ", ".join(f"{100 * value:.1f}" for value in found[game, data, method])
+                for method in ("demonstrations", "quadruplet")
+            ]
+            for game, data, method in found
+            if method == "quadruplet" and (game, data, "demonstrations") in found
         ),
     )
 
 
 def baselines() -> str:
     return table(
-        "Game | Data | Baseline | All | Flips | Novel | CPU seconds: used / budget | Converged",
+        "Game | Data | Baseline | All | Flips | Novel | Converged",
         (
             [
-                *cell_of(r),
-                *fidelities(r),
-                f"{r['seconds']} / {r['budget']}",
-                "yes" if r["converged"] == "True" else "**no**",
+                *name(s),
+                f"`{s.method.iloc[0]}`",
+                percent(s.fidelity),
+                percent(s.fidelity_flip),
+                "–" if s.setting.iloc[0] == "repeating" else percent(s.fidelity_novel),
+                "yes" if s.converged.all() else "**no**",
             ]
-            for r in measured("small", "varied", "repeating", methods=prototype_study.BUDGETS)
+            for s in cells(("repeating", "varied"), prototype_study.BUDGETS)
         ),
     )
 
 
-def diagnosis() -> str:
-    keys = ("jumps", "familiar", "sky_in_map", "sky_in_frame")
+def quantities() -> str:
     return table(
-        "Model of | Mask | States | Jumps | Familiar | Sky in the map | Sky in the frame",
+        "Task | Prototypes | Test episodes | R² | The nearest training state's | Resemblance"
+        " (medoids') | The model's return",
         (
             [
-                f"the {r['agent']} agent",
-                r["mask"],
-                r["states"],
-                *(f"{float(r[k]):.0%}" for k in keys),
+                r["task"],
+                r["count"],
+                r["test_episodes"],
+                f"**{float(r['fidelity']):.2f}**",
+                f"{float(r['neighbour_fidelity']):.2f}",
+                f"{float(r['resemblance']):.2f} ({float(r['medoid_resemblance']):.2f})",
+                f"{float(r['return_mean']):.0f}".replace("-", "−"),
             ]
-            for r in prototype_diagnosis.LEDGER.rows()
+            for r in prototype_quantities.LEDGER.rows()
+        ),
+    )
+
+
+def cost() -> str:
+    methods = [*LEARNS_FROM, "authors"]
+    on_cpu = (s[s.device == "cpu"] for s in cells(("varied", "small", "repeating"), methods))
+    return table(
+        "Game | Data | Method | Minutes of one core | Peak GB",
+        (
+            [*name(s), f"`{s.method.iloc[0]}`"]
+            + [f"{s[key].median():.1f}" for key in ("cpu_minutes", "peak_gb")]
+            for s in on_cpu
+            if len(s)
         ),
     )
 
 
 def speed() -> str:
-    def cells(game: str, r: dict[str, float]) -> list[str]:
-        return [
-            NAMES[game],
-            f"{r['cores']:.0f}",
-            f"{r['seconds']:.0f} s",
-            f"{r['seconds'] / r['resnet_epoch_seconds']:.2f}",
-            f"{r['peak_mb']:.0f} MB",
-            f"{r['trial_seconds'] / r['pretraining_seconds']:.0%}",
-            f"{r['explain_seconds']:.1f} s",
-        ]
-
     return table(
         "Game | Cores | Whole command | In ResNet-18 epochs | Peak memory"
         " | A trial, as a share of pre-training | `explain`",
         (
-            cells(r.pop("game"), {k: float(v) for k, v in r.items()})
+            [
+                NAMES[r["game"]],
+                r["cores"],
+                f"{float(r['seconds']):.0f} s",
+                f"{float(r['seconds']) / float(r['resnet_epoch_seconds']):.2f}",
+                f"{float(r['peak_mb']):.0f} MB",
+                f"{float(r['trial_seconds']) / float(r['pretraining_seconds']):.0%}",
+                f"{float(r['explain_seconds']):.1f} s",
+            ]
             for r in prototype_speed.LEDGER.rows()
         ),
     )
 
 
-def unmeasured() -> str:
-    cells = prototype_study.cells()
-    missing: dict[tuple[str, str], list[str]] = {}
-    for setting, game, method in prototype_study.LEDGER.missing(cells):
-        missing.setdefault((setting, method), []).append(NAMES[game])
-    if not missing:
-        return f"All {len(cells)} cells are measured."
-    rows = (
-        [setting, f"`{method}`", ", ".join(games)] for (setting, method), games in missing.items()
-    )
-    count = sum(map(len, missing.values()))
-    return (
-        f"{count} of the {len(cells)} cells have not run:\n\n{table('Data | Method | Games', rows)}"
-    )
-
-
-TABLES = (varied, fresh, repeating, ablations, baselines, diagnosis, speed, unmeasured)
+TABLES = (
+    varied,
+    maps,
+    diagnosis,
+    repeating,
+    isometry,
+    authors_on_novel_states,
+    quadruplet,
+    baselines,
+    quantities,
+    cost,
+    speed,
+)

@@ -10,7 +10,7 @@ import yaml
 from typer.main import get_command
 
 import protox_ray
-from benchmarks.draw import PAGE, TABLES
+from benchmarks import draw
 from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training import TrainSettings
@@ -124,5 +124,7 @@ def test_the_reference_has_every_command_and_public_name():
         assert re.search(rf"`{name}[ (`]", REFERENCE), name
 
 
-def test_the_benchmarks_page_shows_the_stored_results():
-    assert PAGE.read_text() == filled(PAGE.read_text(), TABLES), "run `python -m benchmarks.draw`"
+@pytest.mark.parametrize("page", draw.PAGES, ids=lambda page: page.name)
+def test_a_benchmarks_page_shows_the_stored_results(page):
+    text = page.read_text()
+    assert text == filled(text, draw.PAGES[page]), "run `python -m benchmarks.draw`"

@@ -147,6 +147,8 @@ def plan_prototypes(
 ) -> Plan:
     """The plan's fingerprint leaves out the `tutor`, which `protox run` knows by its recording."""
     _check_explainable(data)
+    if not data.actions.discrete and (parts := len(data.actions)) > settings.dimensions:
+        raise ProtoxError(f"An action has {parts} parts, so set dimensions to that or more.")
     interface = None
     if env:
         interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)
@@ -154,8 +156,7 @@ def plan_prototypes(
     made_from = fingerprint(
         model=layers.made_from,
         playing=interface and (interface, settings.play_episodes),
-        agent_steps=settings.agent_steps,
-        fresh_steps=settings.fresh_steps,
+        **settings.part(TutoringSettings).changed(),
     )
     if tutor:
         settings = settings.for_tutoring(quick_emulator=bool(env and is_atari(env.id)))
@@ -201,9 +202,8 @@ class _Work:
                 log.info("The agent can't be asked about altered frames: %s.", self.tutor.obstacle)
             if self.tutor and self.settings.agent_steps:
                 steps = self.settings.part(TutoringSettings)
-                trained = tutoring_stage(
-                    workspace, trained, self.tutor, steps, embed, stage.made_from
-                )
+                of = self.searches["protox"].made_from
+                trained = tutoring_stage(workspace, trained, self.tutor, steps, embed, of)
             stage.commit(self._files(workspace, trained, trials, embed.device))
         ensure_report(stage.folder)
 

@@ -30,7 +30,7 @@ def tutoring_stage(
     embed: "Embedder",
     of: Any,
 ) -> "Trained":
-    """`of` is the fingerprint of the model that is to come of it."""
+    """`of` is the fingerprint of the `trained` model."""
     from protox_ray.prototypes.model import CARD_FILE, PrototypeModel
 
     made_from = fingerprint(of=of, agent=identity(tutor.agent), settings=settings)

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
@@ -19,6 +20,9 @@ BATCH = 64  # small enough to stay in a CPU's cache
 # The root mean square distance between embeddings. With the paper's β = 0.05, a typical pair of
 # states then has a similarity of e⁻², and close pairs are told apart from it.
 TYPICAL_DISTANCE = 40.0
+# For continuous actions, the spread of the other learnt dimensions beside those of the action. With
+# more, states gather by band, and sums of similarities can't follow the action in between.
+BESIDE_AMOUNTS = 0.3
 
 
 class Encoder(nn.Module):
@@ -65,8 +69,12 @@ class Encoder(nn.Module):
             self.components[:, :count] = torch.pca_lowrank(halves, count, niter=4)[2]
 
     @torch.no_grad()
-    def calibrate(self, states: Tensor, appearance: float) -> None:
-        """Centre the embedding of sample states, and fix the spread of its two parts."""
+    def calibrate(self, states: Tensor, appearance: float, amounts: int = 0) -> None:
+        """Centre the embedding of sample states, and fix the spread of each of its parts.
+
+        Args:
+            amounts: So many of the first dimensions were trained to be a continuous action.
+        """
         self.centre.zero_()
         self.scale.fill_(1)
         if self.axes is not None:
@@ -74,8 +82,8 @@ class Encoder(nn.Module):
             count = min(self.learnt_width, len(maps))
             self.axes[:, :count] = torch.pca_lowrank(maps, count, niter=2)[2]
         raw = torch.cat([self(batch) for batch in states.split(BATCH)])
-        split = self.learnt_width
-        for part, spread in ((slice(split), 1.0), (slice(split, None), appearance)):
+        ends = pairwise((0, amounts or self.learnt_width, self.learnt_width, self.width))
+        for part, spread in zip(starmap(slice, ends), (1, BESIDE_AMOUNTS, appearance), strict=True):
             variance = (raw[:, part] - raw[:, part].mean(dim=0)).square().sum(dim=1).mean()
             self.scale[part] = spread / variance.sqrt().clamp(min=1e-6)
         self.centre.copy_(raw.mean(dim=0))

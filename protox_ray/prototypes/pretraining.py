@@ -29,7 +29,11 @@ MAX_LOG_VARIANCE = 4.0
 
 
 class SiameseVAE(nn.Module):
-    """The encoder with the parts that only pre-training needs."""
+    """The encoder with the parts that only pre-training needs.
+
+    Attributes:
+        amounts: The parts of a continuous action, which the mean's first dimensions learn to be.
+    """
 
     def __init__(self, settings: EncoderSettings, action_count: int, amounts: int = 0) -> None:
         super().__init__()
@@ -47,7 +51,7 @@ class SiameseVAE(nn.Module):
         # On the features: scores in the embedding would spread out each action's states, and then
         # a few prototypes could no longer tell the actions apart.
         self.scores = nn.Linear(self.encoder.feature_width, action_count)
-        self.amounts = nn.Linear(code, amounts) if amounts else None
+        self.amounts = amounts
 
     @classmethod
     def for_steps(cls, settings: EncoderSettings, steps: Steps) -> "SiameseVAE":
@@ -82,11 +86,16 @@ class SiameseVAE(nn.Module):
         }
         if settings.recipe == "supervised":
             terms["action"] = F.cross_entropy(self.action(code), labels, label_smoothing=0.05)
-            if answers is not None and self.amounts is not None:
-                terms["amounts"] = losses.squared_error(self.amounts(code), answers)
+            if answers is not None and self.amounts:
+                terms["amounts"] = losses.squared_error(mean[:, : self.amounts], answers)
             elif answers is not None:
                 terms["soft_labels"] = F.cross_entropy(self.scores(features.float()), answers)
         return terms
+
+    def calibrate(self, sample: Tensor, appearance: float) -> None:
+        settings = self.encoder.settings
+        embedded = settings.recipe == "supervised" and settings.embedding == "mean"
+        self.encoder.eval().calibrate(sample, appearance, self.amounts if embedded else 0)
 
     @torch.no_grad()
     def reconstruct(self, states: Tensor) -> Tensor:
@@ -155,9 +164,9 @@ def pretrain(
             history.append({name: term.detach() for name, term in terms.items()})
         done = stop
         metrics = checkpoints.mean_losses(history) | {"steps": done}
-        vae.encoder.eval().calibrate(sample, appearance=1.0)
+        vae.calibrate(sample, appearance=1.0)
         metrics |= scorer.score(vae.encoder)
-        vae.encoder.calibrate(sample, metrics["appearance_spread"])
+        vae.calibrate(sample, metrics["appearance_spread"])
         tensors = checkpoints.prefixed("vae", vae.state_dict()) | {"steps": torch.tensor(done)}
         tensors |= checkpoints.prefixed("optimiser", checkpoints.optimiser_tensors(optimiser))
         yield Report(metrics, checkpoints.dump_tensors(tensors), last=stop == stops[-1])

@@ -20,7 +20,8 @@ from tests.distributed.toys import (
 )
 from tests.distributed.watched import Watched
 
-STAGES = {"trajectories", "tree", "tune/best-encoder", "tune/best-protox", "prototypes"}
+AFTER_THE_ENCODER = {"tune/best-protox", "tune/tutored", "prototypes"}
+STAGES = {"trajectories", "tree", "tune/best-encoder", *AFTER_THE_ENCODER}
 RESULTS = ("tree/tree.json", "prototypes/model.safetensors", "prototypes/trials.csv")
 
 # The command line, which is killed as it is about to write the file named by its first argument.
@@ -92,10 +93,11 @@ def test_the_same_command_redoes_nothing(redone):
     [
         ({"tree": {"depth": 2}}, {"tree"}),
         ({"prototypes": {"play_episodes": 3}}, {"prototypes"}),
-        ({"prototypes": {"per_action": 3}}, {"tune/best-protox", "prototypes"}),
+        ({"prototypes": {"per_action": 3}}, AFTER_THE_ENCODER),
+        ({"prototypes": {"agent_steps": 3}}, {"tune/tutored", "prototypes"}),
         pytest.param({"record": {"steps": 150}}, STAGES - {"tree"}, marks=pytest.mark.slow),
     ],
-    ids=["depth", "play_episodes", "per_action", "steps"],
+    ids=["depth", "play_episodes", "per_action", "agent_steps", "steps"],
 )
 def test_a_changed_setting_redoes_only_the_stages_that_it_affects(redone, changes, stages):
     assert redone(**changes) == stages

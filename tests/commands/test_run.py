@@ -11,17 +11,19 @@ from tests.toys import QUIZ, slope
 SMALL = {"tree": TREE | {"depth": 1}, "prototypes": PROTOTYPES, "workers": 0}
 
 
-@pytest.mark.parametrize(
-    ("env", "agent", "reason"),
-    [(QUIZ, slope, "there are no pictures"), (POINTER, point, "they need discrete actions")],
-)
-def test_prototypes_that_dont_apply_are_skipped_with_a_word(tmp_path, caplog, env, agent, reason):
+def test_prototypes_that_dont_apply_are_skipped_with_a_word(tmp_path, caplog):
     caplog.set_level("INFO", "protox_ray")
-    result = protox_ray.run(out=tmp_path, env=env, agent=agent, record={"steps": 1}, **SMALL)
-    assert f"Skipping the prototypes: {reason}." in caplog.text
+    result = protox_ray.run(out=tmp_path, env=QUIZ, agent=slope, record={"steps": 1}, **SMALL)
+    assert "Skipping the prototypes: there are no pictures." in caplog.text
     assert result["parts"] == ["tree"]
     assert result["tree"]["episodes"] == result["agent"]["episodes"] == TREE["test_episodes"]
     assert (tmp_path / "report.html").exists()
+
+
+def test_continuous_actions_get_prototypes_too(tmp_path):
+    result = protox_ray.run(out=tmp_path, env=POINTER, agent=point, record={"steps": 1}, **SMALL)
+    assert result["parts"] == ["tree", "prototypes"]
+    assert result["prototypes"]["discrete"] is False
 
 
 def test_without_a_tree_the_agent_still_plays_its_test_episodes(tmp_path):

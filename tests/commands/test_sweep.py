@@ -49,8 +49,8 @@ def test_our_spaces_are_valid_and_have_a_choice_to_make(target, kind):
 def test_a_setting_that_the_user_fixed_isnt_searched():
     space = read_space("tree", None, TreeSettings, fixed={"depth"})
     assert (list(space.space), space.trials) == (["sampler"], 3)
-    margins = {"margin_near", "margin_far"}
-    assert SearchSpace.read(BUILT_IN / "encoder.yaml").without(margins).trials == 1
+    searched = {"quadruplet", "margin_near", "margin_far"}
+    assert SearchSpace.read(BUILT_IN / "encoder.yaml").without(searched).trials == 1
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,10 @@ import pytest
 
 import protox_ray
 from protox_ray.envs.actions import Quantities
+from protox_ray.loading.models import load_model
+from protox_ray.prototypes.encoder import BESIDE_AMOUNTS
 from protox_ray.prototypes.readouts import Bands, Sum
+from protox_ray.storage import Location
 from tests.prototypes import toys
 
 
@@ -25,7 +28,7 @@ def steering_file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def steering(steering_file, tmp_path_factory):
     data = {"source": steering_file, "action_names": ["across", "lane"]}
-    settings = toys.QUICK | {"workers": 0, "device": "cpu"}
+    settings = toys.QUICK | {"encoder_steps": 80, "workers": 0, "device": "cpu"}
     return protox_ray.fit_prototypes(data, out=tmp_path_factory.mktemp("model"), **settings)
 
 
@@ -46,6 +49,23 @@ def test_similarity_times_weight_adds_up_to_the_action(protox, steering, steerin
     np.testing.assert_allclose(np.sum(terms, axis=0), why["action"])
     printed = protox("explain", steering.folder, "--data", steering_file, "--step", 40).out
     assert f"across: evidence {why['action'][0]:.3f}" in printed
+
+
+def test_the_action_has_most_of_the_learnt_spread(steering, steering_file):
+    encoder = load_model(Location.of(steering.folder)).encoder
+    embeddings = encoder.embed(protox_ray.load_trajectories(steering_file).pictures())
+    action, rest = np.split(embeddings[:, : encoder.learnt_width].var(axis=0), [2])
+    assert np.sqrt(rest.sum() / action.sum()) == pytest.approx(BESIDE_AMOUNTS, rel=0.1)
+    across = np.load(steering_file)["actions"][:, 0]
+    assert np.corrcoef(embeddings[:, 0], across)[0, 1] > 0.95
+
+
+def test_an_embedding_narrower_than_the_action_is_refused(tmp_path):
+    arrays = toys.episodes(3)
+    actions = np.random.default_rng(0).random((len(arrays["actions"]), 3))
+    np.savez(tmp_path / "steps.npz", **arrays | {"actions": actions})
+    with pytest.raises(protox_ray.ProtoxError, match="3 parts, so set dimensions"):
+        protox_ray.fit_prototypes(tmp_path / "steps.npz", dimensions=2, workers=0)
 
 
 def test_the_page_speaks_of_r2_and_not_of_shares(steering):
