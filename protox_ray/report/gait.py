@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import correlate, find_peaks
 
 from protox_ray.report.charts import LABEL_LENGTH, Chart
 from protox_ray.report.palette import ACCENT, WASH
@@ -30,6 +28,9 @@ class Cycle(NamedTuple):
 
 def cycle_of(states: np.ndarray) -> Cycle | None:
     """The cycle that an episode's states (steps, features) go through, if they have one."""
+    from scipy.ndimage import gaussian_filter1d  # these take a second, which most pages can save
+    from scipy.signal import correlate, find_peaks
+
     spread = states.std(axis=0)
     if not spread.any():
         return None
