@@ -1,40 +1,64 @@
-"""Trees with linear leaves on continuous control, beside their agents and the zoo's linear maps."""
+"""Trees for continuous control, beside their agents and the zoo's linear maps.
+
+Each run is a row, so a stopped study goes on where it was. `--runs` names those to make.
+"""
 
 import argparse
-import resource
+import logging
+import re
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SHARED
+from protox_ray.progress import log
 
-TEST_EPISODES = 50
-KEPT = (
-    *("parameters", "leaves", "episodes", "return_mean", "return_ci95"),
-    *("terminated_share", "fidelity", "verdict"),
-)
+LEDGER = Ledger(RESULTS / "walkers.csv", ("run", "seed"))
+ARS_LEDGER = Ledger(RESULTS / "walkers_ars.csv", ("task",))
+ARS_EPISODES = 50
+KEPT = ("parameters", "leaves", "return_mean", "terminated_share", "fidelity", "verdict")
+
+AGENTS = {
+    "Pendulum-v1": "ddpg/Pendulum-v1_1",
+    "LunarLanderContinuous-v3": "ppo/LunarLanderContinuous-v2_1",
+    "Swimmer-v5": "sac/Swimmer-v3_1",
+    "BipedalWalker-v3": "a2c/BipedalWalker-v3_1",
+    "Hopper-v5": "trpo/Hopper-v3_1",
+    "Walker2d-v5": "sac/Walker2d-v3_1",
+    "HalfCheetah-v5": "sac/HalfCheetah-v3_1",
+    "LunarLander-v3": "ppo/LunarLander-v2_1",
+}
+ARS_AGENTS = {f"{name}-v5": f"ars/{name}-v3_1" for name in ("Hopper", "Walker2d", "HalfCheetah")}
 
 
-class Subject(NamedTuple):
-    """An agent, the sizes of its tree and of its refined tree, and the zoo's ARS agent."""
+class Run(NamedTuple):
+    """Whatever isn't among the `settings` has its default."""
 
-    agent: str
-    tree: int
-    refined: int | None
-    ars: str | None = None
+    task: str
+    settings: dict[str, Any]
 
 
-SUBJECTS = {
-    "HalfCheetah-v5": Subject("sac/HalfCheetah-v3_1", 2000, 500, "ars/HalfCheetah-v3_1"),
-    "Hopper-v5": Subject("trpo/Hopper-v3_1", 750, 100, "ars/Hopper-v3_1"),
-    "Walker2d-v5": Subject("sac/Walker2d-v3_1", 2000, 500, "ars/Walker2d-v3_1"),
-    "Pendulum-v1": Subject("ddpg/Pendulum-v1_1", 40, None),
-    "LunarLanderContinuous-v3": Subject("ppo/LunarLanderContinuous-v2_1", 70, 70),
-    "Swimmer-v5": Subject("sac/Swimmer-v3_1", 20, 20),
-    "BipedalWalker-v3": Subject("a2c/BipedalWalker-v3_1", 300, 300),
+def linear(task: str, size: int, refine: bool = False) -> Run:
+    return Run(task, {"leaves": "linear", "max_parameters": size, "refine": refine})
+
+
+RUNS = {
+    "pendulum-40": linear("Pendulum-v1", 40),
+    "lander-70": linear("LunarLanderContinuous-v3", 70, refine=True),
+    "swimmer-20": linear("Swimmer-v5", 20, refine=True),
+    "biped-300": linear("BipedalWalker-v3", 300, refine=True),
+    "hopper-750": linear("Hopper-v5", 750),
+    "hopper-100": linear("Hopper-v5", 100, refine=True),
+    "walker-2000": linear("Walker2d-v5", 2000),
+    "walker-500": linear("Walker2d-v5", 500, refine=True),
+    "cheetah-2000": linear("HalfCheetah-v5", 2000),
+    "cheetah-500": linear("HalfCheetah-v5", 500, refine=True),
+    "lander-held": Run("LunarLander-v3", {"depth": 2, "refine": True, "min_fidelity": 0.75}),
+    "walker-linear": Run("Walker2d-v5", {"leaves": "linear"}),
+    "walker-constant": Run("Walker2d-v5", {}),
 }
 
 
@@ -42,55 +66,60 @@ def agent_at(folder: str) -> Path:
     return SHARED / "agents" / "sb3" / folder
 
 
-def measure(ledger: Ledger, task: str, seed: int, size: int, kinds: list[str], steps: int) -> None:
-    settings = {"leaves": "linear", "max_parameters": size, "seed": seed, "workers": 0}
-    settings |= {"refine": True, "refine_steps": steps} if "refined" in kinds else {}
+class Estimate(logging.Handler):
+    """Keeps the number of steps that a run announces."""
+
+    steps: int | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := re.match(r"Estimate: up to ([\d,]+) steps", record.getMessage()):
+            self.steps = int(found[1].replace(",", ""))
+
+
+def measure(run: Run, seed: int, refine_steps: int | None) -> dict[str, Any]:
+    settings = run.settings | {"seed": seed, "workers": 0, "pictures": False}
+    settings |= {"refine_steps": refine_steps} if settings.get("refine") else {}
+    log.addHandler(estimate := Estimate())
     started = time.process_time()
     with tempfile.TemporaryDirectory() as out:
-        result = protox_ray.fit_tree(task, agent_at(SUBJECTS[task].agent), out=out, **settings)
-    run = {
-        "before": result["tree"]["return_mean"],
-        "agent": result["agent"]["return_mean"],
-        "agent_terminated_share": result["agent"]["terminated_share"],
-        "one_map": result["search"]["by_size"][0]["select_return"],
-        "refine_steps": settings.get("refine_steps", 0),
-        "env_steps": result["search"]["env_steps"],
+        result = protox_ray.fit_tree(run.task, agent_at(AGENTS[run.task]), out=out, **settings)
+    log.removeHandler(estimate)
+    search, agent = result["search"], result["agent"]
+    maps = [row["select_return"] for row in search.get("by_size", ()) if row["leaves"] == 1]
+    return {
+        "episodes": agent["episodes"],
+        "agent_return_mean": agent["return_mean"],
+        "agent_terminated_share": agent["terminated_share"],
+        **{f"{t}_{key}": result.get(t, {}).get(key) for t in ("tree", "refined") for key in KEPT},
+        "one_map_return": max(maps, default=None),
+        "refine_steps": result["settings"]["tree"].get("refine_steps"),
+        "estimated_steps": estimate.steps,
+        "env_steps": search["env_steps"],
         "cpu_seconds": round(time.process_time() - started),
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     }
-    for kind in kinds:
-        figures = {key: result[kind][key] for key in KEPT}
-        ledger.add((task, seed, kind), **figures, **run)
-        print(task, seed, kind, figures, run, flush=True)
 
 
-def measure_ars(ledger: Ledger) -> None:
-    for (task,) in ledger.missing([(task,) for task in SUBJECTS if SUBJECTS[task].ars]):
-        agent = agent_at(SUBJECTS[task].ars or "")
-        played = protox_ray.evaluate(task, agent, episodes=TEST_EPISODES, workers=0)
-        figures = {key: played[key] for key in ("episodes", "return_mean", "return_ci95")}
-        fell = played["endings"].count("terminated") / TEST_EPISODES
-        ledger.add((task,), **figures, terminated_share=fell)
+def measure_ars(task: str) -> dict[str, Any]:
+    played = protox_ray.evaluate(task, agent_at(ARS_AGENTS[task]), episodes=ARS_EPISODES, workers=0)
+    fell = played["endings"].count("terminated") / ARS_EPISODES
+    return {
+        "episodes": ARS_EPISODES,
+        "return_mean": played["return_mean"],
+        "terminated_share": fell,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--refine-steps", type=int, default=600_000)
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--tasks", nargs="+", default=list(SUBJECTS))
-    parser.add_argument("--kinds", nargs="+", default=["tree", "refined", "ars"])
-    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--refine-steps", type=int, help="Unset, the default.")
     given = parser.parse_args()
-    ledger = Ledger(given.results / "walkers.csv", ("task", "seed", "kind"))
-    for seed in given.seeds:
-        for task in given.tasks:
-            sizes = {kind: getattr(SUBJECTS[task], kind) for kind in ("tree", "refined")}
-            for size in dict.fromkeys(filter(None, sizes.values())):
-                cells = [(task, seed, k) for k in sizes if sizes[k] == size and k in given.kinds]
-                if kinds := [kind for *_, kind in ledger.missing(cells)]:
-                    measure(ledger, task, seed, size, kinds, given.refine_steps)
-    if "ars" in given.kinds:
-        measure_ars(Ledger(given.results / "walkers_ars.csv", ("task",)))
+    log.setLevel(logging.INFO)
+    for name, seed in LEDGER.missing([(name, seed) for seed in given.seeds for name in given.runs]):
+        LEDGER.add((name, seed), **measure(RUNS[name], seed, given.refine_steps))
+    for (task,) in ARS_LEDGER.missing([(task,) for task in ARS_AGENTS]):
+        ARS_LEDGER.add((task,), **measure_ars(task))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What agents, trees and prototype models have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -57,6 +58,10 @@ class Policy(ABC):
         It is then asked once a step, with a row for each episode that is still going, in order.
         """
         return self
+
+    def start_from(self, seeds: Sequence[int]) -> "Policy":
+        """`start`, for the episodes that reset with these seeds. Noise must come from them."""
+        return self.start(len(seeds))
 
     def keep(self, going: np.ndarray) -> None:  # noqa: B027
         """Some episodes have ended: keep the memory of the rows where `going` is true."""

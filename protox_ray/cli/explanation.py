@@ -9,7 +9,7 @@ def lines(why: Mapping[str, Any]) -> Iterator[str]:
     yield f"Episode {why['episode']}, step {why['episode_step']}: {why['action_name']}{agents}"
     if "path" in why:
         yield from _path(why)
-        yield from _counterfactual(why["counterfactual"])
+        yield from _counterfactual(why["counterfactual"], linear="controller" in why)
     else:
         yield from _evidence(why)
 
@@ -26,11 +26,13 @@ def _path(why: Mapping[str, Any]) -> Iterator[str]:
         yield from [f"       what each term adds here: {added}"] * bool(added)
 
 
-def _counterfactual(found: Mapping[str, Any] | None) -> Iterator[str]:
+def _counterfactual(found: Mapping[str, Any] | None, linear: bool) -> Iterator[str]:
+    """A linear leaf's action follows every change, so what is sought there is another leaf."""
+    effect = "leads to another controller" if linear else "gives another action"
     if found is None:
-        yield "No change within the observation space gives another action."
+        yield f"No change within the observation space {effect}."
         return
-    yield f"The smallest change that gives another action, {found['action_name']}:"
+    yield f"The smallest change that {effect}, {found['action_name']}:"
     for change in found["changes"]:
         was, to = change["from"], change["to"]
         moved = f"{was} to {to}" if isinstance(to, str) else f"{was:.6g} to {to:.10g}"

@@ -21,6 +21,7 @@ from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
 from protox_ray.trees import editing
+from protox_ray.trees.leaves import LinearLeaves
 from protox_ray.trees.named import NamedTree
 from protox_ray.trees.rules import condition, outcome, rules
 
@@ -37,6 +38,8 @@ class Node:
         above: The node that a state goes to where `weights·state > threshold`.
         below: The node that it goes to otherwise.
         action: A leaf's action. In a masked tree, its first choice.
+        gains, offsets: What a linear leaf has instead, by the name of each part of the action. A
+            part's gains go by the name of each feature that it reads.
     """
 
     number: int
@@ -47,6 +50,8 @@ class Node:
     above: int | None = None
     below: int | None = None
     action: Action | None = None
+    gains: dict[str, dict[str, float]] | None = None
+    offsets: dict[str, float] | None = None
 
 
 class DecisionTree(HeldModel):
@@ -127,12 +132,24 @@ class DecisionTree(HeldModel):
     def _node(self, number: int) -> Node:
         named, tree = self._model, self._model.tree
         share = named.share_at(number)
+        if tree.is_leaf(number) and isinstance(tree.kind, LinearLeaves):
+            rows = dict(
+                zip(named.actions.names, tree.kind.controllers(tree.values[number]), strict=True)
+            )
+            gains = {part: self._by_feature(row[:-1]) for part, row in rows.items()}
+            offsets = {part: float(row[-1]) for part, row in rows.items()}
+            return Node(number, outcome(named, number), share, gains=gains, offsets=offsets)
         if tree.is_leaf(number):
             return Node(number, outcome(named, number), share, action=named.action_at(number))
-        row, (below, above) = tree.weights[number], tree.children[number].tolist()
-        weights = {named.features[column].name: float(row[column]) for column in row.nonzero()[0]}
+        weights, (below, above) = (
+            self._by_feature(tree.weights[number]),
+            tree.children[number].tolist(),
+        )
         threshold = float(tree.thresholds[number])
         return Node(number, condition(named, number), share, weights, threshold, above, below)
+
+    def _by_feature(self, row: np.ndarray) -> dict[str, float]:
+        return {self.features[column]: float(row[column]) for column in row.nonzero()[0]}
 
     def _checked(self, node: int) -> int:
         last = len(self._model.tree) - 1

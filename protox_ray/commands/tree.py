@@ -124,14 +124,15 @@ def _distil(
             measured = measure(distilled, agent)
             if distilled.stopped != "interrupted":
                 measured = with_pictures(measured, distilled, agent)
+        _point_to_linear_leaves(measured, settings)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)
         files |= result_file(figures, files, seed=seed, **used)
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
-            if journal and journal.entries:
-                journal.save(journal.entries)
+            if journal:
+                journal.save()
             raise KeyboardInterrupt
         by = "parameters" if settings.linear else "depth"
         curves = {f"select_return/{by}_{n}": curve for n, curve in curves_of(distilled).items()}
@@ -140,6 +141,15 @@ def _distil(
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
     (folder / JOURNAL).delete()
     ensure_report(folder)
+
+
+def _point_to_linear_leaves(measured: Measured, settings: TreeSettings) -> None:
+    continuous = not measured.trees["tree"].actions.discrete
+    if continuous and not settings.linear and measured.figures["tree"]["verdict"] == "falls short":
+        log.warning(
+            "Constant leaves fall short of this agent. With --leaves linear, each leaf is a linear "
+            "controller, which suits continuous actions far better."
+        )
 
 
 def _journal(stage: Stage) -> Journal | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -54,12 +55,14 @@ class Arena:
 
     Attributes:
         player: Plays a batch. Any other than `play` is a faster way to the same episodes.
+        least_tasks: Batches are made smaller where there would be fewer than this.
     """
 
     interface: Interface
     map: Map
     budget: StepBudget
     player: Callable[..., list[Episode]] = play
+    least_tasks: int = 1
 
     @property
     def steps(self) -> int:
@@ -88,7 +91,7 @@ class Arena:
             count = self.budget.affords(self.interface.horizon, len(waiting))
             if count < 1:
                 raise OutOfStepsError
-            batches = _batches(waiting[:count], size)
+            batches = _batches(waiting[:count], min(size, ceil(count / self.least_tasks)))
             for batch, episodes in zip(batches, self._run(work, batches), strict=True):
                 self.budget.spent += sum(episode.steps for episode in episodes)
                 played[batch.policy] += episodes

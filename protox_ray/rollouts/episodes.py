@@ -22,18 +22,20 @@ class Trace(Rows):
         states: (steps, features), as a tree reads them.
         masks: Where the environment has them.
         labels, scores: What a policy that rode along chose, and its scores if it has any.
+        rewards: Those of the steps that were taken from the states.
     """
 
     states: np.ndarray
     masks: np.ndarray | None = None
     labels: np.ndarray | None = None
     scores: np.ndarray | None = None
+    rewards: np.ndarray | None = None
 
     @classmethod
     def of(cls, steps: Sequence[tuple[Any, ...]], labelled: bool) -> Self:
-        """From each step's view, mask, label and scores."""
-        views, masks, labels, scores = zip(*steps, strict=True)
-        columns = (masks, labels, scores) if labelled else (masks,)
+        """From each step's `traced`."""
+        views, masks, labels, scores, rewards = zip(*steps, strict=True)
+        columns = (masks, labels, scores, rewards) if labelled else (masks, [None], [None], rewards)
         return cls(np.array(views), *(None if c[0] is None else np.array(c) for c in columns))
 
 
@@ -84,7 +86,7 @@ def _play_together(
     started = time.monotonic()
     for game, step in roll_out(games, policy, rider):
         if traced:
-            taken[game].append(step[1:5])  # the observation may be a stack of pictures
+            taken[game].append(step.traced)
     pace = (time.monotonic() - started) / sum(game.steps for game in games)
     return [
         finished(game, pace, Trace.of(steps, rider is not None) if traced else None)

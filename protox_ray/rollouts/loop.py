@@ -38,6 +38,11 @@ class Step(NamedTuple):
     executed: Any
     reward: float
 
+    @property
+    def traced(self) -> tuple[Any, ...]:
+        """What a trace keeps. The observation is left out, since it may be a stack of pictures."""
+        return self.view, self.mask, self.label, self.scores, self.reward
+
 
 @contextmanager
 def new_games(
@@ -82,7 +87,7 @@ def roll_out(
         rider: Sees every state as it comes, and says what it would have done. That is the only way
             to ask a policy with memory about states that another one led to.
     """
-    driving = None if driver is None else driver.start(len(games))
+    driving = None if driver is None else driver.start_from([game.seed for game in games])
     riding = None if rider is None or rider is driver else rider.start(len(games))
     live, apart = list(games), driver is not None and driver.looks_past_view
     while live:

@@ -1,6 +1,7 @@
 """What a search will cost, going by the agent's first episodes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
@@ -8,6 +9,7 @@ from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.trees.exploration import EXPLORATION_SHARE
 from protox_ray.trees.linear.ladder import Ladder
+from protox_ray.trees.linear.sizes import fits
 from protox_ray.trees.reference import RANDOM_EPISODES
 from protox_ray.trees.samplers import SAMPLERS
 from protox_ray.trees.settings import TreeSettings
@@ -20,43 +22,50 @@ SIMPLIFYING = 2.0
 USUALLY_PLAYED = 0.7
 
 
-def estimate(interface: Interface, settings: TreeSettings, length: float) -> tuple[float, float]:
-    """The steps of a whole run, if the first depth or size that may end it does, and if none does.
+class Estimate(NamedTuple):
+    """A run's steps: the `fixed` ones, and those of each of at most `searches` depths or sizes."""
 
-    Args:
-        length: That of the agent's episodes.
-    """
+    fixed: float
+    search: float
+    searches: int
+
+
+def estimate(interface: Interface, settings: TreeSettings, length: float) -> Estimate:
+    """For an agent whose episodes have this `length`."""
     tests, trees = settings.test_episodes or 0, 1 + settings.refine
-    rounds = SAMPLERS[settings.sampler].rounds(settings)
-    fixed = settings.samples + length * (
-        2 * tests + min(tests, max(RANDOM_EPISODES, tests // 4)) / 2
-    )
+    fixed = settings.samples + length * tests * 2  # the agent's own
+    fixed += length * min(tests, max(RANDOM_EPISODES, tests // 4)) / 2  # random play may end early
     fixed += length * tests * trees * (1 if settings.linear else 1 + SIMPLIFYING)
     fixed += settings.refine * (settings.refine_steps or REAL.refine_steps)
+    judging = USUALLY_PLAYED * length * (search_episodes(settings) + tests)
     attempts = settings.attempts or REAL.attempts
-    if settings.linear:
-        exploring = (rounds + 1) * max(settings.round_samples, length)
-        columns = Vocabulary.of(interface.features or (), settings).columns
-        sizes = len(Ladder(len(columns), len(interface.actions), settings).rising)
-        least, most = sizes if settings.max_parameters else 1, 1 + attempts * (sizes - 1)
-    else:
+    if not settings.linear:
+        rounds = SAMPLERS[settings.sampler].rounds(settings)
         exploring = rounds * length * max(2, EXPLORATION_SHARE * settings.select_episodes)
-        least, most = 1, attempts * len(settings.depths)
-    search = exploring + USUALLY_PLAYED * length * (search_episodes(settings) + tests)
-    limit = settings.max_env_steps or float("inf")
-    return min(fixed + least * search, limit), min(fixed + most * search, limit)
+        return Estimate(fixed, attempts * (exploring + judging), len(settings.depths))
+    outing = max(settings.round_samples * SAMPLERS[settings.sampler].explores, length)
+    columns = Vocabulary.of(interface.features or (), settings).columns
+    sizes = Ladder(len(columns), len(interface.actions), settings).rising
+    one_map, tree = (fits(settings, leaves) * outing + judging for leaves in (1, 2))
+    return Estimate(fixed + one_map, attempts * tree, len(sizes) - 1)
 
 
 def announce_cost(interface: Interface, settings: TreeSettings, played: Sequence[Episode]) -> None:
     if has_dynamics(interface):
         return
     steps, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
-    least, most = estimate(interface, settings, steps / len(played))
-    sooner = f" If its first {'size' if settings.linear else 'search'} matches, {least:,.0f}."
+    fixed, search, searches = estimate(interface, settings, steps / len(played))
+    most = min(fixed + searches * search, settings.max_env_steps or float("inf"))
+    each = "size past one linear map" if settings.linear else "depth"
+    parts = f" That is {_rough(fixed)}, and {_rough(search)} for each {each} until one matches."
     log.info(
         "Estimate: up to %s steps in all, about %.0f s of one worker's playing.%s "
         "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
-        f"{most:,.0f}",
+        f"{most:,.0f}" if most == settings.max_env_steps else _rough(most),
         most * seconds / steps,
-        sooner * (least < most),
+        parts * (searches > 1 and most != settings.max_env_steps),
     )
+
+
+def _rough(steps: float) -> str:
+    return f"{float(f'{steps:.2g}'):,.0f}"

@@ -22,8 +22,8 @@ from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.imitation import Depth, Imitation, imitate
 from protox_ray.trees.journal import Journal, JournalledArena
 from protox_ray.trees.judge import Judge, Scored
-from protox_ray.trees.leash import Leash, Point
-from protox_ray.trees.linear.random_search import search_randomly
+from protox_ray.trees.leash import Leash, Point, Progress
+from protox_ray.trees.linear.refinement import refine_linear
 from protox_ray.trees.linear.sizes import imitate_by_size
 from protox_ray.trees.mending import mend
 from protox_ray.trees.reference import (
@@ -54,6 +54,10 @@ from protox_ray.workers import Map, one_thread
 
 # The stress test has this many starts for each on which rare failures are sought and mended.
 STRESS_RATIO = 5
+# Of the steps that a limit leaves, those on which a refinement counts. It runs a little over.
+PLANNED_SHARE = 0.8
+# A linear tree often plays alone, so its episodes are shared out. A fused walker's go one by one.
+LINEAR_TASKS, WALKER_TASKS = 8, 64
 
 # Gives workers for a block.
 Pool = Callable[[], AbstractContextManager[Map]]
@@ -113,7 +117,7 @@ def distil(
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
             try:
-                judge = _judge(arena, journal)
+                judge = _judge(arena, settings, journal)
                 for found in _search(agent, judge, workers, reference, settings, seed):  # noqa: B007
                     pass
             except OutOfStepsError:
@@ -167,12 +171,15 @@ def _play_agent(
     return reference, settings
 
 
-def _judge(arena: Arena, journal: Journal | None) -> Judge:
+def _judge(arena: Arena, settings: TreeSettings, journal: Journal | None) -> Judge:
     """The fastest way to play trees here. Tests are always left to the environment's own code."""
     if has_dynamics(arena.interface):
         return Simulator(arena)
-    arena = replace(arena, player=play_walker) if is_walker(arena.interface) else arena
-    return JournalledArena(arena, journal) if journal else arena
+    if is_walker(arena.interface):
+        arena = replace(arena, player=play_walker, least_tasks=WALKER_TASKS)
+    elif settings.linear:
+        arena = replace(arena, least_tasks=LINEAR_TASKS)
+    return JournalledArena(arena, journal)
 
 
 def _search(
@@ -201,15 +208,7 @@ def _search(
         found = replace(found, trees={"tree": best.tree}, select_returns=best.returns)
         yield found
     if settings.refine:
-        origins, steps = imitation.chosen.finalists, settings.refine_steps or workload.refine_steps
-        origins = [best] if settings.linear else origins
-        leash = Leash.of(agent.policy, reference.visited, origins[0].tree, settings.min_fidelity)
-        refinement = (
-            search_randomly(best, selection, leash, steps)
-            if settings.linear
-            else refine(origins, exploration, selection, workload, leash, steps)
-        )
-        for refined, path in refinement:
+        for refined, path in _refinement(best, imitation, exploration, selection, workload):
             yield replace(found, trees=found.trees | {"refined": refined.tree}, path=path)
 
 
@@ -227,6 +226,27 @@ def _finished(
     smaller = exploration.smaller_than(chosen.best.tree, chosen.samples)
     yield (simplest := selection.simplest(chosen.best, smaller))
     yield from mend(simplest, imitation, exploration, selection, workload)
+
+
+def _refinement(
+    best: Scored,
+    imitation: Imitation,
+    exploration: Exploration,
+    selection: Selection,
+    workload: Workload,
+) -> Iterator[Progress]:
+    agent, settings, judge = exploration.agent, exploration.settings, exploration.judge
+    steps = settings.refine_steps or workload.refine_steps
+    origins = [best] if settings.linear else imitation.chosen.finalists
+    visited = selection.reference.visited
+    leash = Leash.of(agent.policy, visited, origins[0].tree, settings.min_fidelity)
+    if not settings.linear:
+        return refine(origins, exploration, selection, workload, leash, steps)
+    # Its checks are few, so it must be planned for the steps that there are.
+    if isinstance(judge, JournalledArena) and (limit := judge.arena.budget.limit) is not None:
+        left = max(1, int(PLANNED_SHARE * (limit - judge.steps)))
+        announce_cuts(settings, settings.replace(refine_steps=(steps := min(steps, left))))
+    return refine_linear(best, selection, leash, steps)
 
 
 def _salvaged(found: Distilled) -> Distilled:

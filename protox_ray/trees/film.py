@@ -38,7 +38,7 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
             take = film(agent, tests[replayed(episode_of_each_step(tests))].seed, shown, steps)
     except KeyboardInterrupt:  # all else is done, and is worth more than the pictures
         return measured
-    trace = Trace.of([step[1:5] for step in take.steps], rider_for(agent.policy) is not None)
+    trace = Trace.of([step.traced for step in take.steps], rider_for(agent.policy) is not None)
     pictures = {"stride": stride, "frames": [uri for step, uri in take.frames if step in shown]}
     search = measured.figures["search"] | {"env_steps": distilled.env_steps + len(take.steps)}
     return replace(

@@ -7,7 +7,8 @@ the same course, and is soon where it stopped. So no optimiser's state has to be
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,23 +20,26 @@ from protox_ray.trees.tree import Tree
 
 SAVING_SECONDS = 10.0
 
-# By a hash of the trees and the seeds: the steps that they took, and their returns.
+# By a hash of what was played: the steps that it took, and what came of it.
 Entries = dict[str, Any]
 
 
-@dataclass
 class Journal:
-    """`save` is given the entries every few seconds."""
+    """What an `earlier` run played, and what this one adds. `save` gets both every few seconds."""
 
-    entries: Entries
-    save: Callable[[Entries], None]
-    _saved_at: float = field(default_factory=time.monotonic)
+    def __init__(self, earlier: Entries, save: Callable[[Entries], object]) -> None:
+        self.earlier, self._save = earlier, save
+        self._entries, self._saved_at = dict(earlier), time.monotonic()
 
-    def add(self, key: str, steps: int, returns: np.ndarray) -> None:
-        self.entries[key] = steps, returns.tolist()
+    def add(self, key: str, steps: int, outcome: np.ndarray) -> None:
+        self._entries[key] = steps, outcome.tolist()
         if time.monotonic() - self._saved_at >= SAVING_SECONDS:
-            self.save(self.entries)
-            self._saved_at = time.monotonic()
+            self.save()
+
+    def save(self) -> None:
+        if self._entries:
+            self._save(self._entries)
+        self._saved_at = time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -43,27 +47,34 @@ class JournalledArena:
     """A `Judge` that looks in its journal first. What it finds there counts as steps taken."""
 
     arena: Arena
-    journal: Journal
+    journal: Journal | None = None
 
     @property
     def steps(self) -> int:
         return self.arena.steps
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        digest = hashlib.sha256(np.array(seeds).tobytes())
+        return self.recalled(str(list(seeds)), trees, partial(self.arena.returns, trees, seeds))
+
+    def recalled(
+        self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """What `play` gives. That must depend only on the run, its `name` and the `trees`."""
+        if self.journal is None:
+            return play()
+        digest = hashlib.sha256(name.encode())
         for tree in trees:
             for array in (tree.weights, tree.thresholds, tree.children, tree.values):
                 digest.update(array.tobytes())
-        key, before = digest.hexdigest()[:32], self.steps
-        if key not in self.journal.entries:
-            returns = self.arena.returns(trees, seeds)
-            self.journal.add(key, self.steps - before, returns)
-            return returns
-        steps, known = self.journal.entries[key]
-        if self.arena.budget.affords(steps + self.arena.interface.horizon, 1) < 1:
-            return self.arena.returns(trees, seeds)  # so that the steps run out as they would have
-        self.arena.budget.spent += steps
-        return np.array(known)
+        key, before, budget = digest.hexdigest()[:32], self.steps, self.arena.budget
+        steps, known = self.journal.earlier.get(key, (0, None))
+        # Near the limit it is played again, so that the steps run out as they would have.
+        if known is not None and budget.affords(steps + self.arena.interface.horizon, 1) > 0:
+            budget.spent += steps
+            return np.array(known)
+        outcome = play()
+        self.journal.add(key, self.steps - before, outcome)
+        return outcome
 
     def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
         return self.arena.visits(tree, seeds, rider)

@@ -7,11 +7,13 @@ fitted, evolved, rounded, put into words and stored. A new kind is one class her
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from protox_ray.envs.actions import Action, Actions, Choice, DiscreteActions, Quantities
+from protox_ray.trees.control import control_all
 from protox_ray.trees.digits import linear_sum, number, roundings, with_offset
 from protox_ray.trees.samples import Samples
 
@@ -241,16 +243,19 @@ class LinearLeaves(Leaves):
     def width(self) -> int:
         return len(self.actions) * (self.features + 1)
 
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest action, (2, quantities)."""
+        return np.array(self.actions.bounds())
+
     def controllers(self, values: np.ndarray) -> np.ndarray:
         """Rows as (..., quantities, features + 1)."""
         return values.reshape(*values.shape[:-1], len(self.actions), self.features + 1)
 
     def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
-        """Terms add up left to right in float64, and the offset last, exactly as in `policy.py`."""
-        controllers = self.controllers(values)
-        terms = controllers.copy()
-        terms[..., :-1] *= np.where(controllers[..., :-1] != 0, states[:, None], 0.0)
-        return np.clip(terms.cumsum(axis=2)[..., -1], *self.actions.bounds())
+        if (states.shape, values.shape[1]) != ((len(values), self.features), self.width):
+            raise ValueError(f"expected ({len(values)}, {self.features}), not {states.shape}")
+        return control_all(values, np.ascontiguousarray(states, np.float64), self.bounds)
 
     def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
         """Controllers without gains."""

@@ -83,7 +83,7 @@ class Reference:
     """Everything that needs the agent in the environment, played before any tree is.
 
     Attributes:
-        visited: The states of its training episodes.
+        visited: The states of its training `episodes`.
         courses: How each of those went, by `course_of`.
         final_returns: Its returns on `final_seeds`.
         test: Its test episodes, with their states.
@@ -91,6 +91,7 @@ class Reference:
     """
 
     visited: Trace
+    episodes: int
     courses: frozenset[bytes]
     final_returns: np.ndarray
     test: list[Episode]
@@ -117,7 +118,12 @@ class Reference:
         default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
         epsilon = default if settings.epsilon is None else settings.epsilon
         courses = frozenset(map(course_of, training))
-        return cls(trace_of(training), courses, final, test, random, epsilon)
+        return cls(trace_of(training), len(training), courses, final, test, random, epsilon)
+
+    @property
+    def length(self) -> float:
+        """The mean number of steps in its episodes."""
+        return len(self.visited) / self.episodes
 
     @property
     def random_return(self) -> float:

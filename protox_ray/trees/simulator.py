@@ -13,8 +13,9 @@ from protox_ray.envs.dynamics import DYNAMICS
 from protox_ray.envs.tasks import TASKS
 from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.control import control
 from protox_ray.trees.leaves import LinearLeaves
-from protox_ray.trees.tree import Tree, control, descend
+from protox_ray.trees.tree import Tree, descend
 from protox_ray.workers import Map, chunks
 
 # Enough work to a task that sending it costs little beside doing it.
@@ -92,7 +93,7 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
     lanes = np.arange(count), tuple(starts.T.copy()), observations, *np.empty((3, count))
     arrays = tree.weights, tree.thresholds, tree.children, tree.values
     kind = tree.kind
-    bounds = np.ravel(kind.actions.bounds() if isinstance(kind, LinearLeaves) else ())
+    bounds = np.ravel(kind.bounds if isinstance(kind, LinearLeaves) else ())
     _fuse(env_id, isinstance(kind, LinearLeaves))(
         *arrays, bounds, *lanes, horizon, returns, lengths, trace
     )
@@ -102,7 +103,7 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
 @cache
 def _fuse(env_id: str, linear: bool) -> Callable[..., None]:
     (step, observe, _), width = DYNAMICS[env_id], len(TASKS[env_id].features)
-    stamp = source_stamp(step, descend.py_func)
+    stamp = source_stamp(step, descend.py_func, control.py_func)
 
     # The kernel allocates nothing, so it can do without counting references at every step.
     @njit(cache=True, error_model="numpy", _nrt=False)

@@ -199,15 +199,6 @@ def descend(
     return node
 
 
-@njit(cache=True, inline="always")
-def control(values: np.ndarray, leaf: int, quantity: int, state: np.ndarray, width: int) -> float:
-    """One quantity of a linear leaf's action before it is clipped, added as `LinearLeaves` does."""
-    total, start = 0.0, quantity * (width + 1)
-    for feature in range(width):
-        total += values[leaf, start + feature] * state[feature]
-    return total + values[leaf, start + width]
-
-
 @njit(cache=True)
 def _descend_all(
     weights: np.ndarray, thresholds: np.ndarray, children: np.ndarray, states: np.ndarray, node: int

@@ -13,36 +13,51 @@ from protox_ray.envs.batched import source_stamp
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.walkers import Body, Rules, Walker, mj_step, observe, proven_walker, step
 from protox_ray.rollouts.episodes import Episode, Trace, play
+from protox_ray.rollouts.game import Ending
+from protox_ray.trees.control import control
 from protox_ray.trees.leaves import LinearLeaves
-from protox_ray.trees.tree import Tree, control, descend
+from protox_ray.trees.shaken import Dice, Shaken, stray
+from protox_ray.trees.tree import MAX_DEPTH, Tree
 
 
 def play_walker(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
     """`play`, but for the info of the last step. Whatever can't be fused is left to `play`."""
-    fusable = isinstance(policy, Tree) and options.get("rider") is None
-    walker = proven_walker(interface.spec.id) if fusable else None
-    if walker is None or not isinstance(policy, Tree):
-        return play(interface, policy, seeds, **options)
-    traced = options.get("traced", False)
-    return [_episode(walker, policy, seed, interface.horizon, traced) for seed in seeds]
+    if isinstance(policy, Tree | Shaken) and options.get("rider") is None:
+        traced = options.get("traced", False)
+        if walker := proven_walker(interface.spec.id):
+            return [_episode(walker, policy, seed, interface.horizon, traced) for seed in seeds]
+    return play(interface, policy, seeds, **options)
 
 
-def _episode(walker: Walker, tree: Tree, seed: int, horizon: int, traced: bool) -> Episode:
-    started, kind = time.monotonic(), tree.kind
+def _episode(
+    walker: Walker, policy: Tree | Shaken, seed: int, horizon: int, traced: bool
+) -> Episode:
+    started, parts = time.monotonic(), len(walker.body.controls)
+    if isinstance(policy, Shaken):
+        tree, split_noise = policy.tree, policy.split_noise
+        draws, pushes = Dice(tree, seed).draw(horizon)
+        pushes *= policy.action_noise
+    else:
+        tree, split_noise = policy, np.zeros(len(policy))
+        draws, pushes = np.zeros((horizon, MAX_DEPTH)), np.zeros((horizon, parts))
     walker.env.reset(seed=seed)
-    states = np.empty((horizon, tree.weights.shape[1]))
-    bounds = np.array(kind.actions.bounds() if isinstance(kind, LinearLeaves) else [[], []])
+    states, rewards = np.empty((horizon, tree.weights.shape[1])), np.empty(horizon)
+    kind = tree.kind
+    bounds = kind.bounds if isinstance(kind, LinearLeaves) else np.empty((2, 0))
     arrays = tree.weights, tree.thresholds, tree.children, tree.values, bounds
-    total, steps, fell = _fused()(mj_step(), walker.body, walker.rules, *arrays, states)
-    trace, seconds = Trace(states[:steps]) if traced else None, time.monotonic() - started
-    return Episode(seed, total, steps, "terminated" if fell else "truncated", {}, seconds, trace)
+    total, steps, fell = _fused()(
+        mj_step(), walker.body, walker.rules, *arrays, split_noise, draws, pushes, states, rewards
+    )
+    trace = Trace(states[:steps], rewards=rewards[:steps]) if traced else None
+    ending: Ending = "terminated" if fell else "truncated"
+    return Episode(seed, total, steps, ending, {}, time.monotonic() - started, trace)
 
 
 @cache
 def _fused() -> Callable[..., tuple[float, int, bool]]:
-    stamp = source_stamp(step.py_func, descend.py_func)
+    stamp = source_stamp(step.py_func, control.py_func, stray.py_func)
 
     @njit(cache=True)
     def walk(
@@ -54,24 +69,29 @@ def _fused() -> Callable[..., tuple[float, int, bool]]:
         children: np.ndarray,
         values: np.ndarray,
         bounds: np.ndarray,
+        split_noise: np.ndarray,
+        draws: np.ndarray,
+        pushes: np.ndarray,
         states: np.ndarray,
+        rewards: np.ndarray,
     ) -> tuple[float, int, bool]:
-        """Fill `states`, and give the return, the steps and whether it fell.
+        """Fill `states` and `rewards`, and give the return, the steps and whether it fell.
 
-        Only linear leaves have `bounds`.
+        Only linear leaves have `bounds`, and get each step's `pushes` as a `Shaken` tree does.
         """
         action, total, width, _ = np.empty(len(body.controls)), 0.0, states.shape[1], stamp
         for now, state in enumerate(states):
             observe(body, rules, state)
-            leaf = descend(weights, thresholds, children, state, 0, width)
+            leaf = stray(weights, thresholds, children, split_noise, state, draws[now])
             for index in range(len(action)):
                 if bounds.size:
-                    wanted = control(values, leaf, index, state, width)
-                    action[index] = min(max(wanted, bounds[0, index]), bounds[1, index])
+                    low, high = bounds[0, index], bounds[1, index]
+                    wanted = min(max(control(values, leaf, index, state, width), low), high)
+                    action[index] = min(max(wanted + pushes[now, index], low), high)
                 else:
                     action[index] = values[leaf, index]
-            reward, fell = step(physics, body, rules, action)
-            total += reward
+            rewards[now], fell = step(physics, body, rules, action)
+            total += rewards[now]
             if fell:
                 return total, now + 1, True
         return total, len(states), False

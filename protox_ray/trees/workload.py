@@ -30,11 +30,12 @@ TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
 LONG_EPISODE = 500
 FRUGAL: dict[str, dict[str, int]] = {
     "constant": {"test_episodes": 50, "select_episodes": 12, "candidates": 5, "attempts": 1},
-    "linear": {"test_episodes": 50, "select_episodes": 16, "candidates": 6},
+    "linear": {"test_episodes": 50, "select_episodes": 16, "candidates": 6, "attempts": 1},
 }
 FRUGAL_REFINE_STEPS = 1_500_000
-# A linear tree is fitted again each round, and needs more of its own states than candidates do.
-LINEAR_ROUND_SAMPLES = 2000
+# A round fits one linear tree, not many candidates. So there are more rounds, unless the user says
+# how many, and each adds this share of `samples`: a gait is learnt from the tree's own stumbles.
+LINEAR_ROUNDS, LINEAR_ROUND_SHARE = 15, 2 / 15
 
 
 @dataclass(frozen=True)
@@ -171,8 +172,13 @@ def affordable_in(interface: Interface, settings: TreeSettings) -> TreeSettings:
         )
     Vocabulary.of(interface.features, settings)
     check_leaves(interface.actions, settings)
-    if settings.linear and "round_samples" not in settings.model_fields_set:
-        settings = settings.replace(round_samples=min(LINEAR_ROUND_SAMPLES, settings.samples // 10))
+    if settings.linear:
+        usual = {
+            "rounds": LINEAR_ROUNDS,
+            "round_samples": round(LINEAR_ROUND_SHARE * settings.samples),
+        }
+        given = settings.model_fields_set
+        settings = settings.replace(**{name: n for name, n in usual.items() if name not in given})
     scaled = _within_budget(settings, interface)
     if has_dynamics(interface):  # candidates then cost no real steps
         return scaled

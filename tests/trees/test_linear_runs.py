@@ -1,6 +1,8 @@
 """`--leaves linear` from end to end, on a task whose best tree is known."""
 
 import json
+import logging
+import re
 import runpy
 
 import numpy as np
@@ -8,6 +10,11 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
+from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.workload import suited
+from tests.distributed.toys import write_yaml
 from tests.toys import QUICK, QUIZ, slope
 from tests.trees.worlds import DIP, dip
 
@@ -54,6 +61,16 @@ def test_an_explanation_adds_up_to_the_action(result, steps, protox):
     assert why["controller"][0]["rule"] in printed
 
 
+def test_a_leaf_shows_its_gains_by_name_and_can_be_edited_into_an_action(result):
+    tree = protox_ray.load_tree(result.folder)
+    leaf = max(tree.nodes[1:], key=lambda node: node.gains["push"]["x"])
+    assert leaf.gains["turn"]["y"] == pytest.approx(0.5, abs=0.05)
+    assert leaf.action is None
+    assert tree.act([[0.5, 0, 0]])[0, 0] == leaf.gains["push"]["x"] / 2 + leaf.offsets["push"]
+    states, edited = [[0.9, 1, 0], [-0.9, 1, 0]], tree.edit(leaf.number, action=[0.25, 0])
+    assert edited.act(states).tolist() == [[0.25, 0], tree.act(states)[1].tolist()]
+
+
 @pytest.mark.parametrize("sampler", ["episodes", "box"])
 def test_the_other_samplers_find_the_tree_too(tmp_path, sampler):
     settings = LINEAR | {"sampler": sampler, "max_parameters": 12}
@@ -73,8 +90,8 @@ def test_depth_0_is_one_controller(tmp_path):
     assert (tree["depth"], np.shape(root["gains"]), len(root["offsets"])) == (0, (2, 3), 2)
 
 
-@pytest.mark.parametrize("leaves", ["constant", "linear"])
-@pytest.mark.parametrize("most", [2, 9])
+@pytest.mark.parametrize("leaves", [pytest.param("constant", marks=pytest.mark.slow), "linear"])
+@pytest.mark.parametrize("most", [pytest.param(2, marks=pytest.mark.slow), 9])
 def test_max_parameters_binds_the_tree_and_the_refined_tree(tmp_path, leaves, most):
     settings = QUICK | {"leaves": leaves, "refine": True, "refine_steps": 2000}
     found = protox_ray.fit_tree(DIP, dip, out=tmp_path, max_parameters=most, **settings)
@@ -87,6 +104,64 @@ def test_no_split_or_leaf_reads_an_ignored_feature(tmp_path):
     tree = protox_ray.load_tree(tmp_path)
     assert np.array_equal(tree.act(STATES), tree.act(STATES * [1, 0, 1]))
     assert {len(node.weights) for node in tree.nodes if node.weights} == {1}
+
+
+def test_constant_leaves_that_fall_short_point_to_linear_ones(tmp_path, caplog):
+    protox_ray.fit_tree(DIP, dip, out=tmp_path / "loose", depth=1, epsilon=50, **QUICK)
+    assert "--leaves linear" not in caplog.text
+    protox_ray.fit_tree(DIP, dip, out=tmp_path / "short", depth=1, **QUICK)
+    assert "--leaves linear" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [{"depth": 2}, {"leaves": "linear", "max_parameters": 9}])
+def test_the_estimate_holds_to_a_factor_of_two(tmp_path, caplog, kind):
+    caplog.set_level(logging.INFO, "protox_ray")
+    taken = protox_ray.fit_tree(DIP, dip, out=tmp_path, **QUICK | kind)["search"]["env_steps"]
+    estimate = int(re.search(r"up to ([\d,]+) steps", caplog.text)[1].replace(",", ""))
+    assert taken / 2 < estimate < taken * 2
+
+
+def test_long_episodes_get_frugal_settings_but_keep_the_users_own():
+    asked = TreeSettings(leaves="linear", test_episodes=300)
+    used = suited(asked, asked, inspect_env(EnvSpec(id=DIP)), episode_steps=1000)
+    assert (used.test_episodes, used.select_episodes) == (300, 16)
+
+
+def test_a_users_setting_that_a_limit_on_steps_cuts_is_named(tmp_path, caplog):
+    settings = QUICK | {"test_episodes": 500, "max_env_steps": 3000, "depth": 1}
+    assert protox_ray.fit_tree(QUIZ, slope, out=tmp_path, **settings)["tree"]["episodes"] == 12
+    assert "doesn't last for test_episodes=500, so that is cut to 12" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_sweep_over_sizes_keeps_the_smallest_that_matches(tmp_path):
+    write_yaml(
+        tmp_path / "sizes.yaml",
+        format_version=1,
+        target="tree",
+        gpus_per_trial=0,
+        space={"max_parameters": {"grid": [4, 12, 30]}},
+    )
+    found = protox_ray.sweep(
+        tmp_path / "sizes.yaml", env=DIP, agent=dip, out=tmp_path / "out", **LINEAR
+    )
+    assert (found["settings"]["tree"]["max_parameters"], found["tree"]["verdict"]) == (
+        12,
+        "matches",
+    )
+
+
+@pytest.mark.slow
+def test_a_zoo_swimmer_plays_on_todays_version_and_becomes_one_map(shared, tmp_path, caplog):
+    pytest.importorskip("mujoco")
+    caplog.set_level(logging.INFO, "protox_ray")
+    agent, settings = shared / "agents/sb3/sac/Swimmer-v3_1", {"samples": 6000, "pictures": False}
+    tree = protox_ray.fit_tree("Swimmer-v5", agent, out=tmp_path, depth=0, **LINEAR | settings)[
+        "tree"
+    ]
+    assert "trained on Swimmer-v3, and plays on Swimmer-v5" in caplog.text
+    assert tree["return_mean"] > 310
+    assert tree["rules"][1].strip().startswith("front = ")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Judging trees by their play: the compiled loop, the race and the verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.judge import Scored, race
+from protox_ray.trees.leaves import LinearLeaves
 from protox_ray.trees.simulator import Simulator
 from protox_ray.trees.verdict import failure_mark, unseen_risk, verdict_of
 from tests.toys import random_tree
@@ -29,6 +30,16 @@ def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     assert fused.steps == real.steps
     assert fused.visits(trees[0], [3]).states[:50] == pytest.approx(
         real.visits(trees[0], [3]).states[:50], abs=1e-4
+    )
+
+
+def test_the_fused_loop_plays_linear_leaves_as_the_real_environment_does():
+    interface = inspect_env(EnvSpec(id="MountainCarContinuous-v0"))
+    tree = random_tree(np.random.default_rng(0), 2, 2, outputs=3)
+    tree = replace(tree, values=3 * tree.values, kind=LinearLeaves(interface.actions, 2))
+    real = Arena(interface, map, StepBudget())
+    assert Simulator(real).returns([tree], [1]) == pytest.approx(
+        real.returns([tree], [1]), rel=1e-3
     )
 
 

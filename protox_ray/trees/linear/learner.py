@@ -15,9 +15,11 @@ from protox_ray.trees.samples import Samples
 from protox_ray.trees.tree import LEAF, MAX_DEPTH, Tree, of_means
 from protox_ray.trees.vocabulary import Vocabulary
 
-BATCH, LEAF_RATE, SPLIT_RATE = 128, 0.02, 0.1
-# Steps of Adam after each growth, and before and after pruning, which goes in this many stages.
-GROWTH_STEPS, FIT_STEPS, PRUNING_STAGES = 400, 800, 3
+BATCH, LEAF_RATE, SPLIT_RATE = 256, 0.02, 0.1
+# Adam goes through the rows this many times before and after pruning, within these steps.
+EPOCHS, STEPS = 10, (300, 1600)
+# After each growth, and between the stages of pruning, it takes this share of those steps.
+BRIEF, PRUNING_STAGES = 0.4, 3
 # The most rows on which a leaf's splits are compared, and on which terms are priced and rounded.
 SPLIT_SAMPLE, PRICE_SAMPLE = 1500, 8000
 # A leaf is split only if it has this many rows, and this share of the actions' variance as error.
@@ -73,16 +75,15 @@ class Learner:
         self._table = self._standardised(samples)
         self._remove_idle_branches()
         while (room := self._shape.leaves - self._leaves) and self._grow(room):
-            self._train(GROWTH_STEPS, all_terms=True)
-        self._train(FIT_STEPS, all_terms=True)
+            self._train(BRIEF, all_terms=True)
+        self._train(all_terms=True)
         self._remove_idle_branches()
         have = np.count_nonzero(self._forms[..., :-1])
         wanted = self._shape.parameters - self._are_forms.sum()
-        for stage in range(1, PRUNING_STAGES + 1):
-            self._prune(
-                round((have + 1) * ((wanted + 1) / (have + 1)) ** (stage / PRUNING_STAGES)) - 1
-            )
-            self._train(FIT_STEPS if stage == PRUNING_STAGES else FIT_STEPS // 2)
+        stages = np.geomspace(have + 1, wanted + 1, PRUNING_STAGES + 1)[1:]
+        for stage, terms in enumerate(stages, 1):
+            self._prune(round(terms) - 1)
+            self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
         self._remove_idle_branches()
         states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
         return readable(self._vocabulary.unpack(self._in_raw_units(), states.shape[1]), states)
@@ -108,7 +109,8 @@ class Learner:
             self._forms[leaf], self._forms[leaf, 0] = 0, split
         return bool(offers)
 
-    def _train(self, steps: int, all_terms: bool = False) -> None:
+    def _train(self, share: float = 1.0, all_terms: bool = False) -> None:
+        steps = int(share * np.clip(EPOCHS * len(self._table.x) / BATCH, *STEPS))
         free = (all_terms | (self._forms != 0)) & self._are_forms[..., None]
         rates = free * np.where(self._are_splits, SPLIT_RATE, LEAF_RATE)[:, None, None]
         batches = self._rng.integers(len(self._table.x), size=(steps, BATCH))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -18,11 +19,14 @@ from protox_ray.trees.linear.learner import Learner, Shape
 from protox_ray.trees.samplers import SAMPLERS, labelled, rider_for
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.selection import Selection
+from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.workload import Workload
 
 # The agent is also asked about each state with noise added, of this share of each number's spread.
 # Its own episodes keep to one gait, and don't show how it comes back to that.
 JITTER = 0.15
+# A single map soon has all that it can learn, so it gets this share of the fits.
+ONE_MAP_SHARE = 0.4
 # A search's tree first plays this share of the final episodes, and no more if it is then hopeless.
 FIRST_LOOK, LEAST_LOOK = 0.2, 8
 
@@ -58,7 +62,8 @@ def imitate_by_size(
     while size := ladder.next({size: found.matches for size, found in tried.items()}):
         shapes = ladder.shapes(size, settings.attempts or workload.attempts)
         with bar(
-            f"Searching with {size:,} parameters", len(shapes) * _fits(exploration)
+            f"Searching with {size:,} parameters",
+            sum(fits(settings, shape.leaves) for shape in shapes),
         ) as advance:
             for attempt, shape in enumerate(shapes):
                 search = _search(exploration, actions, shape, first, jittered, attempt, advance)
@@ -84,10 +89,10 @@ def _rank(found: Depth) -> tuple[bool, float]:
     return found.matches, found.best.mean
 
 
-def _fits(exploration: Exploration) -> int:
+def fits(settings: TreeSettings, leaves: int) -> int:
     """A sampler that doesn't explore gets its candidates from further fits to the same samples."""
-    settings = exploration.settings
-    return exploration.round_count if SAMPLERS[settings.sampler].explores else settings.candidates
+    count = settings.rounds + 1 if SAMPLERS[settings.sampler].explores else settings.candidates
+    return count if leaves > 1 else ceil(ONE_MAP_SHARE * count)
 
 
 def _search(
@@ -108,7 +113,7 @@ def _search(
     learner = Learner(samples, actions, exploration.vocabulary, shape, rng)
     explores, played = SAMPLERS[settings.sampler].explores, EXPLORATION_EPISODES_START
     best: Scored | None = None
-    for index in range(_fits(exploration)):
+    for index in range(fits(settings, shape.leaves)):
         tree, returns = learner.fit(samples), np.empty(0)
         met: list[Trace] = []
         wanted = settings.round_samples if explores else 1
@@ -128,8 +133,8 @@ def _search(
 def _judged(rounds: list[Round], exploration: Exploration, selection: Selection) -> Depth:
     """The best rounds' trees race, and the winner plays the final selection episodes."""
     settings, reference = exploration.settings, selection.reference
-    scored = [r.winner for r in rounds if r.winner]
-    field = sorted(scored[::-1], key=lambda winner: -winner.mean)[: settings.candidates]
+    scored = [r.winner for r in reversed(rounds) if r.winner]  # on a tie, the later one wins
+    field = sorted(scored, key=lambda winner: -winner.mean)[: settings.candidates]
     seeds = episode_seeds(exploration.seed, Split.SELECT, settings.select_episodes)
     winner = race([each.tree for each in field], exploration.judge, seeds, eliminations=HALVING)
     assert winner is not None
@@ -139,7 +144,7 @@ def _judged(rounds: list[Round], exploration: Exploration, selection: Selection)
     hopeless = is_hopeless(lead)
     best = best if hopeless else selection.completed(best)
     matches, samples = not hopeless and selection.matches(best), rounds[-1].samples
-    curve = [each.mean for each in scored]
+    curve = [each.mean for each in reversed(scored)]
     return Depth(best.tree.depth, best, matches, curve, samples, [best], Lessons(samples))
 
 
