@@ -11,8 +11,8 @@ from protox_ray.trees.settings import TreeSettings
 MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
 # Once a size matches, this share of it is tried next.
 SHRINKING = 0.7
-# Attempts at one size take these in turn: many leaves with few terms, or few with many.
-FULLNESS = (1.3, 2.0, 1.0, 1.6)
+# Attempts at one size take these in turn: few leaves with many terms, or many with few.
+FULLNESS = (2.0, 1.3, 1.6, 1.0)
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,11 @@ from protox_ray.trees.linear.frame import Frame
 from protox_ray.trees.shaken import Dice, Draws, Shaken
 
 # The noise, in spreads of each sum.
-ACTION_NOISE, SPLIT_NOISE = 0.15, 0.05
+ACTION_NOISE, SPLIT_NOISE = 0.2, 0.05
 # The steps behind one update, unless a leg would then have fewer updates than this.
 BATCH, LEAST_UPDATES = 10_000, 4
 # How far an update moves the noisy tree, as a KL divergence: in the first leg, and in the last.
-DIVERGENCES = (0.02, 0.002)
+DIVERGENCES = (0.02, 0.004)
 # The Fisher matrix is damped by a share of a sum's steps, and by a few more for a rare leaf.
 DAMPING, RARE_STEPS = 0.02, 5
 # An advantage counts as at most this many spreads.
@@ -61,7 +61,7 @@ class GradientAscent:
     def _climb(self, vector: np.ndarray, number: int) -> np.ndarray:
         frame, arena, length = self.frame, self.judge.arena, self.length
         critic = Critic(self.leash.samples.states, generator(self.seed, Purpose.REFINEMENT, number))
-        divergence = np.geomspace(*DIVERGENCES, self.legs)[number]
+        divergence = np.linspace(*DIVERGENCES, self.legs)[number]
         stop, batch = arena.steps + self.steps, min(BATCH, self.steps / LEAST_UPDATES)
         split_noise = SPLIT_NOISE * frame.spreads[:, 0]
         action_noise = ACTION_NOISE * frame.spreads[frame.tree.leaves[0]]
