@@ -6,6 +6,7 @@ from benchmarks import (
     scaling_tables,
     tree_tables,
     verdict_study,
+    walker_tables,
 )
 from benchmarks.markdown import filled
 from benchmarks.subjects import DOCS
@@ -14,6 +15,7 @@ PAGES = {
     DOCS / "benchmarks.md": scaling_tables.TABLES,
     DOCS / "tree-benchmarks.md": (*tree_tables.TABLES, verdict_study.verdicts),
     DOCS / "prototype-benchmarks.md": prototype_tables.TABLES,
+    DOCS / "walkers.md": walker_tables.TABLES,
 }
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
-"""The tables of docs/walkers.md, from the stored results: `python -m benchmarks.walker_tables`."""
+"""The tables of docs/walkers.md, from the stored results."""
 
 from statistics import median
 
 from benchmarks import walker_speed, walkers
-from benchmarks.markdown import Row, filled, signed, table
-from benchmarks.subjects import DOCS
+from benchmarks.markdown import Row, signed, table
 
-PAGE = DOCS / "walkers.md"
 # The return that each run's tree or refined tree is meant to reach.
 AIMS = {
     "tree": {
@@ -152,6 +150,3 @@ def whole_runs() -> str:
 
 
 TABLES = (imitation, refinement, baselines, costs, playing, whole_runs)
-
-if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text(), TABLES))
