@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -45,9 +46,17 @@ class Curves:
         self._write(summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def add_settings(self, settings: Mapping[str, Any], trial: str) -> None:
-        """For the HParams tab, which holds numbers, flags and text."""
+        """Those of a finished trial, for the HParams tab. It holds numbers, flags and text."""
         plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()}
         self._write(summary=hparams_pb(plain, trial_id=trial))
+        end = plugin_data_pb2.SessionEndInfo(status=api_pb2.STATUS_SUCCESS)
+        about = metadata.create_summary_metadata(
+            plugin_data_pb2.HParamsPluginData(session_end_info=end)
+        )
+        mark = Summary.Value(
+            tag=metadata.SESSION_END_INFO_TAG, metadata=about, tensor=metadata.NULL_TENSOR
+        )
+        self._write(summary=Summary(value=[mark]))
 
     def _write(self, **content: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **content).SerializeToString())
