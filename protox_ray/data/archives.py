@@ -76,7 +76,7 @@ def from_archive(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | No
     )
     if len(steps.seen) == 1:
         return data
-    return replace(data, features=plain_features(_part_names(steps.seen)), named_features=True)
+    return replace(data, features=plain_features(_part_names(steps.seen)))
 
 
 def _read(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | None) -> _Steps:

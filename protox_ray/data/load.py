@@ -79,7 +79,7 @@ def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
     if spec.feature_names is None:
         return data
     features = renamed(data.features or (), spec.feature_names)
-    return replace(data, features=features, named_features=True)
+    return replace(data, features=features)
 
 
 def _refuse_choices(spec: DataSpec, what: str) -> None:

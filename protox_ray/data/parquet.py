@@ -127,7 +127,6 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             header.actions,
             observation=column("observation"),
             features=header.features,
-            named_features=True,
             pixels=pixels,
             scores=column("scores"),
             mask=column("mask"),

@@ -103,7 +103,7 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
         action, stated = words.numbered(action)
     states, described = seen.finished(arrays.pop("seen"))
     data = from_arrays(states, action, arrays.get("mask"), episodes, spec, needs, stated)
-    return replace(data, features=described, named_features=True)
+    return replace(data, features=described)
 
 
 def _read_columns(

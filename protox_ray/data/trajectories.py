@@ -25,7 +25,6 @@ class Trajectories:
         action: The agent's choice: (steps, *actions.shape). Data that is read for a finished model
             may lack it, and then has (steps, 0).
         observation: (steps, features), where the agent saw numbers.
-        named_features: Whether the features' names came with the data, or are our placeholders.
         pixels: Where there are frames.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
@@ -40,7 +39,6 @@ class Trajectories:
     actions: Actions
     observation: np.ndarray | None = None
     features: tuple[Feature, ...] | None = None
-    named_features: bool = False
     pixels: PixelStates | None = None
     scores: np.ndarray | None = None
     mask: np.ndarray | None = None
