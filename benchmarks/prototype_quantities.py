@@ -5,6 +5,8 @@ import numpy as np
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SCRATCH, agent_path
+from protox_ray.manifest import Manifest
+from protox_ray.storage import Location
 
 LEDGER = Ledger(RESULTS / "prototype_quantities.csv", ("task",))
 KEPT = """
@@ -44,9 +46,9 @@ TASKS = {
 def main() -> None:
     for (task,) in LEDGER.missing([(task,) for task in TASKS]):
         (env, agent, steps), folder = TASKS[task], SCRATCH / "prototypes" / task
-        data = protox_ray.record(
-            env, agent, out=folder / "steps", steps=steps, frames=True, workers=0
-        )
+        data = folder / "steps"
+        if Manifest.read(Location.of(data)) is None:  # a function would be recorded anew each time
+            protox_ray.record(env, agent, out=data, steps=steps, frames=True, workers=0)
         result = protox_ray.fit_prototypes(
             data, env=env, out=folder / "model", play_episodes=PLAYED, workers=0
         )
