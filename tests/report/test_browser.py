@@ -4,6 +4,8 @@ import base64
 import json
 import re
 import shutil
+import tarfile
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -98,6 +100,17 @@ def test_a_page_that_was_sent_alone_says_what_it_is_and_holds_the_trees_files(
         with tab.expect_download() as started:
             tab.get_by_role("link", name=f"Download {name}").click()
         assert started.value.path().read_bytes() == (whole_run / "tree" / name).read_bytes()
+
+
+@pytest.mark.parametrize("run", ["tree", "prototypes"])
+def test_a_run_of_the_first_release_replays_to_its_end(tab, tmp_path, run):
+    with tarfile.open(Path(__file__).parents[1] / "formats/version_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    protox_ray.draw_report(tmp_path / run)
+    visit(tab, tmp_path / run)
+    steps = scrub(tab.locator(".replay").first, "text('.agent-action, .model-action, .agreement')")
+    assert len(steps) == 30
+    assert all(("✓" in agreement) == (agent == model) for agent, model, agreement in steps)
 
 
 def test_scrubbing_a_tree_shows_the_actions_that_predict_gives(tab, whole_run, offline_tree):
