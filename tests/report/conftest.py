@@ -143,7 +143,12 @@ def browser(request):
             launched = playwright.firefox.launch(
                 channel="moz-firefox",
                 executable_path=program,
-                firefox_user_prefs={"network.dns.disabled": True, "network.trr.mode": 5},
+                firefox_user_prefs={
+                    "network.dns.disabled": True,
+                    "network.trr.mode": 5,
+                    # Going back loads the page again, which is when its form is restored.
+                    "browser.sessionhistory.max_total_viewers": 0,
+                },
             )
         yield launched
         launched.close()
