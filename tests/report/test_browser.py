@@ -49,6 +49,7 @@ def test_every_picture_shows_and_nothing_scrolls_sideways_on_a_phone_or_laptop(t
         assert not scrolls_sideways(tab)
 
 
+@pytest.mark.slow
 @EVERY_RUN
 def test_no_label_is_written_over_another(tab, request, run):
     visit(tab, request.getfixturevalue(run))

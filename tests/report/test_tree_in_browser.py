@@ -87,7 +87,10 @@ def test_folds_open_and_close_by_pointer_and_by_keyboard(tab, six_joints):
     assert (folds.count(), leaves.count()) == (4, 2)
 
 
-@pytest.mark.parametrize(("depth", "features"), [(0, 1), (2, 12), (3, 2), (4, 1)])
+@pytest.mark.parametrize(
+    ("depth", "features"),
+    [(3, 2), *(pytest.param(*size, marks=pytest.mark.slow) for size in [(0, 1), (2, 12), (4, 1)])],
+)
 def test_boxes_hold_their_text_lie_inside_the_diagram_and_never_overlap(
     tab, tmp_path, depth, features
 ):
@@ -162,7 +165,7 @@ def test_on_a_laptop_the_slider_is_in_view_with_the_lit_path_and_with_its_margin
     assert all(map(is_in_view, [slider, *tab.locator(".path").first.locator("li").all()]))
 
 
-@pytest.mark.parametrize("run", ["offline_tree", "deep_tree"])
+@pytest.mark.parametrize("run", ["walker", "deep_tree"])
 def test_on_a_phone_the_root_comes_first_and_is_legible(tab, request, run):
     resize(tab, 360)
     visit(tab, request.getfixturevalue(run))
@@ -260,6 +263,7 @@ def test_a_surfaces_caption_names_no_feature_as_the_trees_that_no_rule_reads(tab
     )
 
 
+@pytest.mark.slow
 def test_the_replay_shows_the_picture_of_each_step(tab, whole_run):
     visit(tab, whole_run)
     shown = scrub(tab.locator(".tree-replay"), "all('.scene img')[0].src")
@@ -281,6 +285,7 @@ def stick_on_17(hand):
     return int(hand[0] < 17)
 
 
+@pytest.mark.slow
 def test_a_card_games_replay_is_its_longest_hand_and_reads_each_category_once(tab, tmp_path):
     env = {"id": "Blackjack-v1", "feature_names": {0: "total", 1: "dealer", 2: "ace"}}
     protox_ray.fit_tree(env, stick_on_17, out=tmp_path, **QUICK | {"test_episodes": 200})
