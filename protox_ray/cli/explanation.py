@@ -17,7 +17,8 @@ def lines(why: Mapping[str, Any]) -> Iterator[str]:
 def _path(why: Mapping[str, Any]) -> Iterator[str]:
     for split in why["path"]:
         answer = "yes" if split["holds"] else "no"
-        yield f"  {answer:3}  {split['rule']}  (margin {split['margin']:+.4g})"
+        margin = "" if split.get("categorical") else f"  (margin {split['margin']:+.4g})"
+        yield f"  {answer:3}  {split['rule']}{margin}"
     if why["leaf_share"] is not None:
         yield f"  {why['leaf_share']:.0%} of visits end at this leaf."
     for part in why.get("controller", ()):

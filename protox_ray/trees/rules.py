@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from protox_ray.trees.categories import Category
 from protox_ray.trees.digits import linear_sum, number
 from protox_ray.trees.leaves import LinearLeaves, leaves_for
 
@@ -19,14 +20,19 @@ def one_line(name: str) -> str:
     return name if name.isprintable() else repr(name)[1:-1]
 
 
+def _category_of(named: "NamedTree", node: int) -> Category | None:
+    """The category that a split reads, if it reads nothing else."""
+    columns = np.flatnonzero(named.tree.weights[node]).tolist()
+    category = named.categories.get(columns[0]) if columns else None
+    return category if category and all(c in category.labels for c in columns) else None
+
+
 def condition(named: "NamedTree", node: int) -> str:
     """A split's rule: in words where it reads one category alone, and otherwise as a sum."""
     weights, threshold = named.tree.weights[node], named.tree.thresholds[node]
-    columns = np.flatnonzero(weights).tolist()
-    category = named.categories.get(columns[0]) if columns else None
-    if category and all(column in category.labels for column in columns):
+    if category := _category_of(named, node):
         return one_line(category.test(weights, threshold))
-    columns.sort(key=lambda column: weights[column] != 1)
+    columns = sorted(np.flatnonzero(weights).tolist(), key=lambda column: weights[column] != 1)
     terms = [(weights[column], one_line(_term(named, column))) for column in columns]
     return f"{linear_sum(terms, '·')} > {number(threshold)}"
 
@@ -108,7 +114,8 @@ def explain_state(
     tree, node, path = named.tree, 0, []
     while not tree.is_leaf(node):
         margin = float(tree.margins(node, state[None])[0])
-        path.append({"rule": condition(named, node), "holds": margin > 0, "margin": margin})
+        split = {"rule": condition(named, node), "holds": margin > 0, "margin": margin}
+        path.append(split | {"categorical": True} if _category_of(named, node) else split)
         node = tree.children[node, int(margin > 0)]
     (action,) = named.act(state[None], None if mask is None else mask[None])
     return {

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
 from protox_ray.envs.spaces import features_of, renamed
-from protox_ray.trees.rules import condition
+from protox_ray.trees.rules import condition, explain_state
 from tests.toys import named, stump
 
 DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
@@ -69,3 +70,10 @@ def test_the_words_hold_on_exactly_the_days_that_go_above(weights, threshold):
     for index, day in enumerate(DAYS):
         state = spaces.flatten(SHOP, SHOP.sample() | {"weekday": index})
         assert eval(condition(tree, 0), words | {"weekday": day}) == tree.act(state[None])[0]
+
+
+@pytest.mark.parametrize(("name", "categorical"), [("weekday=Sat", True), ("stock", False)])
+def test_an_explanation_tells_a_category_from_a_number(name, categorical):
+    name = next(known for known in NAMES if known.startswith(name))
+    (step,) = explain_state(split({name: 1}, 0.5), np.zeros(len(NAMES)))["path"]
+    assert step.get("categorical", False) == categorical
