@@ -44,7 +44,8 @@ def refine(
     states, start, path = reference.visited.states, judge.steps, [leash.point(origins[0], 0)]
     origins = [origin for origin in origins if leash.allows(origin.tree)]
     scout = scouted(origins[0], exploration, selection, steps)
-    if scout is not origins[0] and leash.allows(scout.tree):
+    fits = exploration.settings.has_room_for(scout.tree.parameters)
+    if scout is not origins[0] and fits and leash.allows(scout.tree):
         origins, states = [scout], own_states(scout.tree, selection)
         path.append(leash.point(scout, judge.steps - start))
         yield Progress(scout, tuple(path))

@@ -94,9 +94,8 @@ def _play(env_id: str, horizon: int, starts: np.ndarray, tree: Tree, trace: np.n
     arrays = tree.weights, tree.thresholds, tree.children, tree.values
     kind = tree.kind
     bounds = np.ravel(kind.bounds if isinstance(kind, LinearLeaves) else ())
-    _fuse(env_id, isinstance(kind, LinearLeaves))(
-        *arrays, bounds, *lanes, horizon, returns, lengths, trace
-    )
+    play = _fuse(env_id, isinstance(kind, LinearLeaves))
+    play(*arrays, bounds, *lanes, horizon, returns, lengths, trace)
     return returns, lengths
 
 

@@ -61,9 +61,8 @@ class Learner:
     ) -> None:
         self._actions, self._vocabulary, self._shape, self._rng = actions, vocabulary, shape, rng
         states = vocabulary.read(first).states
-        (self._centre, self._spread), (self._mean, self._scale) = map(
-            _scales, (states, first.actions)
-        )
+        self._centre, self._spread = _scales(states)
+        self._mean, self._scale = _scales(first.actions)
         self._table = self._standardised(first)
         x, y = (part.astype(float) for part in self._table[:2])
         one_map = np.linalg.solve(x.T @ x + 1e-6 * len(x) * np.eye(x.shape[1]), x.T @ y)

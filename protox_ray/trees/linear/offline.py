@@ -36,10 +36,8 @@ def fit_by_size(
     Returns:
         That tree, and the best of each size that was tried.
     """
-    ladder, score = (
-        Ladder(len(vocabulary.columns), len(actions), settings),
-        partial(fidelity, samples=select),
-    )
+    ladder = Ladder(len(vocabulary.columns), len(actions), settings)
+    score = partial(fidelity, samples=select)
     fit = partial(_fit, train, actions, vocabulary, seed)
     trees: dict[int, Tree] = {}
 

@@ -20,6 +20,7 @@ from protox_ray.trees.leash import Leash
 from protox_ray.trees.linear.critic import Critic, Steps
 from protox_ray.trees.linear.frame import Frame
 from protox_ray.trees.shaken import Dice, Draws, Shaken
+from protox_ray.trees.tree import Tree
 
 # The noise, in spreads of each sum.
 ACTION_NOISE, SPLIT_NOISE = 0.2, 0.05
@@ -87,30 +88,35 @@ def natural_step(
     """
     steps, tree = Steps.of(played), shaken.tree
     draws = Draws.joined([Dice(tree, episode.seed).draw(episode.steps) for episode in played])
-    gains = critic.assess(steps)
-    gains = np.clip(
-        (gains - gains.mean()) / (gains.std() or 1), -GREATEST_ADVANTAGE, GREATEST_ADVANTAGE
-    )
-    through = shaken.leaves_of(steps.states, draws) == np.arange(len(tree))[:, None]
-    for node in tree.splits[::-1]:
-        through[node] = through[tree.children[node]].any(axis=0)
+    advantages = _standardised(critic.assess(steps))
+    through = _paths(tree, shaken.leaves_of(steps.states, draws))
     direction, curvature = frame.origin, 0.0
     for form in frame.forms():
         node, rows = form.node, np.flatnonzero(through[form.node])
         states = steps.states[rows]
         if tree.is_leaf(node):
-            noise, surprises, variances = (
-                ACTION_NOISE,
-                draws.actions[rows, form.part],
-                np.ones(len(rows)),
-            )
+            pushes = draws.actions[rows, form.part]
+            noise, surprises, variances = ACTION_NOISE, pushes, np.ones(len(rows))
         else:
             chances = expit(tree.margins(node, states) / shaken.split_noise[node])
             went = through[tree.children[node, 1], rows]
             noise, surprises, variances = SPLIT_NOISE, went - chances, chances * (1 - chances)
         slopes = frame.slopes(form, states)
-        gradient = (gains[rows] * surprises) @ slopes
+        gradient = (advantages[rows] * surprises) @ slopes
         damping = (DAMPING * variances.sum() + RARE_STEPS) * np.eye(len(gradient))
         natural = np.linalg.solve((slopes.T * variances) @ slopes + damping, gradient)
         direction[form.entries], curvature = noise * natural, curvature + natural @ gradient
-    return direction * np.sqrt(2 * divergence * len(gains) / (curvature or 1))
+    return direction * np.sqrt(2 * divergence * len(advantages) / (curvature or 1))
+
+
+def _standardised(advantages: np.ndarray) -> np.ndarray:
+    scaled = (advantages - advantages.mean()) / (advantages.std() or 1)
+    return scaled.clip(-GREATEST_ADVANTAGE, GREATEST_ADVANTAGE)
+
+
+def _paths(tree: Tree, leaves: np.ndarray) -> np.ndarray:
+    """(nodes, steps): whether the step that ended at each of the `leaves` passed the node."""
+    through = leaves == np.arange(len(tree))[:, None]
+    for node in tree.splits[::-1]:
+        through[node] = through[tree.children[node]].any(axis=0)
+    return through

@@ -35,9 +35,8 @@ def readable(tree: Tree, states: np.ndarray) -> Tree:
         if lead < 0:
             tree.children[node] = tree.children[node, ::-1]
         above = here @ weights > -bias
-        reaching |= dict(
-            zip(tree.children[node].tolist(), (here[~above], here[above]), strict=True)
-        )
+        low, high = tree.children[node].tolist()
+        reaching |= {low: here[~above], high: here[above]}
     return tree
 
 

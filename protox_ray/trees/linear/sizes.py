@@ -20,6 +20,7 @@ from protox_ray.trees.samplers import SAMPLERS, labelled, rider_for
 from protox_ray.trees.samples import Samples
 from protox_ray.trees.selection import Selection
 from protox_ray.trees.settings import TreeSettings
+from protox_ray.trees.tree import Tree
 from protox_ray.trees.workload import Workload
 
 # The agent is also asked about each state with noise added, of this share of each number's spread.
@@ -61,10 +62,8 @@ def imitate_by_size(
     tried: dict[int, Depth] = {}
     while size := ladder.next({size: found.matches for size, found in tried.items()}):
         shapes = ladder.shapes(size, settings.attempts or workload.attempts)
-        with bar(
-            f"Searching with {size:,} parameters",
-            sum(fits(settings, shape.leaves) for shape in shapes),
-        ) as advance:
+        total = sum(fits(settings, shape.leaves) for shape in shapes)
+        with bar(f"Searching with {size:,} parameters", total) as advance:
             for attempt, shape in enumerate(shapes):
                 search = _search(exploration, actions, shape, first, jittered, attempt, advance)
                 rounds = []
@@ -108,26 +107,32 @@ def _search(
 
     A round's tree is scored by the few episodes in which it explored.
     """
-    settings, agent, judge = exploration.settings, exploration.agent.policy, exploration.judge
+    settings, agent = exploration.settings, exploration.agent.policy
     rng = generator(exploration.seed, Purpose.FIT, shape.parameters, attempt)
     learner = Learner(samples, actions, exploration.vocabulary, shape, rng)
     explores, played = SAMPLERS[settings.sampler].explores, EXPLORATION_EPISODES_START
+    wanted = settings.round_samples if explores else 1
     best: Scored | None = None
     for index in range(fits(settings, shape.leaves)):
-        tree, returns = learner.fit(samples), np.empty(0)
-        met: list[Trace] = []
-        wanted = settings.round_samples if explores else 1
-        while (have := sum(map(len, met))) < wanted:
-            count = min(-(-(wanted - have) * len(returns) // have), 10 * len(returns)) if met else 1
-            seeds = episode_seeds(exploration.seed, Split.TRAIN, count, played)
-            earned, trace = judge.outing(tree, seeds, rider_for(agent))
-            met, returns, played = [*met, trace], np.append(returns, earned), played + count
+        winner, met = _outing(learner.fit(samples), exploration, wanted, played)
         if explores:
-            samples += jittered(labelled(agent, Trace.joined(met).draw(wanted, rng)))
-        winner = Scored(tree, returns)
+            samples += jittered(labelled(agent, met.draw(wanted, rng)))
+        played += len(winner.returns)
         best = winner if best is None or winner.mean >= best.mean else best
         advance(1)
         yield Round(index, winner, best, samples)
+
+
+def _outing(tree: Tree, exploration: Exploration, steps: int, first: int) -> tuple[Scored, Trace]:
+    """Training episodes from the `first` on, until they hold this many `steps`."""
+    rider, returns, count, have = rider_for(exploration.agent.policy), np.empty(0), 1, 0
+    met: list[Trace] = []
+    while have < steps:
+        seeds = episode_seeds(exploration.seed, Split.TRAIN, count, first + len(returns))
+        earned, trace = exploration.judge.outing(tree, seeds, rider)
+        met, returns, have = [*met, trace], np.append(returns, earned), have + len(trace)
+        count = min(ceil((steps - have) * len(returns) / have), 10 * len(returns))
+    return Scored(tree, returns), Trace.joined(met)
 
 
 def _judged(rounds: list[Round], exploration: Exploration, selection: Selection) -> Depth:
