@@ -33,7 +33,8 @@ RUNS = Ledger(RESULTS / "walker_runs.csv", ("task", "workers"))
 TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5")
 SEEDS, REPEATS = range(6), 3
 # Any tree that walks will do for timing its play.
-ROUGH_TREE = {"leaves": "linear", "max_parameters": 500, "rounds": 3, "test_episodes": 4}
+ROUGH_TREE = {"leaves": "linear", "max_parameters": 500, "samples": 15_000, "rounds": 3}
+ROUGH_TREE |= {"candidates": 2, "select_episodes": 4, "test_episodes": 4}
 FLAGS = "--leaves linear --max-parameters 500 --refine --set refine_steps=500000"
 # Filming the replay takes the same time in a run of any length.
 FLAGS += " --set pictures=false"
