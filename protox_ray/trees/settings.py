@@ -73,8 +73,6 @@ class TreeSettings(Settings):
 
     @model_validator(mode="after")
     def _for_its_leaves(self) -> Self:
-        if self.depth == 0 and not self.linear:
-            raise ValueError("depth must be at least 1, or else 0 with --leaves linear")
         if self.linear and self.learner != "sparse":
             raise ValueError(f"The {self.learner} learner makes constant leaves only")
         return self

@@ -121,6 +121,8 @@ def check_leaves(actions: Actions, settings: TreeSettings) -> None:
         raise ProtoxError(
             f"--leaves linear is for continuous actions, and there are {actions}. Leave it out."
         )
+    if settings.depth == 0 and not settings.linear:
+        raise ProtoxError("The depth must be at least 1, or else 0 with --leaves linear.")
     if not settings.has_room_for(least := int(np.prod(actions.shape))):
         raise ProtoxError(
             f"--max-parameters {settings.max_parameters} is too few: one leaf takes {least}."

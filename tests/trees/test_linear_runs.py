@@ -134,21 +134,12 @@ def test_a_users_setting_that_a_limit_on_steps_cuts_is_named(tmp_path, caplog):
 
 
 @pytest.mark.slow
-def test_a_sweep_over_sizes_keeps_the_smallest_that_matches(tmp_path):
-    write_yaml(
-        tmp_path / "sizes.yaml",
-        format_version=1,
-        target="tree",
-        gpus_per_trial=0,
-        space={"max_parameters": {"grid": [4, 12, 30]}},
-    )
-    found = protox_ray.sweep(
-        tmp_path / "sizes.yaml", env=DIP, agent=dip, out=tmp_path / "out", **LINEAR
-    )
-    assert (found["settings"]["tree"]["max_parameters"], found["tree"]["verdict"]) == (
-        12,
-        "matches",
-    )
+def test_a_sweep_may_set_one_map_against_a_tree(tmp_path):
+    space = {"format_version": 1, "target": "tree", "space": {"depth": {"grid": [0, 1]}}}
+    file, settings = write_yaml(tmp_path / "depths.yaml", **space), LINEAR | {"workers": 2}
+    found = protox_ray.sweep(file, env=DIP, agent=dip, out=tmp_path / "out", **settings)
+    assert [trial["metrics"]["matches_agent"] for trial in found["sweep"]["tree"]] == [0, 1]
+    assert (found["tree"]["leaves"], found["tree"]["leaf_kind"]) == (2, "linear")
 
 
 @pytest.mark.slow
