@@ -37,6 +37,12 @@ def _median(rows: list[Row], key: str, digits: int = 0) -> str:
     return signed(median(float(row[key]) for row in rows), digits) if rows[0][key] else ""
 
 
+def _return(rows: list[Row], kind: str) -> str:
+    """A small one has a decimal, or a near miss would read as a hit."""
+    key = f"{kind}_return_mean"
+    return _median(rows, key, digits=int(abs(float(rows[0][key])) < 1000))
+
+
 def _falls(task: str, rows: list[Row], key: str) -> str:
     """BipedalWalker also terminates at the end of its course, so that share tells nothing."""
     falling = task in ("Hopper-v5", "Walker2d-v5")
@@ -45,11 +51,11 @@ def _falls(task: str, rows: list[Row], key: str) -> str:
 
 def _cells(run: str, rows: list[Row], kind: str) -> list[str]:
     """From the parameters to the falls."""
-    seeds = "; ".join(signed(row[f"{kind}_return_mean"], 0) for row in rows)
+    seeds = "; ".join(_return([row], kind) for row in rows)
     return [
         _median(rows, f"{kind}_parameters"),
         _median(rows, f"{kind}_leaves"),
-        f"**{_median(rows, f'{kind}_return_mean')}**",
+        f"**{_return(rows, kind)}**",
         seeds,
         AIMS[kind][run],
         _median(rows, f"{kind}_fidelity", 2),
