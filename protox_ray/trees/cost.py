@@ -1,20 +1,23 @@
 """What a search will cost, going by the agent's first episodes."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from protox_ray.envs.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import log
+from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Episode
+from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.exploration import EXPLORATION_SHARE
 from protox_ray.trees.linear.ladder import Ladder
 from protox_ray.trees.linear.sizes import fits
-from protox_ray.trees.reference import RANDOM_EPISODES
+from protox_ray.trees.reference import FIRST_EPISODES, RANDOM_EPISODES
 from protox_ray.trees.samplers import SAMPLERS
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.vocabulary import Vocabulary
-from protox_ray.trees.workload import REAL, search_episodes
+from protox_ray.trees.workload import LONG_EPISODE, REAL, search_episodes
 
 # Simplifying a tree with constant leaves plays the final episodes about this many times.
 SIMPLIFYING = 2.0
@@ -30,10 +33,25 @@ class Estimate(NamedTuple):
     searches: int
 
 
-def estimate(interface: Interface, settings: TreeSettings, length: float) -> Estimate:
-    """For an agent whose episodes have this `length`."""
+def tree_length(arena: Arena, settings: TreeSettings, seed: int, length: float) -> float:
+    """How long a tree's episodes will last, where the agent's have this `length`.
+
+    Constant leaves can't follow a gait. So where random play soon falls, they are taken to last
+    halfway between that and the agent. A limit on steps is itself the estimate.
+    """
+    walks = not arena.interface.actions.discrete and length >= LONG_EPISODE
+    if settings.linear or not walks or settings.max_env_steps is not None:
+        return length
+    (random,) = arena.play([None], episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
+    return (length + min(length, fmean(episode.steps for episode in random))) / 2
+
+
+def estimate(
+    interface: Interface, settings: TreeSettings, agent_length: float, length: float
+) -> Estimate:
+    """For an agent whose episodes have the one length, and trees whose episodes have the other."""
     tests, trees = settings.test_episodes or 0, 1 + settings.refine
-    fixed = settings.samples + length * tests * 2  # the agent's own
+    fixed = settings.samples + agent_length * tests * 2
     fixed += length * min(tests, max(RANDOM_EPISODES, tests // 4)) / 2  # random play may end early
     fixed += length * tests * trees * (1 if settings.linear else 1 + SIMPLIFYING)
     fixed += settings.refine * (settings.refine_steps or REAL.refine_steps)
@@ -50,11 +68,15 @@ def estimate(interface: Interface, settings: TreeSettings, length: float) -> Est
     return Estimate(fixed + one_map, attempts * tree, len(sizes) - 1)
 
 
-def announce_cost(interface: Interface, settings: TreeSettings, played: Sequence[Episode]) -> None:
-    if has_dynamics(interface):
+def announce_cost(
+    arena: Arena, settings: TreeSettings, seed: int, played: Sequence[Episode]
+) -> None:
+    if has_dynamics(arena.interface):
         return
     steps, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
-    fixed, search, searches = estimate(interface, settings, steps / len(played))
+    length = steps / len(played)
+    lengths = length, tree_length(arena, settings, seed, length)
+    fixed, search, searches = estimate(arena.interface, settings, *lengths)
     most = min(fixed + searches * search, settings.max_env_steps or float("inf"))
     each = "size past one linear map" if settings.linear else "depth"
     parts = f" That is {_rough(fixed)}, and {_rough(search)} for each {each} until one matches."

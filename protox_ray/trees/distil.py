@@ -165,7 +165,7 @@ def _play_agent(
     training = training_episodes(agent.policy, arena, seed, settings.samples, first)
     length = float(np.mean([episode.steps for episode in training]))
     settings = suited(settings, asked, agent.interface, length)
-    announce_cost(agent.interface, settings, training)
+    announce_cost(arena, settings, seed, training)
     reference = Reference.play(agent.policy, arena, training, settings, seed)
     warn_if_weak(agent, reference.final_returns)
     return reference, settings
