@@ -26,6 +26,7 @@ from protox_ray.trees.named import NamedTree
 from protox_ray.trees.reference import first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
+from protox_ray.trees.stepping import play_tree
 from protox_ray.trees.workload import COMPILED, REAL
 from protox_ray.workers import one_thread
 
@@ -176,7 +177,8 @@ def measure(task):
         first = first_episodes(agent.policy, arena, 0)
         visited = trace_of(training_episodes(agent.policy, arena, 0, 30_000, first))
         compiled = has_dynamics(interface)
-        judge, workload = (Simulator(arena), COMPILED) if compiled else (arena, REAL)
+        judge = Simulator(arena) if compiled else replace(arena, player=play_tree)
+        workload = COMPILED if compiled else REAL
         search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
         opct = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "opct", (0,)))

@@ -39,6 +39,7 @@ from protox_ray.trees.selection import Selection
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simplify import TOLERANCES, simplify
 from protox_ray.trees.simulator import Simulator
+from protox_ray.trees.stepping import play_tree
 from protox_ray.trees.tail import most_confirmed, stress_test
 from protox_ray.trees.tree import Tree
 from protox_ray.trees.walking import play_walker
@@ -179,6 +180,8 @@ def _judge(arena: Arena, settings: TreeSettings, journal: Journal | None) -> Jud
         arena = replace(arena, player=play_walker, least_tasks=WALKER_TASKS)
     elif settings.linear:
         arena = replace(arena, least_tasks=LINEAR_TASKS)
+    else:
+        arena = replace(arena, player=play_tree)
     return JournalledArena(arena, journal)
 
 
