@@ -168,8 +168,15 @@ def evaluation_speed() -> str:
 
 def fit_speed() -> str:
     return table(
-        "One fit: 30,000 points, depth 6 | OPCT, ms | scikit-learn's CART, ms | Ratio",
-        ([task, r["ms"], r["cart_ms"], f"{r['ratio']:.2f}×"] for task, r in _speeds("fit").items()),
+        "One fit: 30,000 points, depth 6 | scikit-learn's CART, ms | The default, ms | Ratio"
+        " | OPCT, ms | Ratio",
+        (
+            [
+                *(task, r["cart_ms"], r["sparse_ms"], f"{r['sparse_ratio']:.2f}×"),
+                *(r["ms"], f"{r['ratio']:.2f}×"),
+            ]
+            for task, r in _speeds("fit").items()
+        ),
     )
 
 

@@ -121,11 +121,11 @@ def whole_run(task: str, workers: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only-playing", action="store_true")
-    only_playing = parser.parse_args().only_playing
+    parser.add_argument("--runs", nargs="*", choices=TASKS, default=TASKS, help="whole ones")
+    whole = parser.parse_args().runs
     for (task,) in PLAYING.missing([(task,) for task in TASKS]):
         PLAYING.add((task,), **playing_rates(task))
-    for cell in [] if only_playing else RUNS.missing([(t, n) for t in TASKS for n in (0, 2)]):
+    for cell in RUNS.missing([(task, workers) for task in whole for workers in (0, 2)]):
         RUNS.add(cell, **whole_run(*cell))
 
 

@@ -41,21 +41,22 @@ class Run(NamedTuple):
     settings: dict[str, Any]
 
 
-def linear(task: str, size: int, refine: bool = False) -> Run:
-    return Run(task, {"leaves": "linear", "max_parameters": size, "refine": refine})
+def linear(task: str, size: int, refine_steps: int | None = None) -> Run:
+    refined = {"refine": True, "refine_steps": refine_steps} if refine_steps else {}
+    return Run(task, {"leaves": "linear", "max_parameters": size} | refined)
 
 
 RUNS = {
     "pendulum-40": linear("Pendulum-v1", 40),
-    "lander-70": linear("LunarLanderContinuous-v3", 70, refine=True),
-    "swimmer-20": linear("Swimmer-v5", 20, refine=True),
-    "biped-300": linear("BipedalWalker-v3", 300, refine=True),
+    "lander-70": linear("LunarLanderContinuous-v3", 70, 3_000_000),
+    "swimmer-20": linear("Swimmer-v5", 20, 1_000_000),
+    "biped-300": linear("BipedalWalker-v3", 300, 3_000_000),
     "hopper-750": linear("Hopper-v5", 750),
-    "hopper-100": linear("Hopper-v5", 100, refine=True),
+    "hopper-100": linear("Hopper-v5", 100, 3_000_000),
     "walker-2000": linear("Walker2d-v5", 2000),
-    "walker-500": linear("Walker2d-v5", 500, refine=True),
+    "walker-500": linear("Walker2d-v5", 500, 3_000_000),
     "cheetah-2000": linear("HalfCheetah-v5", 2000),
-    "cheetah-500": linear("HalfCheetah-v5", 500, refine=True),
+    "cheetah-500": linear("HalfCheetah-v5", 500, 1_000_000),
     "lander-held": Run("LunarLander-v3", {"depth": 2, "refine": True, "min_fidelity": 0.75}),
     "walker-linear": Run("Walker2d-v5", {"leaves": "linear"}),
     "walker-constant": Run("Walker2d-v5", {}),
@@ -76,9 +77,8 @@ class Estimate(logging.Handler):
             self.steps = int(found[1].replace(",", ""))
 
 
-def measure(run: Run, seed: int, refine_steps: int | None) -> dict[str, Any]:
+def measure(run: Run, seed: int) -> dict[str, Any]:
     settings = run.settings | {"seed": seed, "workers": 0, "pictures": False}
-    settings |= {"refine_steps": refine_steps} if settings.get("refine") else {}
     log.addHandler(estimate := Estimate())
     started = time.process_time()
     with tempfile.TemporaryDirectory() as out:
@@ -113,11 +113,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--refine-steps", type=int, help="Unset, the default.")
     given = parser.parse_args()
     log.setLevel(logging.INFO)
     for name, seed in LEDGER.missing([(name, seed) for seed in given.seeds for name in given.runs]):
-        LEDGER.add((name, seed), **measure(RUNS[name], seed, given.refine_steps))
+        LEDGER.add((name, seed), **measure(RUNS[name], seed))
     for (task,) in ARS_LEDGER.missing([(task,) for task in ARS_AGENTS]):
         ARS_LEDGER.add((task,), **measure_ars(task))
 
