@@ -70,9 +70,9 @@ def test_an_episode_that_keeps_crashing_is_named_after_bounded_retries(protox, l
 @pytest.mark.slow
 def test_an_episode_that_hangs_is_named_after_bounded_retries(protox):
     faulty = ("--env-arg", "fault=hang", "--env-arg", "fault_seed=7", "--seed", 7, "--episodes", 1)
-    ended = protox("evaluate", *TOY, *faulty, *sets(timeout=10))
+    ended = protox("evaluate", *TOY, *faulty, *sets(timeout=30))
     assert ended.status == 2
-    assert "the episode with seed 7: its worker gave no answer in 10 s" in ended.err
+    assert "the episode with seed 7: its worker gave no answer in 30 s" in ended.err
 
 
 def test_an_error_in_an_episode_reads_the_same_with_and_without_ray(protox):
