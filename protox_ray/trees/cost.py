@@ -17,7 +17,7 @@ from protox_ray.trees.reference import FIRST_EPISODES, RANDOM_EPISODES
 from protox_ray.trees.samplers import SAMPLERS
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.vocabulary import Vocabulary
-from protox_ray.trees.workload import LONG_EPISODE, REAL, search_episodes
+from protox_ray.trees.workload import REAL, is_long_control, search_episodes
 
 # Simplifying a tree with constant leaves plays the final episodes about this many times.
 SIMPLIFYING = 2.0
@@ -39,7 +39,7 @@ def tree_length(arena: Arena, settings: TreeSettings, seed: int, length: float) 
     Constant leaves can't follow a gait. So where random play soon falls, they are taken to last
     halfway between that and the agent. A limit on steps is itself the estimate.
     """
-    walks = not arena.interface.actions.discrete and length >= LONG_EPISODE
+    walks = is_long_control(arena.interface.actions, length)
     if settings.linear or not walks or settings.max_env_steps is not None:
         return length
     (random,) = arena.play([None], episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))

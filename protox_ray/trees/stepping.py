@@ -23,7 +23,7 @@ FIXED_ACTIONS = ChoiceLeaves, ConstantLeaves
 def play_tree(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
-    """The same episodes as `play`. It is left those with views, traces, masks or linear leaves."""
+    """The same episodes as `play`, to which it leaves views, traces, masks and linear leaves."""
     plain = interface.view is None and not options.get("traced") and options.get("rider") is None
     if not (plain and isinstance(policy, Tree) and isinstance(policy.kind, FIXED_ACTIONS)):
         return play(interface, policy, seeds, **options)

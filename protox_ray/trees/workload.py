@@ -129,12 +129,17 @@ def check_leaves(actions: Actions, settings: TreeSettings) -> None:
         )
 
 
+def is_long_control(actions: Actions, episode_steps: float) -> bool:
+    """Whether actions are continuous and episodes long, as a walker's are."""
+    return not actions.discrete and episode_steps >= LONG_EPISODE
+
+
 def suited(
     settings: TreeSettings, asked: TreeSettings, interface: Interface, episode_steps: float
 ) -> TreeSettings:
     """With the number of tests that suits such episodes, and less of everything for long ones."""
     settings = settings.replace(test_episodes=episodes_to_test(interface, settings, episode_steps))
-    if has_dynamics(interface) or interface.actions.discrete or episode_steps < LONG_EPISODE:
+    if has_dynamics(interface) or not is_long_control(interface.actions, episode_steps):
         return settings
     if settings.max_env_steps is not None and not settings.linear:
         return settings  # it has been fitted to the user's own limit
