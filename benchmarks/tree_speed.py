@@ -19,6 +19,7 @@ from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.distil import judge_for
 from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learners import grow_tree
@@ -26,7 +27,6 @@ from protox_ray.trees.named import NamedTree
 from protox_ray.trees.reference import first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.trees.simulator import Simulator
-from protox_ray.trees.stepping import play_tree
 from protox_ray.trees.workload import COMPILED, REAL
 from protox_ray.workers import one_thread
 
@@ -177,7 +177,7 @@ def measure(task):
         first = first_episodes(agent.policy, arena, 0)
         visited = trace_of(training_episodes(agent.policy, arena, 0, 30_000, first))
         compiled = has_dynamics(interface)
-        judge = Simulator(arena) if compiled else replace(arena, player=play_tree)
+        judge = judge_for(arena, TreeSettings())
         workload = COMPILED if compiled else REAL
         search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)

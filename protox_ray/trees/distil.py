@@ -118,7 +118,7 @@ def distil(
         with one_thread(), pool() as workers:
             arena = Arena(agent.interface, workers, budget)
             try:
-                judge = _judge(arena, settings, journal)
+                judge = judge_for(arena, settings, journal)
                 for found in _search(agent, judge, workers, reference, settings, seed):  # noqa: B007
                     pass
             except OutOfStepsError:
@@ -172,7 +172,7 @@ def _play_agent(
     return reference, settings
 
 
-def _judge(arena: Arena, settings: TreeSettings, journal: Journal | None) -> Judge:
+def judge_for(arena: Arena, settings: TreeSettings, journal: Journal | None = None) -> Judge:
     """The fastest way to play trees here. Tests are always left to the environment's own code."""
     if has_dynamics(arena.interface):
         return Simulator(arena)
