@@ -11,7 +11,6 @@ from protox_ray import ProtoxError
 from protox_ray.runs.lock import lock
 from protox_ray.storage import Location
 from tests.distributed.toys import (
-    BESIDE_DRIVER,
     ENV,
     agent_file,
     pipeline_config,
@@ -39,12 +38,7 @@ Location.write = write
 main(sys.argv[2:])
 """
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _beside_the_users_code():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(BESIDE_DRIVER)
-        yield
+pytestmark = pytest.mark.usefixtures("beside_the_users_code")
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,9 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from tests.distributed.toys import BESIDE_DRIVER, pipeline_config
+from tests.distributed.toys import pipeline_config
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _beside_the_users_code():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(BESIDE_DRIVER)
-        yield
+pytestmark = pytest.mark.usefixtures("beside_the_users_code")
 
 
 @pytest.fixture(scope="module")
