@@ -15,7 +15,6 @@ AUTHORS = {
     "embedding": "map",
     "dimensions": 4608,
     "encoder_steps": 0,
-    "hidden_rows": 15,
     "per_action": 50,
     "projections": 8,
     "separation": 1e-4,

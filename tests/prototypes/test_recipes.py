@@ -14,12 +14,15 @@ from protox_ray.prototypes.whitening import Whitening
 from tests.prototypes import toys
 
 
-def test_the_authors_embedding_is_resnets_whole_map_and_ignores_the_top_rows():
+def test_the_authors_embedding_is_resnets_whole_map_and_can_ignore_the_top_rows():
     states = (
         np.random.default_rng(0).integers(256, size=(1, 4, 84, 84), dtype=np.uint8).repeat(3, 0)
     )
     states[1, :, :15], states[2, :, 15] = 0, 0
-    same, top_changed, next_changed = Encoder(EncoderSettings(recipe="authors")).embed(states)
+    settings = EncoderSettings(recipe="authors")
+    same, top_changed, _ = Encoder(settings).embed(states)
+    assert not np.allclose(top_changed, same, rtol=1e-2)
+    same, top_changed, next_changed = Encoder(settings.replace(hidden_rows=15)).embed(states)
     assert same.shape == (512 * 3 * 3,)
     np.testing.assert_allclose(top_changed, same, rtol=1e-4, atol=1e-4)
     assert not np.allclose(next_changed, same, rtol=1e-2)
