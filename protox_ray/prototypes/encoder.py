@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
+from functools import cache
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -23,6 +24,15 @@ TYPICAL_DISTANCE = 40.0
 # For continuous actions, the spread of the other learnt dimensions beside those of the action. With
 # more, states gather by band, and sums of similarities can't follow the action in between.
 BESIDE_AMOUNTS = 0.3
+
+
+@cache
+def has_bfloat16(device: str) -> bool:
+    """Whether the hardware itself has it: emulated, it is slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch can't say
+    return bool(capabilities.get("avx512_bf16"))
 
 
 class Encoder(nn.Module):
@@ -100,13 +110,19 @@ class Encoder(nn.Module):
         return patches(states).float().sub_(background).mul_(1 / self.contrast)
 
     def stages(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's feature map, flattened, and the features that it pools from that."""
-        values = standardised
-        for depth, layer in enumerate(self.network):
-            if depth == self._map_depth:
-                feature_map = values.permute(0, 2, 3, 1).flatten(1)
-            values = layer(values)
-        return feature_map, values
+        """The network's feature map, flattened, and the features that it pools from that.
+
+        Training computes them in bfloat16 where that is quicker. A frozen encoder never does, so
+        that a model's answers don't depend on what the machine has.
+        """
+        values, device = standardised, standardised.device.type
+        halved = self.training and has_bfloat16(device)
+        with torch.autocast(device, torch.bfloat16) if halved else nullcontext():
+            for depth, layer in enumerate(self.network):
+                if depth == self._map_depth:
+                    feature_map = values.permute(0, 2, 3, 1).flatten(1)
+                values = layer(values)
+        return feature_map.float(), values.float()
 
     def with_features(self, states: Tensor) -> tuple[Tensor, Tensor]:
         feature_map, features = self.stages(self.standardise(states))

@@ -68,14 +68,13 @@ class SiameseVAE(nn.Module):
         settings = self.encoder.settings
         standardised = self.encoder.standardise(states)
         shrunk = standardised.unflatten(1, (STACK, -1)).mean(dim=2)  # one pixel for each patch
-        with torch.autocast("cuda", torch.bfloat16, enabled=_has_bfloat16(states)):
-            feature_map, features = self.encoder.stages(standardised)
-        mean = self.encoder.mean(features.float())
-        log_variance = self.log_variance(features.float()).clamp(max=MAX_LOG_VARIANCE)
+        feature_map, features = self.encoder.stages(standardised)
+        mean = self.encoder.mean(features)
+        log_variance = self.log_variance(features).clamp(max=MAX_LOG_VARIANCE)
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         embedding = mean
         if settings.embedding == "map":  # scaled so that the margins mean what they do for a code
-            embedding = feature_map.float() * math.sqrt(mean.shape[1] / feature_map.shape[1])
+            embedding = feature_map * math.sqrt(mean.shape[1] / feature_map.shape[1])
         anchor, positive, near, far = embedding[quadruplets]
         margins = settings.margin_near, settings.margin_far
         terms = {
@@ -89,7 +88,7 @@ class SiameseVAE(nn.Module):
             if answers is not None and self.amounts:
                 terms["amounts"] = losses.squared_error(mean[:, : self.amounts], answers)
             elif answers is not None:
-                terms["soft_labels"] = F.cross_entropy(self.scores(features.float()), answers)
+                terms["soft_labels"] = F.cross_entropy(self.scores(features), answers)
         return terms
 
     def calibrate(self, sample: Tensor, appearance: float) -> None:
@@ -104,10 +103,6 @@ class SiameseVAE(nn.Module):
         drawn = self.decoder(encoder.mean(encoder.network(encoder.standardise(states))))
         full = F.interpolate(drawn[:, -1:], scale_factor=PATCH, mode="bilinear")[:, 0]
         return (full * encoder.contrast + encoder.mean_frame).clamp(0, 255)
-
-
-def _has_bfloat16(tensor: Tensor) -> bool:
-    return tensor.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: Steps) -> SiameseVAE:

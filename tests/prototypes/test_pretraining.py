@@ -146,14 +146,15 @@ def test_both_recipes_learn_which_lane_the_block_is_in(data, recipe, device):
     assert fitted.metrics["fidelity"] >= 0.95
 
 
-@needs_cuda
-def test_a_gpu_convolves_in_half_precision_and_keeps_the_losses_in_full(data):
-    if not torch.cuda.is_bf16_supported(including_emulation=False):
-        pytest.skip("needs a GPU with bfloat16")
-    vae, seen = SiameseVAE(SMALL, 3).cuda(), []
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize(("has_it", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_only_training_convolves_in_half_precision(data, monkeypatch, device, has_it, dtype):
+    monkeypatch.setattr("protox_ray.prototypes.encoder.has_bfloat16", lambda _: has_it)
+    vae, seen = SiameseVAE(SMALL, 3).to(device), []
     vae.encoder.network[-1].register_forward_hook(lambda _, __, output: seen.append(output.dtype))
-    assert {term.dtype for term in terms_of(vae, data, "cuda").values()} == {torch.float32}
-    assert seen == [torch.bfloat16]
+    assert {term.dtype for term in terms_of(vae, data, device).values()} == {torch.float32}
+    vae.encoder.embed(data.train.states[:2])
+    assert seen == [dtype, torch.float32]
 
 
 @needs_cuda
