@@ -21,8 +21,9 @@ from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
 
 LEDGER = Ledger(RESULTS / "prototype_isometry.csv", ("encoder_steps", "penalty"))
 ENCODER = EncoderSettings(recipe="paper", encoder="resnet18", embedding="map", dimensions=768)
-ENCODER_STEPS = (0, 4000)
-PENALTIES = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, LayerSettings().isometry)
+# 1,000 steps are about ten epochs of the distinct states.
+ENCODER_STEPS = (0, 1000)
+PENALTIES = (0.0, 1e-6, 1e-4, 1e-2, LayerSettings().isometry)
 
 
 def main() -> None:
