@@ -38,6 +38,7 @@ from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.encoder import has_bfloat16
 from protox_ray.prototypes.figures import Examiner, look_up
 from protox_ray.trees.samples import Samples
 from protox_ray.workers import one_thread
@@ -48,7 +49,7 @@ COLUMNS = """
     fidelity fidelity_ci95 fidelity_flip fidelity_flip_ci95 fidelity_novel fidelity_novel_ci95
     select_fidelity count resemblance medoid_resemblance isometry_error novel_share lookup_fidelity
     neighbour_fidelity_novel map_model map_agent map_busiest map_random test_episodes converged
-    device cpu_minutes peak_gb
+    device cpu_minutes peak_gb bfloat16
 """.split()  # noqa: SIM905
 
 VARIED = ("pong", "seaquest", "mario-1-1")
@@ -154,8 +155,10 @@ def measure(cell: Cell, size: Size) -> dict[str, Any]:
     """Call it in a new process, whose time and memory are then the cell's."""
     with one_thread():
         figures = (fit if cell[2] in RECIPES else fit_baseline)(cell, size)
+    device = local_device(Compute())
     figures |= {
-        "device": local_device(Compute()),
+        "device": device,
+        "bfloat16": has_bfloat16(device),
         "cpu_minutes": time.process_time() / 60,
         "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
     }
