@@ -19,7 +19,8 @@ class TrainingBudget(Settings):
 
     Attributes:
         seconds: Of processor time, summed over threads, so that other programs don't use it up.
-        patience: A baseline has converged after this many rounds without progress.
+        patience: A baseline has converged after this many rounds without progress, or once it is
+            so near perfect that none could count.
     """
 
     seconds: float = Field(1800, gt=0)
@@ -67,10 +68,8 @@ def train_within(budget: TrainingBudget, rounds: Iterable[Round]) -> Fitted:
         mark, idle = (
             (latest.fidelity, 0) if latest.fidelity > mark + TOLERANCE else (mark, idle + 1)
         )
-        converged, seconds = (
-            idle >= budget.patience and latest.settled,
-            time.process_time() - started,
-        )
+        converged = latest.settled and (idle >= budget.patience or mark + TOLERANCE >= 1)
+        seconds = time.process_time() - started
         if converged or count >= budget.rounds or seconds >= budget.seconds:
             return Fitted(best.policy, best.fidelity, converged, count, latest.steps, seconds)
     raise ValueError("a baseline's rounds must never end")

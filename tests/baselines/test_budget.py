@@ -22,6 +22,11 @@ def test_small_gains_count_as_progress_once_they_add_up():
     assert train_within(TrainingBudget(patience=2), creeping).rounds == 7
 
 
+def test_a_baseline_with_nothing_left_to_gain_has_converged():
+    fitted = train_within(TrainingBudget(), rounds(0.9, 0.997, 0.9995))
+    assert (fitted.converged, fitted.rounds) == (True, 3)
+
+
 def test_a_baseline_that_is_still_gaining_has_not_converged():
     fitted = train_within(TrainingBudget(rounds=3), rounds(0.1, 0.2, 0.3, 0.4))
     assert (fitted.converged, fitted.fidelity) == (False, 0.3)
