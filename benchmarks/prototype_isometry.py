@@ -1,6 +1,6 @@
-"""What the isometry penalty costs on repeating Pong, with and without pre-training ResNet-18.
+"""What the isometry penalty costs on repeating Pong, with and without pre-training.
 
-The map is cut to 768 principal components, since the penalty's cost is cubic in the width.
+The encoder's map is cut to 768 principal components, since the penalty's cost is cubic in the width.
 """
 
 import numpy as np
@@ -20,9 +20,8 @@ from protox_ray.prototypes.pretraining import load_vae, pretrain
 from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
 
 LEDGER = Ledger(RESULTS / "prototype_isometry.csv", ("encoder_steps", "penalty"))
-ENCODER = EncoderSettings(recipe="paper", encoder="resnet18", embedding="map", dimensions=768)
-# 1,000 steps are about ten epochs of the distinct states.
-ENCODER_STEPS = (0, 1000)
+ENCODER = EncoderSettings(recipe="paper", embedding="map", dimensions=768)
+ENCODER_STEPS = (0, ENCODER.encoder_steps)
 PENALTIES = (0.0, 1e-6, 1e-4, 1e-2, LayerSettings().isometry)
 
 
