@@ -22,14 +22,13 @@ from protox_ray.prototypes.maps import STRIDE, strongest
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 
-LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent", "method"))
+LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent",))
 PICTURE = DOCS / "images" / "diagnosis.png"
 FOLDER = SCRATCH / "prototypes" / "diagnosis"
 STAY, UP, DOWN = range(3)
 LIT = 120
 FIELD, PADDLE, SCORE = np.s_[15:76, 12:72], np.s_[15:76, 73:76], np.s_[:10, 48:76]
 MARKS = {UP: np.s_[3:6, 2:5], DOWN: np.s_[3:6, 7:10]}
-METHODS = {"demonstrations": {"agent_steps": 0}, "agent": {}}
 TESTED_STATES = 300
 
 
@@ -85,13 +84,12 @@ def demonstrations(name: str) -> Path:
     return file
 
 
-def model_of(name: str, method: str) -> tuple[PrototypeModel, float]:
+def model_of(name: str) -> tuple[PrototypeModel, float]:
     result = protox_ray.fit_prototypes(
         {"source": demonstrations(name), "action_names": ["stay", "up", "down"]},
         agent=AGENTS[name].__call__,
-        out=FOLDER / f"{name}-{method}",
+        out=FOLDER / name,
         workers=0,
-        **METHODS[method],
     )
     return load_model(Location.of(result.folder)), result["prototypes"]["fidelity"]
 
@@ -112,15 +110,15 @@ def points_at_cause(model: PrototypeModel, agent: Planted, state: np.ndarray) ->
     return bool(place and abs(cause - (place["y"], place["x"])).max(axis=1).min() <= STRIDE)
 
 
-def measure(name: str, method: str) -> None:
-    model, fidelity = model_of(name, method)
+def measure(name: str) -> None:
+    model, fidelity = model_of(name)
     states = telling_states(name, model.background)
     hits = [points_at_cause(model, AGENTS[name], state) for state in states]
-    LEDGER.add((name, method), fidelity=fidelity, states=len(states), right=float(np.mean(hits)))
+    LEDGER.add((name,), fidelity=fidelity, states=len(states), right=float(np.mean(hits)))
 
 
 def draw() -> None:
-    models = {name: load_model(Location.of(FOLDER / f"{name}-agent")) for name in AGENTS}
+    models = {name: model_of(name)[0] for name in AGENTS}
     state = telling_states("ball", models["ball"].background)[0]
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for axes, (name, model) in zip(figure.subplots(1, 3), models.items(), strict=True):
@@ -133,7 +131,7 @@ def draw() -> None:
 
 
 def main() -> None:
-    if cells := LEDGER.missing([(name, method) for name in AGENTS for method in METHODS]):
+    if cells := LEDGER.missing([(name,) for name in AGENTS]):
         for cell in cells:
             measure(*cell)
         draw()

@@ -95,11 +95,10 @@ def maps() -> str:
 
 def diagnosis() -> str:
     return table(
-        "The agent goes by | The model learns from | Fidelity | States | Points at the cause",
+        "The agent goes by | Fidelity | States | Points at the cause",
         (
             [
                 f"the {r['agent']}",
-                LEARNS_FROM[r["method"]],
                 f"{float(r['fidelity']):.1%}",
                 r["states"],
                 f"**{float(r['right']):.0%}**",
