@@ -228,14 +228,14 @@ def quantities() -> str:
 
 def cost() -> str:
     methods = [*LEARNS_FROM, "authors"]
-    on_cpu = (s[s.device == "cpu"] for s in cells(("varied", "small", "repeating"), methods))
+    found = cells(("varied", "small", "repeating"), methods)
     return table(
-        "Game | Data | Method | Minutes of one core | Peak GB",
+        "Game | Data | Method | In bfloat16 | Minutes of one core | Peak GB",
         (
-            [*name(s), f"`{s.method.iloc[0]}`"]
+            [*name(s), f"`{s.method.iloc[0]}`", "yes" if halved else "no"]
             + [f"{s[key].median():.1f}" for key in ("cpu_minutes", "peak_gb")]
-            for s in on_cpu
-            if len(s)
+            for seeds in found
+            for halved, s in seeds[seeds.device == "cpu"].groupby("bfloat16")
         ),
     )
 
