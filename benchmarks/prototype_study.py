@@ -79,7 +79,7 @@ def cells() -> list[Cell]:
         ("varied", ("seaquest",), "demonstrations quadruplet", 3),
         ("varied", PUBLISHED, "demonstrations", 1),
         ("repeating", GAMES, "demonstrations", 1),
-        ("repeating", PUBLISHED, "paper paper-map", 1),
+        ("repeating", ("pong",), "paper paper-map", 3),
         ("varied", VARIED, "compact-bc", 1),
         ("repeating", ("pong", "seaquest"), "viper", 1),
         ("repeating", PUBLISHED, "gaifo", 1),
