@@ -70,15 +70,12 @@ BUDGETS = {"compact-bc": 600, "viper": 600, "resnet-bc": 7200, "gaifo": 1800}
 
 def cells() -> list[Cell]:
     stages = [
-        ("varied", VARIED, "agent-and-env", 3),
-        ("small", PUBLISHED, "agent", 3),
+        ("varied", VARIED, "agent-and-env", 1),
+        ("small", PUBLISHED, "agent", 1),
         ("repeating", GAMES, "authors", 1),
         ("small", PUBLISHED, "authors", 1),
         ("repeating", PUBLISHED, "resnet-bc", 1),
         ("small", PUBLISHED, "demonstrations quadruplet", 3),
-        ("varied", ("seaquest",), "demonstrations quadruplet", 3),
-        ("varied", PUBLISHED, "demonstrations", 1),
-        ("repeating", GAMES, "demonstrations", 1),
         ("repeating", ("pong",), "paper paper-map", 3),
         ("varied", VARIED, "compact-bc", 1),
         ("repeating", ("pong", "seaquest"), "viper", 1),
