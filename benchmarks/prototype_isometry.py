@@ -1,6 +1,6 @@
 """What the isometry penalty costs on repeating Pong, with and without pre-training.
 
-The encoder's map is cut to 768 principal components, since the penalty's cost is cubic in the width.
+The encoder's map is cut to 768 principal components: the penalty's cost is cubic in the width.
 """
 
 import numpy as np
