@@ -5,11 +5,14 @@ earlier cluster and forget ASHA's rungs. The same seed draws the same trials, wh
 """
 
 import logging
+import signal
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -67,7 +70,7 @@ def search(
         ),
     )
     # Its warnings speak of options that users don't have.
-    with scratch, warnings.catch_warnings(action="ignore"):
+    with scratch, _signal_handlers_kept(), warnings.catch_warnings(action="ignore"):
         tuner.fit()
     if len(observer.ended) < experiment.search_space.trials:
         raise KeyboardInterrupt  # Tune takes Ctrl-C, stops its trials, and returns as if done
@@ -76,6 +79,19 @@ def search(
         trial, _ = Trial.load(folder, number, config)
         trials.append(trial.failed(cause) if cause and trial.status != "finished" else trial)
     return trials
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """Tune leaves its own handlers behind, and they would swallow the next Ctrl-C."""
+    ours = signal.Signals if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in ours}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
 
 
 def _domain(dimension: Dimension) -> Any:

@@ -53,6 +53,14 @@ def test_asha_stops_the_weaker_trials_early(tmp_path, caplog):
     assert logging.getLogger("ray.tune").level == logging.INFO  # as the caller had it
 
 
+def test_ctrl_c_after_a_search_interrupts_as_it_did_before(tmp_path):
+    handlers = [signal.getsignal(number) for number in signal.Signals]
+    search(experiment(tmp_path, {"grid": [1]}), workers=1)
+    assert [signal.getsignal(number) for number in signal.Signals] == handlers
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
 @pytest.mark.slow
 def test_after_ctrl_c_the_same_draws_go_on_and_no_step_is_computed_twice(tmp_path):
     def interrupt(number, metrics):
