@@ -116,13 +116,13 @@ def repeating() -> str:
             [
                 name(s)[0],
                 PAPER[s.game.iloc[0]],
-                f"`{s.method.iloc[0].replace('demonstrations', 'supervised')}`",
+                f"`{s.method.iloc[0]}`",
                 f"{s['count'].median():.0f}",
                 *(percent(s[key]) for key in ("fidelity", "fidelity_flip", "lookup_fidelity")),
                 likeness(s),
                 f"{s.isometry_error.median():,.2f}",
             ]
-            for s in cells(["repeating"], ("authors", "paper", "paper-map", "demonstrations"))
+            for s in cells(["repeating"], ("authors", "paper", "paper-map"))
         ),
     )
 
