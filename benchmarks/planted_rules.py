@@ -14,14 +14,14 @@ from benchmarks.subjects import RESULTS
 from protox_ray.agents.functions import load_function
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.trees.distil import distil
-from protox_ray.trees.offline import fit_offline
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.model.simplify import fidelity
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.search.offline import fit_offline
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simplify import fidelity
-from protox_ray.trees.tree import Tree
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "planted_rules.csv", ("controller", "method"))

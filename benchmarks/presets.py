@@ -9,7 +9,7 @@ import tempfile
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS
-from protox_ray.envs.tasks import TASKS
+from protox_ray.envs.tasks.standard import TASKS
 
 LEDGER = Ledger(RESULTS / "presets.csv", ("task", "library", "algo", "seed"))
 # CartPoleSwingUp is left to the tree study, whose agent for it comes from the same preset.

@@ -17,8 +17,8 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import DOCS, RESULTS, SCRATCH, SHARED
 from protox_ray.data.splits import split_for_learning
 from protox_ray.loading.models import load_model
-from protox_ray.prototypes.importance import highlighted
-from protox_ray.prototypes.maps import STRIDE, strongest
+from protox_ray.prototypes.explain.importance import highlighted
+from protox_ray.prototypes.explain.maps import STRIDE, strongest
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 

@@ -16,10 +16,10 @@ from scipy.special import softmax
 
 import protox_ray
 from benchmarks.subjects import SCRATCH, SHARED
-from protox_ray.agents.onnx import load_onnx
+from protox_ray.agents.networks.onnx import load_onnx
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.data.parquet import write_part
+from protox_ray.data.recording.parquet import write_part
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec

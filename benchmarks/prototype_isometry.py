@@ -13,10 +13,10 @@ from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
 from protox_ray.distributed.backend import Compute, InProcess, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.embeddings import Embedder
-from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
+from protox_ray.prototypes.encoder.embeddings import Embedder
+from protox_ray.prototypes.encoder.pretraining import load_vae, pretrain
+from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.model import similarities
-from protox_ray.prototypes.pretraining import load_vae, pretrain
 from protox_ray.prototypes.settings import EncoderSettings, LayerSettings
 
 LEDGER = Ledger(RESULTS / "prototype_isometry.csv", ("encoder_steps", "penalty"))

@@ -33,14 +33,14 @@ from benchmarks.prototype_games import (
     onnx_path,
 )
 from benchmarks.subjects import RESULTS, SCRATCH
-from protox_ray.data.pictures import cells_at
+from protox_ray.data.recording.pictures import cells_at
 from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.encoder import has_bfloat16
-from protox_ray.prototypes.figures import Examiner, look_up
-from protox_ray.trees.samples import Samples
+from protox_ray.prototypes.encoder.encoder import has_bfloat16
+from protox_ray.prototypes.measure.figures import Examiner, look_up
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.workers import one_thread
 
 Cell = tuple[str, str, str, int]

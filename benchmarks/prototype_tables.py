@@ -13,7 +13,7 @@ from benchmarks import (
     prototype_study,
 )
 from benchmarks.markdown import table
-from protox_ray.report.palette import colour_of, marker_of
+from protox_ray.report.common.palette import colour_of, marker_of
 
 NAMES = {"pong": "Pong", "seaquest": "Seaquest", "mario-1-1": "Mario 1-1", "mario-8-3": "Mario 8-3"}
 # Fidelity, and fidelity at flip points, from Tables 1 and 3 of the paper.

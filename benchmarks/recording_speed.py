@@ -23,7 +23,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 import protox_ray
 from benchmarks.subjects import RESULTS, SHARED
 from protox_ray.data.splits import split_of
-from protox_ray.envs.atari import _Borrowed
+from protox_ray.envs.atari.games import _Borrowed
 from protox_ray.seeds import episode_seeds
 
 GAME = "ALE/Pong-v5"

@@ -32,7 +32,7 @@ def measure(stage: str, frames: int, folder: Path) -> None:
     from protox_ray.data.spec import DataSpec
 
     if stage == "embedding":
-        from protox_ray.prototypes.encoder import Encoder
+        from protox_ray.prototypes.encoder.encoder import Encoder
         from protox_ray.prototypes.settings import EncoderSettings
         from protox_ray.prototypes.training import embed
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
@@ -34,7 +34,7 @@ def agent_path(task: str) -> Path:
         return SHARED / "agents" / "sb3" / folder
     path = SCRATCH / f"{task}.zip"
     if not path.exists():
-        from protox_ray.agents.sb3_training import build_model, preset_for, train_sb3
+        from protox_ray.agents.training.sb3 import build_model, preset_for, train_sb3
 
         interface, settings = inspect_env(EnvSpec(id=task)), TrainSettings()
         model = build_model(interface, settings, seed=0, device="cpu")
@@ -47,7 +47,7 @@ def agent_path(task: str) -> Path:
 
 
 def load_agent(task: str) -> Agent:
-    from protox_ray.agents.sb3 import load_sb3
+    from protox_ray.agents.sb3.loading import load_sb3
 
     path = agent_path(task)
     return load_sb3(path, AgentSpec(source=path), EnvSpec(id=task))

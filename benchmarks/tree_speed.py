@@ -13,21 +13,21 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.subjects import AGENTS, RESULTS, load_agent
-from protox_ray.envs.batched import has_dynamics
+from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.distil import judge_for
-from protox_ray.trees.exploration import Exploration
 from protox_ray.trees.export import to_python
-from protox_ray.trees.learners import grow_tree
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.reference import first_episodes, training_episodes
+from protox_ray.trees.learn.learners import grow_tree
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.play.simulator import Simulator
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.reference import first_episodes, training_episodes
+from protox_ray.trees.search.workload import COMPILED, REAL
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import Simulator
-from protox_ray.trees.workload import COMPILED, REAL
 from protox_ray.workers import one_thread
 
 STORED = RESULTS / "tree_speed.json"

@@ -13,15 +13,15 @@ import numpy as np
 
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
-from protox_ray.envs.batched import has_dynamics
+from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.reference import Reference, first_episodes, training_episodes
+from protox_ray.trees.measure.verdict import verdict_of
+from protox_ray.trees.play.simulator import Simulator
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.reference import Reference, first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import Simulator
-from protox_ray.trees.verdict import verdict_of
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "tree_study.csv", ("task", "repeat", "method", "depth"))

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from benchmarks import tree_memory, tree_speed, tree_study, tree_targets, tree_training_samples
 from benchmarks.markdown import signed, table
 from benchmarks.subjects import AGENTS
-from protox_ray.envs.tasks import TASKS
-from protox_ray.report.palette import colour_of, marker_of
+from protox_ray.envs.tasks.standard import TASKS
+from protox_ray.report.common.palette import colour_of, marker_of
 
 SAMPLERS = ("episodes", "box", "iterative")
 # Engelhardt et al.: Table I's depth for each of those samplers, and Table II's parameters.

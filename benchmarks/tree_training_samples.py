@@ -14,21 +14,21 @@ import numpy as np
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS
 from protox_ray.agents.policy import Agent, label
-from protox_ray.agents.sb3 import load_sb3
-from protox_ray.agents.sb3_training import build_model, train_sb3
+from protox_ray.agents.sb3.loading import load_sb3
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training.sb3 import build_model, train_sb3
+from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import trace_of
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.reference import first_episodes, training_episodes
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.play.simulator import Simulator
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.reference import first_episodes, training_episodes
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simulator import Simulator
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "tree_training_samples.csv", ("task", "repeat", "samples", "depth"))

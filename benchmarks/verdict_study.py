@@ -18,8 +18,8 @@ from protox_ray.commands.tree import files_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.report.cautions import cautions_of
-from protox_ray.trees import figures
 from protox_ray.trees.distil import distil
+from protox_ray.trees.measure import figures
 from protox_ray.trees.settings import TreeSettings
 
 LEDGER = Ledger(RESULTS / "verdict_study.csv", ("task", "seed"))

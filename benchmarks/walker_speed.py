@@ -21,12 +21,12 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SCRATCH
 from benchmarks.walkers import AGENTS, agent_at
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.envs.mujoco_tasks import quiet_loading
+from protox_ray.envs.compiled.walkers import Body, mj_step, proven_walker
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.envs.walkers import Body, mj_step, proven_walker
+from protox_ray.envs.tasks.mujoco import quiet_loading
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.arena import Arena, StepBudget
-from protox_ray.trees.walking import play_walker
+from protox_ray.trees.play.walking import play_walker
 
 PLAYING = Ledger(RESULTS / "walker_playing.csv", ("task",))
 RUNS = Ledger(RESULTS / "walker_runs.csv", ("task", "workers"))

@@ -13,7 +13,7 @@ import protox_ray
 from benchmarks import draw
 from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.audits.settings import AuditSettings
 from protox_ray.cli.commands import app
 from protox_ray.commands.evaluate import EvaluateJob

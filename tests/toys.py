@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 
 from protox_ray.envs.actions import Choice, Quantities
-from protox_ray.envs.spaces import plain_features
+from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.trees.leaves import leaves_for
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.tree import LEAF, Tree
+from protox_ray.trees.model.leaves import leaves_for
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.tree import LEAF, Tree
 
 # A search that takes about a second.
 QUICK = {

@@ -13,9 +13,9 @@ from benchmarks.baselines.budget import TOLERANCE, Round
 from benchmarks.baselines.fidelity import agreement
 from protox_ray.agents.policy import Policy
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.encoder import Encoder
+from protox_ray.prototypes.encoder.encoder import Encoder
+from protox_ray.prototypes.encoder.soft_labels import soft_labels
 from protox_ray.prototypes.settings import EncoderSettings
-from protox_ray.prototypes.soft_labels import soft_labels
 from protox_ray.seeds import Purpose, generator
 
 BATCH = 64

@@ -24,8 +24,8 @@ from torch.nn import functional as F
 from benchmarks.baselines.budget import Round
 from benchmarks.baselines.fidelity import agreement
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.frames import SIDE, STACK
 from protox_ray.envs.make import make_env
+from protox_ray.envs.observations.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator

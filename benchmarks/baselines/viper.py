@@ -14,8 +14,8 @@ from protox_ray.envs.console import ram_of
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import new_games, roll_out
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.learners import grow_tree
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.learners import grow_tree
+from protox_ray.trees.learn.samples import Samples
 
 DEPTH = 10
 

@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from protox_ray.agents.onnx import external_data
-from protox_ray.agents.zoo import is_statistics
+from protox_ray.agents.networks.onnx import external_data
+from protox_ray.agents.sb3.zoo import is_statistics
 from protox_ray.errors import ProtoxError, failing_as, require, suggest
 from protox_ray.progress import log
 

@@ -5,7 +5,7 @@ from copy import deepcopy
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.spaces import parts_of, shows_pictures
+from protox_ray.envs.observations.spaces import parts_of, shows_pictures
 
 MAX_PICTURES = 8
 # A bound past this is how an environment says that there is none.

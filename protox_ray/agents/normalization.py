@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.inert_pickle import UntrustedCodeError, load_inert
+from protox_ray.agents.sb3.inert_pickle import UntrustedCodeError, load_inert
 from protox_ray.errors import ProtoxError, failing_as
 
 MAX_STATISTICS_BYTES = 256 * 2**20

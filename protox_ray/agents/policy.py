@@ -98,6 +98,7 @@ class Agent:
         statistics: The file whose statistics scale its observations.
         samples: Whether it was seen to give different actions for one state.
         same_actions: For a tree, the groups of actions that it was taught to count as one.
+        cautions: Sentences on what limits the meaning of its figures.
     """
 
     policy: Policy
@@ -108,6 +109,7 @@ class Agent:
     statistics: Path | None = None
     samples: bool = False
     same_actions: tuple[tuple[int, ...], ...] = ()
+    cautions: tuple[str, ...] = ()
 
 
 def label(

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from protox_ray.envs.atari import is_atari
-from protox_ray.envs.frames import STACK
+from protox_ray.envs.atari.games import is_atari
+from protox_ray.envs.observations.frames import STACK
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings, plain

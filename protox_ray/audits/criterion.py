@@ -9,7 +9,7 @@ import numpy as np
 
 from protox_ray.audits.outcomes import Outcome
 from protox_ray.rollouts.game import Ending
-from protox_ray.trees.digits import number
+from protox_ray.trees.model.digits import number
 
 # Tukey's "far out": this many spreads under the lower quartile.
 FAR_OUT = 3

@@ -19,7 +19,7 @@ from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.arena import EPISODES_PER_TASK
 from protox_ray.rollouts.loop import new_games, observe
-from protox_ray.trees.teacher import merged
+from protox_ray.trees.search.teacher import merged
 from protox_ray.workers import Map, chunks
 
 # How many steps before a failure its states are looked at.

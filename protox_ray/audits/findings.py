@@ -9,7 +9,7 @@ from scipy.special import gammaln, logsumexp
 
 from protox_ray.audits.rules import Rule, fit_rule
 from protox_ray.envs.interface import Interface
-from protox_ray.trees.rules import one_line
+from protox_ray.trees.model.rules import one_line
 
 # How rarely chance may do as well on the test episodes. An audit tries up to eight rules.
 SIGNIFICANCE = 0.001

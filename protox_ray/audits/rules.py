@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from protox_ray.trees.digits import number, rounded
-from protox_ray.trees.rules import linear_sum
+from protox_ray.trees.model.digits import number, rounded
+from protox_ray.trees.model.rules import linear_sum
 
 MAX_CLAUSES, MAX_TERMS = 2, 3
 CUTS = 64

@@ -21,7 +21,7 @@ def can_screen(agents: Sequence[Agent], criterion: Criterion) -> bool:
     """Whether the task is compiled, and each policy acts on any batch of states in one call."""
     if criterion.kind == "info" or not all(agent.interface.task for agent in agents):
         return False
-    from protox_ray.envs.batched import has_dynamics
+    from protox_ray.envs.compiled.batched import has_dynamics
 
     return all(
         has_dynamics(agent.interface)
@@ -32,7 +32,7 @@ def can_screen(agents: Sequence[Agent], criterion: Criterion) -> bool:
 
 
 def simulate(agent: Agent, seeds: Sequence[int]) -> list[Outcome]:
-    from protox_ray.envs.batched import play_batched
+    from protox_ray.envs.compiled.batched import play_batched
 
     played = play_batched(agent.interface, partial(label, agent.policy), seeds)
     rows = zip(seeds, *(column.tolist() for column in played), strict=True)

@@ -66,8 +66,8 @@ def audit(
 
 def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     """The page's sentences."""
-    from protox_ray.report import audit_verdict as words
-    from protox_ray.report.wording import amount, count
+    from protox_ray.report.audit import verdict as words
+    from protox_ray.report.common.wording import amount, count
 
     figures = result["audit"]
     yield words.headline(figures)

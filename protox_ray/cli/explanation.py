@@ -50,7 +50,7 @@ def _counterfactual(found: Mapping[str, Any] | None, linear: bool) -> Iterator[s
 
 def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     """Figure 1 in text: what speaks for the action, and why the runner-up lost."""
-    from protox_ray.prototypes.evidence import reasoning_in
+    from protox_ray.prototypes.explain.evidence import reasoning_in
 
     prototypes, sums = why["prototypes"], reasoning_in(dict(why))
     for side, action in enumerate(sums["actions"]):

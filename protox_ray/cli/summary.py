@@ -64,7 +64,10 @@ def result(figures: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _tree(title: str, tree: Mapping[str, Any]) -> Iterator[str]:
-    from protox_ray.report.wording import count, numbered_rules  # `--help` does without NumPy
+    from protox_ray.report.common.wording import (  # `--help` does without NumPy
+        count,
+        numbered_rules,
+    )
 
     leaves, parameters = count(tree["leaves"], "leaf", "leaves"), tree["parameters"]
     yield f"{title}: depth {tree['depth']}, {leaves}, {parameters} parameters"

@@ -21,7 +21,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format, NewerFormatError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
-from protox_ray.report.audit_verdict import AUDIT_DATA, audit_cautions
+from protox_ray.report.audit.verdict import AUDIT_DATA, audit_cautions
 from protox_ray.report.results import REPORT_FORMAT
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files

@@ -7,14 +7,14 @@ import numpy as np
 
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.matching import check_numbering, locate
-from protox_ray.data.pictures import data_uri, pictures_at
+from protox_ray.data.recording.pictures import data_uri, pictures_at
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.models import load_model
 from protox_ray.loading.tutors import agents_map
 from protox_ray.progress import log
-from protox_ray.prototypes.importance import highlighted, importance_map
-from protox_ray.prototypes.maps import marked_cells
+from protox_ray.prototypes.explain.importance import highlighted, importance_map
+from protox_ray.prototypes.explain.maps import marked_cells
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.report.results import COMPARISON_DATA, REPORT_FORMAT
 from protox_ray.runs.result import Result, result_file

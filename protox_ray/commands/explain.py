@@ -10,7 +10,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.matching import check_actions, columns_for, locate
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
@@ -20,8 +20,8 @@ from protox_ray.loading.tutors import agents_map
 from protox_ray.progress import log
 from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.storage import Location
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.what_if import what_if
+from protox_ray.trees.explain.what_if import what_if
+from protox_ray.trees.model.named import NamedTree
 
 
 def explain(

@@ -13,7 +13,7 @@ from protox_ray.storage import Location
 from protox_ray.trees.export.c import to_c
 from protox_ray.trees.export.javascript import to_javascript
 from protox_ray.trees.export.python import to_python
-from protox_ray.trees.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 _FORMATS = {
     ".c": "c",
@@ -71,7 +71,7 @@ def _checked(format: str | None, ending: str) -> str:
 
 def _sheet(named: NamedTree, model: GivenModel) -> bytes:
     """Only a folder vouches that its figures are this tree's: a file may have been edited."""
-    from protox_ray.report.rule_sheet import rule_sheet
+    from protox_ray.report.tree.rule_sheet import rule_sheet
 
     place = Location.of(model) if isinstance(model, str | PathLike) else None
     folders = [] if place is None or place.is_file() else [place, place / "tree"]

@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 
 from protox_ray.commands.export import tree_of
 from protox_ray.envs.actions import Action
-from protox_ray.envs.objects import OBJECTS
-from protox_ray.envs.view_functions import given_view
+from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.held import GivenModel, HeldModel
 from protox_ray.loading.public import load_policy
 from protox_ray.manifest import Manifest
-from protox_ray.report.tree_outline import outline
+from protox_ray.report.tree.outline import outline
 from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
-from protox_ray.trees import editing
-from protox_ray.trees.leaves import LinearLeaves
-from protox_ray.trees.named import NamedTree
-from protox_ray.trees.rules import condition, outcome, rules
+from protox_ray.trees.model import editing
+from protox_ray.trees.model.leaves import LinearLeaves
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import condition, outcome, rules
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from protox_ray.distributed.backend import InProcess, is_remote, local_device
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
 from protox_ray.distributed.trials import Train
 from protox_ray.envs.actions import Choices
-from protox_ray.envs.atari import is_atari
+from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
@@ -31,7 +31,7 @@ from protox_ray.prototypes.settings import (
     ModelSettings,
     TutoringSettings,
 )
-from protox_ray.prototypes.tutor import Tutor
+from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
@@ -43,7 +43,7 @@ from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.seeds import Split, episode_seeds
 
 if TYPE_CHECKING:
-    from protox_ray.prototypes.embeddings import Embedder
+    from protox_ray.prototypes.encoder.embeddings import Embedder
     from protox_ray.prototypes.training import Trained
 
 # The encoder's search space, and the layers'.
@@ -177,7 +177,7 @@ def _searches(
 
 def _embedder(workspace: Workspace) -> "Embedder":
     """One GPU of this machine is quicker than all of its CPUs."""
-    from protox_ray.prototypes.embeddings import Embedder
+    from protox_ray.prototypes.encoder.embeddings import Embedder
 
     job = workspace.job
     if not is_remote(job) and local_device(job) == "cuda":
@@ -223,7 +223,7 @@ class _Work:
     def _files(
         self, workspace: Workspace, trained: "Trained", trials: Trials, device: str
     ) -> dict[str, bytes]:
-        from protox_ray.prototypes.illustrations import assess
+        from protox_ray.prototypes.explain.illustrations import assess
 
         model, interface, seed = trained.model, self.interface, workspace.job.seed
         agent = self.tutor.on_stacks if self.tutor else None

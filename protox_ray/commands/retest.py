@@ -12,11 +12,11 @@ from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.runs.workspace import Job
 from protox_ray.trees.distil import retest
-from protox_ray.trees.figures import measure
-from protox_ray.trees.named import NamedTree
+from protox_ray.trees.measure.figures import measure
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.search.teacher import groups_of, teaching
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.teacher import groups_of, teaching
-from protox_ray.trees.tree import Tree
 from protox_ray.workers import one_thread
 
 # The settings of a search that decide which episodes a tree is tested on, and how it is judged.

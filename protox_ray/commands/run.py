@@ -23,7 +23,7 @@ from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
-from protox_ray.prototypes.tutor import Tutor
+from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.pipeline import Step, run_steps

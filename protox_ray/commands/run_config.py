@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import field_validator, model_validator
 
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.commands.prototypes import PrototypeSettings
 from protox_ray.data.spec import DataSpec
 from protox_ray.envs.spec import EnvSpec

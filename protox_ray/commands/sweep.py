@@ -23,9 +23,9 @@ from protox_ray.runs.searches import SearchPlan, read_space, search_stage
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Place, Workspace
 from protox_ray.trees.distil import distil
+from protox_ray.trees.search.teacher import as_teacher
+from protox_ray.trees.search.workload import affordable
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.teacher import as_teacher
-from protox_ray.trees.workload import affordable
 from protox_ray.workers import Report
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.training import TrainSettings
+from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
@@ -74,7 +74,7 @@ def plan_training(interface: Interface, settings: TrainSettings, job: Job) -> Pl
 
 
 def _sb3_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
-    from protox_ray.agents.sb3_training import build_model, preset_for
+    from protox_ray.agents.training.sb3 import build_model, preset_for
 
     small = interface.features is not None and job.device == "auto"  # a GPU would only slow it
     steps = settings.steps or preset_for(interface, settings).steps
@@ -99,7 +99,7 @@ def _train_sb3(
     advance: Advance,
 ) -> list[str]:
     """This may run on a worker, whose folders aren't ours, so it gives the checkpoints' names."""
-    from protox_ray.agents.sb3_training import build_model, train_sb3
+    from protox_ray.agents.training.sb3 import build_model, train_sb3
 
     model, (folder, curves) = build_model(interface, settings, seed, device), folders
     paths = train_sb3(model, steps, settings.checkpoints, folder, curves, advance)
@@ -109,7 +109,7 @@ def _train_sb3(
 def _rllib_trainer(interface: Interface, settings: TrainSettings, job: Job) -> Trainer:
     if job.workers == 0:
         raise ProtoxError("RLlib needs Ray, so it can't train with --workers 0.")
-    from protox_ray.agents.rllib_training import configure, preset_for, train_rllib
+    from protox_ray.agents.training.rllib import configure, preset_for, train_rllib
 
     config = configure(interface, settings, job.seed)
     steps = settings.steps or preset_for(interface).steps

@@ -7,8 +7,8 @@ from typing import Any
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.report import ensure_report
-from protox_ray.data.categories import with_flags
 from protox_ray.data.splits import Splits, split_for_learning
+from protox_ray.data.tables.categories import with_flags
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Quantities
 from protox_ray.envs.spec import EnvSpec
@@ -28,7 +28,9 @@ from protox_ray.runs.stage import UNFINISHED, Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 from protox_ray.trees.distil import distil
-from protox_ray.trees.figures import (
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.vocabulary import Vocabulary
+from protox_ray.trees.measure.figures import (
     Measured,
     curves_of,
     measure,
@@ -36,18 +38,16 @@ from protox_ray.trees.figures import (
     name_tree,
     size_of,
 )
-from protox_ray.trees.film import with_pictures
-from protox_ray.trees.journal import Journal
-from protox_ray.trees.linear.offline import fit_by_size
-from protox_ray.trees.offline import fit_offline
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.measure.film import with_pictures
+from protox_ray.trees.model.simplify import fidelity
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.play.viewing import with_earlier_steps
+from protox_ray.trees.refine.journal import Journal
+from protox_ray.trees.search.linear_offline import fit_by_size
+from protox_ray.trees.search.offline import fit_offline
+from protox_ray.trees.search.teacher import Teacher, as_teacher, groups_of, merged
+from protox_ray.trees.search.workload import affordable, check_leaves
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simplify import fidelity
-from protox_ray.trees.teacher import Teacher, as_teacher, groups_of, merged
-from protox_ray.trees.tree import Tree
-from protox_ray.trees.viewing import with_earlier_steps
-from protox_ray.trees.vocabulary import Vocabulary
-from protox_ray.trees.workload import affordable, check_leaves
 from protox_ray.workers import Map, one_thread
 
 # What a refinement has played so far. It lies in the tree's folder until the run has finished.

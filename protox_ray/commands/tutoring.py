@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from protox_ray.progress import Advance, bar
-from protox_ray.prototypes.fresh import Answered, fresh_states
 from protox_ray.prototypes.settings import TutoringSettings
-from protox_ray.prototypes.tutor import Tutor
+from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
+from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.workspace import Workspace
 
 if TYPE_CHECKING:
-    from protox_ray.prototypes.embeddings import Embedder
+    from protox_ray.prototypes.encoder.embeddings import Embedder
     from protox_ray.prototypes.training import Trained
 
 _FRESH_HASHES = "fresh.npy"
@@ -45,7 +45,7 @@ def tutoring_stage(
 def _tutored_files(
     workspace: Workspace, trained: "Trained", tutor: Tutor, settings: TutoringSettings
 ) -> dict[str, bytes]:
-    from protox_ray.prototypes.tutoring import Lessons
+    from protox_ray.prototypes.tutoring.training import Lessons
 
     seed, steps, seen = workspace.job.seed, settings.agent_steps or 0, np.empty(0, np.int64)
     sources = [_demonstrated(trained, tutor)]
@@ -83,6 +83,6 @@ def _train(
     _: Sequence[Path],
     advance: Advance,
 ) -> dict[str, bytes]:
-    from protox_ray.prototypes.tutoring import tutored
+    from protox_ray.prototypes.tutoring.training import tutored
 
     return tutored(model, lessons, steps, seed, device, advance).files()

@@ -1,6 +1,6 @@
 """Limits on demonstrations, checked from a file's headers before its contents are read."""
 
-from protox_ray.envs.spaces import MAX_FEATURES
+from protox_ray.envs.observations.spaces import MAX_FEATURES
 from protox_ray.errors import ProtoxError
 
 MAX_INFLATED_BYTES = 16 * 2**30

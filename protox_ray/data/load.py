@@ -4,15 +4,16 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from protox_ray.data import minari, parquet
-from protox_ray.data.delimited import open_delimited
-from protox_ray.data.hdf5 import read_hdf5
-from protox_ray.data.npz import read_npz
-from protox_ray.data.plain_parquet import open_plain_parquet
+from protox_ray.data.arrays import minari
+from protox_ray.data.arrays.hdf5 import read_hdf5
+from protox_ray.data.arrays.npz import read_npz
+from protox_ray.data.recording import parquet
 from protox_ray.data.spec import DataSpec, Needs
-from protox_ray.data.tables import from_table
+from protox_ray.data.tables.delimited import open_delimited
+from protox_ray.data.tables.parquet import open_plain_parquet
+from protox_ray.data.tables.reading import from_table
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spaces import renamed
+from protox_ray.envs.observations.spaces import renamed
 from protox_ray.errors import ProtoxError
 from protox_ray.manifest import Manifest
 from protox_ray.storage import Location

@@ -9,7 +9,7 @@ from protox_ray.data.roles import column_key
 from protox_ray.data.trajectories import Trajectories, is_alphabetical
 from protox_ray.envs.actions import Action, Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from protox_ray.envs.frames import SIDE, STACK
+from protox_ray.envs.observations.frames import SIDE, STACK
 
 
 class FrameStore:

@@ -8,7 +8,7 @@ import numpy as np
 
 from protox_ray.data.states import PixelStates
 from protox_ray.envs.actions import Actions, Choice
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import non_default
@@ -31,6 +31,7 @@ class Trajectories:
         split: Each row's `Split`, where the file stores one.
         row: Each step's position among the file's, from 0, where that isn't its position here.
         parts: For our own recordings, the files, which hold whole episodes in order.
+        cautions: Sentences on what limits the meaning of figures from these steps.
     """
 
     source: str
@@ -47,6 +48,7 @@ class Trajectories:
     has_episodes: bool = True
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     parts: tuple[Location, ...] = ()
+    cautions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.episode):

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from protox_ray.data import parquet
+from protox_ray.data.recording import parquet
 from protox_ray.data.states import PixelStates
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch, run_trial

@@ -14,7 +14,7 @@ import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from protox_ray.data import parquet
+from protox_ray.data.recording import parquet
 from protox_ray.distributed.backend import (
     Compute,
     Encode,

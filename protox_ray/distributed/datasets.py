@@ -14,7 +14,7 @@ from ray.data.extensions import ArrowTensorArray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.annotations import RayDeprecationWarning
 
-from protox_ray.data.parquet import WRITE_OPTIONS
+from protox_ray.data.recording.parquet import WRITE_OPTIONS
 from protox_ray.data.states import PixelStates
 from protox_ray.distributed.backend import Encode, Piece, states_in
 from protox_ray.distributed.capacity import wait_for_a_cpu

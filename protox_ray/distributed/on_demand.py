@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from protox_ray.data import parquet
+from protox_ray.data.recording import parquet
 from protox_ray.distributed.backend import Backend, Encode, InProcess, Piece, Training, states_in
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch

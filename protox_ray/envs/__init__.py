@@ -17,7 +17,7 @@ if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISP
 if "CartPoleSwingUp-v1" not in gymnasium.registry:
     gymnasium.register(
         "CartPoleSwingUp-v1",
-        "protox_ray.envs.swingup:CartPoleSwingUp",
+        "protox_ray.envs.tasks.swingup:CartPoleSwingUp",
         max_episode_steps=1000,
         reward_threshold=840,
     )

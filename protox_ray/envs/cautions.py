@@ -7,9 +7,10 @@ from copy import deepcopy
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
-from protox_ray.envs import atari, mario
+from protox_ray.envs.atari import games as atari
 from protox_ray.envs.make import added_wrappers, layers
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.tasks import mario
 
 _FREEZE = (
     "Give a function, as module:name, that makes the environment with the statistics from "

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.envs.spaces import Coded
+from protox_ray.envs.observations.spaces import Coded
 from protox_ray.errors import ProtoxError, suggest
 
 

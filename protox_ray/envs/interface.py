@@ -10,16 +10,17 @@ import numpy as np
 from gymnasium import spaces
 
 from protox_ray.digest import digest_files
-from protox_ray.envs import atari, mario
 from protox_ray.envs.actions import Actions, Choice, actions_of
+from protox_ray.envs.atari import games as atari
 from protox_ray.envs.cautions import cautions_about
 from protox_ray.envs.live import Live
 from protox_ray.envs.make import added_wrappers, layers, make_native, time_limit
-from protox_ray.envs.names import meanings, named_by_key
-from protox_ray.envs.spaces import Feature, features_of, renamed, shows_pictures
+from protox_ray.envs.observations.names import meanings, named_by_key
+from protox_ray.envs.observations.spaces import Feature, features_of, renamed, shows_pictures
+from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
-from protox_ray.envs.tasks import Task, task_of
-from protox_ray.envs.view_functions import Layout
+from protox_ray.envs.tasks import mario
+from protox_ray.envs.tasks.standard import Task, task_of
 from protox_ray.progress import log
 
 

@@ -16,13 +16,15 @@ from gymnasium.wrappers import (
     TransformAction,
 )
 
-from protox_ray.envs import atari, mario, mujoco_tasks
-from protox_ray.envs.frames import LastFrames
+from protox_ray.envs.atari import games as atari
 from protox_ray.envs.live import Live
+from protox_ray.envs.observations.frames import LastFrames
+from protox_ray.envs.observations.spaces import features_of, shows_pictures
+from protox_ray.envs.observations.stacking import JoinedObservations
 from protox_ray.envs.registry import OLD_GYM, check_registered
-from protox_ray.envs.spaces import features_of, shows_pictures
 from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec
-from protox_ray.envs.stacking import JoinedObservations
+from protox_ray.envs.tasks import mario
+from protox_ray.envs.tasks import mujoco as mujoco_tasks
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_module, import_object
 

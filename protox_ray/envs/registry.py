@@ -11,7 +11,7 @@ from pathlib import Path
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
-from protox_ray.envs import mujoco_tasks
+from protox_ray.envs.tasks import mujoco as mujoco_tasks
 from protox_ray.errors import ProtoxError, require, suggest
 
 OLD_GYM = (

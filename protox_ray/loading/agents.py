@@ -5,9 +5,9 @@ from pathlib import Path
 
 from protox_ray.agents.functions import load_function, names_function
 from protox_ray.agents.policy import Agent
-from protox_ray.agents.sb3 import is_sb3_model, load_sb3, load_sb3_model
+from protox_ray.agents.sb3.loading import is_sb3_model, load_sb3, load_sb3_model
+from protox_ray.agents.sb3.zoo import is_sb3_file
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.agents.zoo import is_sb3_file
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.models import is_model, load_model, model_digest
@@ -86,19 +86,19 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
         checkpoint = next((p for p in (path, path / "agent") if (p / _RLLIB_MARK).exists()), None)
     if checkpoint:
         _need_trust(agent, f"{path} is an RLlib checkpoint, which is pickled code")
-        from protox_ray.agents.rllib import load_rllib
+        from protox_ray.agents.rllib.checkpoint import load_rllib
 
         agent.allow_only("an RLlib checkpoint")
         return load_rllib(checkpoint, env)
     if suffix == ".py":
         return load_function(agent.replace(source=str(path)), env)
     if suffix == ".onnx":
-        from protox_ray.agents.onnx import load_onnx
+        from protox_ray.agents.networks.onnx import load_onnx
 
         return load_onnx(path, agent, env)
     if path.is_file() and suffix != ".zip" and _is_torchscript(path):
         _need_trust(agent, f"{path} is TorchScript, which is code and can do anything")
-        from protox_ray.agents.torchscript import load_torchscript
+        from protox_ray.agents.networks.torchscript import load_torchscript
 
         return load_torchscript(path, agent, env)
     if suffix == ".zip" or is_sb3_file(path) or (path.is_dir() and any(path.glob("*.zip"))):

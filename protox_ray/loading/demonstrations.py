@@ -6,7 +6,7 @@ from protox_ray.agents.model import Model
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.trees.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 
 def load_for(model: Model, data: Any, *, with_actions: bool = True) -> Trajectories:

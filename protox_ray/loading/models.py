@@ -24,7 +24,7 @@ class _Kind(NamedTuple):
     name: str
 
 
-_TREE = _Kind("tree", ("tree.json",), "protox_ray.trees.named", "NamedTree")
+_TREE = _Kind("tree", ("tree.json",), "protox_ray.trees.model.named", "NamedTree")
 _PROTOTYPES = _Kind(
     "prototypes",
     ("model.safetensors", "model.json"),

@@ -9,13 +9,13 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Actions, Choice, Quantities
+from protox_ray.envs.observations.stored_frames import stored_frames
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.envs.stored_frames import stored_frames
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
-from protox_ray.prototypes.maps import as_explained, state_map
-from protox_ray.prototypes.tutor import Tutor
+from protox_ray.prototypes.explain.maps import as_explained, state_map
+from protox_ray.prototypes.tutoring.tutor import Tutor
 
 # Under this fidelity on the demonstrations, it isn't the agent that made them.
 LEAST_FIDELITY, FULL_FIDELITY = 0.5, 0.95

@@ -8,7 +8,7 @@ from protox_ray.data.splits import Splits
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Quantities
-from protox_ray.prototypes.readouts import Readout, readout_for
+from protox_ray.prototypes.layers.readouts import Readout, readout_for
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,17 @@ from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Actions, Choice, Quantities, StoredActions
-from protox_ray.envs.frames import SIDE, STACK
+from protox_ray.envs.observations.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
-from protox_ray.prototypes.encoder import Encoder
-from protox_ray.prototypes.evidence import evidence_for
-from protox_ray.prototypes.layers import PrototypeLayers
-from protox_ray.prototypes.maps import as_explained, state_map
-from protox_ray.prototypes.medoids import pairwise_distances
-from protox_ray.prototypes.readouts import Bands, Readout, Sum, Vote
+from protox_ray.prototypes.encoder.encoder import Encoder
+from protox_ray.prototypes.explain.evidence import evidence_for
+from protox_ray.prototypes.explain.maps import as_explained, state_map
+from protox_ray.prototypes.layers.layers import PrototypeLayers
+from protox_ray.prototypes.layers.medoids import pairwise_distances
+from protox_ray.prototypes.layers.readouts import Bands, Readout, Sum, Vote
 from protox_ray.prototypes.settings import EncoderSettings
 from protox_ray.settings import Settings
 from protox_ray.storage import Location

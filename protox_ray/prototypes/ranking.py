@@ -1,6 +1,6 @@
 """What the searches maximise."""
 
-from protox_ray.prototypes.resemblance import RESEMBLANCE_SLACK
+from protox_ray.prototypes.measure.resemblance import RESEMBLANCE_SLACK
 
 ISOMETRY_LIMIT = 0.25
 PROTOTYPE_PRICE = 0.001

@@ -10,13 +10,13 @@ import torch
 
 from protox_ray.data.splits import Splits
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.prototypes import pretraining
 from protox_ray.prototypes.demonstrations import Demonstrations, Steps
-from protox_ray.prototypes.embeddings import Embedder, Embeddings
-from protox_ray.prototypes.fitting import Embedded, fit_layers, load_layers
-from protox_ray.prototypes.layers import PrototypeLayers
+from protox_ray.prototypes.encoder import pretraining
+from protox_ray.prototypes.encoder.embeddings import Embedder, Embeddings
+from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
+from protox_ray.prototypes.layers.layers import PrototypeLayers
+from protox_ray.prototypes.layers.readouts import Sum, readout_for
 from protox_ray.prototypes.model import ModelCard, Origin, PrototypeModel, similarities
-from protox_ray.prototypes.readouts import Sum, readout_for
 from protox_ray.prototypes.settings import (
     WIDEST_ISOMETRY,
     EncoderSettings,

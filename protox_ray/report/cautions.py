@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
+from protox_ray.report.common.scores import Figures
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
-from protox_ray.report.scores import Figures
 
 
 def cautions_of(result: Figures, read: Callable[[str], bytes]) -> list[str]:
     """`read` gives the other files of the tree, if the result has one."""
     # These load the drawing library, which `evaluate` and `record` can do without.
-    from protox_ray.report.comparison_section import comparison_cautions
-    from protox_ray.report.prototype_verdict import prototype_verdict
-    from protox_ray.report.verdict import agent_verdict, stored_verdict
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.report.common.verdict import agent_verdict, stored_verdict
+    from protox_ray.report.comparison.section import comparison_cautions
+    from protox_ray.report.prototypes.verdict import prototype_verdict
+    from protox_ray.trees.model.named import NamedTree
 
     found = []
     if "tree" in result:

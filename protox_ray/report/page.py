@@ -11,17 +11,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protox_ray.envs.actions import FAR_APART
 from protox_ray.errors import ProtoxError, failing_as
-from protox_ray.report import palette, wording
-from protox_ray.report.audit_section import audit_section
-from protox_ray.report.comparison_section import comparison_section
-from protox_ray.report.prototype_section import prototype_section
+from protox_ray.report.audit.section import audit_section
+from protox_ray.report.common import palette, wording
+from protox_ray.report.common.scores import Figures, return_board
+from protox_ray.report.common.verdict import agent_verdict
+from protox_ray.report.comparison.section import comparison_section
+from protox_ray.report.prototypes.section import prototype_section
 from protox_ray.report.results import RESULT_FILE, page_stamp
-from protox_ray.report.scores import Figures, return_board
 from protox_ray.report.stored import Stored
-from protox_ray.report.tree_section import tree_section
-from protox_ray.report.verdict import agent_verdict
+from protox_ray.report.tree.section import tree_section
 from protox_ray.storage import Location, last_name
-from protox_ray.trees.rules import one_line
+from protox_ray.trees.model.rules import one_line
 
 _STYLES = ("page.css", "audit.css")
 _SCRIPTS = (

@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.batched import has_dynamics
+from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, play, returns_of, trace_of

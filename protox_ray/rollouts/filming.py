@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from protox_ray.agents.policy import Agent
-from protox_ray.data.pictures import data_uri
+from protox_ray.data.recording.pictures import data_uri
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_native
 from protox_ray.errors import ProtoxError

@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 
 from protox_ray.envs.actions import Actions, DiscreteActions
-from protox_ray.envs.frames import current_frame, render
 from protox_ray.envs.masks import checked_mask, mask_source
+from protox_ray.envs.observations.frames import current_frame, render
 from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.seeds import Purpose, generator
 

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 
 from protox_ray.agents.policy import Decision, Policy
+from protox_ray.envs.atari.objects import OBJECTS
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_env
-from protox_ray.envs.objects import OBJECTS
 from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.rollouts.game import Game
 from protox_ray.rollouts.views import ViewedGame

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.data.splits import split_of
-from protox_ray.envs.atari import is_plain_game
+from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from protox_ray.data.parquet import BYTE_COLUMNS, Header, to_table
-from protox_ray.data.pictures import to_palette_pngs, to_png
-from protox_ray.envs.atari import is_plain_game
+from protox_ray.data.recording.parquet import BYTE_COLUMNS, Header, to_table
+from protox_ray.data.recording.pictures import to_palette_pngs, to_png
+from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.console import AtariScreen, ram_of
-from protox_ray.envs.frames import current_frame
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.frames import current_frame
 from protox_ray.rollouts.game import Game
 from protox_ray.rollouts.loop import Step
 from protox_ray.seeds import Split

@@ -10,13 +10,19 @@ import numpy as np
 from gymnasium import spaces
 
 from protox_ray.agents.native import native_batch, one_of
-from protox_ray.envs import atari
-from protox_ray.envs.history import with_history
+from protox_ray.envs.atari import games as atari
+from protox_ray.envs.atari.objects import GAMES, OBJECTS, Objects
 from protox_ray.envs.interface import Interface, View
 from protox_ray.envs.make import make_env
-from protox_ray.envs.objects import GAMES, OBJECTS, Objects
-from protox_ray.envs.spaces import Feature, plain_features, shows_pictures
-from protox_ray.envs.view_functions import Layout, ViewFunction, features_in, layout_of, numbers_in
+from protox_ray.envs.observations.history import with_history
+from protox_ray.envs.observations.spaces import Feature, plain_features, shows_pictures
+from protox_ray.envs.observations.view_functions import (
+    Layout,
+    ViewFunction,
+    features_in,
+    layout_of,
+    numbers_in,
+)
 from protox_ray.errors import ProtoxError, raised_by
 from protox_ray.rollouts.game import Game
 

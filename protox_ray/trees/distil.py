@@ -9,41 +9,40 @@ import numpy as np
 
 from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
-from protox_ray.envs.batched import has_dynamics
+from protox_ray.envs.compiled.batched import has_dynamics
+from protox_ray.envs.compiled.walkers import is_walker
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.walkers import is_walker
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.seeds import Split, many_seeds
-from protox_ray.trees.cost import announce_cost
-from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.imitation import Depth, Imitation, imitate
-from protox_ray.trees.journal import Journal, JournalledArena
-from protox_ray.trees.judge import Judge, Scored
-from protox_ray.trees.leash import Leash, Point, Progress
-from protox_ray.trees.linear.refinement import refine_linear
-from protox_ray.trees.linear.sizes import imitate_by_size
-from protox_ray.trees.mending import mend
-from protox_ray.trees.reference import (
+from protox_ray.trees.measure.tail import most_confirmed, stress_test
+from protox_ray.trees.model.simplify import TOLERANCES, simplify
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.play.simulator import Simulator
+from protox_ray.trees.play.stepping import play_tree
+from protox_ray.trees.play.walking import play_walker
+from protox_ray.trees.refine.cma import refine
+from protox_ray.trees.refine.fidelity_constraint import Leash, Point, Progress
+from protox_ray.trees.refine.journal import Journal, JournalledArena
+from protox_ray.trees.refine.linear import refine_linear
+from protox_ray.trees.search.cost import announce_cost
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.imitation import Depth, Imitation, imitate
+from protox_ray.trees.search.mending import mend
+from protox_ray.trees.search.race import Judge, Scored
+from protox_ray.trees.search.reference import (
     Reference,
     final_seeds,
     first_episodes,
     race_return,
     training_episodes,
 )
-from protox_ray.trees.refine import refine
-from protox_ray.trees.samplers import rider_for
-from protox_ray.trees.selection import Selection
-from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.simplify import TOLERANCES, simplify
-from protox_ray.trees.simulator import Simulator
-from protox_ray.trees.stepping import play_tree
-from protox_ray.trees.tail import most_confirmed, stress_test
-from protox_ray.trees.tree import Tree
-from protox_ray.trees.walking import play_walker
-from protox_ray.trees.workload import (
+from protox_ray.trees.search.samplers import rider_for
+from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.search.sizes import imitate_by_size
+from protox_ray.trees.search.workload import (
     COMPILED,
     REAL,
     Workload,
@@ -51,6 +50,7 @@ from protox_ray.trees.workload import (
     announce_cuts,
     suited,
 )
+from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map, one_thread
 
 # The stress test has this many starts for each on which rare failures are sought and mended.

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from protox_ray.settings import Settings
-from protox_ray.trees.tree import MAX_DEPTH
+from protox_ray.trees.model.tree import MAX_DEPTH
 
 
 class TreeSettings(Settings):

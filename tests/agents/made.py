@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import actions_of
-from protox_ray.envs.spaces import is_picture
+from protox_ray.envs.observations.spaces import is_picture
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from tests.envs.worlds import SPACES, World, rollout

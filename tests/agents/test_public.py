@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import protox_ray
-from protox_ray.agents.sb3_file import SavedModel
-from protox_ray.agents.sb3_mlp import as_mlp
+from protox_ray.agents.sb3.file import SavedModel
+from protox_ray.agents.sb3.mlp import as_mlp
 
 # The mean and deviation over reset seeds from 0, as listed in the shared folder.
 ZOO = {

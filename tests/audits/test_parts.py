@@ -18,7 +18,7 @@ from protox_ray.audits.rescue import steps_to_try
 from protox_ray.commands import audit as command
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
-from protox_ray.report.audit_verdict import rate
+from protox_ray.report.audit.verdict import rate
 from tests.audits.roads import reckless, road
 
 

@@ -12,7 +12,7 @@ from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.samples import Samples
 from tests.prototypes import toys
 
 SELECT = Samples(np.column_stack([toys.COLUMNS, np.full(12, 35)]), np.arange(12) // 4)

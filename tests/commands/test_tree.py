@@ -12,7 +12,7 @@ import pytest
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.exploration import Exploration
+from protox_ray.trees.search.exploration import Exploration
 from tests.toys import QUICK, QUIZ, Quiz, balance, corner, rock, slope
 from tests.trees.worlds import ROAD, drive
 
@@ -89,7 +89,7 @@ def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
 def impatient(monkeypatch):
     """Once called, Ctrl-C comes after a search's first round, as no copy cuts the search short."""
     rounds = Exploration.rounds
-    monkeypatch.setattr("protox_ray.trees.imitation.find_copy", lambda *_: None)
+    monkeypatch.setattr("protox_ray.trees.search.imitation.find_copy", lambda *_: None)
 
     def one_round(*arguments):
         yield next(rounds(*arguments))

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from gymnasium import spaces
 
-from protox_ray.data.parquet import Header, to_table, write_part
+from protox_ray.data.recording.parquet import Header, to_table, write_part
 from protox_ray.envs.actions import Choice, Quantities
-from protox_ray.envs.frames import to_frames
-from protox_ray.envs.spaces import plain_features
+from protox_ray.envs.observations.frames import to_frames
+from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.storage import Location
 
 NAMES = ["position", "pole angle", "speed"]

@@ -13,9 +13,9 @@ import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.make import make_env
-from protox_ray.envs.spaces import features_of
+from protox_ray.envs.observations.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.envs.tasks import TASKS
+from protox_ray.envs.tasks.standard import TASKS
 from tests.envs.worlds import WORLD, World, world
 
 USER_CODE = """

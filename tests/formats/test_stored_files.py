@@ -16,7 +16,7 @@ from protox_ray.commands.tree import JOURNAL_FORMAT
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Trial
 from protox_ray.loading.models import load_model
-from protox_ray.prototypes.fitting import load_layers
+from protox_ray.prototypes.layers.fitting import load_layers
 from protox_ray.runs.searches import SEARCH_FORMAT
 from protox_ray.storage import Location
 from tests.report.runs import name_corner

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from protox_ray import ProtoxError
-from protox_ray.prototypes.importance import highlighted, importance_map
+from protox_ray.prototypes.explain.importance import highlighted, importance_map
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 from tests.prototypes import toys

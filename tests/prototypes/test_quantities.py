@@ -9,8 +9,8 @@ import pytest
 import protox_ray
 from protox_ray.envs.actions import Quantities
 from protox_ray.loading.models import load_model
-from protox_ray.prototypes.encoder import BESIDE_AMOUNTS
-from protox_ray.prototypes.readouts import Bands, Sum
+from protox_ray.prototypes.encoder.encoder import BESIDE_AMOUNTS
+from protox_ray.prototypes.layers.readouts import Bands, Sum
 from protox_ray.storage import Location
 from tests.prototypes import toys
 

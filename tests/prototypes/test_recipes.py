@@ -6,11 +6,11 @@ import torch
 
 import protox_ray
 from protox_ray.commands.prototypes import PrototypeSettings
-from protox_ray.prototypes.encoder import Encoder
-from protox_ray.prototypes.layers import PrototypeLayers
+from protox_ray.prototypes.encoder.encoder import Encoder
+from protox_ray.prototypes.layers.layers import PrototypeLayers
+from protox_ray.prototypes.layers.whitening import Whitening
 from protox_ray.prototypes.losses import isometry_error
 from protox_ray.prototypes.settings import EncoderSettings
-from protox_ray.prototypes.whitening import Whitening
 from tests.prototypes import toys
 
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import protox_ray
-from protox_ray.trees.leaves import LinearLeaves
+from protox_ray.trees.model.leaves import LinearLeaves
 from tests.report.runs import DOT, FOLDER, JOINTS, POINTER, name_corner, point, store_tree
 from tests.toys import QUICK, named, random_tree
 

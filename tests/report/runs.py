@@ -12,8 +12,8 @@ from protox_ray.envs.spec import Preprocessing
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.storage import Location
-from protox_ray.trees.figures import measure_fidelity, name_tree
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.measure.figures import measure_fidelity, name_tree
 
 FEATURES = ["</script><b>x", 'a\'s "y"\n{{ 7 * 7 }} $\\frac$']
 ACTIONS = ["<img src=x onerror=alert(1)>", "_a $b$ & <!--<script>\u2028\x00", "右" * 50]

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import protox_ray
-from protox_ray.prototypes.evidence import reasoning_in
+from protox_ray.prototypes.explain.evidence import reasoning_in
 from protox_ray.runs.result import Result
 from protox_ray.storage import Location
 from tests.report.browsing import (

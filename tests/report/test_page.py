@@ -13,11 +13,12 @@ import pytest
 
 import protox_ray
 from protox_ray.commands.report import ensure_report
-from protox_ray.data.pictures import data_uri
-from protox_ray.report import tree_diagram, tree_section
-from protox_ray.report.wording import share
+from protox_ray.data.recording.pictures import data_uri
+from protox_ray.report.common.wording import share
+from protox_ray.report.tree import diagram as tree_diagram
+from protox_ray.report.tree import section as tree_section
 from protox_ray.storage import Location
-from protox_ray.trees.exploration import Exploration
+from protox_ray.trees.search.exploration import Exploration
 from tests.report.reading import drawn, plots, words
 from tests.report.runs import (
     DOT,

@@ -8,14 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 
-from protox_ray.prototypes.evidence import reasoning
-from protox_ray.report import timeline, tree_diagram, wording
-from protox_ray.report.gait import cycle_of
-from protox_ray.report.palette import colour_of
-from protox_ray.report.scores import Score, scoreboard
-from protox_ray.report.sweeps import front
-from protox_ray.report.tree_diagram import LEFT_OUT, diagram, leaf_numbers
-from protox_ray.trees.rules import condition, outcome, rules
+from protox_ray.prototypes.explain.evidence import reasoning
+from protox_ray.report.common import timeline, wording
+from protox_ray.report.common.palette import colour_of
+from protox_ray.report.common.scores import Score, scoreboard
+from protox_ray.report.prototypes.sweeps import front
+from protox_ray.report.tree import diagram as tree_diagram
+from protox_ray.report.tree.diagram import LEFT_OUT, diagram, leaf_numbers
+from protox_ray.report.tree.gait import cycle_of
+from protox_ray.trees.model.rules import condition, outcome, rules
 from tests.toys import named, random_tree
 
 

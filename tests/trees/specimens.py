@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from protox_ray.envs.actions import Choice, Choices, Quantities
-from protox_ray.envs.spaces import plain_features
+from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.trees.export import to_python
-from protox_ray.trees.leaves import LinearLeaves, leaves_for
-from protox_ray.trees.named import NamedTree
+from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
+from protox_ray.trees.model.named import NamedTree
 from tests.toys import random_tree
 
 ONE_CHOICE = Choice.among([-1, 2, 3, 7])

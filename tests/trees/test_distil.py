@@ -14,14 +14,14 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.trees.distil import distil
-from protox_ray.trees.exploration import Exploration
-from protox_ray.trees.figures import measure
-from protox_ray.trees.leaves import RankedLeaves
-from protox_ray.trees.lessons import Lessons
-from protox_ray.trees.samples import Samples
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.measure.figures import measure
+from protox_ray.trees.measure.tail import stress_test
+from protox_ray.trees.model.leaves import RankedLeaves
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.lessons import Lessons
+from protox_ray.trees.search.workload import affordable_in, episodes_to_test, search_episodes
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.tail import stress_test
-from protox_ray.trees.workload import affordable_in, episodes_to_test, search_episodes
 from tests.toys import QUICK, QUIZ, balance, stump
 from tests.trees.worlds import DIALS, DOORS, ROAD, Counter, Doorman, drive, turn
 

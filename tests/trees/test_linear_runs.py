@@ -12,8 +12,8 @@ import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.trees.search.workload import suited
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.trees.workload import suited
 from tests.distributed.toys import write_yaml
 from tests.toys import QUICK, QUIZ, slope
 from tests.trees.worlds import DIP, dip

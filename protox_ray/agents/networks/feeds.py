@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from protox_ray.agents.native import native_batch
 from protox_ray.agents.networks.network import Port
-from protox_ray.envs.spaces import Keys, parts_of, shows_pictures
+from protox_ray.envs.observations.spaces import Keys, parts_of, shows_pictures
 
 Shape = tuple[int, ...]
 

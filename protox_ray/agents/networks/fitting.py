@@ -23,7 +23,7 @@ from protox_ray.agents.networks.wiring import Memory, Wiring
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.spaces import shows_pictures
+from protox_ray.envs.observations.spaces import shows_pictures
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_ARRANGEMENTS = 256

@@ -18,7 +18,7 @@ from gymnasium import Space, spaces
 from protox_ray.agents.networks.feeds import Part, observation_feeds, parts_in
 from protox_ray.agents.networks.network import Port
 from protox_ray.envs.masks import MASK_KEYS
-from protox_ray.envs.spaces import name_of
+from protox_ray.envs.observations.spaces import name_of
 from protox_ray.errors import ProtoxError, suggest
 
 _DIRECTION = re.compile(r"ins?|outs?|input|output|new|next|prev|previous|initial")

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from protox_ray.trees.digits import number
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.legend import legend
 from protox_ray.trees.export.source import Source
+from protox_ray.trees.model.digits import number
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 _SIGNATURE = "void protox_act(const double *state, const unsigned char *mask, double *action)"
 

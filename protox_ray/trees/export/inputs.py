@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from protox_ray.envs.objects import GAMES, OBJECTS, Reading
-from protox_ray.envs.spaces import Feature
+from protox_ray.envs.atari.objects import GAMES, OBJECTS, Reading
+from protox_ray.envs.observations.spaces import Feature
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 
 def argument(named: "NamedTree") -> str:

@@ -8,7 +8,7 @@ from protox_ray.trees.export.legend import legend
 from protox_ray.trees.export.source import Source
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 _FLAGS = """
 // From a flat mask, one for each part of the action, or none, which allows everything.

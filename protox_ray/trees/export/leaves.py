@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from protox_ray.envs.actions import Actions, DiscreteActions
-from protox_ray.trees.digits import with_offset
-from protox_ray.trees.leaves import ChoiceLeaves, ConstantLeaves, Leaves, LinearLeaves, RankedLeaves
+from protox_ray.trees.model.digits import with_offset
+from protox_ray.trees.model.leaves import (
+    ChoiceLeaves,
+    ConstantLeaves,
+    Leaves,
+    LinearLeaves,
+    RankedLeaves,
+)
 
 if TYPE_CHECKING:
     from protox_ray.trees.export.onnx import Graph

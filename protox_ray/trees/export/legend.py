@@ -7,7 +7,7 @@ from protox_ray.envs.actions import Choice, DiscreteActions
 from protox_ray.trees.export.inputs import expression, notes
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 
 def legend(named: "NamedTree") -> Iterator[str]:

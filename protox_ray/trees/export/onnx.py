@@ -13,10 +13,10 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from protox_ray.trees.export.leaves import exported
 from protox_ray.trees.export.legend import legend
-from protox_ray.trees.tree import LEAF
+from protox_ray.trees.model.tree import LEAF
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 # Old enough for runtimes since 2022.
 OPSET, IR_VERSION = 17, 8

@@ -4,14 +4,14 @@ import keyword
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from protox_ray.envs.objects import RAM_BYTES
-from protox_ray.trees.digits import number
+from protox_ray.envs.atari.objects import RAM_BYTES
 from protox_ray.trees.export.inputs import argument, expression, notes, steps_kept
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.source import Source, slug
+from protox_ray.trees.model.digits import number
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 _FLAGS = '''
 

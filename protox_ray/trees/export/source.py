@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from protox_ray.trees.digits import linear_sum, number
 from protox_ray.trees.export.leaves import exported
-from protox_ray.trees.rules import outcome, percent
+from protox_ray.trees.model.digits import linear_sum, number
+from protox_ray.trees.model.rules import outcome, percent
 
 if TYPE_CHECKING:
-    from protox_ray.trees.named import NamedTree
+    from protox_ray.trees.model.named import NamedTree
 
 INDENT = "    "
 

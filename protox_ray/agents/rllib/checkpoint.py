@@ -1,0 +1,183 @@
+"""RLlib checkpoints, acting through their own connectors as they do in RLlib's evaluation."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from ray.rllib.connectors.env_to_module import EnvToModulePipeline
+from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.rl_module import RLModule
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from tree import map_structure  # dm-tree, which RLlib brings
+
+from protox_ray.agents.native import (
+    NOT_STARTED,
+    as_learnt,
+    lowest_choice,
+    native_batch,
+    one_of,
+    refuse_shifted,
+    same_choices,
+)
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
+from protox_ray.digest import digest_files
+from protox_ray.envs.actions import Actions, Choice
+from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.observations.spaces import is_picture
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError, failing_as
+
+_MODULES = "learner_group/learner/rl_module"
+_CONNECTORS = "env_runner/env_to_module_connector", "env_runner/module_to_env_connector"
+# Connectors that need nothing but the current observation. Any other could look at the past.
+_STATELESS = {
+    "AddObservationsFromEpisodesToBatch",
+    "AddStatesFromEpisodesToBatch",
+    "AddTimeDimToBatchAndZeroPad",
+    "BatchIndividualItems",
+    "FlattenObservations",
+    "MeanStdFilter",
+    "NumpyToTensor",
+}
+
+
+@dataclass(eq=False)
+class RLlibPolicy(Policy):
+    """`memory` is a recurrent module's last state, with a row for each episode."""
+
+    module: RLModule
+    to_module: EnvToModulePipeline
+    to_env: ModuleToEnvPipeline
+    observation_space: Space
+    actions: Actions
+    started: bool = False
+    memory: Any = None
+
+    @torch.no_grad()
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        inputs, context = self._inputs(states)
+        outputs = self.to_env(batch=self._forward(inputs), **context)
+        actions = np.array(outputs.get(Columns.ACTIONS_FOR_ENV, outputs[Columns.ACTIONS]))
+        actions = actions.reshape(len(states), *self.actions.shape) + lowest_choice(self.actions)
+        return self.actions.checked(actions, len(states))
+
+    @property
+    def remembers(self) -> bool:
+        return self.module.is_stateful()
+
+    def start(self, episodes: int) -> Policy:
+        return replace(self, started=True, memory=None) if self.remembers else self
+
+    def keep(self, going: np.ndarray) -> None:
+        if self.memory is not None:
+            self.memory = map_structure(lambda part: part[torch.tensor(going)], self.memory)
+
+    def _inputs(self, states: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self.remembers and not self.started:
+            raise ProtoxError(NOT_STARTED)
+        batch = native_batch(self.observation_space, states)
+        episodes = [
+            SingleAgentEpisode(observations=[one_of(batch, row)]) for row in range(len(states))
+        ]
+        context = {
+            "rl_module": self.module,
+            "episodes": episodes,
+            "explore": False,
+            "shared_data": {},
+        }
+        inputs = self.to_module(batch={}, **context)
+        if self.memory is not None:  # the connectors take each of these episodes for a new one
+            inputs[Columns.STATE_IN] = self.memory
+        return inputs, context
+
+    def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = self.module.forward_inference(inputs)
+        if self.remembers:
+            self.memory = outputs.pop(Columns.STATE_OUT)
+        return outputs
+
+
+class ScoringRLlibPolicy(ScoringPolicy, RLlibPolicy):
+    actions: Choice
+
+    @torch.no_grad()
+    def scores(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        inputs, _ = self._inputs(states)
+        outputs = self._forward(inputs)
+        if Columns.ACTION_DIST_INPUTS in outputs:
+            scores = outputs[Columns.ACTION_DIST_INPUTS].log_softmax(dim=-1)
+        else:
+            scores = self.module.compute_q_values(inputs)["qf_preds"]
+        return scores.reshape(len(states), -1).numpy()  # a recurrent module has an axis for time
+
+
+def load_rllib(path: Path, env: EnvSpec) -> Agent:
+    """Load a checkpoint of a whole algorithm. This unpickles it, so the caller must trust it."""
+    path = path.resolve()
+    modules = [folder for folder in (path / _MODULES).glob("*") if folder.is_dir()]
+    if len(modules) != 1 or not all((path / name).is_dir() for name in _CONNECTORS):
+        raise ProtoxError(
+            f"{path} isn't the checkpoint of a whole single-agent algorithm on RLlib's current API "
+            "stack. Give the folder that `Algorithm.save_to_path` wrote: the module alone lacks "
+            "its connectors."
+        )
+    with failing_as(f"{path} isn't a whole RLlib checkpoint"):
+        module = RLModule.from_checkpoint(modules[0]).eval()
+        to_module = EnvToModulePipeline.from_checkpoint(path / _CONNECTORS[0])
+        to_env = ModuleToEnvPipeline.from_checkpoint(path / _CONNECTORS[1])
+    seen = to_module.input_observation_space
+    _check_fit(path, seen, module.action_space, inspect_env(env))
+    stack = _freeze(to_module, path)
+    interface = inspect_env(env.replace(preprocessing=env.preprocessing.replace(stack=stack)))
+    observations = as_learnt(interface.observation_space, seen)
+    kind = ScoringRLlibPolicy if isinstance(interface.actions, Choice) else RLlibPolicy
+    return Agent(
+        kind(module, to_module, to_env, observations, interface.actions),
+        interface,
+        digest_files(sorted(file for file in path.rglob("*") if file.is_file())),
+        parameters=sum(parameter.numel() for parameter in module.parameters()),
+    )
+
+
+def _check_fit(path: Path, observations: Space, actions: Space, interface: Interface) -> None:
+    for space in (observations, actions):
+        refuse_shifted(space, path)
+    ours = as_learnt(interface.observation_space, observations)
+    same_actions = actions == interface.action_space or same_choices(actions, interface.actions)
+    if _layout(observations) != _layout(ours) or not same_actions:
+        raise ProtoxError(
+            f"{path} doesn't fit {interface.spec.id}: it sees {observations} and takes {actions}; "
+            f"the environment shows {ours} and takes {interface.action_space}."
+        )
+
+
+def _layout(space: Space) -> Any:
+    """What two spaces must share for an agent to read them alike. Bounds may differ."""
+    if isinstance(space, spaces.Dict):
+        return {key: _layout(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return [_layout(part) for part in space]
+    if isinstance(space, spaces.Box):
+        return space.shape, is_picture(space.shape) and space.dtype == np.uint8
+    return space
+
+
+def _freeze(pipeline: EnvToModulePipeline, path: Path) -> int:
+    """Stop filters learning, and hand frame stacking to the environment. Gives the stack's size."""
+    stack = 1
+    for connector in list(pipeline.connectors):
+        name = type(connector).__name__
+        if name == "MeanStdFilter":
+            connector._update_stats = False
+        if "FrameStacking" in name:
+            stack = connector.num_frames
+            pipeline.connectors.remove(connector)
+        elif name not in _STATELESS:
+            raise ProtoxError(f"{path} uses the connector {name}, which we can't honour.")
+    if stack > 1 and any(type(c).__name__ == "MeanStdFilter" for c in pipeline.connectors):
+        raise ProtoxError(f"{path} both filters and stacks its frames, which we can't honour.")
+    return stack

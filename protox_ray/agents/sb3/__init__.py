@@ -1,0 +1,1 @@
+"""Stable-Baselines3 and sb3-contrib agents. Read `loading.py` first."""

@@ -1,0 +1,141 @@
+"""Stable-Baselines3 and sb3-contrib agents, from their files or as live objects."""
+
+import hashlib
+import io
+import sys
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protox_ray.agents.native import has_mask
+from protox_ray.agents.normalization import Statistics, read_vecnormalize
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.sb3.feed import set_up
+from protox_ray.agents.sb3.file import SavedModel
+from protox_ray.agents.sb3.mlp import as_mlp
+from protox_ray.agents.sb3.policy import Network, SB3Policy, ScoringSB3Policy
+from protox_ray.agents.sb3.statistics import find_statistics, warn_if_not_as_at_home
+from protox_ray.agents.sb3.zoo import Companions, find_zip
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.digest import digest_files
+from protox_ray.envs.atari.games import is_atari
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.tasks.mujoco import is_successor
+from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.progress import log
+
+_LIBRARY_CLASSES = "<class 'torch.", "<class 'stable_baselines3."
+
+
+def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
+    """Load a zip, or a zoo folder, with its statistics and its config."""
+    _allow_settings(agent)
+    path = find_zip(path) if path.is_dir() else path
+    saved = SavedModel.read(path, str(path), trust=agent.trust)
+    with failing_as(f"Can't use the settings beside {path}"):
+        companions = Companions.beside(path)
+        env = companions.configure(env)
+    if is_successor(env.id, companions.home):
+        log.info(
+            "The agent was trained on %s, and plays on %s. The physics differ a little, which "
+            "some agents don't survive: check its return.",
+            companions.home,
+            env.id,
+        )
+    if agent.vecnormalize is None:
+        statistics = find_statistics(saved, companions, trust=agent.trust)
+    else:
+        statistics = _named_statistics(agent)
+    warn = agent.vecnormalize is not False and companions.normalizes is not False
+    files = path, statistics.path if statistics else None, companions.config_path
+    return replace(_open(saved, statistics, agent, env, warn=warn), digest=digest_files(files))
+
+
+def is_sb3_model(thing: Any) -> bool:
+    """Whether it is a live algorithm. There can be none until somebody has imported SB3."""
+    library = sys.modules.get("stable_baselines3.common.base_class")
+    return library is not None and isinstance(thing, library.BaseAlgorithm)
+
+
+def load_sb3_model(model: Any, agent: AgentSpec, env: EnvSpec) -> Agent:
+    """A copy of a live model as it is now, with its `VecNormalize` and its `VecFrameStack`."""
+    from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
+
+    _allow_settings(agent)
+    name, file = f"The {type(model).__name__} model", io.BytesIO()
+    with failing_as(f"{name} can't be saved, which is how we copy it"):
+        model.save(file)
+    saved = SavedModel.read(file, name, trust=True)  # its code is running already
+    if stacking := unwrap_vec_wrapper(model.get_env(), VecFrameStack):
+        stack = stacking.stacked_obs.n_stack
+        env = env.replace(preprocessing=env.preprocessing.replace(stack=stack))
+    statistics, live = _named_statistics(agent), model.get_vec_normalize_env()
+    if agent.vecnormalize is None and live:
+        statistics = Statistics.of(live)
+    opened = _open(saved, statistics, agent, env, warn=agent.vecnormalize is not False)
+    return replace(opened, digest=_digest(saved, statistics))
+
+
+def _allow_settings(agent: AgentSpec) -> None:
+    agent.allow_only("a Stable-Baselines3 agent", "vecnormalize", "frame_stack")
+
+
+def _named_statistics(agent: AgentSpec) -> Statistics | None:
+    if not agent.vecnormalize:
+        return None
+    return read_vecnormalize(Path(agent.vecnormalize).expanduser(), trust=agent.trust)
+
+
+def _open(
+    saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec, *, warn: bool
+) -> Agent:
+    interface, feed = set_up(saved, _with_stacking(env, saved, agent), statistics)
+    # The zip prints a Box's bounds rounded.
+    actions = saved.action_space if interface.actions.discrete else interface.action_space
+    network: Network | None = as_mlp(saved, actions)
+    if network is None:
+        from protox_ray.agents.sb3.torch_policy import as_torch_network
+
+        network = as_torch_network(saved, feed.shown, actions)
+    if network.masked and not has_mask(interface):
+        raise ProtoxError(
+            f"{saved.name} chooses among the actions that a mask allows, and {env.id} has no mask. "
+            "Give it a method action_masks(), or pass the wrapper that does with --wrapper."
+        )
+    if warn:
+        warn_if_not_as_at_home(saved, statistics)
+    kind = ScoringSB3Policy if network.gives_scores else SB3Policy
+    aliases = "pi_features", "vf_features"  # of the shared extractor
+    return Agent(
+        policy=kind(network, feed, interface.actions),
+        interface=interface,
+        digest=None,
+        parameters=sum(w.size for key, w in saved.weights.items() if not key.startswith(aliases)),
+        home_return=saved.training_return(),
+        statistics=statistics.path if statistics and statistics.scalers else None,
+    )
+
+
+def _with_stacking(env: EnvSpec, saved: SavedModel, agent: AgentSpec) -> EnvSpec:
+    preprocessing, shape = env.preprocessing, saved.observation_space.shape
+    if is_atari(env.id) and preprocessing.atari != "sb3" and shape and len(shape) == 3:
+        log.info(
+            "With no zoo config, the agent gets SB3's Atari wrapper and acts each fourth frame."
+        )
+        preprocessing = preprocessing.replace(atari="sb3", stack=min(shape))
+    return agent.preprocess(env.replace(preprocessing=preprocessing))
+
+
+def _digest(saved: SavedModel, statistics: Statistics | None) -> str | None:
+    """Of what a live model's actions depend on. There is no telling with code of the user's own."""
+    arguments = saved.policy_arguments()
+    classes = (value for value in arguments.values() if isinstance(value, str))
+    if not saved.stock_class() or not all(c.startswith(_LIBRARY_CLASSES) for c in classes):
+        return None
+    digest = hashlib.sha256(f"{saved.stock_class()} {arguments}".encode())
+    scalers = statistics.scalers.values() if statistics else ()
+    for array in (*saved.weights.values(), *(part for s in scalers for part in astuple(s))):
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Training an agent, with Stable-Baselines3 or RLlib."""

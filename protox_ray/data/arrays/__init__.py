@@ -1,0 +1,1 @@
+"""Demonstrations as arrays, in other tools' files."""

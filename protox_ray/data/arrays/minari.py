@@ -1,0 +1,99 @@
+"""Demonstrations in a Minari dataset."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from protox_ray.data.arrays.steps import from_arrays
+from protox_ray.data.episodes import Episodes
+from protox_ray.data.limits import check_inflated
+from protox_ray.data.spec import DataSpec, Needs
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import actions_of
+from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.observations.spaces import features_of, renamed, shows_pictures, values_of
+from protox_ray.envs.tasks.standard import task_of
+from protox_ray.errors import ProtoxError, failing_as, require
+
+
+def data_folder(path: Path) -> Path | None:
+    """The folder with a dataset's `metadata.json`, if `path` is a dataset or part of one."""
+    folder = path.parent if path.name == "main_data.hdf5" else path
+    return next((f for f in (folder / "data", folder) if (f / "metadata.json").is_file()), None)
+
+
+def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectories:
+    """Each episode has one more observation than actions; the last has no action and is dropped."""
+    require("minari", "minari", spec.source)
+    with failing_as(f"{spec.source} isn't a whole Minari dataset"):
+        _check_spaces_are_stored(folder, spec.source)
+        from minari import MinariDataset
+
+        dataset = MinariDataset(folder)
+        space, actions = dataset.observation_space, actions_of(dataset.action_space)
+        features = None if shows_pictures(space) else features_of(space)
+        step_bytes = spaces.flatdim(space) * (8 if features else 1)
+        check_inflated(dataset.total_steps * step_bytes, spec.source)
+        observations, taken, masks = [], [], []
+        for episode in dataset:
+            seen = _flat(space, episode.observations) if features else episode.observations
+            if len(seen) != len(episode.actions) + 1:
+                raise ProtoxError(
+                    f"{spec.source}: episode {episode.id} has {len(seen)} observations for "
+                    f"{len(episode.actions)} actions, and should have one more."
+                )
+            observations.append(seen[:-1])
+            taken.append(episode.actions)
+            if (shown := _mask_of(episode)) is not None:
+                masks.append(shown[:-1])
+    if not taken:
+        raise ProtoxError(f"{spec.source} holds no steps.")
+    episodes = Episodes(np.repeat(np.arange(len(taken)), [len(steps) for steps in taken]))
+    mask = np.concatenate(masks) if len(masks) == len(taken) else None
+    data = from_arrays(
+        np.concatenate(observations), np.concatenate(taken), mask, episodes, spec, needs, actions
+    )
+    env = dataset.env_spec
+    task = task_of(env.id) if env and not env.additional_wrappers else None
+    if (
+        task
+        and features
+        and (len(task.features), len(task.actions)) == (len(features), len(actions))
+    ):
+        features, actions = renamed(features, task.features), actions.renamed(task.actions)
+    return replace(data, features=features, actions=actions)
+
+
+def _check_spaces_are_stored(folder: Path, source: str) -> None:
+    """Without them, Minari would import and run whatever environment the file names."""
+    metadata = json.loads((folder / "metadata.json").read_bytes())
+    if not (metadata.get("observation_space") and metadata.get("action_space")):
+        raise ProtoxError(f"{source} doesn't store its spaces. Save it again with a newer Minari.")
+
+
+def _mask_of(episode: Any) -> np.ndarray | None:
+    """The mask that came with each observation, in it or in its info."""
+    for shown in (episode.observations, episode.infos):
+        for key in MASK_KEYS if isinstance(shown, dict) else ():
+            if len(shown.get(key, ())) == len(episode.actions) + 1:
+                return np.asarray(shown[key])
+    return None
+
+
+def _flat(space: Space, observations: Any) -> np.ndarray:
+    """An episode's observations (steps, features), in the order of `features_of`."""
+    if isinstance(space, spaces.Dict):
+        return np.hstack([_flat(part, observations[key]) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return np.hstack([_flat(*pair) for pair in zip(space, observations, strict=True)])
+    values = np.reshape(observations, (len(observations), -1))
+    if isinstance(space, spaces.MultiDiscrete):
+        choices = (space[index] for index in np.ndindex(space.shape))
+        return np.hstack([_flat(*pair) for pair in zip(choices, values.T, strict=True)])
+    if isinstance(space, spaces.Discrete):
+        return (values == values_of(space)).astype(np.float32)
+    return values

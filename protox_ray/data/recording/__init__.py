@@ -1,0 +1,1 @@
+"""Our own recordings: their Parquet layout and their pictures."""

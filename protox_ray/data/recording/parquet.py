@@ -1,0 +1,175 @@
+"""Our Parquet layout: a row for each step, with spaces and names in the metadata."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from protox_ray.data.limits import check_inflated
+from protox_ray.data.states import FrameStore, PixelStates
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import StoredActions
+from protox_ray.envs.observations.spaces import Feature
+from protox_ray.envs.spec import Preprocessing
+from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.formats import Format
+from protox_ray.manifest import MARKER, Manifest
+from protox_ray.settings import Settings
+from protox_ray.storage import Location
+
+# Version 2 only adds: actions of several parts, and the column `mask`.
+TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
+METADATA_KEY = b"protox"
+BYTE_COLUMNS = ("frame", "colour", "ram")
+WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
+
+ReadParts = Callable[[Sequence[Location]], Iterable[pa.Table]]
+
+
+class Header(Settings):
+    """What a file's metadata says about its rows."""
+
+    env: str
+    features: tuple[Feature, ...] | None
+    actions: StoredActions
+    preprocessing: Preprocessing = Preprocessing()
+
+
+def to_table(columns: Mapping[str, Sequence[Any]], header: Header) -> pa.Table:
+    """Pictures and RAM stay bytes, and vectors become lists."""
+    arrays = {}
+    for name, cells in columns.items():
+        if name in BYTE_COLUMNS:
+            arrays[name] = pa.array(cells, pa.binary())
+        elif (values := np.array(cells)).ndim > 1:
+            offsets = np.arange(len(values) + 1) * values[0].size
+            arrays[name] = pa.ListArray.from_arrays(offsets, values.ravel())
+        else:
+            arrays[name] = pa.array(values)
+    metadata = TRAJECTORY_FORMAT.dumps(header.model_dump(mode="json"))
+    return pa.table(arrays, metadata={METADATA_KEY: metadata})
+
+
+def write_part(table: pa.Table, file: Location) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, **WRITE_OPTIONS)
+    file.write(buffer.getvalue())
+
+
+def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
+    for file in files:
+        with failing_as(f"{file} isn't a whole Parquet file"):
+            yield pq.ParquetFile(file.path, filesystem=file.filesystem).read()
+
+
+def parts_of(place: Location) -> list[Location]:
+    """The Parquet files at `place`, after checking that a recording there is whole."""
+    if place.is_file():
+        return [place]
+    if (place / "meta/info.json").is_file():  # LeRobot's
+        return [place / "data" / n for n in (place / "data").files() if n.endswith(".parquet")]
+    manifest = Manifest.read(place)
+    if manifest is None and (place / MARKER).exists():
+        raise ProtoxError(f"The recording in {place} didn't finish. Run its command again.")
+    if manifest and (damaged := manifest.damaged(place)):
+        raise ProtoxError(f"{place / damaged[0]} is missing or damaged. Record it again.")
+    return [place / name for name in place.files(recursive=False) if name.endswith(".parquet")]
+
+
+def read_header(files: Sequence[Location]) -> Header | None:
+    """The header that the files share, or None if they are plain tables.
+
+    Frames go to disk as they are read, so they count towards one file's limit but not the total.
+    """
+    headers, size = [], 0
+    for file in files:
+        with failing_as(f"{file} isn't a whole Parquet file"):
+            footer = pq.read_metadata(file.path, filesystem=file.filesystem)
+        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+        check_inflated(sum(group.total_byte_size for group in groups), str(file))
+        columns = (group.column(index) for group in groups for index in range(group.num_columns))
+        size += sum(
+            max(column.total_uncompressed_size, 8 * column.num_values)  # runs are stored as one
+            for column in columns
+            if column.path_in_schema not in BYTE_COLUMNS
+        )
+        text = (footer.metadata or {}).get(METADATA_KEY)
+        headers.append(text and Header.parse(TRAJECTORY_FORMAT.loads(text, str(file)), str(file)))
+        if headers[-1] != headers[0]:
+            raise ProtoxError(f"{file} and {files[0].name} come from different recordings.")
+    check_inflated(size, str(files[0].parent if len(files) > 1 else files[0]))
+    return headers[0]
+
+
+def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> Trajectories:
+    """Rows in any order as trajectories."""
+    with failing_as(f"{source} isn't in our Parquet layout"), closing(FrameStore()) as store:
+        table = pa.concat_tables(_with_frames_stored(part, store) for part in tables)
+        episode, step = table["episode"].to_numpy(), table["step"].to_numpy()
+        order = np.lexsort((step, episode))
+        episode = episode[order]
+        _check_steps(episode, step[order], source)
+
+        def column(name: str) -> Any:
+            return _to_numpy(table[name], source)[order] if name in table.column_names else None
+
+        pixels = None
+        if "frame" in table.column_names:
+            pixels = store.states(column("frame")[:, None], episode)
+        return Trajectories(
+            source,
+            episode,
+            _to_numpy(table["action"], source)[order],
+            header.actions,
+            observation=column("observation"),
+            features=header.features,
+            pixels=pixels,
+            scores=column("scores"),
+            mask=column("mask"),
+            split=column("split"),
+            row=order if (np.diff(order) < 0).any() else None,
+            preprocessing=header.preprocessing,
+        )
+
+
+def read_states(file: Location) -> PixelStates:
+    """The pixel states in one part of a recording."""
+    header = read_header([file])
+    assert header is not None
+    return to_trajectories(read_parts([file]), header, str(file)).pictures()
+
+
+def _with_frames_stored(table: pa.Table, store: FrameStore) -> pa.Table:
+    """The table with each frame's number in place of its pictures."""
+    if "frame" not in table.column_names:
+        return table
+    numbers = [store.add(frame.as_py()) for frame in table["frame"]]
+    # Copied, because a column of a batch from Ray Data keeps the whole batch in memory.
+    rest = table.select([n for n in table.column_names if n not in BYTE_COLUMNS]).take(
+        np.arange(len(table))
+    )
+    return rest.append_column("frame", pa.array(numbers, pa.int64()))
+
+
+def _to_numpy(column: pa.ChunkedArray, source: str) -> np.ndarray:
+    if column.null_count:
+        raise ProtoxError(f"{source} has empty cells.")
+    if not pa.types.is_list(column.type):
+        return column.to_numpy()
+    return column.combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+
+
+def _check_steps(episode: np.ndarray, step: np.ndarray, source: str) -> None:
+    expected = np.arange(len(step)) - np.searchsorted(episode, episode)
+    if (wrong := np.flatnonzero(step != expected)).size:
+        row = wrong[0]
+        fault = (
+            f"has step {step[row]} twice"
+            if step[row] < expected[row]
+            else f"lacks step {expected[row]}"
+        )
+        raise ProtoxError(f"{source}: episode {episode[row]} {fault}.")

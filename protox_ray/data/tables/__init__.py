@@ -1,0 +1,1 @@
+"""Demonstrations as a table with a row for each step."""

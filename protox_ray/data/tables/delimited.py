@@ -1,0 +1,110 @@
+"""A table in a text file, as spreadsheets, pandas and `numpy.savetxt` save it."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from protox_ray.data.limits import MAX_TABLE_BYTES
+from protox_ray.data.roles import Role, column_key, role_of
+from protox_ray.data.spec import DataSpec, Needs
+from protox_ray.data.tables.cells import Chunk, Table
+from protox_ray.errors import ProtoxError, failing_as
+
+_SEPARATORS = ",;\t| "
+_HEADER_LINES = 100
+_HEADER_CHARACTERS = 2**20
+_CHUNK_CHARACTERS = 100_000
+
+
+@contextmanager
+def open_delimited(path: Path, spec: DataSpec, needs: Needs | None) -> Iterator[Table]:
+    source = spec.source
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise ProtoxError(f"{source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV.")
+    with (
+        failing_as(f"Can't read {source} as a table"),
+        path.open(encoding=spec.encoding, newline="") as file,
+    ):
+        try:
+            start = _from_the_top(file).read(_HEADER_CHARACTERS)
+            separator, above, headers = _find_header(start, spec, needs)
+            records = islice(
+                enumerate(_records(_from_the_top(file), separator), 1), above + 1, None
+            )
+            yield Table(headers, _chunks(records, len(headers), source), separator == ";")
+        except UnicodeError:
+            raise ProtoxError(
+                f"{source} isn't {spec.encoding} text. Have it saved as “CSV UTF-8”, or name its "
+                "encoding, as in --data-arg encoding=cp1252 or encoding=utf-16."
+            ) from None
+
+
+def _from_the_top(file: TextIO) -> TextIO:
+    """The file at its first character, after any byte-order mark."""
+    file.seek(0)
+    if file.read(1) != "\ufeff":
+        file.seek(0)
+    return file
+
+
+def _records(file: TextIO, separator: str) -> Iterator[list[str]]:
+    return csv.reader(file, delimiter=separator, skipinitialspace=True)
+
+
+def _find_header(start: str, spec: DataSpec, needs: Needs | None) -> tuple[str, int, list[str]]:
+    """The separator, how many rows lie above the header, and the header.
+
+    That is the row which names the action, or a column that was asked for. Above it may be a title.
+    """
+    asked = spec.action_columns or (), spec.feature_columns or (), needs.features if needs else ()
+    known = {column_key(name) for names in asked for name in names}
+    firsts = []
+    for separator in _SEPARATORS:
+        rows = []
+        with suppress(csv.Error):  # with the wrong separator, a whole line may be too long a cell
+            records = _records(io.StringIO(start, newline=""), separator)
+            for number, row in enumerate(islice(records, _HEADER_LINES)):
+                if "".join(row).strip():
+                    rows.append((number, row[1:] if [separator, row[0]] == [" ", "#"] else row))
+        for index, (number, row) in enumerate(rows):
+            below = rows[index + 1][1] if index + 1 < len(rows) else row
+            fits = len(below) == len(row) if separator == " " or len(row) == 1 else True
+            if fits and (len(row) > 1 or separator == " ") and _names_any(row, known):
+                return separator, number, row
+        firsts += [(separator, *rows[0])] if rows else []
+    if not firsts:
+        raise ProtoxError(f"{spec.source} holds no steps.")
+    return max(firsts, key=lambda first: len(first[2]) if first[0] != " " else 1.5)
+
+
+def _names_any(row: list[str], known: set[str]) -> bool:
+    names = (cell for cell in row if "act" in cell.lower() and not set(cell) & set(",;\t|"))
+    return any(role_of(name) is Role.ACTION for name in names) or not known.isdisjoint(
+        map(column_key, row) if known else ()
+    )
+
+
+def _chunks(records: Iterator[tuple[int, list[str]]], width: int, source: str) -> Iterator[Chunk]:
+    """The rows that hold anything, numbered as a spreadsheet shows them."""
+    numbers, rows, size = [], [], 0
+    for number, row in records:
+        if not (text := "".join(row).strip()):
+            continue
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise ProtoxError(
+                    f"{source}, line {number}, has {len(row)} cells, and the header has {width}."
+                )
+            row = row[:width] + [""] * (width - len(row))
+        numbers.append(number)
+        rows.append(row)
+        size += len(text) + 4 * width
+        if size > _CHUNK_CHARACTERS and len(rows) >= 16:
+            yield Chunk(numbers, list(zip(*rows, strict=True)).__getitem__)
+            numbers, rows, size = [], [], 0
+    if rows:
+        yield Chunk(numbers, list(zip(*rows, strict=True)).__getitem__)

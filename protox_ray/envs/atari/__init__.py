@@ -1,0 +1,1 @@
+"""Atari games: their preprocessing, their memory and their objects."""

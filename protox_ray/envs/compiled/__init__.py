@@ -1,0 +1,1 @@
+"""Stock tasks in compiled code, for searches that play millions of steps."""

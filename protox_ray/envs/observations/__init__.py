@@ -1,0 +1,1 @@
+"""What an environment shows: features and their names, pictures, views and history."""

@@ -1,0 +1,1 @@
+"""The tasks that we know by name."""

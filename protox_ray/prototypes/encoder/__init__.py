@@ -1,0 +1,1 @@
+"""From a state to its embedding, and how that is learnt."""

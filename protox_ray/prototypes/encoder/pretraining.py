@@ -1,0 +1,179 @@
+"""Pre-training the encoder as a siamese VAE (Section 3.1)."""
+
+import math
+from collections.abc import Iterator
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from protox_ray.envs.observations.frames import STACK
+from protox_ray.prototypes import checkpoints, losses
+from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.encoder.encoder import Encoder
+from protox_ray.prototypes.encoder.networks import GRID, PATCH
+from protox_ray.prototypes.encoder.quadruplets import QuadrupletSampler
+from protox_ray.prototypes.encoder.scores import EncoderScorer
+from protox_ray.prototypes.encoder.soft_labels import soft_labels
+from protox_ray.prototypes.settings import EncoderSettings
+from protox_ray.seeds import Purpose, generator
+from protox_ray.workers import Report
+
+REPORTS = 5
+SAMPLE = 2000
+TERM_WEIGHTS = {"reconstruction": 1.0, "divergence": 0.01, "action": 1.0, "amounts": 1.0}
+# A rare state can get a huge log-variance. Its exponential would overflow, or give one gradient so
+# large that Adam stands still for the rest of training.
+MAX_LOG_VARIANCE = 4.0
+
+
+class SiameseVAE(nn.Module):
+    """The encoder with the parts that only pre-training needs.
+
+    Attributes:
+        amounts: The parts of a continuous action, which the mean's first dimensions learn to be.
+    """
+
+    def __init__(self, settings: EncoderSettings, action_count: int, amounts: int = 0) -> None:
+        super().__init__()
+        self.encoder = Encoder(settings)
+        code = self.encoder.mean.out_features
+        self.log_variance = nn.Linear(self.encoder.feature_width, code)
+        nn.init.constant_(self.log_variance.bias, -4.0)
+        self.decoder = nn.Sequential(
+            nn.Linear(code, 128),
+            nn.ReLU(inplace=True),
+            nn.Linear(128, STACK * GRID**2),
+            nn.Unflatten(1, (STACK, GRID, GRID)),
+        )
+        self.action = nn.Linear(code, action_count)
+        # On the features: scores in the embedding would spread out each action's states, and then
+        # a few prototypes could no longer tell the actions apart.
+        self.scores = nn.Linear(self.encoder.feature_width, action_count)
+        self.amounts = amounts
+
+    @classmethod
+    def for_steps(cls, settings: EncoderSettings, steps: Steps) -> "SiameseVAE":
+        return cls(settings, steps.action_count, 0 if steps.amounts is None else steps.outputs)
+
+    def terms(
+        self, states: Tensor, labels: Tensor, quadruplets: Tensor, answers: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The loss terms for uint8 states, given positions (4, quadruplets) among them.
+
+        Args:
+            answers: What is known beyond the labels: soft labels, or else the amounts.
+        """
+        settings = self.encoder.settings
+        standardised = self.encoder.standardise(states)
+        shrunk = standardised.unflatten(1, (STACK, -1)).mean(dim=2)  # one pixel for each patch
+        feature_map, features = self.encoder.stages(standardised)
+        mean = self.encoder.mean(features)
+        log_variance = self.log_variance(features).clamp(max=MAX_LOG_VARIANCE)
+        code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        embedding = mean
+        if settings.embedding == "map":  # scaled so that the margins mean what they do for a code
+            embedding = feature_map * math.sqrt(mean.shape[1] / feature_map.shape[1])
+        anchor, positive, near, far = embedding[quadruplets]
+        margins = settings.margin_near, settings.margin_far
+        terms = {
+            "reconstruction": F.mse_loss(self.decoder(code), shrunk),
+            "divergence": losses.divergence(mean, log_variance),
+            "quadruplet": losses.quadruplet(anchor, positive, near, far, *margins).sum()
+            / max(1, len(anchor)),
+        }
+        if settings.recipe == "supervised":
+            terms["action"] = F.cross_entropy(self.action(code), labels, label_smoothing=0.05)
+            if answers is not None and self.amounts:
+                terms["amounts"] = losses.squared_error(mean[:, : self.amounts], answers)
+            elif answers is not None:
+                terms["soft_labels"] = F.cross_entropy(self.scores(features), answers)
+        return terms
+
+    def calibrate(self, sample: Tensor, appearance: float) -> None:
+        settings = self.encoder.settings
+        embedded = settings.recipe == "supervised" and settings.embedding == "mean"
+        self.encoder.eval().calibrate(sample, appearance, self.amounts if embedded else 0)
+
+    @torch.no_grad()
+    def reconstruct(self, states: Tensor) -> Tensor:
+        """What the decoder makes of each state's newest frame, (batch, 84, 84) in 0..255."""
+        encoder = self.encoder.eval()
+        drawn = self.decoder(encoder.mean(encoder.network(encoder.standardise(states))))
+        full = F.interpolate(drawn[:, -1:], scale_factor=PATCH, mode="bilinear")[:, 0]
+        return (full * encoder.contrast + encoder.mean_frame).clamp(0, 255)
+
+
+def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: Steps) -> SiameseVAE:
+    vae = SiameseVAE.for_steps(settings, steps)
+    vae.load_state_dict(checkpoints.under("vae", safetensors.torch.load(checkpoint)))
+    return vae.eval()
+
+
+def pretrain(
+    data: Demonstrations, settings: EncoderSettings, seed: int, device: str, resume: bytes | None
+) -> Iterator[Report]:
+    """Train, reporting a few times. Going on from a report gives the same as never stopping."""
+    train = data.train
+    frames = torch.tensor(train.states.frames, device=device) if device != "cpu" else None
+    sample = torch.tensor(train.states[train.spread(SAMPLE)], device=device)
+    torch.manual_seed(seed)
+    vae = SiameseVAE.for_steps(settings, train).to(device)
+    vae.encoder.observe(sample[:, -1])
+    optimiser = torch.optim.AdamW(vae.parameters(), weight_decay=0.05, fused=True)
+    done = 0
+    if resume:
+        tensors = safetensors.torch.load(resume)
+        vae.load_state_dict(checkpoints.under("vae", tensors))
+        checkpoints.restore_optimiser(optimiser, checkpoints.under("optimiser", tensors))
+        done = int(tensors["steps"])
+    sampler, scorer = QuadrupletSampler(train, settings.window), EncoderScorer(data)
+    answers = train.amounts if train.scores is None else soft_labels(train.scores)
+    weights = TERM_WEIGHTS | {
+        "quadruplet": settings.quadruplet_weight,
+        "soft_labels": settings.soft_labels,
+    }
+    stops = sorted(
+        {math.ceil(settings.encoder_steps * (part + 1) / REPORTS) for part in range(REPORTS)}
+    )
+    if not settings.encoder_steps:
+        _gather_batch_statistics(vae.encoder, sample)
+    for stop in (stop for stop in stops if stop > done or not resume):
+        rng = generator(seed, Purpose.FIT, done)
+        torch.manual_seed(int(rng.integers(2**31)))
+        vae.train()
+        history = []
+        for step in range(done, stop):
+            rows = sampler.batch(rng)
+            states = train.states[rows] if frames is None else frames[train.states.stacks[rows]]
+            batch = [states, train.labels[rows], sampler.mine(rows, rng)]
+            batch += [] if answers is None else [answers[rows]]
+            terms = vae.terms(*(torch.as_tensor(part, device=device) for part in batch))
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_cosine(
+                step, settings.encoder_steps
+            )
+            optimiser.zero_grad()
+            torch.stack([weights[name] * term for name, term in terms.items()]).sum().backward()
+            optimiser.step()
+            history.append({name: term.detach() for name, term in terms.items()})
+        done = stop
+        metrics = checkpoints.mean_losses(history) | {"steps": done}
+        vae.calibrate(sample, appearance=1.0)
+        metrics |= scorer.score(vae.encoder)
+        vae.calibrate(sample, metrics["appearance_spread"])
+        tensors = checkpoints.prefixed("vae", vae.state_dict()) | {"steps": torch.tensor(done)}
+        tensors |= checkpoints.prefixed("optimiser", checkpoints.optimiser_tensors(optimiser))
+        yield Report(metrics, checkpoints.dump_tensors(tensors), last=stop == stops[-1])
+
+
+@torch.no_grad()
+def _gather_batch_statistics(encoder: Encoder, sample: Tensor) -> None:
+    """An untrained network still needs them, and training is what would have gathered them."""
+    batches = sample[torch.randperm(len(sample))].tensor_split(max(1, len(sample) // 128))
+    torch.optim.swa_utils.update_bn(batches, encoder)
+
+
+def warm_cosine(step: int, steps: int) -> float:
+    """A short warm-up, then a cosine down to zero."""
+    return min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

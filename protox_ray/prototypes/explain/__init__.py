@@ -1,0 +1,1 @@
+"""Why a model takes its action in a state."""

@@ -1,0 +1,1 @@
+"""From an embedding to an action, through prototypes."""

@@ -1,0 +1,1 @@
+"""How far a finished model can be trusted."""

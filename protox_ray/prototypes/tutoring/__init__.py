@@ -1,0 +1,1 @@
+"""Training a finished model further on its agent's answers."""

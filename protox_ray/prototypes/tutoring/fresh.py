@@ -1,0 +1,116 @@
+"""Fresh states: the agent plays, the model takes over now and then, and the agent labels all."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent, Decision, Policy
+from protox_ray.data.states import FrameStore, PixelStates
+from protox_ray.envs.observations.frames import STACK, current_frame
+from protox_ray.progress import Advance
+from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.workers import Map, chunks
+
+# Fresh episodes are numbered from here, so that none is one of a recording's.
+FIRST_EPISODE = 10**9
+# The mean length of each one's turn at the controls, in steps.
+AGENT_TURN, MODEL_TURN = 60, 20
+# The share of random actions. Without it, a game that always starts alike would repeat itself.
+NOISE = 0.02
+# A longer episode is cut, so that one in which the player is stuck can't use up the steps.
+LONGEST_EPISODE = 3000
+EPISODES_AT_ONCE = 8
+BATCH = 64
+
+
+@dataclass(frozen=True)
+class Answered:
+    """States with the agent's action in each, and its scores if it has any."""
+
+    states: PixelStates
+    actions: np.ndarray
+    scores: np.ndarray | None
+
+    @classmethod
+    def of(cls, states: PixelStates, decisions: Iterable[Decision]) -> "Answered":
+        actions, scores = zip(*decisions, strict=True)
+        scored = None if scores[0] is None else np.concatenate(scores)
+        return cls(states, np.concatenate(actions), scored)
+
+    @classmethod
+    def by(cls, agent: Policy, states: PixelStates) -> "Answered":
+        batches = (states[start : start + BATCH] for start in range(0, len(states), BATCH))
+        return cls.of(states, map(agent.decide, batches))
+
+
+class _Episode(NamedTuple):
+    frames: np.ndarray
+    decisions: list[Decision]
+
+
+class _Relay(Policy):
+    """Hands the controls of one game back and forth, and asks the agent at every step."""
+
+    def __init__(self, game: Game, agent: Policy, model: Policy) -> None:
+        self._game, self._agent, self._model = game, agent.start(1), model
+        self._rng, self._models_turn = generator(game.seed, Purpose.SAMPLES), False
+        self._stack: deque[np.ndarray] = deque(maxlen=STACK)
+        self.frames: list[np.ndarray] = []
+        self.decisions: list[Decision] = []
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        frame = current_frame(self._game.env, self._game.observation)
+        self._stack.extend([frame] * (1 if self._stack else STACK))
+        self.frames.append(frame)
+        self.decisions.append(self._agent.decide(states, masks))
+        if self._rng.random() < 1 / (MODEL_TURN if self._models_turn else AGENT_TURN):
+            self._models_turn = not self._models_turn
+        if self._models_turn and masks is None:  # the model knows of no masks
+            return self._model.act(np.stack(self._stack)[None])
+        return self.decisions[-1].actions
+
+
+def fresh_states(
+    agent: Agent, model: Policy, steps: int, seed: int, workers: Map, advance: Advance
+) -> Answered:
+    """Play episodes until they have `steps` steps. Their frames wait in a scratch file."""
+    numbers: list[list[int]] = []
+    episode_of: list[int] = []
+    decisions: list[Decision] = []
+    with closing(FrameStore()) as store:
+        for index, episode in enumerate(_episodes(agent, model, steps, seed, workers)):
+            numbers += ([store.add(frame.tobytes())] for frame in episode.frames)
+            episode_of += [index] * len(episode.frames)
+            decisions += episode.decisions
+            advance(len(episode.frames))
+        return Answered.of(store.states(numbers, np.array(episode_of)), decisions)
+
+
+def _episodes(
+    agent: Agent, model: Policy, steps: int, seed: int, workers: Map
+) -> Iterator[_Episode]:
+    play = partial(_play, agent, model, min(steps, LONGEST_EPISODE))
+    for batch in chunks(range(FIRST_EPISODE, FIRST_EPISODE + steps), EPISODES_AT_ONCE):
+        for episode in workers(play, episode_seeds(seed, Split.TRAIN, len(batch), batch[0])):
+            yield episode
+            steps -= len(episode.frames)
+            if steps <= 0:
+                return
+
+
+def _play(agent: Agent, model: Policy, longest: int, seed: int) -> _Episode:
+    rendered = agent.interface.features is not None
+    with new_games(agent.interface, [seed], noise=NOISE, render=rendered) as groups:
+        (game,) = next(groups)
+        relay = _Relay(game, agent.policy, model)
+        for _ in roll_out([game], relay):
+            if game.steps == longest:
+                break
+    return _Episode(np.array(relay.frames), relay.decisions)

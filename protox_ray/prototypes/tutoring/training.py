@@ -1,0 +1,234 @@
+"""Training a finished model further on the agent's answers, through its own prototypes.
+
+Which states are prototypes stays as it is, and so does A. The encoder and W learn to give the
+agent's scores as evidence, on real and on altered states, while each state's most similar
+prototype is held to the one that looks most like it among those of its action.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from protox_ray.agents.policy import Decision, Policy
+from protox_ray.progress import Advance
+from protox_ray.prototypes import checkpoints, losses
+from protox_ray.prototypes.encoder.pretraining import warm_cosine
+from protox_ray.prototypes.encoder.soft_labels import temperature_for
+from protox_ray.prototypes.layers.layers import PrototypeLayers
+from protox_ray.prototypes.layers.readouts import Readout, Vote
+from protox_ray.prototypes.model import PrototypeModel
+from protox_ray.prototypes.tutoring.alterations import altered
+from protox_ray.prototypes.tutoring.fresh import Answered
+from protox_ray.seeds import Purpose, generator
+
+BATCH = 64
+ALTERED = 32
+LEARNING_RATES = {"encoder": 2e-3, "prototypes": 0.03, "weights": 0.03}
+WEIGHT_DECAY = 0.05
+TERM_WEIGHTS = {"answers": 1.0, "direct": 1.0, "resemblance": 0.05, "tether": 0.01}
+# The agent's scores are matched at their own temperature, and at one this many times lower, which
+# stresses the close calls.
+SHARPENING = 4.0
+# Embedding every prototype at each step would cost half as much again. So each is a free point,
+# tethered to its state's embedding a few at a time, until the last steps put it exactly there.
+TETHERED, EXACT_SHARE = 6, 0.1
+# A prototype that is this much farther than another is e times less likely to count as nearest.
+NEARNESS = 2.0
+CHECK_EVERY = 200
+
+
+class _Batch(NamedTuple):
+    """The real states come first, and the altered ones last.
+
+    Attributes:
+        groups: The group of the agent's action, or −1 for one that the model doesn't have.
+        wanted: The evidence to give, if the agent's answers say more than the group.
+    """
+
+    states: Tensor
+    groups: Tensor
+    wanted: Tensor | None
+    real: int
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What there is to learn from.
+
+    Attributes:
+        sources: The demonstrations' training steps, and any fresh ones.
+        agent: Takes stacks of frames. Without it, no state is altered.
+    """
+
+    sources: Sequence[Answered]
+    agent: Policy | None
+
+
+class _Batches:
+    """Draws states evenly among the distinct ones, and puts the agent's answers as evidence."""
+
+    def __init__(self, lessons: Lessons, model: PrototypeModel, device: str) -> None:
+        self._lessons, self._readout, self._device = lessons, model.readout, device
+        self._background = model.background
+        sources = lessons.sources
+        self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
+        self._shares = np.array([len(rows) for rows in self._rows]) / sum(map(len, self._rows))
+        scores = [source.scores for source in sources]
+        self._temperature = None
+        if isinstance(self._readout, Vote) and all(part is not None for part in scores):
+            self._temperature = temperature_for(self._own_columns(scores[-1]))
+
+    def draw(self, rng: np.random.Generator) -> _Batch:
+        parts = []
+        counts = rng.multinomial(BATCH, self._shares)
+        for source, distinct, count in zip(self._lessons.sources, self._rows, counts, strict=True):
+            rows = distinct[rng.integers(len(distinct), size=count)]
+            scores = None if source.scores is None else source.scores[rows]
+            parts.append(
+                (source.states[rows], *self._targets(Decision(source.actions[rows], scores)))
+            )
+        order = rng.permutation(BATCH)
+        states, groups, wanted = (np.concatenate(part)[order] for part in zip(*parts, strict=True))
+        real = BATCH
+        if agent := self._lessons.agent:
+            real -= ALTERED
+            states[real:] = altered(states[real:], self._background, rng)
+            groups[real:], wanted[real:] = self._targets(agent.decide(states[real:]))
+        tensors = [torch.from_numpy(array).to(self._device) for array in (states, groups, wanted)]
+        return _Batch(tensors[0], tensors[1], tensors[2] if wanted.size else None, real)
+
+    def _targets(self, answer: Decision) -> tuple[np.ndarray, np.ndarray]:
+        readout = self._readout
+        groups, amounts = readout.groups(answer.actions), readout.amounts(answer.actions)
+        if amounts is not None:
+            return groups, amounts
+        groups = np.where(np.isin(answer.actions, self._values), groups, -1)
+        if self._temperature is None:
+            return groups, np.empty((len(groups), 0), np.float32)
+        return groups, (self._own_columns(answer.scores) / self._temperature).astype(np.float32)
+
+    @property
+    def _values(self) -> tuple[int, ...]:
+        assert isinstance(self._readout, Vote)
+        return self._readout.actions.values
+
+    def _own_columns(self, scores: np.ndarray | None) -> np.ndarray:
+        """A file's actions end at the highest that it shows, and the agent may have more."""
+        assert scores is not None
+        return scores[:, : len(self._values)]
+
+
+class _Pupil(nn.Module):
+    """The model's parts that learn, and a head that reads the answers directly off the features.
+
+    That head is thrown away. It gives the network a plainer gradient than the similarities do.
+    """
+
+    frames: Tensor
+    looks: Tensor
+
+    def __init__(self, model: PrototypeModel) -> None:
+        super().__init__()
+        self.encoder, self.layers = deepcopy(model.encoder), deepcopy(model.layers)
+        self.direct = nn.Linear(self.encoder.feature_width, len(model.actions))
+        self.readout: Readout = model.readout
+        self.register_buffer("frames", torch.tensor(model.frames))
+        self.register_buffer("looks", _looks(self.frames))
+
+    def terms(self, batch: _Batch, tethered: Tensor | None) -> dict[str, Tensor]:
+        """With no prototypes `tethered`, each is exactly its state's embedding."""
+        layers, count = self.layers, len(batch.states)
+        states = torch.cat(
+            [batch.states, self.frames if tethered is None else self.frames[tethered]]
+        )
+        embeddings, features = self.encoder.with_features(states)
+        points, anchors = (embeddings @ layers.isometry.detach().T).tensor_split([count])
+        distances = torch.cdist(points, anchors if tethered is None else layers.prototypes)
+        terms = {
+            "answers": self._misfit(losses.evidence(distances, layers.weights), batch),
+            "direct": self._misfit(self.direct(features[:count]), batch),
+            "resemblance": self._unlikeness(distances[: batch.real], batch),
+        }
+        if tethered is not None:
+            terms["tether"] = (anchors - layers.prototypes[tethered]).square().sum(dim=1).mean()
+        return terms
+
+    def _misfit(self, evidence: Tensor, batch: _Batch) -> Tensor:
+        if batch.wanted is None:
+            return _mean_cross_entropy(evidence, batch.groups)
+        if not isinstance(self.readout, Vote):
+            return losses.squared_error(evidence, batch.wanted)
+        soft, sharp = (
+            F.cross_entropy(factor * evidence, (factor * batch.wanted).softmax(dim=1))
+            for factor in (1, SHARPENING)
+        )
+        return soft + sharp
+
+    def _unlikeness(self, distances: Tensor, batch: _Batch) -> Tensor:
+        """How surely the nearest prototype isn't the one of the right group that looks nearest."""
+        own = batch.groups[: batch.real, None] == self.layers.owners
+        apart = torch.cdist(_looks(batch.states[: batch.real]), self.looks)
+        likest = apart.masked_fill(~own, torch.inf).argmin(dim=1)
+        return _mean_cross_entropy(-distances / NEARNESS, likest.where(own.any(dim=1), -1))
+
+    @torch.no_grad()
+    def rescale(self, batch: _Batch) -> None:
+        """W was fitted to choices alone: bring its evidence to the scale of the agent's scores."""
+        if batch.wanted is not None and isinstance(self.readout, Vote):
+            evidence = self.layers(self.encoder.eval()(batch.states))
+            factors = torch.logspace(-3, 1, 41)
+            misfits = torch.stack([self._misfit(factor * evidence, batch) for factor in factors])
+            self.layers.weights.mul_(factors[int(misfits.argmin())])
+
+
+def _looks(states: Tensor) -> Tensor:
+    """What resemblance compares: the newest frame at half size."""
+    return F.avg_pool2d(states[:, -1].float(), 2).flatten(1)
+
+
+def _mean_cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
+    """Rows of class −1 count as 0, even where they are all that there is."""
+    return F.cross_entropy(logits, classes, ignore_index=-1, reduction="sum") / len(classes)
+
+
+def tutored(
+    model: PrototypeModel, lessons: Lessons, steps: int, seed: int, device: str, advance: Advance
+) -> PrototypeModel:
+    torch.manual_seed(seed)
+    pupil, batches = _Pupil(model).to(device), _Batches(lessons, model, device)
+    rng, layers = generator(seed, Purpose.REFINEMENT), pupil.layers
+    pupil.rescale(batches.draw(rng))
+    network = [*pupil.encoder.parameters(), *pupil.direct.parameters()]
+    groups = [
+        {"params": network, "lr": LEARNING_RATES["encoder"], "weight_decay": WEIGHT_DECAY},
+        *(
+            {"params": [getattr(layers, n)], "lr": LEARNING_RATES[n]}
+            for n in ("prototypes", "weights")
+        ),
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: warm_cosine(step, steps))
+    for step in range(steps):
+        exact = step >= (1 - EXACT_SHARE) * steps
+        pupil.train(not exact)  # the last steps also fix the batch statistics
+        turn = torch.arange(step * TETHERED, (step + 1) * TETHERED, device=device) % len(layers)
+        terms = pupil.terms(batches.draw(rng), None if exact else turn)
+        optimiser.zero_grad()
+        torch.stack([TERM_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
+        optimiser.step()
+        schedule.step()
+        if step % CHECK_EVERY == 0 or step == steps - 1:
+            checkpoints.mean_losses([{name: term.detach() for name, term in terms.items()}])
+        advance(1)
+    encoder, layers = pupil.encoder.cpu(), layers.cpu()
+    points = torch.tensor(encoder.embed(model.frames)) @ layers.isometry.T
+    settled = PrototypeLayers(
+        layers.isometry, points, layers.weights, layers.owners, layers.sources
+    )
+    return replace(model, encoder=encoder, layers=settled)

@@ -1,0 +1,1 @@
+"""An audit's section of the page."""

@@ -1,0 +1,79 @@
+"""A failure beside its rescue, step by step. The last position of each is its end."""
+
+from itertools import accumulate, zip_longest
+
+import numpy as np
+
+from protox_ray.envs.actions import Actions, Choice
+from protox_ray.report.common import timeline
+from protox_ray.report.common.action_table import part_names, spelt
+from protox_ray.report.common.palette import ACCENT, WARNING
+from protox_ray.report.common.scores import Figures
+from protox_ray.report.common.wording import amount, shortened
+
+TRACED_FEATURES = 2
+# A line has at most about this many points, however long its episode is.
+POINTS = 1000
+_COLOURS = {"failure": WARNING, "rescue": ACCENT}
+
+
+def audit_replay(
+    case: Figures, film: Figures, actions: Actions, pictures: dict[str, str]
+) -> timeline.Replay:
+    takes = {name: film[name] for name in _COLOURS if name in film}
+    taken = {name: np.array(take["actions"]) for name, take in takes.items()}
+    earned = {name: [0.0, *accumulate(take["rewards"])] for name, take in takes.items()}
+    lanes, key = _action_lanes(actions, taken)
+    lanes.append(_trace_lane("Return so far", earned))
+    for index, feature in enumerate(film["features"][:TRACED_FEATURES]):
+        lanes.append(_trace_lane(feature, {n: take["states"][index] for n, take in takes.items()}))
+    endings = {"failure": case, "rescue": case["rescue"]}
+    both = zip_longest(*(take["actions"] for take in takes.values()))
+    data = {
+        "steps": max(map(len, earned.values())),
+        "disagreements": [step for step, pair in enumerate(both) if pair[0] != pair[-1]],
+        "decisive": case["rescue"]["step"] if case["rescue"] else case["failed_after"] - 1,
+        "features": [shortened(name, 40) for name in film["features"]],
+        "parts": part_names(actions),
+        "takes": [
+            {
+                "actions": spelt(actions, taken[name]),
+                "ending": f"Over: {endings[name]['ending']}",
+                "earned": [amount(total) for total in earned[name]],
+                "states": take["states"],
+                "frames": [(step, pictures[uri]) for step, uri in take["frames"]],
+            }
+            for name, take in takes.items()
+        ],
+    }
+    return timeline.Replay(lanes, key, data)
+
+
+def _action_lanes(
+    actions: Actions, taken: dict[str, np.ndarray]
+) -> tuple[list[timeline.Lane], timeline.Key]:
+    """One choice is drawn as coloured bars, with a key, and an action of parts as their traces."""
+    if not isinstance(actions, Choice):
+        names = enumerate(actions.names)
+        return [
+            _trace_lane(n, {k: a[:, i].tolist() for k, a in taken.items()}) for i, n in names
+        ], []
+    players = {
+        f"Actions of the {name}" if len(taken) > 1 else "Actions": actions.index(values)
+        for name, values in taken.items()
+    }
+    return timeline.choice_lanes(players, actions.names)
+
+
+def _trace_lane(name: str, traces: dict[str, list[float]]) -> timeline.Lane:
+    """The traces may differ in length. The failure's is drawn last, over the steps they share."""
+    low, high = (extreme(map(extreme, traces.values())) for extreme in (min, max))
+    lines = []
+    for take, trace in reversed(traces.items()):
+        steps = sorted({*range(0, len(trace), -(-len(trace) // POINTS)), len(trace) - 1})
+        heights = (95 - 90 * (trace[s] - low) / (high - low) if high > low else 50 for s in steps)
+        points = " ".join(f"{s + 0.5},{y:.0f}" for s, y in zip(steps, heights, strict=True))
+        lines.append((_COLOURS[take], points))
+    return timeline.Lane(
+        f"{shortened(name, 40)} ({amount(low)} to {amount(high)})", "trace", lines=lines
+    )

@@ -1,0 +1,1 @@
+"""The section that sets two prototype models side by side."""

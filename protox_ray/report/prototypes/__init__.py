@@ -1,0 +1,1 @@
+"""A prototype model's section of the page."""

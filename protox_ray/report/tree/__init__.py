@@ -1,0 +1,1 @@
+"""A tree's section of the page."""

@@ -1,0 +1,264 @@
+"""Where not to trust a tree. Results of the first release lack some figures, and their cautions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from protox_ray.report.common.scores import Figures
+from protox_ray.report.common.wording import (
+    NAME_LENGTH,
+    amount,
+    count,
+    one_in,
+    ratio,
+    rough,
+    share,
+    shortened,
+)
+
+# A fall in fidelity of this much, as a share or in R², is worth a reader's attention.
+NOTABLE_DROP = 0.05
+# Under this an explanation is wrong so often that its rules or pictures are only a sketch.
+LOW_FIDELITY = 0.8
+# A leaf is worth a caution when it holds this much more of the disagreement than of the states.
+NOTABLE_EXCESS = 0.05
+# Under these, an interval says little: episodes played, and those of demonstrations.
+FEW_PLAYED, FEW_DEMONSTRATED = 30, 10
+# An action under this share of the steps is rare. It is hardly tested in under `FEW_PLAYED` steps.
+RARE_ACTION = 0.01
+# A verdict is a close call unless it holds with its 95% interval this much wider, at about 99.9%.
+WIDER = 1.7
+# A feature matters to a policy from this part of its dependence, and hardly does under this.
+MATTERS, HARDLY_MATTERS = 0.15, 0.02
+NAMED = 3
+
+
+@dataclass(frozen=True)
+class WeakLeaf:
+    """A leaf at which the tree and the agent differ.
+
+    Attributes:
+        path: The splits on the way there, and whether each one's rule holds.
+        share: Of the agent's test states, those that reach it.
+        gap: How often the two differ there, or by how much on average.
+        disagreement: Its part of the disagreement over all leaves.
+    """
+
+    number: int
+    outcome: str
+    path: list[tuple[int, bool]]
+    share: float
+    gap: float
+    disagreement: float
+
+
+def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -> Iterator[str]:
+    """The gravest first."""
+    tree, search = result["tree"], result["search"]
+    yield from _of_the_run(result)
+    if "agent" in result:
+        yield from _of_the_agent(result["agent"], search)
+    yield from _of_the_episodes(tree, result.get("agent", {}))
+    yield from of_failures(tree)
+    if tree.get("saves_a_premium"):
+        yield of_a_premium("It")
+    elif tree["verdict"] == "falls short":
+        yield "It doesn't match the agent's return, so its rules may miss something that matters."
+        if not discrete and tree.get("leaf_kind") != "linear":
+            yield (
+                "Each leaf gives a constant action, which follows smooth control poorly. With "
+                "--leaves linear, each leaf is a small linear controller instead."
+            )
+    elif tree["verdict"]:
+        yield from _of_a_match(tree, result["agent"], search)
+    yield from _of_actions(tree)
+    yield from _of_fidelity(tree, discrete)
+    yield from _of_features(tree.get("dependence") or ())
+    yield from _of_the_weakest_leaf(tree, discrete, leaves)
+
+
+def is_above(figures: Figures, key: str, interval: str, mark: float) -> bool:
+    """Whether a figure's whole interval lies above `mark`."""
+    return bool(figures[key] - (figures[interval] or 0.0) > mark)
+
+
+def _of_the_run(result: Figures) -> Iterator[str]:
+    if result["search"].get("stopped") == "interrupted":
+        yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
+    elif result["search"].get("stopped"):
+        yield "The search ran out of steps. A higher --max-env-steps may find a better tree."
+    if "agent" not in result:
+        yield (
+            "It was fitted to demonstrations alone. Small errors add up in play, so check its "
+            "return with protox evaluate before you rely on it."
+        )
+
+
+def _of_the_agent(agent: Figures, search: Figures) -> Iterator[str]:
+    yield from agent.get("env_cautions", ())
+    if not is_above(agent, "return_mean", "return_ci95", search["random_return"]):
+        yield "The agent doesn't clearly beat random play, so matching it means little."
+    if agent.get("samples"):
+        yield (
+            "The agent samples its actions. No tree can follow that: fidelity is too low, and the "
+            "tree may earn more only because it takes no random steps."
+        )
+
+
+def _of_the_episodes(tree: Figures, agent: Figures) -> Iterator[str]:
+    repeats = agent.get("repeats")
+    if repeats and repeats["distinct"] == 1 < repeats["episodes"]:
+        trained = ", and the tree was trained on it" * repeats["trained_on"]
+        yield (
+            f"All {repeats['episodes']:,} test episodes repeat one episode{trained}. The "
+            "environment ignores its seed or has one start, so nothing here speaks for any other."
+        )
+        return
+    if repeats and 2 * repeats["distinct"] <= repeats["episodes"]:
+        yield (
+            f"The {repeats['episodes']:,} test episodes repeat only {repeats['distinct']:,} "
+            f"different ones, and the tree was trained on {repeats['trained_on']:,} of those. The "
+            "figures say little about starts that it hasn't met."
+        )
+    unknown = 1 if tree["fidelity_ci95"] is None else FEW_DEMONSTRATED
+    episodes = tree["episodes"] or tree.get("fidelity_episodes", unknown)
+    yield from of_few_episodes(episodes, FEW_PLAYED if tree["episodes"] else FEW_DEMONSTRATED)
+
+
+def of_few_episodes(episodes: int, enough: int) -> Iterator[str]:
+    if episodes < enough:
+        intervals = "there are no intervals" if episodes == 1 else "the intervals are rough"
+        yield f"It was tested on only {count(episodes, 'episode')}, so {intervals}."
+
+
+def of_failures(tree: Figures, name: str = "It") -> Iterator[str]:
+    """Failures that are the tree's own, from the stress test if that found any."""
+    tail, stress = tree.get("tail"), tree.get("stress")
+    if stress and (again := stress["confirmed"])["own_failures"]:
+        found = (
+            f"{name} fails from {stress['failures']:,} of {stress['starts']:,} starts "
+            f"({one_in(stress['failures'] / stress['starts'])}). The agent succeeds from "
+            f"{again['own_failures']} of the worst {again['episodes']}"
+        )
+        worst = again["worst_own"][0]
+    elif tail and tail["own_failures"]:
+        found = (
+            f"{name} fails in {tail['own_failures']:,} of "
+            f"{count(tail['episodes'], 'test episode')} where the agent succeeds"
+        )
+        worst = tail["worst_own"][0]
+    else:
+        return
+    yield (
+        f"{found}: with seed {worst['seed']}, the tree earns {rough(worst['return'])} and the "
+        f"agent {rough(worst['agent_return'])}."
+    )
+
+
+def of_a_premium(name: str) -> str:
+    return (
+        f"{name} earns steadily more than the agent, but drops one of the agent's actions. That "
+        "action may insure against a disaster too rare to have shown, so we don't say that the "
+        "tree matches. If you know that the action is needless, go by the returns."
+    )
+
+
+def _of_a_match(tree: Figures, agent: Figures, search: Figures) -> Iterator[str]:
+    """What could overturn "matches" or "surpasses"."""
+    if "unseen_risk" not in tree:
+        return
+    lead, interval = tree["return_mean"] - agent["return_mean"], tree["lead_ci95"] or 0.0
+    bar = 0.0 if tree["verdict"] == "surpasses" else -search["epsilon"]
+    earlier, earlier_interval = search["select_lead"], search["select_lead_ci95"] or 0.0
+    if earlier is not None and earlier < bar and lead - earlier > max(interval, earlier_interval):
+        yield (
+            f"The selection episodes contradict the test: there it trailed the agent by "
+            f"{amount(-earlier, search['select_lead_ci95'])}. The test may have been lucky."
+        )
+    if lead - interval - tree["unseen_risk"] < bar:
+        yield (
+            "This task has disasters, and one too rare to have shown in the test could cost "
+            f"{rough(tree['unseen_risk'])} of mean return, enough to change the verdict."
+        )
+    elif lead - WIDER * interval < bar:
+        yield "The verdict is a close call, which other test episodes could change."
+
+
+def _of_actions(tree: Figures) -> Iterator[str]:
+    taken = [row for row in tree.get("by_action", ()) if row["share"]]
+    if dropped := [row for row in taken if not row["model_share"]]:
+        yield (
+            f"It never chooses {_listed([row['action'] for row in dropped], 'or')}, which the "
+            f"agent does in {share(sum(row['share'] for row in dropped))} of its steps. A rare "
+            "action can be the one that prevents a failure."
+        )
+    kept = [row for row in taken if row["model_share"]]
+    steps = tree.get("fidelity_steps", 0)
+    rare = [
+        row for row in kept if row["share"] < RARE_ACTION and 0 < row["share"] * steps < FEW_PLAYED
+    ]
+    if rare:
+        chosen = round(sum(row["share"] for row in rare) * steps)
+        yield (
+            f"The test says little about {_listed([row['action'] for row in rare], 'and')}, which "
+            f"the agent chose in only {count(chosen, 'step')}. "
+            "The tree may miss some of the states that call for a rare action."
+        )
+    worst = min(kept, key=lambda row: row["fidelity"], default=None)
+    if worst and worst["fidelity"] < min(LOW_FIDELITY, tree["fidelity"] - NOTABLE_DROP):
+        yield (
+            f"When the agent chooses {_listed([worst['action']], '')} ({share(worst['share'])} of "
+            f"steps), it agrees only {share(worst['fidelity'])} of the time."
+        )
+
+
+def _of_fidelity(tree: Figures, discrete: bool) -> Iterator[str]:
+    if not is_above(tree, "fidelity", "fidelity_ci95", tree["constant_fidelity"]):
+        yield "Its fidelity doesn't clearly beat that of a constant action."
+    elif tree["fidelity"] < LOW_FIDELITY:
+        yield "Its fidelity is low: read the rules as a sketch of the agent, and not as a copy."
+    if tree["fidelity_own"] is not None and tree["fidelity_own"] < tree["fidelity"] - NOTABLE_DROP:
+        own = (share if discrete else ratio)(tree["fidelity_own"], tree.get("fidelity_own_ci95"))
+        yield f"In the states that it reaches by its own play, its fidelity falls to {own}."
+
+
+def _of_features(rows: Sequence[Figures]) -> Iterator[str]:
+    if missed := [
+        r["feature"] for r in rows if r["agent"] >= MATTERS and r["tree"] < HARDLY_MATTERS
+    ]:
+        yield (
+            f"The agent depends on {_listed(missed, 'and')}, and the tree hardly does or not at "
+            "all. It may reach the same actions for other reasons."
+        )
+    if extra := [
+        r["feature"] for r in rows if r["tree"] >= MATTERS and r["agent"] < HARDLY_MATTERS
+    ]:
+        yield (
+            f"The tree depends on {_listed(extra, 'and')}, and the agent hardly does or not at "
+            "all. Those rules may rest on a coincidence."
+        )
+
+
+def _of_the_weakest_leaf(
+    tree: Figures, discrete: bool, leaves: Sequence[WeakLeaf]
+) -> Iterator[str]:
+    if discrete:  # most of very little disagreement is no cause for distrust
+        leaves = [leaf for leaf in leaves if 1 - leaf.gap < tree["fidelity"] - NOTABLE_DROP]
+    weakest = max(leaves, key=lambda leaf: leaf.disagreement - leaf.share, default=None)
+    if weakest and weakest.disagreement - weakest.share > NOTABLE_EXCESS:
+        differs = (
+            f"the agent does something else {share(weakest.gap)} of the time"
+            if discrete
+            else f"the agent's action is {rough(weakest.gap)} away on average"
+        )
+        does = f" ({weakest.outcome})" * (len(weakest.outcome) <= NAME_LENGTH)
+        yield (
+            f"Leaf {weakest.number}{does} has "
+            f"{share(weakest.share)} of the agent's states but {share(weakest.disagreement)} "
+            f"of the disagreement: there {differs}."
+        )
+
+
+def _listed(names: list[str], conjunction: str) -> str:
+    quoted = [f"“{shortened(name, NAME_LENGTH)}”" for name in names[:NAMED]]
+    quoted += [count(len(names) - NAMED, "other")] if len(names) > NAMED else []
+    return f" {conjunction} ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))

@@ -1,0 +1,32 @@
+"""The controllers of linear leaves, as tables of gains."""
+
+from typing import Any
+
+import numpy as np
+
+from protox_ray.report.common.action_table import part_names
+from protox_ray.report.tree.diagram import leaf_numbers
+from protox_ray.trees.model.leaves import LinearLeaves
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import notes
+
+
+def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
+    """What `gains.js` shows. None, unless the leaves are linear.
+
+    Each of the `leaves` has a row for each of the `features` that any leaf reads, and then one of
+    offsets. `spreads` are those features' standard deviations in `states`.
+    """
+    tree, kind = named.tree, named.tree.kind
+    if not isinstance(kind, LinearLeaves):
+        return None
+    controllers = kind.controllers(tree.values[list(leaf_numbers(named))])
+    read = np.flatnonzero(controllers[..., :-1].any(axis=(0, 1))).tolist()
+    return {
+        "actions": part_names(kind.actions),
+        "features": [named.features[column].name for column in read],
+        "unread": named.width - len(read),
+        "notes": notes(named),
+        "spreads": [float(f"{spread:.3g}") for spread in states[:, read].std(axis=0)],
+        "leaves": controllers[..., [*read, -1]].transpose(0, 2, 1).tolist(),
+    }

@@ -1,0 +1,45 @@
+"""A tree as a table for a notebook, with the number by which each node is edited."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+from itertools import islice
+
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import MASK_RULE, condition, outcome, percent
+
+MAX_ROWS = 255
+
+
+def outline(named: NamedTree, title: str, leaves: Mapping[int, int] | None = None) -> str:
+    """It has no script and sets no colour, so it suits any notebook's theme.
+
+    Args:
+        leaves: Numbers for the leaves, to show in place of those of the nodes.
+    """
+    numbers = leaves or {node: node for node in range(len(named.tree))}
+    notes = [MASK_RULE] * named.masked
+    if len(named.tree) > MAX_ROWS:
+        notes.append(f"These are {MAX_ROWS} of its {len(named.tree):,} nodes. See .rules for all.")
+    return (
+        f'<table><caption style="caption-side:top">{escape(title)}</caption>'
+        f"<tr><th>{'Leaf' if leaves else 'Node'}</th>"
+        '<th style="text-align:left">Rule or action</th><th>Visits</th></tr>'
+        f"{''.join(islice(_rows(named, numbers, 0, 0, ''), MAX_ROWS))}</table>"
+    ) + "".join(f"<p>{escape(note)}</p>" for note in notes)
+
+
+def _rows(
+    named: NamedTree, numbers: Mapping[int, int], node: int, depth: int, answer: str
+) -> Iterator[str]:
+    leaf, share = named.tree.is_leaf(node), named.share_at(node)
+    text = f"<b>{escape(outcome(named, node))}</b>" if leaf else escape(condition(named, node))
+    visits = "" if share is None else f'{escape(percent(share))} <meter value="{share}"></meter>'
+    yield (
+        f"<tr><td>{numbers.get(node, '')}</td>"
+        f'<td style="text-align:left;padding-left:{0.5 + 1.5 * depth}em">'
+        f"{answer}{text}</td><td>{visits}</td></tr>"
+    )
+    if not leaf:
+        below, above = named.tree.children[node]
+        yield from _rows(named, numbers, above, depth + 1, "<i>yes:</i> ")
+        yield from _rows(named, numbers, below, depth + 1, "<i>no:</i> ")

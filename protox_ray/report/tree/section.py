@@ -1,0 +1,148 @@
+"""What the page shows of a tree's folder."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from protox_ray.report.common.charts import Chart
+from protox_ray.report.common.pictures import fitted
+from protox_ray.report.common.scores import Figures, Scoreboard, tree_boards
+from protox_ray.report.common.timeline import Replay
+from protox_ray.report.common.verdict import Headline, refined_sentence, stored_verdict
+from protox_ray.report.common.wording import numbered_rules
+from protox_ray.report.prototypes.sweeps import Sweep, sweeps
+from protox_ray.report.results import TREE_DATA
+from protox_ray.report.stored import Stored
+from protox_ray.report.tree import surface_charts
+from protox_ray.report.tree.cautions import WeakLeaf
+from protox_ray.report.tree.diagram import diagram
+from protox_ray.report.tree.gains import gains_of
+from protox_ray.report.tree.gait import gait_chart
+from protox_ray.report.tree.replay import tree_replay
+from protox_ray.report.tree.search_charts import refinement_chart, search_charts
+from protox_ray.report.tree.surface_caption import surface_caption
+from protox_ray.report.tree.weak_leaves import weak_leaves
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import leaf_lines, rules
+
+# Rules or code longer than this are left in their file, which keeps the page small.
+MAX_LISTING = 500_000
+FILM_BYTES = 1_500_000
+
+
+@dataclass(frozen=True)
+class TreeView:
+    """The tree, or the refined one. Its `rules` or one of its `files` is None if it is too long."""
+
+    name: str
+    figures: Figures
+    diagram: list[dict[str, Any]]
+    replay: Replay
+    gains: dict[str, Any] | None
+    gait: Chart | None
+    surfaces: list[Chart]
+    surface_caption: str | None
+    weak_leaves: list[WeakLeaf]
+    rules: str | None
+    folder: str
+    files: dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class TreeSection:
+    verdict: Headline
+    boards: list[Scoreboard]
+    discrete: bool
+    agent: Figures
+    tree: TreeView
+    refined: TreeView | None
+    refined_sentence: str | None
+    failure_mark: float | None
+    film: dict[str, Any] | None
+    search: list[Chart]
+    refinement: Chart | None
+    min_fidelity: float | None
+    sweeps: list[Sweep]
+
+
+def tree_section(stored: Stored) -> TreeSection:
+    result, drawn = stored.result, stored.drawn(TREE_DATA)
+    trees = {
+        name: NamedTree.loads(stored.read(file), str(stored.folder / file))
+        for name, file in (("tree", "tree.json"), ("refined", "refined/tree.json"))
+        if name in result
+    }
+    surfaces, actions = drawn.get("surfaces"), trees["tree"].actions
+    span = _action_span(list(trees.values()), surfaces)
+    agent = surfaces and surface_charts.surface(surfaces, "agent", actions, span)
+    views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
+    least = (result["settings"].get("tree") or {}).get("min_fidelity")
+    return TreeSection(
+        verdict=stored_verdict(result, trees["tree"], drawn),
+        boards=tree_boards(result, actions.discrete),
+        discrete=actions.discrete,
+        agent=result.get("agent", {}),
+        tree=views["tree"],
+        refined=views.get("refined"),
+        refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
+        failure_mark=result["search"].get("failure_mark"),
+        film=_film(drawn["replay"]),
+        search=search_charts(result["search"], drawn.get("curves", {}), actions.discrete),
+        refinement=refinement_chart(result["search"], least, actions.discrete),
+        min_fidelity=least,
+        sweeps=sweeps(result),
+    )
+
+
+def _view(
+    stored: Stored,
+    drawn: Figures,
+    name: str,
+    named: NamedTree,
+    span: tuple[float, float],
+    agent_surface: Chart | None,
+) -> TreeView:
+    figures, folder = stored.result[name], "" if name == "tree" else f"{name}/"
+    plane = drawn.get("surfaces", {}), name, named.actions, span
+    states = np.array(drawn["replay"]["states"], float)
+    return TreeView(
+        name=name,
+        figures=figures,
+        diagram=diagram(named, span),
+        replay=tree_replay(named, drawn["replay"]),
+        gains=gains_of(named, states),
+        gait=gait_chart(named, states),
+        surfaces=[agent_surface, surface_charts.surface(*plane), surface_charts.difference(*plane)]
+        if agent_surface
+        else [],
+        surface_caption=surface_caption(drawn["surfaces"], named) if agent_surface else None,
+        weak_leaves=weak_leaves(named, drawn["disagreement"][name]),
+        rules=_listing("\n".join(numbered_rules(rules(named), leaf_lines(named)))),
+        folder=folder,
+        files={f: _listing(stored.read(folder + f).decode()) for f in ("policy.py", "tree.json")},
+    )
+
+
+def _film(replay: Figures) -> dict[str, Any] | None:
+    """A picture for every `stride` steps, as far as they go. Both trees' replays share them."""
+    if not (frames := replay.get("frames")):
+        return None
+    shown = fitted(frames, FILM_BYTES)
+    return {"stride": replay["stride"], "frames": [shown[uri] for uri in frames]}
+
+
+def _listing(text: str) -> str | None:
+    return text if len(text) <= MAX_LISTING else None
+
+
+def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[float, float]:
+    """One colour scale for a continuous action's first dimension, centred on 0 if it holds 0."""
+    values = [named.tree.values[named.tree.leaves, 0] for named in trees if not named.linear]
+    values += [np.ravel(grid) for grid in surfaces["actions"].values()] if surfaces else []
+    if not values:
+        return -1, 1
+    low, high = float(np.concatenate(values).min()), float(np.concatenate(values).max())
+    if low < 0 < high:
+        return -max(-low, high), max(-low, high)
+    return (low, high) if high > low else (low - 1, high + 1)

@@ -1,0 +1,50 @@
+"""Where not to trust a tree because of what it reads, or of what it can't."""
+
+from collections.abc import Iterator
+
+from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.report.common.scores import Figures
+from protox_ray.report.common.wording import NAME_LENGTH, alike, count, share, shortened
+
+# Under this fidelity, or short of the agent's return, a tree lacks something.
+FAITHFUL = 0.9
+
+
+def view_cautions(result: Figures) -> Iterator[str]:
+    tree, reads = result["tree"], result["tree"].get("reads", {})
+    view, history = reads.get("view"), reads.get("history", 0)
+    lacking = tree["verdict"] == "falls short" or tree["fidelity"] < FAITHFUL
+    if view == OBJECTS:
+        yield (
+            f"It reads the view “{OBJECTS}”, from the game's RAM, and not the pictures that the "
+            f"agent sees. Imitation from objects is poor: it agrees in {share(tree['fidelity'])} "
+            "of states. Take it as a way to play the game, and not as the agent's reasons."
+            + " Its return has to come from --refine."
+            * (lacking and "refined" not in result)
+        )
+    elif view:
+        yield (
+            f"It reads the view “{shortened(view, NAME_LENGTH)}” in place of what the agent sees, "
+            "so its rules say when the agent acts, and may not say why."
+            + " The view may leave out something that the agent uses."
+            * lacking
+        )
+    if lacking and result.get("agent", {}).get("remembers"):
+        yield _of_memory(history)
+    if groups := reads.get("same_actions"):
+        yield (
+            f"Fidelity counts some actions as one ({alike(groups)}). Where their effects differ, "
+            "the tree doesn't do what the agent does."
+        )
+
+
+def _of_memory(history: int) -> str:
+    if not history:
+        return (
+            "The agent remembers earlier steps and the tree doesn't, so memory may be what it "
+            "lacks. Let it read the last steps too, with --history 1 or more."
+        )
+    return (
+        f"The agent may remember more than the {count(history, 'earlier step')} that the tree "
+        "reads. If memory is what it lacks, a longer --history will help."
+    )

@@ -1,0 +1,1 @@
+"""Why a tree takes its action in one state, and what would change it."""

@@ -1,0 +1,85 @@
+"""A counterfactual in named units, and whether the agent changes its mind there too."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from protox_ray.envs.actions import FAR_APART
+from protox_ray.envs.observations.spaces import Feature
+from protox_ray.trees.explain.counterfactual import Room, smallest_change
+from protox_ray.trees.model.named import NamedTree
+
+# The agent is asked at these multiples of the change, since its border isn't quite the tree's.
+MULTIPLES = (1.0, 1.25, 1.5, 2.0, 3.0)
+
+# The agent's actions for a batch of the tree's states.
+Ask = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+
+
+def what_if(
+    named: NamedTree,
+    met: np.ndarray,
+    row: int,
+    mask: np.ndarray | None,
+    features: Sequence[Feature],
+    ask: Ask | None = None,
+) -> dict[str, Any] | None:
+    """The smallest change to the state `met[row]` that gives another action, if any does.
+
+    Args:
+        features: The tree's, with whatever is known of their bounds.
+    """
+    state = met[row].astype(float)
+    if mask is None and named.mask_columns:
+        mask = state[named.mask_columns] != 0
+    room = Room.around(state, features, met, fixed=named.mask_columns)
+    changed = smallest_change(named.tree, state, mask, room)
+    if changed is None:
+        return None
+    there = named.explain(changed, mask)
+    return {
+        "changes": list(_changes(named, state, changed)),
+        "distance": room.distance(changed, state),
+        **{key: there[key] for key in ("state", "action", "action_name")},
+        "agent": ask and _agents_answer(named, state, changed, mask, room, ask),
+    }
+
+
+def _changes(named: NamedTree, state: np.ndarray, changed: np.ndarray) -> Iterator[dict[str, Any]]:
+    """A category changes once, from one value's name to another's."""
+    for column in np.flatnonzero(changed != state).tolist():
+        category = named.categories.get(column)
+        if category is None or None in category.labels:
+            name = category.name if category else named.features[column].name
+            yield {"feature": name, "from": state[column].item(), "to": changed[column].item()}
+        elif changed[column]:
+            was = [label for at, label in category.labels.items() if state[at]]
+            yield {"feature": category.name, "from": ", ".join(was), "to": category.labels[column]}
+
+
+def _agents_answer(
+    named: NamedTree,
+    state: np.ndarray,
+    changed: np.ndarray,
+    mask: np.ndarray | None,
+    room: Room,
+    ask: Ask,
+) -> dict[str, Any]:
+    """A quantity has changed when it has moved a fair part of the way that the tree's did."""
+    further = state + np.outer((0, *MULTIPLES), changed - state)
+    further[1:, room.whole] = changed[room.whole]
+    further[1] = changed
+    states = np.clip(further, room.low, room.high)
+    masks = None if mask is None else np.tile(mask, (len(states), 1))
+    acted, ours, actions = ask(states, masks), named.act(states, masks), named.actions
+    moved = actions.gaps(acted[1:], acted[[0] * len(MULTIPLES)])
+    changes = moved >= FAR_APART * actions.gaps(ours[1:2], ours[:1])
+    return {
+        "action_before": acted[0].tolist(),
+        "action_before_name": actions.describe(acted[0].tolist()),
+        "action": acted[1].tolist(),
+        "action_name": actions.describe(acted[1].tolist()),
+        "changes": bool(changes[0]),
+        "changes_at": MULTIPLES[changes.argmax()] if changes.any() else None,
+    }

@@ -1,0 +1,1 @@
+"""Fitting trees whose leaves are sparse linear controllers. Read `learner.py` first."""

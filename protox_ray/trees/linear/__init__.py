@@ -1,1 +1,0 @@
-"""Trees whose leaves are sparse linear controllers. Read `learner.py` first, then `sizes.py`."""

@@ -1,0 +1,1 @@
+"""How far a finished tree can be trusted."""

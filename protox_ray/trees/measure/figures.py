@@ -1,0 +1,257 @@
+"""What is measured of a tree: the figures of `result.json`, and the data behind the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent
+from protox_ray.envs.observations.spaces import Feature
+from protox_ray.envs.spec import Preprocessing
+from protox_ray.intervals import ci95, summarise_returns
+from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.distil import Distilled
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.measure.dependence import dependence
+from protox_ray.trees.measure.surfaces import decision_surfaces
+from protox_ray.trees.measure.tail import tail_of
+from protox_ray.trees.measure.verdict import saves_a_premium, unseen_risk, verdict_of
+from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import leaf_lines, rules
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.search.reference import Reference, course_of
+from protox_ray.trees.search.samplers import labelled
+from protox_ray.trees.search.teacher import Groups, Teacher, itself
+
+BRIEF, REPLAY_STEPS = 10, 1000
+REPLAY_NUMBERS = 100_000
+
+_UNPLAYED = dict.fromkeys(
+    (
+        *("return_mean", "return_ci95", "episodes", "matches_agent", "verdict", "lead_ci95"),
+        *("fidelity_own", "fidelity_own_ci95", "unseen_risk", "stress_loss", "tail", "stress"),
+        "terminated_share",
+    )
+)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Trees as users will load them, under `tree` and `refined`, and what they achieve.
+
+    Attributes:
+        figures: Sections of `result.json`.
+        drawn: What the report is drawn from.
+    """
+
+    trees: dict[str, NamedTree]
+    figures: dict[str, Any]
+    drawn: dict[str, Any]
+
+    def files(self) -> dict[str, bytes]:
+        return {
+            ("" if name == "tree" else f"{name}/") + file: content
+            for name, named in self.trees.items()
+            for file, content in named.files().items()
+        }
+
+
+def name_tree(
+    tree: Tree,
+    features: tuple[Feature, ...],
+    preprocessing: Preprocessing,
+    visited: np.ndarray,
+    same_actions: Groups = (),
+) -> NamedTree:
+    """The tree with its shares of `visited`, exactly as it will come back from its file."""
+    shares = tree.visits(visited) / len(visited)
+    named = NamedTree(tree, features, shares, preprocessing, same_actions)
+    return NamedTree.loads(named.dumps(), "the tree")
+
+
+def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.ndarray) -> Measured:
+    """Against the agent's `test` states, each of which belongs to an `episode`."""
+    figures: dict[str, Any] = {}
+    disagreement = {}
+    for name, named in trees.items():
+        actions, tree, acted = named.actions, named.tree, named.act(test.states, test.masks)
+        figures[name] = _UNPLAYED | {
+            **size_of(tree),
+            **({"leaf_kind": "linear"} if named.linear else {}),
+            "fidelity": actions.fidelity(acted, test.actions),
+            "fidelity_ci95": actions.fidelity_ci95(acted, test.actions, episode),
+            "constant_fidelity": actions.constant_fidelity(test.actions),
+            "fidelity_steps": len(episode),
+            "fidelity_episodes": len(np.unique(episode)),
+            "by_action": actions.agreement_by_action(acted, test.actions),
+            "rules": rules(named),
+            "leaf_lines": leaf_lines(named),
+            **_what_it_reads(named),
+        }
+        gaps, leaves = actions.gaps(acted, test.actions), tree.leaves_of(test.states)
+        disagreement[name] = {
+            str(leaf): {"share": float(np.mean(here)), "gap": float(gaps[here].mean())}
+            for leaf in np.unique(leaves)
+            for here in [leaves == leaf]
+        }
+    steps = min(REPLAY_STEPS, REPLAY_NUMBERS // test.states.shape[1])
+    replay = replay_of(test[np.flatnonzero(episode == replayed(episode))[:steps]])
+    return Measured(trees, figures, {"disagreement": disagreement, "replay": replay})
+
+
+def replayed(episode: np.ndarray) -> int:
+    """Of each step's episode, the one to replay: the first, or if that is brief the longest."""
+    numbers, steps = np.unique(episode, return_counts=True)
+    return int(episode[0] if (episode == episode[0]).sum() >= BRIEF else numbers[steps.argmax()])
+
+
+def replay_of(episode: Samples) -> dict[str, Any]:
+    replay = {"states": episode.states.tolist(), "agent": episode.actions.tolist()}
+    return replay | ({} if episode.masks is None else {"masks": episode.masks.tolist()})
+
+
+def _what_it_reads(named: NamedTree) -> dict[str, Any]:
+    """Nothing, for a tree that sees what its agent sees and tells all its actions apart."""
+    same = [list(map(named.actions.describe, group)) for group in named.same_actions]
+    view, history = named.preprocessing.view, named.preprocessing.history
+    reads = {"view": view, "history": history, "same_actions": same}
+    return {"reads": reads} if any(reads.values()) else {}
+
+
+def measure(distilled: Distilled, agent: Agent) -> Measured:
+    """Against the agent's test episodes, in fidelity and in return."""
+    interface, reference = agent.interface, distilled.reference
+    assert interface.features is not None
+    # One episode that is played many times is still one, and has no interval.
+    everyone = (reference.test, *distilled.tests.values())
+    kept = None if any(len(set(map(course_of, episodes))) > 1 for episodes in everyone) else 1
+    agent_played, played = reference.test[:kept], {n: e[:kept] for n, e in distilled.tests.items()}
+    test = labelled(agent.policy, trace_of(agent_played))
+    own = {name: labelled(agent.policy, trace_of(episodes)) for name, episodes in played.items()}
+    same = agent.policy.same_actions if isinstance(agent.policy, Teacher) else ()
+    shown = interface.features, interface.spec.preprocessing
+    trees = {
+        name: name_tree(tree, *shown, own.get(name, test).states, same)
+        for name, tree in distilled.trees.items()
+    }
+    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played))
+    figures = {"agent": _agent_figures(agent, agent_played, reference)} | measured.figures
+    for name, episodes in played.items():
+        figures[name] |= _own_fidelity(trees[name], own[name], episodes)
+        drops = any(row["share"] and not row["model_share"] for row in figures[name]["by_action"])
+        stress = distilled.stress.get(name)
+        figures[name] |= _in_play(episodes, agent_played, reference, stress, drops)
+    rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
+    figures["tree"]["dependence"] = dependence(agent, distilled.trees["tree"], test, rng)
+    drawn = measured.drawn | {
+        "curves": curves_of(distilled),
+        "surfaces": decision_surfaces(agent, distilled.trees, test),
+    }
+    return Measured(trees, figures | {"search": _search_figures(distilled)}, drawn)
+
+
+def curves_of(distilled: Distilled) -> dict[int, list[float]]:
+    """The return after each round: by depth, or for linear leaves by the number of parameters."""
+    if distilled.settings.linear:
+        return dict(sorted((size.best.tree.parameters, size.curve) for size in distilled.depths))
+    return {found.depth: found.curve for found in distilled.depths}
+
+
+def size_of(tree: Tree) -> dict[str, int]:
+    return {"depth": tree.depth, "leaves": len(tree.leaves), "parameters": tree.parameters}
+
+
+def _terminated(played: list[Episode]) -> float:
+    """The share of episodes that the task ended. A walker's are those in which it fell."""
+    return float(np.mean([episode.ending == "terminated" for episode in played]))
+
+
+def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) -> dict[str, Any]:
+    courses = set(map(course_of, reference.test))
+    return summarise_returns(returns_of(played)) | {
+        "terminated_share": _terminated(played),
+        "parameters": agent.parameters,
+        "samples": agent.samples,
+        "remembers": itself(agent.policy).remembers,
+        "env_cautions": list(agent.interface.cautions),
+        "repeats": {
+            "episodes": len(reference.test),
+            "distinct": len(courses),
+            "trained_on": len(courses & reference.courses),
+        },
+    }
+
+
+def _own_fidelity(named: NamedTree, own: Samples, played: list[Episode]) -> dict[str, Any]:
+    acted, episode = named.act(own.states, own.masks), episode_of_each_step(played)
+    return {
+        "fidelity_own": named.actions.fidelity(acted, own.actions),
+        "fidelity_own_ci95": named.actions.fidelity_ci95(acted, own.actions, episode),
+    }
+
+
+def _in_play(
+    played: list[Episode],
+    agent_played: list[Episode],
+    reference: Reference,
+    stress: dict[str, Any] | None,
+    drops_an_action: bool,
+) -> dict[str, Any]:
+    returns, agent_returns = returns_of(played), returns_of(agent_played)
+    tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark)
+    worst = min(returns.min(), agent_returns.min(), reference.final_returns.min())
+    tried = max(len(reference.test), stress["starts"] if stress else 0)
+    risk = unseen_risk(reference.random_returns, worst, tried)
+    missed = max(0.0, stress["own_loss"] - tail["own_loss"]) if stress else 0.0
+    verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk)
+    uninsured = drops_an_action and saves_a_premium(returns, agent_returns, tried)
+    verdict = "falls short" if uninsured else verdict
+    return summarise_returns(returns) | {
+        "terminated_share": _terminated(played),
+        "matches_agent": verdict != "falls short",
+        "verdict": verdict,
+        "lead_ci95": ci95(returns - agent_returns),
+        "unseen_risk": risk,
+        "saves_a_premium": uninsured,
+        "stress_loss": missed,
+        "tail": tail,
+        "stress": stress,
+    }
+
+
+def episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
+    return np.repeat(np.arange(len(episodes)), [episode.steps for episode in episodes])
+
+
+def _search_figures(distilled: Distilled) -> dict[str, Any]:
+    """How the depth or the size was chosen. These returns are on selection episodes."""
+    reference, agent = distilled.reference, distilled.reference.final_returns
+    lead = (
+        None if distilled.select_returns is None else distilled.select_returns[: len(agent)] - agent
+    )
+    linear = distilled.settings.linear
+    tried: list[dict[str, Any]] = [
+        (size_of(found.best.tree) if linear else {"depth": found.depth})
+        | {
+            "select_return": found.best.mean,
+            "select_return_ci95": ci95(found.best.returns),
+            "matches_agent": found.matches,
+        }
+        for found in distilled.depths
+    ]
+    return {
+        "failure_mark": reference.failure_mark,
+        "select_lead": None if lead is None else float(lead.mean()),
+        "select_lead_ci95": None if lead is None else ci95(lead),
+        "epsilon": reference.epsilon,
+        "random_return": reference.random_return,
+        "agent_select_return": float(agent.mean()),
+        "agent_race_return": reference.race_return,
+        "by_depth": [] if linear else tried,
+        **({"by_size": sorted(tried, key=lambda row: row["parameters"])} if linear else {}),
+        **({"refinement": [point._asdict() for point in distilled.path]} if distilled.path else {}),
+        "env_steps": distilled.env_steps,
+        "stopped": distilled.stopped,
+    }

@@ -1,0 +1,1 @@
+"""A tree, its leaves and its names: what `tree.json` holds, and how it reads."""

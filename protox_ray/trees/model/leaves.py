@@ -1,0 +1,314 @@
+"""The kinds of leaf: a choice, a ranking of choices, a constant, or a linear controller.
+
+A tree keeps each leaf as a row of numbers. Its kind says what they mean: how a leaf acts, is
+fitted, evolved, rounded, put into words and stored. A new kind is one class here.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from protox_ray.envs.actions import Action, Actions, Choice, DiscreteActions, Quantities
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.model.digits import linear_sum, number, roundings, with_offset
+from protox_ray.trees.play.control import control_all
+
+
+@dataclass(frozen=True)
+class Leaves(ABC):
+    """`values` are always rows of leaves, (leaves, width), and `row` is one of them."""
+
+    actions: Actions
+
+    @property
+    def width(self) -> int:
+        return int(np.prod(self.actions.shape))
+
+    @abstractmethod
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        """The action of each row's leaf in that row's state."""
+
+    @abstractmethod
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        """A row for each node, from its mean targets and the leaf that each sample reached."""
+
+    def parameters(self, values: np.ndarray) -> int:
+        return values.size
+
+    def gains(self, values: np.ndarray) -> np.ndarray | float:
+        """How strongly each leaf's action follows each feature, (leaves, features)."""
+        return 0.0
+
+    def on_columns(
+        self, values: np.ndarray, columns: Sequence[int], width: int
+    ) -> tuple["Leaves", np.ndarray]:
+        """The same leaves, for states of `width` features that have theirs in `columns`."""
+        return self, values
+
+    def genes(self, values: np.ndarray) -> np.ndarray:
+        """What refinement may change, as a vector whose entries share a scale."""
+        return np.empty(0)
+
+    def from_genes(self, genes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The leaves that `genes` stand for, in a search that began with `values`."""
+        return values
+
+    def rounded(self, values: np.ndarray, tolerance: float) -> np.ndarray:
+        """With as few digits as moving by `tolerance` of their range allows."""
+        return values
+
+    def stakes(self, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """What it costs, from 0 to 1, to take `one` action for the `other` in each state."""
+        return self.actions.gaps(one, other)
+
+    def action(self, row: np.ndarray) -> Action:
+        """The action that stands for a leaf where there is no state to ask it about."""
+        return self.act(row[None], np.empty((1, 0)), None)[0].tolist()
+
+    @abstractmethod
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        """A phrase for each part of the action. `terms` name the features, if it reads any."""
+
+    def to_json(self, row: np.ndarray) -> dict[str, Any]:
+        return {"action": self.action(row)}
+
+    def from_json(self, stored: dict[str, Any]) -> np.ndarray:
+        """The row of a stored leaf. One that doesn't fit the actions raises ValueError."""
+        action = np.array(stored["action"], float)
+        if stored.keys() != {"action"} or action.shape != self.actions.shape:
+            raise ValueError("it should hold one action")
+        return action.ravel()
+
+
+@dataclass(frozen=True)
+class ChoiceLeaves(Leaves):
+    """The commonest choice in each part of the action."""
+
+    actions: DiscreteActions
+
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        return values.astype(np.int64).reshape(len(values), *self.actions.shape)
+
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        best = [part.best(shares) for part, shares in self.actions.by_part(means)]
+        return np.column_stack(best).astype(float)
+
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        return _labelled(self.actions, [[value] for value in row])
+
+    def from_json(self, stored: dict[str, Any]) -> np.ndarray:
+        row = super().from_json(stored)
+        if any(v not in part.values for part, v in zip(self.actions.parts, row, strict=True)):
+            raise ValueError(f"{stored['action']} isn't among the actions")
+        return row
+
+
+@dataclass(frozen=True)
+class RankedLeaves(Leaves):
+    """For a task with masks: each part's values in order of preference. The first allowed wins."""
+
+    actions: DiscreteActions
+
+    @property
+    def width(self) -> int:
+        return self.actions.mask_size
+
+    def rankings(self, row: np.ndarray) -> list[list[int]]:
+        return [order.astype(int).tolist() for _, order in self.actions.by_part(row)]
+
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        masks = np.ones(values.shape, bool) if masks is None else masks
+        rows, chosen = np.arange(len(values)), []
+        for (part, orders), (_, flags) in zip(
+            *map(self.actions.by_part, (values, masks)), strict=True
+        ):
+            allowed = np.take_along_axis(flags, part.index(orders), axis=1)
+            chosen.append(orders[rows, allowed.argmax(axis=1)])
+        return np.column_stack(chosen).astype(np.int64).reshape(len(values), *self.actions.shape)
+
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        assert samples.masks is not None
+        by_part, taken = self.actions.by_part, self.actions.targets(samples.actions)
+        values = np.tile(np.concatenate([p.values for p in self.actions.parts]), (len(means), 1))
+        for leaf in np.unique(reached):
+            here = reached == leaf
+            pairs = zip(by_part(taken[here]), by_part(samples.masks[here]), strict=True)
+            values[leaf] = np.concatenate(
+                [
+                    np.array(part.values)[_preference(took, could)]
+                    for (part, took), (_, could) in pairs
+                ]
+            )
+        return values.astype(float)
+
+    def parameters(self, values: np.ndarray) -> int:
+        return sum(len(_spelt_out(order)) for row in values for order in self.rankings(row))
+
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        return _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
+
+    def to_json(self, row: np.ndarray) -> dict[str, Any]:
+        return super().to_json(row) | {"ranking": self.rankings(row)}
+
+    def from_json(self, stored: dict[str, Any]) -> np.ndarray:
+        """`action` comes first whatever the ranking says, so that it is enough to edit that."""
+        firsts = ChoiceLeaves(self.actions).from_json({"action": stored["action"]})
+        values = [list(part.values) for part in self.actions.parts]
+        orders = stored.get("ranking", values)
+        if [sorted(order) for order in orders] != values:
+            raise ValueError("its ranking should list each action once")
+        pairs = zip(orders, firsts, strict=True)
+        return np.concatenate([sorted(order, key=first.__ne__) for order, first in pairs]) * 1.0
+
+
+def _preference(taken: np.ndarray, allowed: np.ndarray) -> list[int]:
+    """Positions of choices, best first, from flags (states, choices).
+
+    The next is always the one that the agent took most surely when it could, in the states where
+    it could take none of the earlier ones. Those that no state is left to place keep their order.
+    """
+    order: list[int] = []
+    while (counts := (taken & allowed).sum(axis=0)).any():
+        sureness = counts / np.maximum(allowed.sum(axis=0), 1)
+        order.append(int(np.lexsort((counts, sureness))[-1]))
+        rest = ~allowed[:, order[-1]]
+        taken, allowed = taken[rest], allowed[rest]
+    return order + [position for position in range(taken.shape[1]) if position not in order]
+
+
+def _spelt_out(order: list[int]) -> list[int]:
+    """A ranking without its tail, in which the remaining values come by their numbers."""
+    return next(order[:n] for n in range(1, len(order) + 1) if order[n:] == sorted(order[n:]))
+
+
+def _labelled(actions: DiscreteActions, rankings: list[list[Any]]) -> list[str]:
+    phrases = [
+        " else ".join(part.describe(int(value)) for value in ranking)
+        for part, ranking in zip(actions.parts, rankings, strict=True)
+    ]
+    if isinstance(actions, Choice):
+        return phrases
+    return [f"{name} {phrase}" for name, phrase in zip(actions.names, phrases, strict=True)]
+
+
+@dataclass(frozen=True)
+class ConstantLeaves(Leaves):
+    """The mean of each quantity."""
+
+    actions: Quantities
+
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        return values
+
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        return means
+
+    def genes(self, values: np.ndarray) -> np.ndarray:
+        return (values / _ranges(values, 0.5)).ravel()
+
+    def from_genes(self, genes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.clip(genes.reshape(values.shape) * _ranges(values, 0.5), *self.actions.bounds())
+
+    def rounded(self, values: np.ndarray, tolerance: float) -> np.ndarray:
+        slack, rough = _ranges(values) * max(tolerance, 1e-4), values.copy()
+        low, high = self.actions.bounds()
+        for (leaf, output), value in np.ndenumerate(values):
+            least, most = value - slack[output], value + slack[output]
+            least, most = max(least, low[output]), min(most, high[output])
+            rough[leaf, output] = next((v for v in roundings(value) if least <= v <= most), value)
+        return rough
+
+    def stakes(self, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return (abs(one - other) / _ranges(values)).mean(axis=1)
+
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        return [f"{name} {number(v)}" for name, v in zip(self.actions.names, row, strict=True)]
+
+
+@dataclass(frozen=True)
+class LinearLeaves(Leaves):
+    """For each quantity, a gain on each of the `features` and then an offset. It is clipped.
+
+    `linear/` fits, rounds and refines these together with the splits above them.
+    """
+
+    actions: Quantities
+    features: int
+
+    @property
+    def width(self) -> int:
+        return len(self.actions) * (self.features + 1)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest action, (2, quantities)."""
+        return np.array(self.actions.bounds())
+
+    def controllers(self, values: np.ndarray) -> np.ndarray:
+        """Rows as (..., quantities, features + 1)."""
+        return values.reshape(*values.shape[:-1], len(self.actions), self.features + 1)
+
+    def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        if (states.shape, values.shape[1]) != ((len(values), self.features), self.width):
+            raise ValueError(f"expected ({len(values)}, {self.features}), not {states.shape}")
+        return control_all(values, np.ascontiguousarray(states, np.float64), self.bounds)
+
+    def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        """Controllers without gains."""
+        offsets = ConstantLeaves(self.actions).fit(means, reached, samples)[..., None]
+        return np.pad(offsets, [(0, 0), (0, 0), (self.features, 0)]).reshape(len(means), -1)
+
+    def parameters(self, values: np.ndarray) -> int:
+        return int(np.count_nonzero(values))
+
+    def gains(self, values: np.ndarray) -> np.ndarray:
+        return abs(self.controllers(values)[..., :-1]).sum(axis=1)
+
+    def on_columns(
+        self, values: np.ndarray, columns: Sequence[int], width: int
+    ) -> tuple["Leaves", np.ndarray]:
+        moved = np.zeros((len(values), len(self.actions), width + 1))
+        moved[..., [*columns, width]] = self.controllers(values)
+        return replace(self, features=width), moved.reshape(len(values), -1)
+
+    def action(self, row: np.ndarray) -> Action:
+        """That in the state of all zeros."""
+        return self.act(row[None], np.zeros((1, self.features)), None)[0].tolist()
+
+    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+        sums = (
+            with_offset(linear_sum(list(zip(gains, terms, strict=True)), "·"), offset)
+            for *gains, offset in self.controllers(row).tolist()
+        )
+        return [f"{name} = {text}" for name, text in zip(self.actions.names, sums, strict=True)]
+
+    def to_json(self, row: np.ndarray) -> dict[str, Any]:
+        controller = self.controllers(row) + 0.0  # turns −0.0 to 0.0
+        return {"gains": controller[:, :-1].tolist(), "offsets": controller[:, -1].tolist()}
+
+    def from_json(self, stored: dict[str, Any]) -> np.ndarray:
+        """A leaf with an `action` is a controller without gains."""
+        shape = len(self.actions), self.features
+        if "action" in stored:
+            return np.column_stack([np.zeros(shape), super().from_json(stored)]).ravel()
+        gains, offsets = np.array(stored["gains"], float), np.array(stored["offsets"], float)
+        if "ranking" in stored or gains.shape != shape or offsets.shape != shape[:1]:
+            raise ValueError(f"it should hold {shape[0]} offsets, each with {shape[1]} gains")
+        return np.column_stack([gains, offsets]).ravel()
+
+
+def _ranges(values: np.ndarray, share: float = 1.0) -> np.ndarray:
+    """A share of each quantity's range over the leaves, or 1 where it has none."""
+    spread = np.ptp(values, axis=0) * share
+    return np.where(spread > 0, spread, 1.0)
+
+
+def leaves_for(actions: Actions, masked: bool = False) -> Leaves:
+    if isinstance(actions, Quantities):
+        return ConstantLeaves(actions)
+    assert isinstance(actions, DiscreteActions)
+    return RankedLeaves(actions) if masked else ChoiceLeaves(actions)

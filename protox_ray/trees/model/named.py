@@ -1,0 +1,241 @@
+"""A tree with its names, which is what `tree.json` holds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from protox_ray.agents.model import Model
+from protox_ray.agents.policy import Agent
+from protox_ray.data.matching import check_actions
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.actions import Action, Actions, Quantities, StoredActions
+from protox_ray.envs.atari.objects import GAMES, OBJECTS
+from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.observations.history import without_history
+from protox_ray.envs.observations.spaces import Feature
+from protox_ray.envs.observations.view_functions import stored_view
+from protox_ray.envs.spec import EnvSpec, Preprocessing
+from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.formats import Format
+from protox_ray.rollouts.views import viewed
+from protox_ray.settings import Settings
+from protox_ray.storage import Location
+from protox_ray.trees.export import to_python
+from protox_ray.trees.model.categories import Category, categories_of
+from protox_ray.trees.model.leaves import LinearLeaves, RankedLeaves, leaves_for
+from protox_ray.trees.model.rules import explain_state
+from protox_ray.trees.model.tree import LEAF, MAX_DEPTH, Tree
+from protox_ray.trees.play.viewing import present_columns, states_from
+
+# Version 2 only adds: actions of several parts, leaves that rank their actions, nodes without a
+# share, a view and a history in the preprocessing, and `same_actions`. 3 adds linear leaves.
+TREE_FORMAT = Format("protox-tree", 3, upgrades={1: dict, 2: dict})
+
+
+@dataclass(frozen=True)
+class NamedTree(Model):
+    """A tree as users meet it.
+
+    Attributes:
+        shares: For each node, the share of visits that pass through it. It is NaN below a split
+            that a user has edited.
+        preprocessing: What was done to the environment's observations before the tree saw them.
+        same_actions: Groups of actions that counted as one when it was taught and measured.
+    """
+
+    tree: Tree
+    features: tuple[Feature, ...]
+    shares: np.ndarray
+    preprocessing: Preprocessing
+    same_actions: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def actions(self) -> Actions:
+        return self.tree.kind.actions
+
+    @property
+    def width(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def present_features(self) -> tuple[Feature, ...]:
+        """Those of the step itself. With a history, each earlier step's follow."""
+        return without_history(self.features, self.preprocessing.history)
+
+    @property
+    def masked(self) -> bool:
+        """Whether it keeps to a mask. A tree from a task without one ignores any."""
+        return isinstance(self.tree.kind, RankedLeaves)
+
+    @property
+    def linear(self) -> bool:
+        """Whether its leaves are controllers, whose action depends on the state."""
+        return isinstance(self.tree.kind, LinearLeaves)
+
+    @cached_property
+    def mask_columns(self) -> list[int]:
+        """The features that are the mask, where the observation holds it."""
+        columns = [i for i, f in enumerate(self.features) if f.path and f.path[0] in MASK_KEYS]
+        return columns if self.masked and len(columns) == self.tree.kind.width else []
+
+    @cached_property
+    def categories(self) -> dict[int, Category]:
+        return categories_of(self.features)
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        if masks is None and self.mask_columns:
+            masks = states[:, self.mask_columns] != 0
+        return self.tree.act(states, masks)
+
+    def states_in(self, data: Trajectories) -> np.ndarray:
+        return states_from(data, self.features, self.preprocessing)
+
+    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
+        return explain_state(self, state, mask)
+
+    def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
+        original = inspect_env(env.replace(preprocessing=self.preprocessing.unviewed))
+        # After the environment, whose module may hold the view too.
+        interface = viewed(original, self.view_for(source), self.preprocessing.history)
+        if interface.features is None:
+            raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
+        check_actions(self.actions, interface, source)
+        tree = self.tree.on_columns(self.columns_in(interface), len(interface.features))
+        return Agent(tree, interface, digest, self.tree.parameters, same_actions=self.same_actions)
+
+    def trusted(self, source: str) -> Self:
+        return self.with_view(self.view_for(source, trust=True))
+
+    def view_for(self, source: str, *, trust: bool = False) -> str | None:
+        """Its view, ready to be played, or a refusal that calls the tree `source`."""
+        view = self.preprocessing.view
+        return view and stored_view(view, source, trust=trust)
+
+    def with_view(self, view: str | None) -> Self:
+        return replace(self, preprocessing=self.preprocessing.replace(view=view))
+
+    def columns_in(self, interface: Interface) -> list[int]:
+        """Where each feature is among those of an environment that has its view and history."""
+        view, history = self.preprocessing.view, self.preprocessing.history
+        offered = without_history(interface.features or (), history)
+        present = present_columns(self.present_features, offered, view, interface.spec.id)
+        return [lag * len(offered) + column for lag in range(history + 1) for column in present]
+
+    def files(self) -> dict[str, bytes]:
+        return {"tree.json": self.dumps(), "policy.py": to_python(self).encode()}
+
+    @property
+    def used_features(self) -> list[Feature]:
+        """Those that some rule or leaf gives a weight."""
+        return list(compress(self.features, self.tree.reads))
+
+    def action_at(self, leaf: int) -> Action:
+        return self.tree.kind.action(self.tree.values[leaf])
+
+    def share_at(self, node: int) -> float | None:
+        return None if np.isnan(self.shares[node]) else float(self.shares[node])
+
+    def dumps(self, root: dict[str, Any] | None = None) -> bytes:
+        """`tree.json`, with its own nodes or with those of another `root`."""
+        return TREE_FORMAT.dumps(
+            {
+                "features": [f.model_dump(mode="json", exclude_none=True) for f in self.features],
+                "actions": self.actions.model_dump(mode="json", exclude_none=True),
+                "preprocessing": self.preprocessing.model_dump(mode="json", exclude_defaults=True),
+                **({"same_actions": self.same_actions} if self.same_actions else {}),
+                "root": root or self.stored(0),
+            }
+        )
+
+    def stored(self, node: int) -> dict[str, Any]:
+        """A node with all that is under it, as `tree.json` has them."""
+        visits = self.share_at(node)
+        share = {} if visits is None else {"share": round(visits, 6)}
+        if self.tree.is_leaf(node):
+            return share | self.tree.kind.to_json(self.tree.values[node])
+        below, above = self.tree.children[node]
+        return share | {
+            "weights": (self.tree.weights[node] + 0.0).tolist(),  # adding zero turns −0.0 to 0.0
+            "threshold": float(self.tree.thresholds[node] + 0.0),
+            "above": self.stored(above),
+            "below": self.stored(below),
+        }
+
+    @classmethod
+    def load(cls, file: Location) -> Self:
+        return cls.loads(file.read(), str(file))
+
+    @classmethod
+    def loads(cls, text: bytes, source: str) -> Self:
+        stored = _StoredTree.parse(TREE_FORMAT.loads(text, source), source)
+        nodes, children = [stored.root], []
+        for node in nodes:  # grows as it goes: breadth first
+            children.append([len(nodes), len(nodes) + 1] if node.above else [LEAF, LEAF])
+            nodes += [node.below, node.above] if node.below and node.above else []
+        kind = leaves_for(stored.actions, masked=any(node.ranking for node in nodes))
+        if any(node.gains is not None for node in nodes):
+            if not isinstance(stored.actions, Quantities):
+                raise ProtoxError(f"{source} has linear leaves, which need continuous actions.")
+            kind = LinearLeaves(stored.actions, len(stored.features))
+        weights = np.zeros((len(nodes), len(stored.features)))
+        values = np.zeros((len(nodes), kind.width))
+        for index, node in enumerate(nodes):
+            with failing_as(f"{source}: node {index} doesn't fit the features and actions"):
+                if node.weights is None:
+                    values[index] = kind.from_json(
+                        node.model_dump(exclude={"share"}, exclude_none=True)
+                    )
+                else:
+                    weights[index] = np.reshape(node.weights, len(stored.features))
+        thresholds = np.array([node.threshold or 0.0 for node in nodes])
+        tree = Tree(weights, thresholds, np.array(children), values, kind)
+        if tree.depth > MAX_DEPTH:
+            raise ProtoxError(f"{source} is deeper than the limit of {MAX_DEPTH}.")
+        shares = np.array([node.share for node in nodes], float)  # None becomes NaN
+        return cls(tree, stored.features, shares, stored.preprocessing, stored.same_actions)
+
+
+class _StoredNode(Settings):
+    share: float | None = Field(None, ge=0, le=1)
+    action: int | float | tuple[float, ...] | None = None
+    ranking: tuple[tuple[int, ...], ...] | None = None
+    gains: tuple[tuple[float, ...], ...] | None = None
+    offsets: tuple[float, ...] | None = None
+    weights: tuple[float, ...] | None = None
+    threshold: float | None = None
+    above: "_StoredNode | None" = None
+    below: "_StoredNode | None" = None
+
+    @model_validator(mode="after")
+    def _leaf_or_split(self) -> Self:
+        present = {
+            part is not None for part in (self.weights, self.threshold, self.above, self.below)
+        }
+        if (self.gains is None) != (self.offsets is None) or None not in (self.gains, self.action):
+            raise ValueError("a linear leaf has gains and offsets, and no action")
+        if present != {self.action is None and self.gains is None}:
+            raise ValueError("a node has an action, or else weights, threshold, above and below")
+        return self
+
+
+class _StoredTree(Settings):
+    features: tuple[Feature, ...]
+    actions: StoredActions
+    preprocessing: Preprocessing
+    same_actions: tuple[tuple[int, ...], ...] = ()
+    root: _StoredNode
+
+    @model_validator(mode="after")
+    def _features_of_its_view(self) -> Self:
+        view, history = self.preprocessing.view, self.preprocessing.history
+        if len(self.features) % (history + 1):
+            raise ValueError(f"Its features aren't those of {history + 1} steps")
+        names = {feature.name for feature in without_history(self.features, history)}
+        if view == OBJECTS and not any(names <= game.readings.keys() for game in GAMES.values()):
+            raise ValueError("Its features aren't the objects of a game that we know")
+        return self

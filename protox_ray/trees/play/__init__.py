@@ -1,0 +1,1 @@
+"""A tree in its environment: what it reads there, and compiled ways to play it."""

@@ -1,0 +1,1 @@
+"""Improving a fitted tree on its return."""

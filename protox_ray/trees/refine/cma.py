@@ -1,0 +1,185 @@
+"""Improving a fitted tree directly on return, with CMA-ES. The paper stops at imitation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+
+from protox_ray.progress import bar
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.refine.fidelity_constraint import Leash, Progress
+from protox_ray.trees.refine.scouting import own_states, scouted
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.race import Judge, Scored
+from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.search.workload import Workload
+
+FULL_COVARIANCE_LIMIT = 150
+STEP_SIZES = (0.1, 0.3)
+TRAINING_EPISODES = 4000
+GENERATIONS_PER_CHECK = 10
+# Candidates play fewer episodes, down to one, where the steps wouldn't last this many generations.
+LEAST_GENERATIONS = 40
+# A sparse split may take in any of this many numbers. Of more, only those that its tree reads.
+FEW_NUMBERS = 12
+
+
+def refine(
+    origins: Sequence[Scored],
+    exploration: Exploration,
+    selection: Selection,
+    workload: Workload,
+    leash: Leash,
+    steps: int,
+) -> Iterator[Progress]:
+    """Yield after each check, with the best tree so far. It starts from `origins`, the best first.
+
+    A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
+    """
+    reference, judge = selection.reference, selection.judge
+    length = np.mean([episode.steps for episode in reference.test])
+    affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
+    states, start, path = reference.visited.states, judge.steps, [leash.point(origins[0], 0)]
+    origins = [origin for origin in origins if leash.allows(origin.tree)]
+    scout = scouted(origins[0], exploration, selection, steps)
+    fits = exploration.settings.has_room_for(scout.tree.parameters)
+    if scout is not origins[0] and fits and leash.allows(scout.tree):
+        origins, states = [scout], own_states(scout.tree, selection)
+        path.append(leash.point(scout, judge.steps - start))
+        yield Progress(scout, tuple(path))
+    # Every origin starts with the small step before any starts again with the large one.
+    starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
+    runs = [
+        evolve(
+            Genome.of(tree, states, free_weights(tree, exploration)),
+            judge,
+            episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
+            step_size=size,
+            population=workload.population,
+            episodes=min(max(affordable, 1), workload.generation_episodes),
+            rng=generator(selection.seed, Purpose.REFINEMENT, index),
+            leash=leash,
+        )
+        for index, (tree, size) in enumerate(islice(starts, workload.starts))
+    ]
+    best, leader = origins[0], runs[0]
+    with bar("Refining", steps) as advance:
+        for run, share in [*((run, 0.5 / len(runs)) for run in runs), (None, 0.5)]:
+            run, counted = run or leader, judge.steps
+            for candidate in _checked(run, selection, judge.steps + share * steps):
+                if candidate.mean > best.mean:
+                    best, leader = candidate, run
+                path.append(leash.point(candidate, judge.steps - start))
+                yield Progress(best, tuple(path))
+                advance(judge.steps - counted)
+                counted = judge.steps
+    simplest = selection.simplest(best, allows=leash.allows)
+    yield Progress(simplest, tuple(path))
+
+
+def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator[Scored]:
+    """A run's tree plays the selection episodes every few generations, and when steps run out."""
+    for generation, tree in enumerate(run, 1):
+        if generation % GENERATIONS_PER_CHECK == 0 or selection.judge.steps >= stop:
+            yield selection.best_of([tree])
+            if selection.judge.steps >= stop:
+                return
+
+
+def free_weights(tree: Tree, exploration: Exploration) -> np.ndarray:
+    """Which weights may change, (splits, features). A sparse split on a category stays as it is."""
+    vocabulary, learner = exploration.vocabulary, exploration.settings.learner
+    read, columns = tree.weights[tree.splits] != 0, np.arange(tree.weights.shape[1])
+    numbers = np.isin(columns, vocabulary.numbers if learner == "sparse" else vocabulary.columns)
+    if learner == "sparse" and numbers.sum() > FEW_NUMBERS:
+        numbers &= read.any(axis=0)
+    limited = vocabulary.max_terms is not None and numbers.sum() > vocabulary.max_terms
+    if limited or exploration.settings.max_parameters is not None:
+        return read & numbers
+    return (read & numbers).any(axis=1, keepdims=True) & numbers
+
+
+@dataclass(frozen=True)
+class Genome:
+    """A tree's splits and leaves as one vector whose entries share a scale.
+
+    Each split is a unit vector over standardised features and a bias. The tree's shape stays as
+    it is, and its kind of leaf says what of the leaves may change.
+
+    Attributes:
+        splits: Those that evolve.
+        free: For each of them, which of its weights do, and then its bias. The rest are zero.
+    """
+
+    tree: Tree
+    centre: np.ndarray
+    spread: np.ndarray
+    splits: np.ndarray
+    free: np.ndarray
+
+    @classmethod
+    def of(cls, tree: Tree, states: np.ndarray, free: np.ndarray) -> "Genome":
+        """A split none of whose weights are `free` (splits, features) stays as it is."""
+        centre, spread = states.mean(axis=0, dtype=float), states.std(axis=0, dtype=float)
+        evolving = free.any(axis=1)
+        free = np.column_stack([free, evolving])[evolving]
+        return cls(tree, centre, np.where(spread > 0, spread, 1.0), tree.splits[evolving], free)
+
+    def encode(self) -> np.ndarray:
+        tree = self.tree
+        weights = tree.weights[self.splits]
+        planes = np.column_stack(
+            [weights * self.spread, weights @ self.centre - tree.thresholds[self.splits]]
+        )
+        planes /= np.linalg.norm(planes, axis=1, keepdims=True)
+        return np.concatenate([planes[self.free], tree.kind.genes(tree.values[tree.leaves])])
+
+    def decode(self, vector: np.ndarray) -> Tree:
+        tree, splits, size = self.tree.copy(), self.splits, self.free.sum()
+        planes = np.zeros(self.free.shape)
+        planes[self.free] = vector[:size]
+        tree.weights[splits] = planes[:, :-1] / self.spread
+        tree.thresholds[splits] = tree.weights[splits] @ self.centre - planes[:, -1]
+        tree.values[tree.leaves] = tree.kind.from_genes(vector[size:], tree.values[tree.leaves])
+        return tree
+
+
+def evolve(
+    genome: Genome,
+    judge: Judge,
+    seeds: Sequence[int],
+    *,
+    step_size: float,
+    population: int,
+    episodes: int,
+    rng: np.random.Generator,
+    leash: Leash | None = None,
+) -> Iterator[Tree]:
+    """Yield the tree at the centre of the search after each generation, until it converges.
+
+    All candidates of a generation play the same `episodes`, drawn from `seeds`. Those that the
+    `leash` doesn't allow play none, and rank last, by how far they miss it.
+    """
+    from cmaes import CMA, SepCMA
+
+    start = genome.encode()
+    if len(start) < 2:
+        return
+    strategy = CMA if len(start) <= FULL_COVARIANCE_LIMIT else SepCMA
+    optimiser = strategy(
+        start, step_size, seed=int(rng.integers(2**31)), population_size=population
+    )
+    while not optimiser.should_stop():
+        vectors = [optimiser.ask() for _ in range(population)]
+        drawn = rng.choice(seeds, episodes, replace=False).tolist()
+        trees = [genome.decode(vector) for vector in vectors]
+        losses = np.array([leash.shortfall(tree) if leash else 0.0 for tree in trees])
+        if allowed := np.flatnonzero(losses == 0).tolist():
+            returns = judge.returns([trees[index] for index in allowed], drawn).mean(axis=1)
+            losses += abs(returns).max() + 1
+            losses[allowed] = -returns
+        optimiser.tell(list(zip(vectors, losses, strict=True)))
+        centre = optimiser.mean
+        yield genome.decode(leash.pulled_in(centre, genome.decode, start) if leash else centre)

@@ -1,0 +1,85 @@
+"""Remembering what trees have earned, so that a run that was killed needn't play it again.
+
+A search is decided by its seed and by the returns that it is told. Told the same again, it takes
+the same course, and is soon where it stopped. So no optimiser's state has to be stored.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from protox_ray.agents.policy import Policy
+from protox_ray.rollouts.arena import Arena
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.model.tree import Tree
+
+SAVING_SECONDS = 10.0
+
+# By a hash of what was played: the steps that it took, and what came of it.
+Entries = dict[str, Any]
+
+
+class Journal:
+    """What an `earlier` run played, and what this one adds. `save` gets both every few seconds."""
+
+    def __init__(self, earlier: Entries, save: Callable[[Entries], object]) -> None:
+        self.earlier, self._save = earlier, save
+        self._entries, self._saved_at = dict(earlier), time.monotonic()
+
+    def add(self, key: str, steps: int, outcome: np.ndarray) -> None:
+        self._entries[key] = steps, outcome.tolist()
+        if time.monotonic() - self._saved_at >= SAVING_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self._entries:
+            self._save(self._entries)
+        self._saved_at = time.monotonic()
+
+
+@dataclass(frozen=True)
+class JournalledArena:
+    """A `Judge` that looks in its journal first. What it finds there counts as steps taken."""
+
+    arena: Arena
+    journal: Journal | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.arena.steps
+
+    def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
+        return self.recalled(str(list(seeds)), trees, partial(self.arena.returns, trees, seeds))
+
+    def recalled(
+        self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """What `play` gives. That must depend only on the run, its `name` and the `trees`."""
+        if self.journal is None:
+            return play()
+        digest = hashlib.sha256(name.encode())
+        for tree in trees:
+            for array in (tree.weights, tree.thresholds, tree.children, tree.values):
+                digest.update(array.tobytes())
+        key, before, budget = digest.hexdigest()[:32], self.steps, self.arena.budget
+        steps, known = self.journal.earlier.get(key, (0, None))
+        # Near the limit it is played again, so that the steps run out as they would have.
+        if known is not None and budget.affords(steps + self.arena.interface.horizon, 1) > 0:
+            budget.spent += steps
+            return np.array(known)
+        outcome = play()
+        self.journal.add(key, self.steps - before, outcome)
+        return outcome
+
+    def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
+        return self.arena.visits(tree, seeds, rider)
+
+    def outing(
+        self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None
+    ) -> tuple[np.ndarray, Trace]:
+        return self.arena.outing(tree, seeds, rider)

@@ -1,0 +1,113 @@
+"""A linear tree that explores: noise is added to its thresholds and its actions at every step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from protox_ray.agents.policy import Policy
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.model.leaves import LinearLeaves
+from protox_ray.trees.model.tree import LEAF, Tree
+
+
+class Draws(NamedTuple):
+    """Unscaled noise, with a row for each step.
+
+    Attributes:
+        splits: (steps, depth), logistic: one for each split on the step's path.
+        actions: (steps, quantities), normal.
+    """
+
+    splits: np.ndarray
+    actions: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Draws"]) -> "Draws":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Dice:
+    """One episode's noise. Its seed decides it, however many steps are drawn at a time."""
+
+    def __init__(self, tree: Tree, seed: int) -> None:
+        self._splits, self._actions = (generator(seed, Purpose.NOISE, key) for key in (1, 2))
+        self._depth, self._quantities = tree.depth, len(tree.kind.actions)
+
+    def draw(self, steps: int) -> Draws:
+        splits = self._splits.logistic(size=(steps, self._depth))
+        return Draws(splits, self._actions.standard_normal((steps, self._quantities)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shaken(Policy):
+    """It acts only once it has been started from its episodes' seeds.
+
+    Attributes:
+        split_noise: (nodes,), the scale of each threshold's noise.
+        action_noise: (quantities,). It is added to the clipped action, which is clipped again.
+    """
+
+    tree: Tree
+    split_noise: np.ndarray
+    action_noise: np.ndarray
+    _dice: list[Dice] = field(default_factory=list)
+
+    @property
+    def remembers(self) -> bool:
+        return True
+
+    def start_from(self, seeds: Sequence[int]) -> "Shaken":
+        return replace(self, _dice=[Dice(self.tree, seed) for seed in seeds])
+
+    def keep(self, going: np.ndarray) -> None:
+        self._dice[:] = compress(self._dice, going)
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        draws, kind = Draws.joined([dice.draw(1) for dice in self._dice]), self.tree.kind
+        assert isinstance(kind, LinearLeaves)
+        actions = kind.act(self.tree.values[self.leaves_of(states, draws)], states, masks)
+        return (actions + self.action_noise * draws.actions).clip(*kind.bounds)
+
+    def leaves_of(self, states: np.ndarray, draws: Draws) -> np.ndarray:
+        tree, states = self.tree, np.ascontiguousarray(states, np.float64)
+        splits = tree.weights, tree.thresholds, tree.children, self.split_noise
+        return _stray_all(*splits, states, draws.splits)
+
+
+@njit(cache=True, inline="always")
+def stray(
+    weights: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    noise: np.ndarray,
+    state: np.ndarray,
+    draws: np.ndarray,
+) -> int:
+    """`descend`, with each threshold on the way moved by its `noise` times the next draw."""
+    node, level = 0, 0
+    while children[node, 0] != LEAF:
+        total = 0.0
+        for feature in range(len(state)):
+            total += weights[node, feature] * state[feature]
+        above = total > thresholds[node] + noise[node] * draws[level]
+        node, level = children[node, int(above)], level + 1
+    return node
+
+
+@njit(cache=True)
+def _stray_all(
+    weights: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    noise: np.ndarray,
+    states: np.ndarray,
+    draws: np.ndarray,
+) -> np.ndarray:
+    leaves = np.empty(len(states), np.int64)
+    for row in range(len(states)):
+        leaves[row] = stray(weights, thresholds, children, noise, states[row], draws[row])
+    return leaves

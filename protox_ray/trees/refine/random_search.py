@@ -1,0 +1,66 @@
+"""Improving a linear tree on the return itself, by random search (Salimans et al., 2017).
+
+Unlike CMA-ES, it keeps no covariance, so hundreds of parameters cost it nothing but episodes.
+"""
+
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.refine.fidelity_constraint import Leash
+from protox_ray.trees.refine.frame import Frame
+from protox_ray.trees.search.selection import Selection
+
+# Each generation plays this many directions both ways.
+DIRECTIONS = 8
+# Candidates play several episodes each where the steps would last more generations than this.
+GENERATIONS, MOST_EPISODES, MOST_GENERATIONS = 120, 32, 600
+# The noise, in spreads, grows while the middle half of the returns spans less than this share of
+# the agent's lead over random play, and otherwise shrinks.
+FIRST_NOISE, NOISE_RANGE, NOISE_CHANGE, VARIATION = 0.02, (0.01, 0.3), 1.15, 0.06
+# A step as a share of the noise: at first, and when the steps run out.
+RATES = (1.0, 0.5)
+# The centre wanders about the best place, so this last share of its way is averaged.
+AVERAGED = 0.3
+TRAINING_EPISODES_START = 2_000_000
+
+
+def search_randomly(
+    frame: Frame, centre: np.ndarray, selection: Selection, leash: Leash, steps: float
+) -> Iterator[tuple[np.ndarray, float]]:
+    """After each generation, the result so far and the share of the search that is done."""
+    judge, reference = selection.judge, selection.reference
+    episodes = int(
+        np.clip(steps / (GENERATIONS * 2 * DIRECTIONS * reference.length), 1, MOST_EPISODES)
+    )
+    lead = abs(reference.final_returns.mean() - reference.random_return)
+    rng = generator(selection.seed, Purpose.REFINEMENT)
+    noise, spent, done = FIRST_NOISE, 0, 0.0
+    centres: list[np.ndarray] = []
+    while done < 1:
+        first, before = TRAINING_EPISODES_START + len(centres) * episodes, judge.steps
+        seeds = episode_seeds(selection.seed, Split.TRAIN, episodes, first)
+        directions = rng.standard_normal((DIRECTIONS, len(centre)))
+        moves = (sign * noise * direction for direction in directions for sign in (1, -1))
+        returns = judge.returns([frame.moved(centre + move) for move in moves], seeds)
+        pairs = returns.mean(axis=1).reshape(DIRECTIONS, 2)
+        step = noise * np.interp(done, (0, 1), RATES) * ascent(pairs, directions)
+        centre = leash.pulled_in(centre + step, frame.moved, frame.origin)
+        span = np.ptp(np.quantile(pairs, [0.25, 0.75]))
+        change = NOISE_CHANGE if span < VARIATION * lead else 1 / NOISE_CHANGE
+        noise, spent = np.clip(noise * change, *NOISE_RANGE), spent + judge.steps - before
+        centres.append(centre)
+        done = min(max(spent / steps, len(centres) / MOST_GENERATIONS), 1)
+        yield np.mean(centres[-ceil(AVERAGED * len(centres)) :], axis=0), done
+
+
+def ascent(pairs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`Σ (u₊ − u₋)·δ / (n·σᵤ)`, where `u` is a return's rank, so that one crash doesn't decide it.
+
+    Args:
+        pairs: The returns (n, 2) along and against each of the `directions`.
+    """
+    ranks = (pairs[..., None] > pairs.ravel()).sum(axis=2)
+    return (ranks[:, 0] - ranks[:, 1]) @ directions / (len(pairs) * ranks.std() or 1)

@@ -1,0 +1,1 @@
+"""Finding the smallest tree that matches an agent."""

@@ -1,0 +1,89 @@
+"""Comparing trees by playing them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Protocol
+
+import numpy as np
+
+from protox_ray.agents.policy import Policy
+from protox_ray.intervals import ci95
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.model.tree import Tree
+
+# After each share of the episodes, the share of the candidates that plays on.
+Eliminations = tuple[tuple[float, float], ...]
+ELIMINATIONS: Eliminations = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
+HALVING: Eliminations = ((0.2, 0.5), (0.5, 0.25), (1.0, 0.0))
+# No candidate is dropped on fewer episodes than this.
+LEAST_EPISODES = 4
+
+
+class Judge(Protocol):
+    """Plays trees: the real environment's `Arena`, or a compiled `Simulator`."""
+
+    @property
+    def steps(self) -> int:
+        """How many steps have been played."""
+
+    def returns(self, trees: Sequence[Tree], seeds: Sequence[int], /) -> np.ndarray:
+        """Returns (trees, seeds)."""
+
+    def visits(self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None) -> Trace:
+        """The states that a tree meets, labelled by `rider` if there is one."""
+
+    def outing(
+        self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None
+    ) -> tuple[np.ndarray, Trace]:
+        """The return for each seed, with the `visits`."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A tree with its return on each selection episode."""
+
+    tree: Tree
+    returns: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+
+def race(
+    trees: Sequence[Tree],
+    judge: Judge,
+    seeds: Sequence[int],
+    rival: Scored | None = None,
+    eliminations: Eliminations = ELIMINATIONS,
+) -> Scored | None:
+    """The best of `trees`, played on all the seeds; None if they are all hopeless beside `rival`.
+
+    The field narrows in stages, so most trees play a few episodes only. A stage ends before
+    anything is decided, which keeps the winner independent of how the work was spread.
+    """
+    field = list(trees)
+    returns = np.empty((len(field), 0))
+    for share, survivors in eliminations:
+        played, upto = returns.shape[1], episodes_until(share, len(seeds))
+        if upto > played:
+            returns = np.hstack([returns, judge.returns(field, seeds[played:upto])])
+        ranked = np.argsort(-returns.mean(axis=1), kind="stable")
+        kept = list(ranked[: max(1, round(survivors * len(trees)))])
+        if rival is not None and upto < len(seeds):
+            kept = [i for i in kept if not is_hopeless(returns[i] - rival.returns[:upto])]
+        if not kept:
+            return None
+        field, returns = [field[i] for i in kept], returns[kept]
+    return Scored(field[0], returns[0])
+
+
+def episodes_until(share: float, episodes: int) -> int:
+    """How many of a race's episodes have been played at the elimination after this share."""
+    return max(ceil(share * episodes), min(LEAST_EPISODES, episodes))
+
+
+def is_hopeless(lead: np.ndarray) -> bool:
+    """Whether the whole interval of a paired lead lies under zero."""
+    return lead.mean() + (ci95(lead) or 0.0) < 0

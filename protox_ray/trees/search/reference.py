@@ -1,0 +1,134 @@
+"""The agent's own play: what trees learn from, and what they are measured against."""
+
+import hashlib
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from protox_ray.agents.policy import Policy
+from protox_ray.envs.compiled.batched import has_dynamics, play_batched
+from protox_ray.progress import Advance, bar, ignore
+from protox_ray.rollouts.arena import Arena
+from protox_ray.rollouts.episodes import Episode, Trace, trace_of
+from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.measure.verdict import failure_mark
+from protox_ray.trees.search.samplers import rider_for
+from protox_ray.trees.settings import TreeSettings
+
+FIRST_EPISODES = 2
+# Random play gets a quarter as many episodes as the agent, but no fewer than this if it has them.
+RANDOM_EPISODES = 50
+EPSILON_SHARE = 0.02
+
+
+def first_episodes(policy: Policy, arena: Arena, seed: int) -> list[Episode]:
+    """The agent's first training episodes, which tell what the rest will cost."""
+    return _traced(policy, arena, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
+
+
+def training_episodes(
+    policy: Policy, arena: Arena, seed: int, steps: int, played: list[Episode]
+) -> list[Episode]:
+    """The agent's training episodes, going on from those `played` until they hold `steps`."""
+    episodes = list(played)
+    while (have := sum(episode.steps for episode in episodes)) < steps:
+        more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
+        episodes += _traced(policy, arena, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
+    return episodes
+
+
+def _traced(
+    policy: Policy, arena: Arena, seeds: list[int], advance: Advance = ignore
+) -> list[Episode]:
+    return arena.play([policy], seeds, traced=True, rider=rider_for(policy), advance=advance)[0]
+
+
+def _is_compiled(policy: Policy, arena: Arena) -> bool:
+    return has_dynamics(arena.interface) and not policy.remembers and policy.plays_side_by_side
+
+
+def _selection_returns(
+    policy: Policy, arena: Arena, seeds: list[int], advance: Advance
+) -> np.ndarray:
+    """Where trees are chosen on compiled dynamics, the agent plays there too, if it can."""
+    if not _is_compiled(policy, arena):
+        return arena.returns([policy], seeds, advance)[0]
+    advance(len(seeds))
+    return play_batched(arena.interface, policy.act, seeds).returns
+
+
+def race_return(policy: Policy, arena: Arena, settings: TreeSettings, seed: int) -> float | None:
+    """For the chart of a search's rounds. It isn't worth real steps where those are limited."""
+    limited = settings.max_env_steps is not None and not _is_compiled(policy, arena)
+    if settings.linear or limited:  # a linear tree's rounds are scored on other episodes
+        return None
+    seeds = episode_seeds(seed, Split.SELECT, settings.select_episodes)
+    return float(_selection_returns(policy, arena, seeds, ignore).mean())
+
+
+def final_seeds(seed: int, settings: TreeSettings, count: int) -> list[int]:
+    """Selection episodes that no candidate raced on, for choosing among searches and depths."""
+    return episode_seeds(seed, Split.SELECT, count, settings.select_episodes)
+
+
+def course_of(episode: Episode) -> bytes:
+    """The same for two traced episodes exactly when they went the same way."""
+    assert episode.trace is not None
+    return hashlib.sha256(episode.trace.states.tobytes() + repr(episode.total).encode()).digest()
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Everything that needs the agent in the environment, played before any tree is.
+
+    Attributes:
+        visited: The states of its training `episodes`.
+        courses: How each of those went, by `course_of`.
+        final_returns: Its returns on `final_seeds`.
+        test: Its test episodes, with their states.
+        race_return: Its mean return where candidates race, if it has played there.
+    """
+
+    visited: Trace
+    episodes: int
+    courses: frozenset[bytes]
+    final_returns: np.ndarray
+    test: list[Episode]
+    random_returns: np.ndarray
+    epsilon: float
+    race_return: float | None = None
+
+    @classmethod
+    def play(
+        cls,
+        policy: Policy,
+        arena: Arena,
+        training: list[Episode],
+        settings: TreeSettings,
+        seed: int,
+    ) -> "Reference":
+        count = settings.test_episodes
+        assert count is not None
+        with bar("Playing the agent", 2 * count) as advance:
+            seeds = final_seeds(seed, settings, count)
+            final = _selection_returns(policy, arena, seeds, advance)
+            (random,) = arena.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
+            test = _traced(policy, arena, episode_seeds(seed, Split.TEST, count), advance)
+        default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
+        epsilon = default if settings.epsilon is None else settings.epsilon
+        courses = frozenset(map(course_of, training))
+        return cls(trace_of(training), len(training), courses, final, test, random, epsilon)
+
+    @property
+    def length(self) -> float:
+        """The mean number of steps in its episodes."""
+        return len(self.visited) / self.episodes
+
+    @property
+    def random_return(self) -> float:
+        return float(self.random_returns.mean())
+
+    @property
+    def failure_mark(self) -> float:
+        return failure_mark(self.final_returns, float(np.median(self.random_returns)))

@@ -1,0 +1,133 @@
+"""Which states a tree learns from: the paper's three samplers, and VIPER."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, label
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.masks import mask_columns
+from protox_ray.errors import ProtoxError
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.search.teacher import Teacher, itself
+from protox_ray.trees.settings import TreeSettings
+
+
+def rider_for(policy: Policy) -> Policy | None:
+    """An agent with memory labels states as they are met. Any other is asked afterwards."""
+    return policy if policy.remembers else None
+
+
+def _from_episodes(visited: Trace, count: int, _: Interface, rng: np.random.Generator) -> Trace:
+    return visited.draw(count, rng)
+
+
+def _from_box(met: Trace, count: int, interface: Interface, rng: np.random.Generator) -> Trace:
+    """Section II-B: uniform in `[min − 1.5·IQR, max + 1.5·IQR]`, within the observation space.
+
+    An angle is drawn as an angle, so that its cosine and sine lie on the circle.
+    """
+    visited = met.states
+    states = _uniform_around(visited, *interface.bounds(), count, rng)
+    for cosine, sine in interface.task.angles if interface.task else ():
+        angles = np.arctan2(visited[:, [sine]], visited[:, [cosine]])
+        drawn = _uniform_around(angles, -np.pi, np.pi, count, rng)[:, 0]
+        states[:, cosine], states[:, sine] = np.cos(drawn), np.sin(drawn)
+    # A Discrete part takes one of its values, not a mixture of them.
+    features = interface.features or ()
+    for path in dict.fromkeys(f.path for f in features if f.equals is not None):
+        columns = [index for index, feature in enumerate(features) if feature.path == path]
+        drawn = rng.integers(max(len(columns), 2), size=(count, 1))  # a lone column is a flag
+        states[:, columns] = np.arange(len(columns)) == drawn
+    if met.masks is None:
+        return Trace(states.astype(visited.dtype))
+    # Only the environment knows a new state's mask, so each borrows that of a state that was met.
+    donors, shown = (
+        met[rng.integers(len(met), size=count)],
+        mask_columns(interface.observation_space),
+    )
+    states[:, shown] = donors.states[:, shown]
+    return Trace(states.astype(visited.dtype), donors.masks)
+
+
+def _uniform_around(
+    visited: np.ndarray,
+    floor: np.ndarray | float,
+    ceiling: np.ndarray | float,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    least, lower, upper, most = np.quantile(visited.astype(float), [0, 0.25, 0.75, 1], axis=0)
+    low, high = np.clip(
+        [least - 1.5 * (upper - lower), most + 1.5 * (upper - lower)], floor, ceiling
+    )
+    return rng.uniform(low, high, (count, visited.shape[1]))
+
+
+def labelled(policy: Policy, met: Trace) -> Samples:
+    actions = label(policy, met.states, met.masks) if met.labels is None else met.labels
+    if isinstance(policy, Teacher):
+        actions = policy.merged(actions, met.masks)
+    return Samples(met.states, actions, met.masks)
+
+
+def _labelled_and_weighted(policy: Policy, met: Trace) -> Samples:
+    """VIPER (Bastani et al., 2018): a state matters by `max_a Q(s, a) − min_a Q(s, a)`."""
+    scores = policy.decide(met.states, met.masks).scores if met.scores is None else met.scores
+    assert scores is not None
+    possible = np.isfinite(scores) if met.masks is None else np.isfinite(scores) & met.masks
+    stakes = np.ma.masked_array(scores.astype(float), ~possible).ptp(axis=1).filled(0)
+    return replace(labelled(policy, met), importance=stakes)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A way to gather samples.
+
+    Attributes:
+        first: The first states, given those of the agent's own episodes.
+        label: Asks the agent about states.
+        explores: Whether later rounds add states that trees visit.
+        follows_best: Whether those come from the best tree so far, or from the latest.
+    """
+
+    first: Callable[[Trace, int, Interface, np.random.Generator], Trace]
+    label: Callable[[Policy, Trace], Samples] = labelled
+    explores: bool = False
+    follows_best: bool = True
+
+    def rounds(self, settings: TreeSettings) -> int:
+        """How many rounds follow the first fit."""
+        return settings.rounds if self.explores else 0
+
+    def first_count(self, settings: TreeSettings) -> int:
+        added = self.rounds(settings) * settings.round_samples
+        return max(settings.samples - added, settings.samples // 3)
+
+
+SAMPLERS = {
+    "episodes": Sampler(_from_episodes),
+    "box": Sampler(_from_box),
+    "iterative": Sampler(_from_episodes, explores=True),
+    "viper": Sampler(_from_episodes, _labelled_and_weighted, explores=True, follows_best=False),
+}
+
+
+def check_sampler(name: str, agent: Agent) -> None:
+    if name == "box" and agent.policy.looks_past_view:
+        raise ProtoxError(
+            "The box sampler makes up states, and the agent can't be asked about one that is only "
+            "a view or a history. Use --sampler iterative."
+        )
+    if name == "box" and agent.policy.remembers:
+        raise ProtoxError(
+            "The box sampler makes up states, and an agent with memory can't be asked about one "
+            "without its past. Use --sampler iterative."
+        )
+    if name == "viper" and not isinstance(itself(agent.policy), ScoringPolicy):
+        raise ProtoxError(
+            "The viper sampler needs Q-values or log-probabilities of discrete actions, and this "
+            "agent gives none. Use --sampler iterative."
+        )

@@ -1,0 +1,47 @@
+"""Finding a start for refinement by play."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.agents import open_agent
+from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.trees.refine.scouting import scouted
+from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.reference import Reference, first_episodes, training_episodes
+from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.settings import TreeSettings
+from tests.toys import QUIZ, slope, stump
+
+
+@pytest.fixture(scope="module")
+def search():
+    agent = open_agent(AgentSpec(source=slope), EnvSpec(id=QUIZ))
+    arena, settings = Arena(agent.interface, map, StepBudget()), TreeSettings(test_episodes=20)
+    played = training_episodes(agent.policy, arena, 0, 400, first_episodes(agent.policy, arena, 0))
+    reference = Reference.play(agent.policy, arena, played, settings, 0)
+    return Exploration(agent, arena, map, settings, 0), Selection(arena, reference, range(20), 0)
+
+
+def test_a_failed_imitation_gives_way_to_the_feature_that_earns_most(search):
+    failed = search[1].best_of([stump([0, 0, 1], 0, 0, 1)])
+    found = scouted(failed, *search, steps=20_000)
+    assert np.flatnonzero(found.tree.weights[0]).tolist() == [1]
+    assert found.mean > 16 > 12 > failed.mean
+
+
+def test_it_keeps_to_what_is_ignored(search):
+    exploration, selection = search
+    exploration = replace(exploration, settings=exploration.settings.replace(ignore=["x[1]"]))
+    found = scouted(selection.best_of([stump([0, 0, 1], 0, 1, 1)]), exploration, selection, 20_000)
+    assert np.flatnonzero(found.tree.weights[0]).tolist() == [0]
+
+
+def test_a_fair_imitation_is_kept_at_no_cost(search):
+    fair = search[1].best_of([stump([1, 1, 0], 0.3, 0, 1)])
+    before = search[1].judge.steps
+    assert scouted(fair, *search, steps=20_000) is fair
+    assert search[1].judge.steps == before
