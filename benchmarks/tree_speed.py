@@ -16,10 +16,10 @@ from benchmarks.subjects import AGENTS, RESULTS, load_agent
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import Trace, trace_of
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.distil import judge_for
+from protox_ray.trees.distil import evaluator_for
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learn.learners import grow_tree
 from protox_ray.trees.model.named import NamedTree
@@ -69,7 +69,7 @@ class PlainLoop:
     def returns(self, trees, seeds):
         return np.array([list(self._play(tree, seeds)) for tree in trees])
 
-    def visits(self, tree, seeds, rider=None):
+    def visits(self, tree, seeds, labeller=None):
         seen = []
         list(self._play(tree, seeds, seen))
         return Trace(np.array(seen))
@@ -114,7 +114,7 @@ def vector_rate(task, tree, mode):
 
 def evaluation_rates(interface, tree):
     seeds = episode_seeds(0, Split.SELECT, 100)
-    plain, fused = PlainLoop(interface), Simulator(Arena(interface, map, StepBudget()))
+    plain, fused = PlainLoop(interface), Simulator(Runner(interface, map, StepBudget()))
     plain_rate = 1 / timed(lambda: plain.returns([tree], seeds))[0] * plain.steps
     fused.returns([tree], seeds)
     steps = fused.steps
@@ -135,19 +135,21 @@ def best_tree(search, visited, depth):
     return last.best.tree
 
 
-def search_times(search, arena, visited, depth):
+def search_times(search, runner, visited, depth):
     ours, tree = timed(lambda: best_tree(search, visited, depth))
     fits = TimedMap()
     plain_search = replace(
-        search, judge=PlainLoop(arena.interface), workers=fits, eliminations=IN_FULL
+        search, evaluator=PlainLoop(runner.interface), workers=fits, eliminations=IN_FULL
     )
     plain, plain_tree = timed(lambda: best_tree(plain_search, visited, depth))
     plain += (
-        fits.calls * 2 * cart_seconds(search.first_samples(visited), arena.interface.actions, depth)
+        fits.calls
+        * 2
+        * cart_seconds(search.first_samples(visited), runner.interface.actions, depth)
         - fits.seconds
     )
     pairs = [(tree, plain_tree)]
-    if has_dynamics(arena.interface):  # where it is cheap, more seeds tell loss from luck
+    if has_dynamics(runner.interface):  # where it is cheap, more seeds tell loss from luck
         others = (replace(search, seed=seed) for seed in range(1, 10))
         pairs += [
             (
@@ -157,7 +159,7 @@ def search_times(search, arena, visited, depth):
             for s in others
         ]
     seeds = episode_seeds(0, Split.TEST, 200)
-    returns = np.mean([arena.returns(pair, seeds).mean(axis=1) for pair in pairs], axis=0)
+    returns = np.mean([runner.returns(pair, seeds).mean(axis=1) for pair in pairs], axis=0)
     return {
         "depth": depth,
         "seconds": round(ours, 2),
@@ -172,14 +174,14 @@ def search_times(search, arena, visited, depth):
 def measure(task):
     agent = load_agent(task)
     interface = agent.interface
-    arena = Arena(interface, map, StepBudget())
+    runner = Runner(interface, map, StepBudget())
     with one_thread():
-        first = first_episodes(agent.policy, arena, 0)
-        visited = trace_of(training_episodes(agent.policy, arena, 0, 30_000, first))
+        first = first_episodes(agent.policy, runner, 0)
+        visited = trace_of(training_episodes(agent.policy, runner, 0, 30_000, first))
         compiled = has_dynamics(interface)
-        judge = judge_for(arena, TreeSettings())
+        evaluator = evaluator_for(runner, TreeSettings())
         workload = COMPILED if compiled else REAL
-        search = Exploration(agent, judge, map, TreeSettings(), 0, workload.eliminations)
+        search = Exploration(agent, evaluator, map, TreeSettings(), 0, workload.eliminations)
         samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
         opct = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "opct", (0,)))
         sparse = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "sparse", (0,)))
@@ -196,7 +198,7 @@ def measure(task):
         if compiled:
             figures["steps_a_second"] = evaluation_rates(interface, best_tree(search, visited, 3))
         if task in SEARCHES:
-            figures["search"] = search_times(search, arena, visited, SEARCHES[task])
+            figures["search"] = search_times(search, runner, visited, SEARCHES[task])
     print(task, figures, flush=True)
     return figures
 

@@ -15,7 +15,7 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.intervals import ci95
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.play.simulator import Simulator
@@ -45,23 +45,23 @@ def repeats(task: str, method: str) -> int:
 @lru_cache(maxsize=1)
 def prepare(task: str, repeat: int):
     agent = load_agent(task)
-    arena = Arena(agent.interface, map, StepBudget())
+    runner = Runner(agent.interface, map, StepBudget())
     with one_thread():
-        first = first_episodes(agent.policy, arena, repeat)
-        training = training_episodes(agent.policy, arena, repeat, PROTOCOL.samples, first)
-        return agent, arena, Reference.play(agent.policy, arena, training, PROTOCOL, repeat)
+        first = first_episodes(agent.policy, runner, repeat)
+        training = training_episodes(agent.policy, runner, repeat, PROTOCOL.samples, first)
+        return agent, runner, Reference.play(agent.policy, runner, training, PROTOCOL, repeat)
 
 
 def measure(cell: tuple[str, int, str, int]) -> dict:
     task, repeat, method, depth = cell
-    agent, arena, reference = prepare(task, repeat)
-    judge = Simulator(arena) if has_dynamics(agent.interface) else arena
-    search = Exploration(agent, judge, map, METHODS[method], repeat)
+    agent, runner, reference = prepare(task, repeat)
+    evaluator = Simulator(runner) if has_dynamics(agent.interface) else runner
+    search = Exploration(agent, evaluator, map, METHODS[method], repeat)
     started = time.process_time()
     with one_thread():
         *_, last = search.rounds(search.first_samples(reference.visited), depth)
     tree = last.best.tree
-    (returns,) = arena.returns([tree], episode_seeds(repeat, Split.TEST, PROTOCOL.test_episodes))
+    (returns,) = runner.returns([tree], episode_seeds(repeat, Split.TEST, PROTOCOL.test_episodes))
     agent_returns = np.array([episode.total for episode in reference.test])
     return {
         "select": last.best.mean,

@@ -21,8 +21,8 @@ from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
-from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import trace_of
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.play.simulator import Simulator
@@ -72,12 +72,14 @@ def train(task: str, seed: int) -> tuple[Agent, Samples]:
 
 def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     agent, taken = train(task, repeat)
-    arena = Arena(agent.interface, map, StepBudget())
-    judge = Simulator(arena)
-    once = Exploration(agent, judge, map, TreeSettings(learner="opct", sampler="episodes"), repeat)
-    iterative = Exploration(agent, judge, map, TreeSettings(learner="opct"), repeat)
-    count, first = once.settings.samples, first_episodes(agent.policy, arena, repeat)
-    visited = trace_of(training_episodes(agent.policy, arena, repeat, count, first))
+    runner = Runner(agent.interface, map, StepBudget())
+    evaluator = Simulator(runner)
+    once = Exploration(
+        agent, evaluator, map, TreeSettings(learner="opct", sampler="episodes"), repeat
+    )
+    iterative = Exploration(agent, evaluator, map, TreeSettings(learner="opct"), repeat)
+    count, first = once.settings.samples, first_episodes(agent.policy, runner, repeat)
+    visited = trace_of(training_episodes(agent.policy, runner, repeat, count, first))
     rows = np.random.default_rng(repeat).choice(len(taken.states), count, replace=False)
     states = taken.states[rows]
     arms = {
@@ -87,12 +89,12 @@ def measure(task: str, repeat: int, cells: list[tuple]) -> None:
         "iterative": (iterative, iterative.first_samples(visited)),
     }
     seeds = episode_seeds(repeat, Split.TEST, TEST_EPISODES)
-    agent_return = float(arena.returns([agent.policy], seeds).mean())
+    agent_return = float(runner.returns([agent.policy], seeds).mean())
     for cell in cells:
         (search, samples), depth = arms[cell[2]], cell[3]
         *_, last = search.rounds(samples, depth)
         LEDGER.add(
-            cell, test=float(arena.returns([last.best.tree], seeds).mean()), agent=agent_return
+            cell, test=float(runner.returns([last.best.tree], seeds).mean()), agent=agent_return
         )
 
 

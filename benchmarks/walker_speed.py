@@ -25,7 +25,7 @@ from protox_ray.envs.compiled.walkers import Body, mj_step, proven_walker
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks.mujoco import quiet_loading
 from protox_ray.loading.agents import open_agent
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.play.walking import play_walker
 
 PLAYING = Ledger(RESULTS / "walker_playing.csv", ("task",))
@@ -54,15 +54,15 @@ def playing_rates(task: str) -> dict[str, float]:
     folder, agent = SCRATCH / "walkers" / task, agent_at(AGENTS[task])
     protox_ray.fit_tree(task, agent, out=folder, workers=0, pictures=False, **ROUGH_TREE)
     tree = open_agent(AgentSpec.parse(folder), EnvSpec(id=task))
-    arena, walker = Arena(tree.interface, map, StepBudget(), play_walker), proven_walker(task)
-    (played,) = arena.play([tree.policy], SEEDS, traced=True)
+    runner, walker = Runner(tree.interface, map, StepBudget(), play_walker), proven_walker(task)
+    (played,) = runner.play([tree.policy], SEEDS, traced=True)
     actions = [tree.policy.act(episode.trace.states).astype(np.float32) for episode in played]
     with quiet_loading():
         env = gymnasium.make(task)
 
     def fused() -> float:
         started = time.process_time()
-        arena.returns([tree.policy], SEEDS)
+        runner.returns([tree.policy], SEEDS)
         return time.process_time() - started
 
     def replayed(env: gymnasium.Env, take: Callable[[np.ndarray], object]) -> float:

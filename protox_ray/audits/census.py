@@ -15,7 +15,7 @@ from protox_ray.audits.outcomes import Observer, Outcome
 from protox_ray.audits.settings import AuditSettings
 from protox_ray.audits.tally import Record, Tally
 from protox_ray.progress import Advance, bar, log
-from protox_ray.rollouts.arena import EPISODES_PER_TASK
+from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.trees.model.digits import rounded
 from protox_ray.workers import Map, WorkerLostError
 

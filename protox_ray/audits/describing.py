@@ -17,8 +17,8 @@ from protox_ray.audits.replays import as_seen_by
 from protox_ray.audits.tally import KEPT_SEEDS, Failures, Tally
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.arena import EPISODES_PER_TASK
 from protox_ray.rollouts.loop import new_games, observe
+from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.trees.search.teacher import merged
 from protox_ray.workers import Map, chunks
 

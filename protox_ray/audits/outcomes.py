@@ -10,9 +10,9 @@ import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.arena import EPISODES_PER_TASK
 from protox_ray.rollouts.game import Ending, Game
 from protox_ray.rollouts.loop import Step, new_games, roll_out
+from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.workers import chunks
 
 
@@ -101,28 +101,28 @@ class Observer:
         return [played.outcome for played in self._play(policy, seeds, None, traced=False)]
 
     def traces(
-        self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None
+        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None = None
     ) -> list[Played]:
-        return self._play(policy, seeds, rider, traced=True)
+        return self._play(policy, seeds, labeller, traced=True)
 
     def _play(
-        self, policy: Policy, seeds: Sequence[int], rider: Policy | None, traced: bool
+        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None, traced: bool
     ) -> list[Played]:
-        together = all(player.plays_side_by_side for player in (policy, rider or policy))
+        together = all(player.plays_side_by_side for player in (policy, labeller or policy))
         width = EPISODES_PER_TASK if self.interface.task and together else 1
         played = []
         for batch in chunks(seeds, EPISODES_PER_TASK if self.interface.features else 1):
             with new_games(self.interface, batch, width=width) as groups:
                 for games in groups:
-                    played += self._play_together(games, policy, rider, traced)
+                    played += self._play_together(games, policy, labeller, traced)
         return played
 
     def _play_together(
-        self, games: list[Game], policy: Policy, rider: Policy | None, traced: bool
+        self, games: list[Game], policy: Policy, labeller: Policy | None, traced: bool
     ) -> list[Played]:
         notes = {game: _Notes() for game in games}
         started = time.process_time()
-        for game, step in roll_out(games, policy, rider):
+        for game, step in roll_out(games, policy, labeller):
             notes[game].take(game, step, self.key)
             if traced:
                 state = step.view if self.interface.features else None

@@ -15,8 +15,8 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar
-from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import Episode, returns_of
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Workspace
@@ -85,5 +85,5 @@ def _episodes(
     agent: Agent, seeds: Sequence[int], backend: Backend, description: str
 ) -> list[Episode]:
     with backend.pool() as workers, bar(description, len(seeds)) as advance:
-        arena = Arena(agent.interface, workers, StepBudget())
-        return arena.play([agent.policy], seeds, advance=advance)[0]
+        runner = Runner(agent.interface, workers, StepBudget())
+        return runner.play([agent.policy], seeds, advance=advance)[0]

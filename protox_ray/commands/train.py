@@ -19,7 +19,7 @@ from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
 from protox_ray.manifest import MARKER
 from protox_ray.progress import Advance, bar
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.runs.fingerprint import fingerprint
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
@@ -162,15 +162,17 @@ def _choose_and_test(agents: list[Agent], workspace: Workspace) -> tuple[int, np
     select, test = EPISODES if interface.features else PIXEL_EPISODES
     total = len(agents) * select + test
     with workspace.backend.pool() as workers, bar("Choosing a checkpoint", total) as advance:
-        arena, policies = (
-            Arena(interface, workers, StepBudget()),
+        runner, policies = (
+            Runner(interface, workers, StepBudget()),
             [agent.policy for agent in agents],
         )
-        means = arena.returns(policies, episode_seeds(seed, Split.SELECT, select), advance).mean(
+        means = runner.returns(policies, episode_seeds(seed, Split.SELECT, select), advance).mean(
             axis=1
         )
         best = int(np.flatnonzero(means == means.max())[-1])
-        (returns,) = arena.returns([policies[best]], episode_seeds(seed, Split.TEST, test), advance)
+        (returns,) = runner.returns(
+            [policies[best]], episode_seeds(seed, Split.TEST, test), advance
+        )
     warn_if_weak(agents[best], returns)
     return best, returns
 

@@ -65,31 +65,33 @@ def play(
     *,
     width: int = 1,
     traced: bool = False,
-    rider: Policy | None = None,
+    labeller: Policy | None = None,
 ) -> list[Episode]:
     """Play an episode for each seed, `width` in step with each other. No policy acts at random.
 
     Args:
-        rider: Labels each step of the traces. It may be `policy` itself.
+        labeller: Labels each step of the traces. It may be `policy` itself.
     """
-    if not all(player.plays_side_by_side for player in (policy, rider) if player is not None):
+    if not all(player.plays_side_by_side for player in (policy, labeller) if player is not None):
         width = 1
     noise = float(policy is None)
-    with new_games(interface, seeds, width=width, noise=noise, players=(policy, rider)) as groups:
-        return [e for games in groups for e in _play_together(games, policy, traced, rider)]
+    with new_games(
+        interface, seeds, width=width, noise=noise, players=(policy, labeller)
+    ) as groups:
+        return [e for games in groups for e in _play_together(games, policy, traced, labeller)]
 
 
 def _play_together(
-    games: list[Game], policy: Policy | None, traced: bool, rider: Policy | None
+    games: list[Game], policy: Policy | None, traced: bool, labeller: Policy | None
 ) -> list[Episode]:
     taken: dict[Game, list[tuple[Any, ...]]] = {game: [] for game in games}
     started = time.monotonic()
-    for game, step in roll_out(games, policy, rider):
+    for game, step in roll_out(games, policy, labeller):
         if traced:
             taken[game].append(step.traced)
     pace = (time.monotonic() - started) / sum(game.steps for game in games)
     return [
-        finished(game, pace, Trace.of(steps, rider is not None) if traced else None)
+        finished(game, pace, Trace.of(steps, labeller is not None) if traced else None)
         for game, steps in taken.items()
     ]
 

@@ -25,7 +25,7 @@ class Step(NamedTuple):
         observation: What the driver sees, as a flat vector or a picture.
         view: What a tree reads.
         mask: The actions that were allowed, if the environment says.
-        label: The choice of the rider, or of the driver if nobody rides along.
+        label: The choice of the labeller, or of the driver if nobody rides along.
         scores: That policy's score for each action, if it has any.
         executed: What the environment was given: the driver's choice, or noise.
     """
@@ -78,17 +78,17 @@ def new_games(
 
 
 def roll_out(
-    games: Sequence[Game], driver: Policy | None, rider: Policy | None = None
+    games: Sequence[Game], driver: Policy | None, labeller: Policy | None = None
 ) -> Iterator[tuple[Game, Step]]:
     """Play new games to their ends, in step with each other, and yield each step once it is taken.
 
     Args:
         driver: Chooses the actions. Without one, the games must be all noise.
-        rider: Sees every state as it comes, and says what it would have done. That is the only way
-            to ask a policy with memory about states that another one led to.
+        labeller: Sees every state as it comes, and says what it would have done. That is the only
+            way to ask a policy with memory about states that another one led to.
     """
     driving = None if driver is None else driver.start_from([game.seed for game in games])
-    riding = None if rider is None or rider is driver else rider.start(len(games))
+    riding = None if labeller is None or labeller is driver else labeller.start(len(games))
     live, apart = list(games), driver is not None and driver.looks_past_view
     while live:
         states, masks = observe(live)

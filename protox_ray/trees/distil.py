@@ -14,8 +14,8 @@ from protox_ray.envs.compiled.walkers import is_walker
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
-from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
 from protox_ray.rollouts.episodes import Episode
+from protox_ray.rollouts.runner import OutOfStepsError, Runner, StepBudget
 from protox_ray.seeds import Split, many_seeds
 from protox_ray.trees.measure.tail import most_confirmed, stress_test
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
@@ -25,13 +25,13 @@ from protox_ray.trees.play.stepping import play_tree
 from protox_ray.trees.play.walking import play_walker
 from protox_ray.trees.refine.cma import refine
 from protox_ray.trees.refine.fidelity_constraint import Leash, Point, Progress
-from protox_ray.trees.refine.journal import Journal, JournalledArena
+from protox_ray.trees.refine.journal import Journal, JournalledRunner
 from protox_ray.trees.refine.linear import refine_linear
 from protox_ray.trees.search.cost import announce_cost
 from protox_ray.trees.search.exploration import Exploration
 from protox_ray.trees.search.imitation import Depth, Imitation, imitate
 from protox_ray.trees.search.mending import mend
-from protox_ray.trees.search.race import Judge, Scored
+from protox_ray.trees.search.race import Evaluator, Scored
 from protox_ray.trees.search.reference import (
     Reference,
     final_seeds,
@@ -39,7 +39,7 @@ from protox_ray.trees.search.reference import (
     race_return,
     training_episodes,
 )
-from protox_ray.trees.search.samplers import rider_for
+from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.search.sizes import imitate_by_size
 from protox_ray.trees.search.workload import (
@@ -110,16 +110,16 @@ def distil(
     try:
         # The agent has workers of its own, so that those which play trees never load its network.
         with one_thread(), pool() as workers:
-            arena = Arena(agent.interface, workers, budget)
-            reference, settings = _play_agent(agent, arena, settings, asked, seed)
-            raced = race_return(agent.policy, arena, settings, seed)
+            runner = Runner(agent.interface, workers, budget)
+            reference, settings = _play_agent(agent, runner, settings, asked, seed)
+            raced = race_return(agent.policy, runner, settings, seed)
             reference = replace(reference, race_return=raced)
         budget.limit = _steps_before_tests(agent.interface, settings)
         with one_thread(), pool() as workers:
-            arena = Arena(agent.interface, workers, budget)
+            runner = Runner(agent.interface, workers, budget)
             try:
-                judge = judge_for(arena, settings, journal)
-                for found in _search(agent, judge, workers, reference, settings, seed):  # noqa: B007
+                evaluator = evaluator_for(runner, settings, journal)
+                for found in _search(agent, evaluator, workers, reference, settings, seed):  # noqa: B007
                     pass
             except OutOfStepsError:
                 if found is None:
@@ -128,7 +128,7 @@ def distil(
                 log.warning("--max-env-steps ran out, so the best tree so far is kept.")
             assert found is not None
             budget.limit = settings.max_env_steps
-            found = _tested(found, agent, arena, seed)
+            found = _tested(found, agent, runner, seed)
     except OutOfStepsError:
         raise ProtoxError(
             f"--max-env-steps {settings.max_env_steps} ran out before any tree was found. "
@@ -144,10 +144,10 @@ def distil(
 def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
     """Test a finished tree, on the episodes on which `distil` would have tested it."""
     with one_thread(), pool() as workers:
-        arena = Arena(agent.interface, workers, StepBudget())
-        reference, settings = _play_agent(agent, arena, settings, settings, seed)
-        found = _tested(Distilled(settings, reference, None, {"tree": tree}), agent, arena, seed)
-    return replace(found, env_steps=arena.steps)
+        runner = Runner(agent.interface, workers, StepBudget())
+        reference, settings = _play_agent(agent, runner, settings, settings, seed)
+        found = _tested(Distilled(settings, reference, None, {"tree": tree}), agent, runner, seed)
+    return replace(found, env_steps=runner.steps)
 
 
 def _steps_before_tests(interface: Interface, settings: TreeSettings) -> int | None:
@@ -159,35 +159,37 @@ def _steps_before_tests(interface: Interface, settings: TreeSettings) -> int | N
 
 
 def _play_agent(
-    agent: Agent, arena: Arena, settings: TreeSettings, asked: TreeSettings, seed: int
+    agent: Agent, runner: Runner, settings: TreeSettings, asked: TreeSettings, seed: int
 ) -> tuple[Reference, TreeSettings]:
     """The agent's episodes, and the settings that suit their length."""
-    first = first_episodes(agent.policy, arena, seed)
-    training = training_episodes(agent.policy, arena, seed, settings.samples, first)
+    first = first_episodes(agent.policy, runner, seed)
+    training = training_episodes(agent.policy, runner, seed, settings.samples, first)
     length = float(np.mean([episode.steps for episode in training]))
     settings = suited(settings, asked, agent.interface, length)
-    announce_cost(arena, settings, seed, training)
-    reference = Reference.play(agent.policy, arena, training, settings, seed)
+    announce_cost(runner, settings, seed, training)
+    reference = Reference.play(agent.policy, runner, training, settings, seed)
     warn_if_weak(agent, reference.final_returns)
     return reference, settings
 
 
-def judge_for(arena: Arena, settings: TreeSettings, journal: Journal | None = None) -> Judge:
+def evaluator_for(
+    runner: Runner, settings: TreeSettings, journal: Journal | None = None
+) -> Evaluator:
     """The fastest way to play trees here. Tests are always left to the environment's own code."""
-    if has_dynamics(arena.interface):
-        return Simulator(arena)
-    if is_walker(arena.interface):
-        arena = replace(arena, player=play_walker, least_tasks=WALKER_TASKS)
+    if has_dynamics(runner.interface):
+        return Simulator(runner)
+    if is_walker(runner.interface):
+        runner = replace(runner, player=play_walker, least_tasks=WALKER_TASKS)
     elif settings.linear:
-        arena = replace(arena, least_tasks=LINEAR_TASKS)
+        runner = replace(runner, least_tasks=LINEAR_TASKS)
     else:
-        arena = replace(arena, player=play_tree)
-    return JournalledArena(arena, journal)
+        runner = replace(runner, player=play_tree)
+    return JournalledRunner(runner, journal)
 
 
 def _search(
     agent: Agent,
-    judge: Judge,
+    evaluator: Evaluator,
     workers: Map,
     reference: Reference,
     settings: TreeSettings,
@@ -196,10 +198,10 @@ def _search(
     """Imitate, simplify, mend and refine, yielding all that has been found at every stage."""
     compiled = has_dynamics(agent.interface)
     workload = COMPILED if compiled else REAL
-    exploration = Exploration(agent, judge, workers, settings, seed, workload.eliminations)
+    exploration = Exploration(agent, evaluator, workers, settings, seed, workload.eliminations)
     seeds = final_seeds(seed, settings, workload.final_episodes * len(reference.test))
     stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
-    selection = Selection(judge, reference, seeds, seed, stress_seeds)
+    selection = Selection(evaluator, reference, seeds, seed, stress_seeds)
 
     samples = exploration.first_samples(reference.visited)
     exploration = exploration.suspecting(samples)
@@ -238,7 +240,7 @@ def _refinement(
     selection: Selection,
     workload: Workload,
 ) -> Iterator[Progress]:
-    agent, settings, judge = exploration.agent, exploration.settings, exploration.judge
+    agent, settings, evaluator = exploration.agent, exploration.settings, exploration.evaluator
     steps = settings.refine_steps or workload.refine_steps
     origins = [best] if settings.linear else imitation.chosen.finalists
     visited = selection.reference.visited
@@ -246,8 +248,11 @@ def _refinement(
     if not settings.linear:
         return refine(origins, exploration, selection, workload, leash, steps)
     # Its checks are few, so it must be planned for the steps that there are.
-    if isinstance(judge, JournalledArena) and (limit := judge.arena.budget.limit) is not None:
-        left = max(1, int(PLANNED_SHARE * (limit - judge.steps)))
+    if (
+        isinstance(evaluator, JournalledRunner)
+        and (limit := evaluator.runner.budget.limit) is not None
+    ):
+        left = max(1, int(PLANNED_SHARE * (limit - evaluator.steps)))
         announce_cuts(settings, settings.replace(refine_steps=(steps := min(steps, left))))
     return refine_linear(best, selection, leash, steps)
 
@@ -270,14 +275,14 @@ def _salvaged(found: Distilled) -> Distilled:
     return replace(found, trees=trees)
 
 
-def _tested(found: Distilled, agent: Agent, arena: Arena, seed: int) -> Distilled:
+def _tested(found: Distilled, agent: Agent, runner: Runner, seed: int) -> Distilled:
     settings, seeds = found.settings, [episode.seed for episode in found.reference.test]
-    trees, rider = list(found.trees.values()), rider_for(agent.policy)
+    trees, labeller = list(found.trees.values()), labeller_for(agent.policy)
     with bar("Testing", len(seeds) * len(trees)) as advance:
-        played = arena.play(trees, seeds, traced=True, rider=rider, advance=advance)
+        played = runner.play(trees, seeds, traced=True, labeller=labeller, advance=advance)
         stress = {
             name: stress_test(
-                tree, agent.policy, arena, settings, seed, found.reference.failure_mark
+                tree, agent.policy, runner, settings, seed, found.reference.failure_mark
             )
             for name, tree in found.trees.items()
             if has_dynamics(agent.interface) and settings.stress_starts

@@ -1,4 +1,4 @@
-"""The one loop: memory, riders, masks and endings."""
+"""The one loop: memory, labellers, masks and endings."""
 
 import numpy as np
 import pytest
@@ -20,15 +20,17 @@ LEAN = stump([0, 0, 1, 0], 0, 0, 1)
 def test_each_episode_has_a_memory_of_its_own_though_they_end_at_different_steps(drives):
     counter = Counter()
     episodes = play(
-        CARTPOLE, counter if drives else LEAN, range(7), width=4, traced=True, rider=counter
+        CARTPOLE, counter if drives else LEAN, range(7), width=4, traced=True, labeller=counter
     )
     assert len({episode.steps for episode in episodes}) > 2
     for episode in episodes:
         assert np.array_equal(episode.trace.labels, np.cumsum(episode.trace.states[:, 0] > 0) % 2)
 
 
-def test_a_rider_changes_nothing_of_the_episode():
-    alone, ridden = (play(CARTPOLE, LEAN, range(3), rider=rider) for rider in (None, Counter()))
+def test_a_labeller_changes_nothing_of_the_episode():
+    alone, ridden = (
+        play(CARTPOLE, LEAN, range(3), labeller=labeller) for labeller in (None, Counter())
+    )
     assert [e.total for e in alone] == [e.total for e in ridden]
 
 
@@ -41,7 +43,7 @@ def test_an_action_and_its_scores_take_one_call():
             return states[:, :2]
 
     critic = Critic()
-    (episode,) = play(CARTPOLE, critic, [0], traced=True, rider=critic)
+    (episode,) = play(CARTPOLE, critic, [0], traced=True, labeller=critic)
     assert critic.calls == episode.steps
     assert np.array_equal(episode.trace.scores, episode.trace.states[:, :2])
 

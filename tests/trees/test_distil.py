@@ -12,7 +12,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.distil import distil
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.figures import measure
@@ -79,10 +79,10 @@ def test_short_episodes_are_played_in_their_thousands():
 
 def test_the_mistakes_of_failing_episodes_come_back_many_times_over():
     agent, reckless = function(drive, ROAD, danger=0.01), stump([1, 0], 0, 0, 1)
-    arena = Arena(agent.interface, map, StepBudget())
-    failing = [e.seed for e in arena.play([reckless], range(60))[0] if e.total < 0]
+    runner = Runner(agent.interface, map, StepBudget())
+    failing = [e.seed for e in runner.play([reckless], range(60))[0] if e.total < 0]
     calm = Samples(np.array([[1.0, 0]] * 1000), np.ones(1000, int))
-    taught = Lessons(calm).after(reckless, failing, Exploration(agent, arena, map, SMALL, 0))
+    taught = Lessons(calm).after(reckless, failing, Exploration(agent, runner, map, SMALL, 0))
     assert taught.hard_seeds == tuple(failing)
     assert taught.samples.actions[1000:].tolist() == [2] * 30
 
@@ -120,11 +120,11 @@ def test_the_features_that_the_agent_depends_on_are_ranked():
 
 def test_the_stress_test_finds_failures_and_confirms_the_worst():
     agent, drifting = function(balance, "CartPole-v1"), stump([0, 0, 1, 1], 0, 0, 1)
-    arena = Arena(agent.interface, map, StepBudget())
-    found = stress_test(drifting, agent.policy, arena, SMALL.replace(stress_starts=3000), 0, 400)
+    runner = Runner(agent.interface, map, StepBudget())
+    found = stress_test(drifting, agent.policy, runner, SMALL.replace(stress_starts=3000), 0, 400)
     assert 0.05 < found["failures"] / 3000 < 0.15
     worst = found["confirmed"]["worst_own"][0]
-    assert worst["return"] == arena.returns([drifting], [worst["seed"]]).item() < 400
+    assert worst["return"] == runner.returns([drifting], [worst["seed"]]).item() < 400
     assert (found["confirmed"]["own_failures"], worst["agent_return"]) == (2, 500)
 
 

@@ -11,7 +11,7 @@ from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.filming import film
 from protox_ray.trees.distil import Distilled
 from protox_ray.trees.measure.figures import Measured, episode_of_each_step, replay_of, replayed
-from protox_ray.trees.search.samplers import labelled, rider_for
+from protox_ray.trees.search.samplers import labelled, labeller_for
 
 # A long episode has pictures of its start only: any further apart, and a gait would be a blur.
 PICTURES, PICTURES_A_SECOND, USUAL_STEPS_A_SECOND = 100, 20, 30
@@ -38,7 +38,7 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
             take = film(agent, tests[replayed(episode_of_each_step(tests))].seed, shown, steps)
     except KeyboardInterrupt:  # all else is done, and is worth more than the pictures
         return measured
-    trace = Trace.of([step.traced for step in take.steps], rider_for(agent.policy) is not None)
+    trace = Trace.of([step.traced for step in take.steps], labeller_for(agent.policy) is not None)
     pictures = {"stride": stride, "frames": [uri for step, uri in take.frames if step in shown]}
     search = measured.figures["search"] | {"env_steps": distilled.env_steps + len(take.steps)}
     return replace(

@@ -7,7 +7,7 @@ import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.intervals import upper_bound95
-from protox_ray.rollouts.arena import Arena
+from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Split, many_seeds
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.play.simulator import Simulator
@@ -52,7 +52,7 @@ def most_confirmed(settings: TreeSettings) -> int:
 
 
 def stress_test(
-    tree: Tree, agent: Policy, arena: Arena, settings: TreeSettings, seed: int, mark: float
+    tree: Tree, agent: Policy, runner: Runner, settings: TreeSettings, seed: int, mark: float
 ) -> dict[str, Any]:
     """Play very many test starts in the compiled loop, and the worst in the real environment.
 
@@ -60,11 +60,11 @@ def stress_test(
         The counts over all `starts`, and under `confirmed` the tail of those played again.
     """
     seeds = many_seeds(seed, Split.TEST, settings.stress_starts)
-    (returns,) = Simulator(arena).returns([tree], seeds)
+    (returns,) = Simulator(runner).returns([tree], seeds)
     failures = int((returns < mark).sum())
     count = min(max(failures, LISTED), most_confirmed(settings))
     worst = [seeds[row] for row in np.argsort(returns, kind="stable")[:count]]
-    real, agent_real = arena.returns([tree, agent], worst)
+    real, agent_real = runner.returns([tree, agent], worst)
     confirmed = tail_of(worst, real, agent_real, mark)
     return {
         "starts": len(seeds),

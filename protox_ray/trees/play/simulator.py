@@ -11,8 +11,8 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.compiled.batched import MANY_SEEDS, source_stamp, start_states
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.tasks.standard import TASKS
-from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.runner import Runner
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import Tree, descend
 from protox_ray.trees.play.control import control
@@ -32,43 +32,43 @@ class Simulator:
     """Plays the same episodes as the real environment, from the states that its resets give.
 
     Attributes:
-        arena: The real environment, and the workers.
+        runner: The real environment, and the workers.
         steps: How many steps it has taken.
     """
 
-    arena: Arena
+    runner: Runner
     steps: int = 0
     _starts: dict[int, np.ndarray] = field(default_factory=dict)
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        env_id, horizon = self.arena.interface.spec.id, self.arena.interface.horizon
+        env_id, horizon = self.runner.interface.spec.id, self.runner.interface.horizon
         groups = chunks(trees, max(1, STEPS_PER_TASK // (horizon * len(seeds))))
-        workers: Map = self.arena.map if len(groups) > 1 else map
+        workers: Map = self.runner.map if len(groups) > 1 else map
         work = partial(_play_trees, env_id, horizon, self._start_states(seeds))
         results = [result for group in workers(work, groups) for result in group]
         self.steps += sum(int(lengths.sum()) for _, lengths in results)
         return np.array([returns for returns, _ in results])
 
-    def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
-        return self.outing(tree, seeds, rider)[1]
+    def visits(self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
+        return self.returns_and_visits(tree, seeds, labeller)[1]
 
-    def outing(
-        self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None
+    def returns_and_visits(
+        self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
-        if rider is not None:  # only a tree fits in the compiled loop
-            return self.arena.outing(tree, seeds, rider)
-        horizon = self.arena.interface.horizon
+        if labeller is not None:  # only a tree fits in the compiled loop
+            return self.runner.returns_and_visits(tree, seeds, labeller)
+        horizon = self.runner.interface.horizon
         trace = np.empty((len(seeds), horizon, tree.weights.shape[1]), np.float32)
         returns, lengths = _play(
-            self.arena.interface.spec.id, horizon, self._start_states(seeds), tree, trace
+            self.runner.interface.spec.id, horizon, self._start_states(seeds), tree, trace
         )
         return returns, Trace(trace[np.arange(horizon) < lengths[:, None]])
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
         if len(seeds) >= MANY_SEEDS:  # quicker to draw again than to look up
-            return start_states(self.arena.interface.spec, seeds)
+            return start_states(self.runner.interface.spec, seeds)
         if new := [seed for seed in seeds if seed not in self._starts]:
-            starts = start_states(self.arena.interface.spec, new)
+            starts = start_states(self.runner.interface.spec, new)
             self._starts.update(zip(new, starts, strict=True))
         return np.concatenate([self._starts[seed] for seed in seeds]).reshape(-1, 4)
 

@@ -24,7 +24,7 @@ def play_tree(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
     """The same episodes as `play`, to which it leaves views, traces, masks and linear leaves."""
-    plain = interface.view is None and not options.get("traced") and options.get("rider") is None
+    plain = interface.view is None and not options.get("traced") and options.get("labeller") is None
     if not (plain and isinstance(policy, Tree) and isinstance(policy.kind, FIXED_ACTIONS)):
         return play(interface, policy, seeds, **options)
     actions = policy.kind.act(policy.values, np.empty((len(policy), 0)), None).tolist()

@@ -32,7 +32,7 @@ def play_walker(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
     """`play`, but for the info of the last step. Whatever can't be fused is left to `play`."""
-    if isinstance(policy, Tree | Shaken) and options.get("rider") is None:
+    if isinstance(policy, Tree | Shaken) and options.get("labeller") is None:
         traced = options.get("traced", False)
         if walker := proven_walker(interface.spec.id):
             return [_episode(walker, policy, seed, interface.horizon, traced) for seed in seeds]

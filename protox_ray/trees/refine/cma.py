@@ -12,7 +12,7 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.fidelity_constraint import Leash, Progress
 from protox_ray.trees.refine.scouting import own_states, scouted
 from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.race import Judge, Scored
+from protox_ray.trees.search.race import Evaluator, Scored
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.search.workload import Workload
 
@@ -38,23 +38,23 @@ def refine(
 
     A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
     """
-    reference, judge = selection.reference, selection.judge
+    reference, evaluator = selection.reference, selection.evaluator
     length = np.mean([episode.steps for episode in reference.test])
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
-    states, start, path = reference.visited.states, judge.steps, [leash.point(origins[0], 0)]
+    states, start, path = reference.visited.states, evaluator.steps, [leash.point(origins[0], 0)]
     origins = [origin for origin in origins if leash.allows(origin.tree)]
     scout = scouted(origins[0], exploration, selection, steps)
     fits = exploration.settings.has_room_for(scout.tree.parameters)
     if scout is not origins[0] and fits and leash.allows(scout.tree):
         origins, states = [scout], own_states(scout.tree, selection)
-        path.append(leash.point(scout, judge.steps - start))
+        path.append(leash.point(scout, evaluator.steps - start))
         yield Progress(scout, tuple(path))
     # Every origin starts with the small step before any starts again with the large one.
     starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
     runs = [
         evolve(
             Genome.of(tree, states, free_weights(tree, exploration)),
-            judge,
+            evaluator,
             episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
             step_size=size,
             population=workload.population,
@@ -67,14 +67,14 @@ def refine(
     best, leader = origins[0], runs[0]
     with bar("Refining", steps) as advance:
         for run, share in [*((run, 0.5 / len(runs)) for run in runs), (None, 0.5)]:
-            run, counted = run or leader, judge.steps
-            for candidate in _checked(run, selection, judge.steps + share * steps):
+            run, counted = run or leader, evaluator.steps
+            for candidate in _checked(run, selection, evaluator.steps + share * steps):
                 if candidate.mean > best.mean:
                     best, leader = candidate, run
-                path.append(leash.point(candidate, judge.steps - start))
+                path.append(leash.point(candidate, evaluator.steps - start))
                 yield Progress(best, tuple(path))
-                advance(judge.steps - counted)
-                counted = judge.steps
+                advance(evaluator.steps - counted)
+                counted = evaluator.steps
     simplest = selection.simplest(best, allows=leash.allows)
     yield Progress(simplest, tuple(path))
 
@@ -82,9 +82,9 @@ def refine(
 def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator[Scored]:
     """A run's tree plays the selection episodes every few generations, and when steps run out."""
     for generation, tree in enumerate(run, 1):
-        if generation % GENERATIONS_PER_CHECK == 0 or selection.judge.steps >= stop:
+        if generation % GENERATIONS_PER_CHECK == 0 or selection.evaluator.steps >= stop:
             yield selection.best_of([tree])
-            if selection.judge.steps >= stop:
+            if selection.evaluator.steps >= stop:
                 return
 
 
@@ -148,7 +148,7 @@ class Genome:
 
 def evolve(
     genome: Genome,
-    judge: Judge,
+    evaluator: Evaluator,
     seeds: Sequence[int],
     *,
     step_size: float,
@@ -177,7 +177,7 @@ def evolve(
         trees = [genome.decode(vector) for vector in vectors]
         losses = np.array([leash.shortfall(tree) if leash else 0.0 for tree in trees])
         if allowed := np.flatnonzero(losses == 0).tolist():
-            returns = judge.returns([trees[index] for index in allowed], drawn).mean(axis=1)
+            returns = evaluator.returns([trees[index] for index in allowed], drawn).mean(axis=1)
             losses += abs(returns).max() + 1
             losses[allowed] = -returns
         optimiser.tell(list(zip(vectors, losses, strict=True)))

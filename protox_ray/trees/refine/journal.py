@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.runner import Runner
 from protox_ray.trees.model.tree import Tree
 
 SAVING_SECONDS = 10.0
@@ -43,18 +43,18 @@ class Journal:
 
 
 @dataclass(frozen=True)
-class JournalledArena:
-    """A `Judge` that looks in its journal first. What it finds there counts as steps taken."""
+class JournalledRunner:
+    """An `Evaluator` that looks in its journal first. What it finds there counts as steps taken."""
 
-    arena: Arena
+    runner: Runner
     journal: Journal | None = None
 
     @property
     def steps(self) -> int:
-        return self.arena.steps
+        return self.runner.steps
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        return self.recalled(str(list(seeds)), trees, partial(self.arena.returns, trees, seeds))
+        return self.recalled(str(list(seeds)), trees, partial(self.runner.returns, trees, seeds))
 
     def recalled(
         self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
@@ -66,20 +66,20 @@ class JournalledArena:
         for tree in trees:
             for array in (tree.weights, tree.thresholds, tree.children, tree.values):
                 digest.update(array.tobytes())
-        key, before, budget = digest.hexdigest()[:32], self.steps, self.arena.budget
+        key, before, budget = digest.hexdigest()[:32], self.steps, self.runner.budget
         steps, known = self.journal.earlier.get(key, (0, None))
         # Near the limit it is played again, so that the steps run out as they would have.
-        if known is not None and budget.affords(steps + self.arena.interface.horizon, 1) > 0:
+        if known is not None and budget.affords(steps + self.runner.interface.horizon, 1) > 0:
             budget.spent += steps
             return np.array(known)
         outcome = play()
         self.journal.add(key, self.steps - before, outcome)
         return outcome
 
-    def visits(self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
-        return self.arena.visits(tree, seeds, rider)
+    def visits(self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
+        return self.runner.visits(tree, seeds, labeller)
 
-    def outing(
-        self, tree: Tree, seeds: Sequence[int], rider: Policy | None = None
+    def returns_and_visits(
+        self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
-        return self.arena.outing(tree, seeds, rider)
+        return self.runner.returns_and_visits(tree, seeds, labeller)

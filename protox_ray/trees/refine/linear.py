@@ -10,7 +10,7 @@ from protox_ray.progress import bar
 from protox_ray.trees.learn.linear.rounding import readable
 from protox_ray.trees.refine.fidelity_constraint import Leash, Progress
 from protox_ray.trees.refine.frame import Frame
-from protox_ray.trees.refine.journal import JournalledArena
+from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.policy_gradient import GradientAscent
 from protox_ray.trees.refine.random_search import search_randomly
 from protox_ray.trees.refine.scouting import own_states
@@ -43,14 +43,14 @@ def refine_linear(
     origin: Scored, selection: Selection, leash: Leash, steps: int
 ) -> Iterator[Progress]:
     """Yield after each check, with the best tree so far."""
-    judge, course = selection.judge, _Course(origin, selection, leash)
-    frame, stop = course.frame, judge.steps + steps
+    evaluator, course = selection.evaluator, _Course(origin, selection, leash)
+    frame, stop = course.frame, evaluator.steps + steps
     length = selection.reference.length
     share = gradient_share(origin.tree.parameters, steps / length)
     yield course.progress
-    if isinstance(judge, JournalledArena) and share:
+    if isinstance(evaluator, JournalledRunner) and share:
         each = share * LEARNING_SHARE * steps / CHECKS
-        ascent = GradientAscent(frame, judge, leash, selection.seed, CHECKS, each, length)
+        ascent = GradientAscent(frame, evaluator, leash, selection.seed, CHECKS, each, length)
         with bar("Refining by its gradient", CHECKS) as advance:
             vector = frame.origin
             for leg in range(CHECKS):
@@ -62,7 +62,7 @@ def refine_linear(
                     break
             course.settle()
         yield course.progress
-    left = stop - judge.steps
+    left = stop - evaluator.steps
     if left < min(steps, LEAST_EPISODES * length) / 2:
         return
     with bar("Refining by random search", 1) as advance:
@@ -91,7 +91,7 @@ class _Course:
     """
 
     def __init__(self, origin: Scored, selection: Selection, leash: Leash) -> None:
-        self._selection, self._leash, self._start = selection, leash, selection.judge.steps
+        self._selection, self._leash, self._start = selection, leash, selection.evaluator.steps
         met = own_states(origin.tree, selection), leash.samples.states[::10]
         self._states = np.vstack(met).astype(float)
         self._look = max(LEAST_LOOK, round(LOOK * len(selection.seeds)))
@@ -107,7 +107,7 @@ class _Course:
         if self._leash.allows(tree):
             scored = replace(selection, seeds=selection.seeds[: self._look]).best_of([tree])
             self._contenders.insert(0, Checked(vector, scored))  # on a tie, the later one wins
-            self._path.append(self._leash.point(scored, selection.judge.steps - self._start))
+            self._path.append(self._leash.point(scored, selection.evaluator.steps - self._start))
 
     def settle(self) -> None:
         """The best contenders play the remaining episodes, and one may become `best`."""

@@ -19,7 +19,7 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.critic import Critic, Steps
 from protox_ray.trees.refine.fidelity_constraint import Leash
 from protox_ray.trees.refine.frame import Frame
-from protox_ray.trees.refine.journal import JournalledArena
+from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.noisy_tree import Dice, Draws, Shaken
 
 # The noise, in spreads of each sum.
@@ -46,7 +46,7 @@ class GradientAscent:
     """
 
     frame: Frame
-    judge: JournalledArena
+    evaluator: JournalledRunner
     leash: Leash
     seed: int
     legs: int
@@ -57,21 +57,21 @@ class GradientAscent:
         """Two vectors: where a leg ends, and the mean of its second half, which is steadier."""
         name = f"leg {number} of {self.legs}, {self.steps}"
         play = partial(self._climb, start, number)
-        return self.judge.recalled(name, [self.frame.moved(start)], play)
+        return self.evaluator.recalled(name, [self.frame.moved(start)], play)
 
     def _climb(self, vector: np.ndarray, number: int) -> np.ndarray:
-        frame, arena, length = self.frame, self.judge.arena, self.length
+        frame, runner, length = self.frame, self.evaluator.runner, self.length
         critic = Critic(self.leash.samples.states, generator(self.seed, Purpose.REFINEMENT, number))
         divergence = np.linspace(*DIVERGENCES, self.legs)[number]
-        stop, batch = arena.steps + self.steps, min(BATCH, self.steps / LEAST_UPDATES)
+        stop, batch = runner.steps + self.steps, min(BATCH, self.steps / LEAST_UPDATES)
         split_noise = SPLIT_NOISE * frame.spreads[:, 0]
         action_noise = ACTION_NOISE * frame.spreads[frame.tree.leaves[0]]
         first = TRAINING_EPISODES_START + number * EPISODES_PER_LEG
         way = []
-        while arena.steps < stop:
+        while runner.steps < stop:
             seeds = episode_seeds(self.seed, Split.TRAIN, ceil(batch / length), first)
             shaken = Shaken(frame.moved(vector), split_noise, action_noise)
-            (played,) = arena.play([shaken], seeds, traced=True)
+            (played,) = runner.play([shaken], seeds, traced=True)
             update = natural_step(frame, shaken, played, critic, divergence)
             vector = self.leash.pulled_in(vector + update, frame.moved, frame.origin)
             first, length = first + len(seeds), float(np.mean([e.steps for e in played]))

@@ -31,7 +31,7 @@ def search_randomly(
     frame: Frame, centre: np.ndarray, selection: Selection, leash: Leash, steps: float
 ) -> Iterator[tuple[np.ndarray, float]]:
     """After each generation, the result so far and the share of the search that is done."""
-    judge, reference = selection.judge, selection.reference
+    evaluator, reference = selection.evaluator, selection.reference
     episodes = int(
         np.clip(steps / (GENERATIONS * 2 * DIRECTIONS * reference.length), 1, MOST_EPISODES)
     )
@@ -40,17 +40,17 @@ def search_randomly(
     noise, spent, done = FIRST_NOISE, 0, 0.0
     centres: list[np.ndarray] = []
     while done < 1:
-        first, before = TRAINING_EPISODES_START + len(centres) * episodes, judge.steps
+        first, before = TRAINING_EPISODES_START + len(centres) * episodes, evaluator.steps
         seeds = episode_seeds(selection.seed, Split.TRAIN, episodes, first)
         directions = rng.standard_normal((DIRECTIONS, len(centre)))
         moves = (sign * noise * direction for direction in directions for sign in (1, -1))
-        returns = judge.returns([frame.moved(centre + move) for move in moves], seeds)
+        returns = evaluator.returns([frame.moved(centre + move) for move in moves], seeds)
         pairs = returns.mean(axis=1).reshape(DIRECTIONS, 2)
         step = noise * np.interp(done, (0, 1), RATES) * ascent(pairs, directions)
         centre = leash.pulled_in(centre + step, frame.moved, frame.origin)
         span = np.ptp(np.quantile(pairs, [0.25, 0.75]))
         change = NOISE_CHANGE if span < VARIATION * lead else 1 / NOISE_CHANGE
-        noise, spent = np.clip(noise * change, *NOISE_RANGE), spent + judge.steps - before
+        noise, spent = np.clip(noise * change, *NOISE_RANGE), spent + evaluator.steps - before
         centres.append(centre)
         done = min(max(spent / steps, len(centres) / MOST_GENERATIONS), 1)
         yield np.mean(centres[-ceil(AVERAGED * len(centres)) :], axis=0), done

@@ -65,7 +65,7 @@ def scouted(best: Scored, exploration: Exploration, selection: Selection, steps:
 def own_states(tree: Tree, selection: Selection) -> np.ndarray:
     """A rule that is unlike the agent meets other states than the agent does."""
     seeds = episode_seeds(selection.seed, Split.TRAIN, OWN_EPISODES)
-    return selection.judge.visits(tree, seeds).states
+    return selection.evaluator.visits(tree, seeds).states
 
 
 class _Rule(NamedTuple):
@@ -85,7 +85,7 @@ def _winner(
     while len(field) > 1:
         count = max(1, min(most, 2 * len(drawn)) // (2 * len(field)))
         seeds = episode_seeds(selection.seed, Split.TRAIN, count, played)
-        totals += selection.judge.returns(list(map(as_tree, field)), seeds).sum(axis=1)
+        totals += selection.evaluator.returns(list(map(as_tree, field)), seeds).sum(axis=1)
         kept = np.argsort(-totals, kind="stable")[: len(field) // 2]
         field, totals, played = [field[index] for index in kept], totals[kept], played + count
     return field[0]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import log
-from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Episode
+from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.search.exploration import EXPLORATION_SHARE
@@ -33,16 +33,16 @@ class Estimate(NamedTuple):
     searches: int
 
 
-def tree_length(arena: Arena, settings: TreeSettings, seed: int, length: float) -> float:
+def tree_length(runner: Runner, settings: TreeSettings, seed: int, length: float) -> float:
     """How long a tree's episodes will last, where the agent's have this `length`.
 
     Constant leaves can't follow a gait. So where random play soon falls, they are taken to last
     halfway between that and the agent. A limit on steps is itself the estimate.
     """
-    walks = is_long_control(arena.interface.actions, length)
+    walks = is_long_control(runner.interface.actions, length)
     if settings.linear or not walks or settings.max_env_steps is not None:
         return length
-    (random,) = arena.play([None], episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
+    (random,) = runner.play([None], episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
     return (length + min(length, fmean(episode.steps for episode in random))) / 2
 
 
@@ -69,14 +69,14 @@ def estimate(
 
 
 def announce_cost(
-    arena: Arena, settings: TreeSettings, seed: int, played: Sequence[Episode]
+    runner: Runner, settings: TreeSettings, seed: int, played: Sequence[Episode]
 ) -> None:
-    if has_dynamics(arena.interface):
+    if has_dynamics(runner.interface):
         return
     steps, seconds = sum(e.steps for e in played), sum(e.seconds for e in played)
     length = steps / len(played)
-    lengths = length, tree_length(arena, settings, seed, length)
-    fixed, search, searches = estimate(arena.interface, settings, *lengths)
+    lengths = length, tree_length(runner, settings, seed, length)
+    fixed, search, searches = estimate(runner.interface, settings, *lengths)
     most = min(fixed + searches * search, settings.max_env_steps or float("inf"))
     each = "size past one linear map" if settings.linear else "depth"
     parts = f" That is {_rough(fixed)}, and {_rough(search)} for each {each} until one matches."

@@ -12,8 +12,8 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.irrelevant_features import Group, bystanders_among
-from protox_ray.trees.search.race import ELIMINATIONS, Eliminations, Judge, Scored, race
-from protox_ray.trees.search.samplers import SAMPLERS, rider_for
+from protox_ray.trees.search.race import ELIMINATIONS, Eliminations, Evaluator, Scored, race
+from protox_ray.trees.search.samplers import SAMPLERS, labeller_for
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -48,7 +48,7 @@ class Exploration:
     """
 
     agent: Agent
-    judge: Judge
+    evaluator: Evaluator
     workers: Map
     settings: TreeSettings
     seed: int
@@ -109,7 +109,7 @@ class Exploration:
                 samples, search = samples + met, search.checked(met)
             trees = search.candidates(samples, depth, (self.seed, attempt, index), explorer)
             rival = best if sampler.follows_best else None
-            winner = race(trees, self.judge, seeds, rival, self.eliminations)
+            winner = race(trees, self.evaluator, seeds, rival, self.eliminations)
             # On a tie the later tree wins: it has learnt from more of the earlier ones' mistakes.
             if winner is not None and (best is None or winner.mean >= best.mean):
                 best = winner
@@ -148,7 +148,7 @@ class Exploration:
         count = max(2, round(EXPLORATION_SHARE * self.settings.select_episodes))
         start = EXPLORATION_EPISODES_START + index * count
         seeds = episode_seeds(self.seed, Split.TRAIN, count, start)
-        visited = self.judge.visits(tree, seeds, rider_for(self.agent.policy))
+        visited = self.evaluator.visits(tree, seeds, labeller_for(self.agent.policy))
         rng = generator(self.seed, Purpose.SAMPLES, *key, index)
         met = visited.draw(self.settings.round_samples, rng)
         return SAMPLERS[self.settings.sampler].label(self.agent.policy, met)

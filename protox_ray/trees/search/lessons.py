@@ -8,7 +8,7 @@ from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.samplers import SAMPLERS, rider_for
+from protox_ray.trees.search.samplers import SAMPLERS, labeller_for
 
 # What is rarer than this is lost among the samples, since a split looks at only some of them.
 RARE = 0.02
@@ -58,7 +58,9 @@ def _costly_mistakes(
     tree: Tree, failing: list[int], exploration: Exploration, rng: np.random.Generator
 ) -> Samples:
     agent, settings = exploration.agent.policy, exploration.settings
-    met = exploration.judge.visits(tree, failing, rider_for(agent)).draw(settings.samples, rng)
+    met = exploration.evaluator.visits(tree, failing, labeller_for(agent)).draw(
+        settings.samples, rng
+    )
     samples = SAMPLERS[settings.sampler].label(agent, met)
     gaps = tree.kind.actions.gaps(tree.act(samples.states, samples.masks), samples.actions)
     return samples[(gaps > 0) & (gaps >= np.quantile(gaps, 1 - WORST_SHARE))]

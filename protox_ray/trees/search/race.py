@@ -20,8 +20,8 @@ HALVING: Eliminations = ((0.2, 0.5), (0.5, 0.25), (1.0, 0.0))
 LEAST_EPISODES = 4
 
 
-class Judge(Protocol):
-    """Plays trees: the real environment's `Arena`, or a compiled `Simulator`."""
+class Evaluator(Protocol):
+    """Plays trees: the real environment's `Runner`, or a compiled `Simulator`."""
 
     @property
     def steps(self) -> int:
@@ -30,11 +30,11 @@ class Judge(Protocol):
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int], /) -> np.ndarray:
         """Returns (trees, seeds)."""
 
-    def visits(self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None) -> Trace:
-        """The states that a tree meets, labelled by `rider` if there is one."""
+    def visits(self, tree: Tree, seeds: Sequence[int], /, labeller: Policy | None = None) -> Trace:
+        """The states that a tree meets, labelled by `labeller` if there is one."""
 
-    def outing(
-        self, tree: Tree, seeds: Sequence[int], /, rider: Policy | None = None
+    def returns_and_visits(
+        self, tree: Tree, seeds: Sequence[int], /, labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
         """The return for each seed, with the `visits`."""
 
@@ -53,7 +53,7 @@ class Scored:
 
 def race(
     trees: Sequence[Tree],
-    judge: Judge,
+    evaluator: Evaluator,
     seeds: Sequence[int],
     rival: Scored | None = None,
     eliminations: Eliminations = ELIMINATIONS,
@@ -68,7 +68,7 @@ def race(
     for share, survivors in eliminations:
         played, upto = returns.shape[1], episodes_until(share, len(seeds))
         if upto > played:
-            returns = np.hstack([returns, judge.returns(field, seeds[played:upto])])
+            returns = np.hstack([returns, evaluator.returns(field, seeds[played:upto])])
         ranked = np.argsort(-returns.mean(axis=1), kind="stable")
         kept = list(ranked[: max(1, round(survivors * len(trees)))])
         if rival is not None and upto < len(seeds):

@@ -9,11 +9,11 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.compiled.batched import has_dynamics, play_batched
 from protox_ray.progress import Advance, bar, ignore
-from protox_ray.rollouts.arena import Arena
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
+from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.measure.verdict import failure_mark
-from protox_ray.trees.search.samplers import rider_for
+from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.settings import TreeSettings
 
 FIRST_EPISODES = 2
@@ -22,49 +22,51 @@ RANDOM_EPISODES = 50
 EPSILON_SHARE = 0.02
 
 
-def first_episodes(policy: Policy, arena: Arena, seed: int) -> list[Episode]:
+def first_episodes(policy: Policy, runner: Runner, seed: int) -> list[Episode]:
     """The agent's first training episodes, which tell what the rest will cost."""
-    return _traced(policy, arena, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
+    return _traced(policy, runner, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
 
 
 def training_episodes(
-    policy: Policy, arena: Arena, seed: int, steps: int, played: list[Episode]
+    policy: Policy, runner: Runner, seed: int, steps: int, played: list[Episode]
 ) -> list[Episode]:
     """The agent's training episodes, going on from those `played` until they hold `steps`."""
     episodes = list(played)
     while (have := sum(episode.steps for episode in episodes)) < steps:
         more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
-        episodes += _traced(policy, arena, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
+        episodes += _traced(policy, runner, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
     return episodes
 
 
 def _traced(
-    policy: Policy, arena: Arena, seeds: list[int], advance: Advance = ignore
+    policy: Policy, runner: Runner, seeds: list[int], advance: Advance = ignore
 ) -> list[Episode]:
-    return arena.play([policy], seeds, traced=True, rider=rider_for(policy), advance=advance)[0]
+    return runner.play(
+        [policy], seeds, traced=True, labeller=labeller_for(policy), advance=advance
+    )[0]
 
 
-def _is_compiled(policy: Policy, arena: Arena) -> bool:
-    return has_dynamics(arena.interface) and not policy.remembers and policy.plays_side_by_side
+def _is_compiled(policy: Policy, runner: Runner) -> bool:
+    return has_dynamics(runner.interface) and not policy.remembers and policy.plays_side_by_side
 
 
 def _selection_returns(
-    policy: Policy, arena: Arena, seeds: list[int], advance: Advance
+    policy: Policy, runner: Runner, seeds: list[int], advance: Advance
 ) -> np.ndarray:
     """Where trees are chosen on compiled dynamics, the agent plays there too, if it can."""
-    if not _is_compiled(policy, arena):
-        return arena.returns([policy], seeds, advance)[0]
+    if not _is_compiled(policy, runner):
+        return runner.returns([policy], seeds, advance)[0]
     advance(len(seeds))
-    return play_batched(arena.interface, policy.act, seeds).returns
+    return play_batched(runner.interface, policy.act, seeds).returns
 
 
-def race_return(policy: Policy, arena: Arena, settings: TreeSettings, seed: int) -> float | None:
+def race_return(policy: Policy, runner: Runner, settings: TreeSettings, seed: int) -> float | None:
     """For the chart of a search's rounds. It isn't worth real steps where those are limited."""
-    limited = settings.max_env_steps is not None and not _is_compiled(policy, arena)
+    limited = settings.max_env_steps is not None and not _is_compiled(policy, runner)
     if settings.linear or limited:  # a linear tree's rounds are scored on other episodes
         return None
     seeds = episode_seeds(seed, Split.SELECT, settings.select_episodes)
-    return float(_selection_returns(policy, arena, seeds, ignore).mean())
+    return float(_selection_returns(policy, runner, seeds, ignore).mean())
 
 
 def final_seeds(seed: int, settings: TreeSettings, count: int) -> list[int]:
@@ -103,7 +105,7 @@ class Reference:
     def play(
         cls,
         policy: Policy,
-        arena: Arena,
+        runner: Runner,
         training: list[Episode],
         settings: TreeSettings,
         seed: int,
@@ -112,9 +114,9 @@ class Reference:
         assert count is not None
         with bar("Playing the agent", 2 * count) as advance:
             seeds = final_seeds(seed, settings, count)
-            final = _selection_returns(policy, arena, seeds, advance)
-            (random,) = arena.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
-            test = _traced(policy, arena, episode_seeds(seed, Split.TEST, count), advance)
+            final = _selection_returns(policy, runner, seeds, advance)
+            (random,) = runner.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
+            test = _traced(policy, runner, episode_seeds(seed, Split.TEST, count), advance)
         default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
         epsilon = default if settings.epsilon is None else settings.epsilon
         courses = frozenset(map(course_of, training))

@@ -15,7 +15,7 @@ from protox_ray.trees.search.teacher import Teacher, itself
 from protox_ray.trees.settings import TreeSettings
 
 
-def rider_for(policy: Policy) -> Policy | None:
+def labeller_for(policy: Policy) -> Policy | None:
     """An agent with memory labels states as they are met. Any other is asked afterwards."""
     return policy if policy.remembers else None
 

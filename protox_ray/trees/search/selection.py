@@ -13,7 +13,7 @@ from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.exploration import EXPLORATION_EPISODES_START
-from protox_ray.trees.search.race import Judge, Scored, race
+from protox_ray.trees.search.race import Evaluator, Scored, race
 from protox_ray.trees.search.reference import Reference
 from protox_ray.workers import chunks
 
@@ -34,14 +34,14 @@ class Selection:
         stress_seeds: Very many more, where a compiled loop makes them cheap.
     """
 
-    judge: Judge
+    evaluator: Evaluator
     reference: Reference
     seeds: Sequence[int]
     seed: int
     stress_seeds: Sequence[int] = ()
 
     def best_of(self, trees: Sequence[Tree]) -> Scored:
-        returns = self.judge.returns(trees, self.seeds)
+        returns = self.evaluator.returns(trees, self.seeds)
         best = int(returns.mean(axis=1).argmax())
         return Scored(trees[best], returns[best])
 
@@ -49,7 +49,7 @@ class Selection:
         """A tree that has played the first of these episodes, with the rest played too."""
         if not (rest := self.seeds[len(scored.returns) :]):
             return scored
-        more = self.judge.returns([scored.tree], rest)
+        more = self.evaluator.returns([scored.tree], rest)
         return Scored(scored.tree, np.append(scored.returns, more))
 
     def matches(self, scored: Scored) -> bool:
@@ -67,7 +67,7 @@ class Selection:
         for seeds in chunks(self.stress_seeds, STRESS_CHUNK):
             if len(failed) > give_up_past:
                 break
-            (returns,) = self.judge.returns([scored.tree], seeds)
+            (returns,) = self.evaluator.returns([scored.tree], seeds)
             failed += [
                 (returns[row], seeds[row]) for row in np.flatnonzero(returns < mark).tolist()
             ]
@@ -108,7 +108,7 @@ class Selection:
         for tree in trees:
             if (used & ~_choices_made(tree, reference.visited)).any():
                 continue  # a rare action may be there for a danger that these episodes never met
-            played = race([tree], self.judge, self.seeds, rival=floor)
+            played = race([tree], self.evaluator, self.seeds, rival=floor)
             if played and played.mean >= floor.mean and self.matches(played) >= matched:
                 return played
         return None
@@ -118,7 +118,7 @@ class Selection:
         count = max(2, len(self.seeds) // 4)
         seeds = episode_seeds(self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START)
         rng = generator(self.seed, Purpose.SAMPLES, 0)
-        own = self.judge.visits(tree, seeds).draw(SIMPLIFY_STATES, rng)
+        own = self.evaluator.visits(tree, seeds).draw(SIMPLIFY_STATES, rng)
         return own + self.reference.visited.draw(SIMPLIFY_STATES // 4, rng)
 
 

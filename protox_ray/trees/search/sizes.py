@@ -18,7 +18,7 @@ from protox_ray.trees.search.imitation import Depth, Imitation
 from protox_ray.trees.search.ladder import Ladder
 from protox_ray.trees.search.lessons import Lessons
 from protox_ray.trees.search.race import HALVING, Scored, is_hopeless, race
-from protox_ray.trees.search.samplers import SAMPLERS, labelled, rider_for
+from protox_ray.trees.search.samplers import SAMPLERS, labelled, labeller_for
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.search.workload import Workload
 from protox_ray.trees.settings import TreeSettings
@@ -125,11 +125,11 @@ def _search(
 
 def _outing(tree: Tree, exploration: Exploration, steps: int, first: int) -> tuple[Scored, Trace]:
     """Training episodes from the `first` on, until they hold this many `steps`."""
-    rider, returns, count, have = rider_for(exploration.agent.policy), np.empty(0), 1, 0
+    labeller, returns, count, have = labeller_for(exploration.agent.policy), np.empty(0), 1, 0
     met: list[Trace] = []
     while have < steps:
         seeds = episode_seeds(exploration.seed, Split.TRAIN, count, first + len(returns))
-        earned, trace = exploration.judge.outing(tree, seeds, rider)
+        earned, trace = exploration.evaluator.returns_and_visits(tree, seeds, labeller)
         met, returns, have = [*met, trace], np.append(returns, earned), have + len(trace)
         count = min(ceil((steps - have) * len(returns) / have), 10 * len(returns))
     return Scored(tree, returns), Trace.joined(met)
@@ -141,7 +141,7 @@ def _judged(rounds: list[Round], exploration: Exploration, selection: Selection)
     scored = [r.winner for r in reversed(rounds) if r.winner]  # on a tie, the later one wins
     field = sorted(scored, key=lambda winner: -winner.mean)[: settings.candidates]
     seeds = episode_seeds(exploration.seed, Split.SELECT, settings.select_episodes)
-    winner = race([each.tree for each in field], exploration.judge, seeds, eliminations=HALVING)
+    winner = race([each.tree for each in field], exploration.evaluator, seeds, eliminations=HALVING)
     assert winner is not None
     look = max(LEAST_LOOK, round(FIRST_LOOK * len(reference.final_returns)))
     best = replace(selection, seeds=selection.seeds[:look]).best_of([winner.tree])

@@ -23,12 +23,12 @@ FALLING = """
 from protox_ray.envs.compiled.batched import play_batched
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.play.simulator import Simulator
 from tests.toys import stump
 
 interface, tree = inspect_env(EnvSpec(id="MountainCar-v0")), stump([0, 0], 0, 1, 2)
-fused = Simulator(Arena(interface, map, StepBudget())).returns([tree], [0])
+fused = Simulator(Runner(interface, map, StepBudget())).returns([tree], [0])
 print(fused.item(), play_batched(interface, tree.act, [0]).returns.item())
 """
 

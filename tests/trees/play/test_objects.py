@@ -42,7 +42,7 @@ def test_a_game_goes_the_same_way_with_and_without_its_pictures():
     interface, tree = follower(0)
     watcher = Teacher(Watcher(), interface.actions, looks_past_view=True)
     (blind,), (watched,) = (
-        play(interface, tree, [3], traced=True, rider=r) for r in (None, watcher)
+        play(interface, tree, [3], traced=True, labeller=r) for r in (None, watcher)
     )
     assert np.array_equal(blind.trace.states, watched.trace.states)
     assert (blind.total, blind.steps) == (watched.total, watched.steps)

@@ -9,7 +9,7 @@ from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.measure.verdict import failure_mark, unseen_risk, verdict_of
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.play.simulator import Simulator
@@ -23,8 +23,8 @@ def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     rng, choices = np.random.default_rng(0), getattr(interface.actions, "values", None)
     trees = [random_tree(rng, 2, len(interface.features), choices) for _ in range(2)]
     real, fused = (
-        Arena(interface, map, StepBudget()),
-        Simulator(Arena(interface, map, StepBudget())),
+        Runner(interface, map, StepBudget()),
+        Simulator(Runner(interface, map, StepBudget())),
     )
     assert fused.returns(trees, [1, 2]) == pytest.approx(real.returns(trees, [1, 2]), rel=1e-3)
     assert fused.steps == real.steps
@@ -37,7 +37,7 @@ def test_the_fused_loop_plays_linear_leaves_as_the_real_environment_does():
     interface = inspect_env(EnvSpec(id="MountainCarContinuous-v0"))
     tree = random_tree(np.random.default_rng(0), 2, 2, outputs=3)
     tree = replace(tree, values=3 * tree.values, kind=LinearLeaves(interface.actions, 2))
-    real = Arena(interface, map, StepBudget())
+    real = Runner(interface, map, StepBudget())
     assert Simulator(real).returns([tree], [1]) == pytest.approx(
         real.returns([tree], [1]), rel=1e-3
     )
@@ -59,7 +59,7 @@ def test_a_changed_task_is_never_compiled(changed):
 
 @dataclass
 class Scoreboard:
-    """A judge whose trees are numbers: each earns itself, plus its seed's luck."""
+    """An evaluator whose trees are numbers: each earns itself, plus its seed's luck."""
 
     steps: int = 0
 
@@ -69,16 +69,16 @@ class Scoreboard:
 
 
 def test_the_race_finds_the_best_in_a_fraction_of_the_episodes():
-    judge = Scoreboard()
-    winner = race([3, 9, 1, 4, 0, 5, 2, 6, 8, 7], judge, range(100))
+    evaluator = Scoreboard()
+    winner = race([3, 9, 1, 4, 0, 5, 2, 6, 8, 7], evaluator, range(100))
     assert (winner.tree, len(winner.returns)) == (9, 100)
-    assert judge.steps == 10 * 6 + 4 * 14 + 2 * 30 + 50
+    assert evaluator.steps == 10 * 6 + 4 * 14 + 2 * 30 + 50
 
 
 def test_a_hopeless_field_is_dropped_after_one_stage():
-    judge, rival = Scoreboard(), Scored(20, 20 + np.sin(range(100)))
-    assert race(range(10), judge, range(100), rival) is None
-    assert judge.steps == 10 * 6
+    evaluator, rival = Scoreboard(), Scored(20, 20 + np.sin(range(100)))
+    assert race(range(10), evaluator, range(100), rival) is None
+    assert evaluator.steps == 10 * 6
 
 
 @pytest.mark.parametrize(

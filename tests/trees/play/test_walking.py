@@ -8,8 +8,8 @@ import pytest
 from protox_ray.envs.compiled.walkers import RULES
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import play
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.play import walking
 from protox_ray.trees.refine.noisy_tree import Shaken
@@ -63,6 +63,6 @@ def test_without_a_proof_gymnasium_plays(monkeypatch):
 def test_the_estimate_expects_constant_leaves_to_fall_where_random_play_does(
     task, leaves, expected
 ):
-    arena = Arena(inspect_env(EnvSpec(id=task)), map, StepBudget())
-    length = tree_length(arena, TreeSettings(leaves=leaves), seed=0, length=1000)
+    runner = Runner(inspect_env(EnvSpec(id=task)), map, StepBudget())
+    length = tree_length(runner, TreeSettings(leaves=leaves), seed=0, length=1000)
     assert length == pytest.approx(expected, abs=20)

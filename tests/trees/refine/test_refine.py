@@ -29,14 +29,14 @@ def test_a_tree_survives_the_trip_through_its_genome():
 def test_evolution_climbs_the_return_and_keeps_actions_within_bounds():
     wanted = np.where(STATES[:, 1:] > 110, 5.0, -0.5)
 
-    class Judge:
+    class Evaluator:
         def returns(self, trees, seeds):
             return np.array([[-abs(tree.act(STATES) - wanted).mean()] for tree in trees])
 
     start = replace(stump([0, 1], 95, [0.0], [0.4]), kind=leaves_for(FORCE))
     genome = Genome.of(start, STATES, np.ones((1, 2), bool))
     rng = np.random.default_rng(0)
-    trees = evolve(genome, Judge(), [0], step_size=0.3, population=12, episodes=1, rng=rng)
+    trees = evolve(genome, Evaluator(), [0], step_size=0.3, population=12, episodes=1, rng=rng)
     *_, last = islice(trees, 80)
     assert abs(last.act(STATES) - wanted.clip(-1, 1)).mean() < 0.03
 

@@ -8,7 +8,7 @@ import pytest
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
-from protox_ray.rollouts.arena import Arena, StepBudget
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.refine.scouting import scouted
 from protox_ray.trees.search.exploration import Exploration
 from protox_ray.trees.search.reference import Reference, first_episodes, training_episodes
@@ -20,10 +20,12 @@ from tests.toys import QUIZ, slope, stump
 @pytest.fixture(scope="module")
 def search():
     agent = open_agent(AgentSpec(source=slope), EnvSpec(id=QUIZ))
-    arena, settings = Arena(agent.interface, map, StepBudget()), TreeSettings(test_episodes=20)
-    played = training_episodes(agent.policy, arena, 0, 400, first_episodes(agent.policy, arena, 0))
-    reference = Reference.play(agent.policy, arena, played, settings, 0)
-    return Exploration(agent, arena, map, settings, 0), Selection(arena, reference, range(20), 0)
+    runner, settings = Runner(agent.interface, map, StepBudget()), TreeSettings(test_episodes=20)
+    played = training_episodes(
+        agent.policy, runner, 0, 400, first_episodes(agent.policy, runner, 0)
+    )
+    reference = Reference.play(agent.policy, runner, played, settings, 0)
+    return Exploration(agent, runner, map, settings, 0), Selection(runner, reference, range(20), 0)
 
 
 def test_a_failed_imitation_gives_way_to_the_feature_that_earns_most(search):
@@ -42,6 +44,6 @@ def test_it_keeps_to_what_is_ignored(search):
 
 def test_a_fair_imitation_is_kept_at_no_cost(search):
     fair = search[1].best_of([stump([1, 1, 0], 0.3, 0, 1)])
-    before = search[1].judge.steps
+    before = search[1].evaluator.steps
     assert scouted(fair, *search, steps=20_000) is fair
-    assert search[1].judge.steps == before
+    assert search[1].evaluator.steps == before

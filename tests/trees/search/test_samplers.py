@@ -7,8 +7,8 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, StepBudget
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.exploration import Exploration
 from protox_ray.trees.search.samplers import SAMPLERS
@@ -63,7 +63,7 @@ def test_each_round_adds_states_that_the_tree_met_with_the_agents_labels():
     agent = load_function(AgentSpec(source=balance), EnvSpec(id="CartPole-v1"))
     settings = TreeSettings(samples=300, rounds=3, round_samples=10, candidates=2)
     search = Exploration(
-        agent, Simulator(Arena(agent.interface, map, StepBudget())), map, settings, seed=0
+        agent, Simulator(Runner(agent.interface, map, StepBudget())), map, settings, seed=0
     )
     far_off = np.random.default_rng(0).uniform([50, -1, -1, -1], [51, 1, 1, 1], (1000, 4))
     rounds = list(search.rounds(search.first_samples(Trace(far_off)), depth=1))

@@ -50,7 +50,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Arena:
+class Runner:
     """The real environment, spread over workers.
 
     Attributes:
@@ -68,7 +68,7 @@ class Arena:
     def steps(self) -> int:
         return self.budget.spent
 
-    def on(self, workers: Map) -> "Arena":
+    def on(self, workers: Map) -> "Runner":
         """The same environment and budget, on other workers."""
         return replace(self, map=workers)
 
@@ -78,12 +78,12 @@ class Arena:
         seeds: Sequence[int],
         *,
         traced: bool = False,
-        rider: Policy | None = None,
+        labeller: Policy | None = None,
         advance: Advance = ignore,
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
         size, width = _batching(self.interface)
-        options = {"width": width, "traced": traced, "rider": rider}
+        options = {"width": width, "traced": traced, "labeller": labeller}
         work = partial(_play_batch, partial(self.player, self.interface, **options), policies)
         played: list[list[Episode]] = [[] for _ in policies]
         waiting = [(index, seed) for index in range(len(policies)) for seed in seeds]
@@ -118,15 +118,15 @@ class Arena:
             [returns_of(played) for played in self.play(policies, seeds, advance=advance)]
         )
 
-    def visits(self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None) -> Trace:
+    def visits(self, policy: Policy, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
         """The states that a policy meets."""
-        return self.outing(policy, seeds, rider)[1]
+        return self.returns_and_visits(policy, seeds, labeller)[1]
 
-    def outing(
-        self, policy: Policy, seeds: Sequence[int], rider: Policy | None = None
+    def returns_and_visits(
+        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
         """The return for each seed, with the `visits`."""
-        (played,) = self.play([policy], seeds, traced=True, rider=rider)
+        (played,) = self.play([policy], seeds, traced=True, labeller=labeller)
         return returns_of(played), trace_of(played)
 
 

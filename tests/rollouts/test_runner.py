@@ -5,14 +5,14 @@ import pytest
 from protox_ray import ProtoxError
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.arena import Arena, OutOfStepsError, StepBudget
+from protox_ray.rollouts.runner import OutOfStepsError, Runner, StepBudget
 from tests.toys import QUIZ, Quiz, stump
 
 LEAN = stump([0, 0, 1, 0], 0, 0, 1)
 
 
-def arena(env, limit=None, workers=map):
-    return Arena(inspect_env(EnvSpec.parse(env)), workers, StepBudget(limit))
+def runner(env, limit=None, workers=map):
+    return Runner(inspect_env(EnvSpec.parse(env)), workers, StepBudget(limit))
 
 
 def plain_return(seed):
@@ -25,7 +25,7 @@ def plain_return(seed):
 
 
 def test_episodes_played_side_by_side_earn_what_they_earn_in_plain_gymnasium():
-    (returns,) = arena("CartPole-v1").returns([LEAN], range(23))
+    (returns,) = runner("CartPole-v1").returns([LEAN], range(23))
     assert returns.tolist() == [plain_return(seed) for seed in range(23)]
 
 
@@ -34,13 +34,13 @@ def test_the_order_in_which_workers_play_changes_nothing():
         return [function(task) for task in tasks[::-1]][::-1]
 
     one, other = (
-        arena("CartPole-v1", workers=w).returns([LEAN, None], range(25)) for w in (map, backwards)
+        runner("CartPole-v1", workers=w).returns([LEAN, None], range(25)) for w in (map, backwards)
     )
     assert np.array_equal(one, other)
 
 
 def test_no_episode_starts_that_could_overrun_the_budget():
-    limited, before = arena(QUIZ, limit=70), Quiz.steps_taken
+    limited, before = runner(QUIZ, limit=70), Quiz.steps_taken
     with pytest.raises(OutOfStepsError):
         limited.returns([None], range(10))
     assert limited.steps == Quiz.steps_taken - before == 60
@@ -76,4 +76,4 @@ class Faulty(gymnasium.Wrapper):
 def test_a_fault_in_an_episode_is_reported_with_its_step_and_seed(fault, message):
     wrapper = {"name": f"{__name__}:Faulty", "args": {"fault": fault}}
     with pytest.raises(ProtoxError, match=f"{message} of the episode with seed 7"):
-        arena({"id": QUIZ, "wrappers": [wrapper]}).returns([None], range(10))
+        runner({"id": QUIZ, "wrappers": [wrapper]}).returns([None], range(10))
