@@ -9,8 +9,8 @@ from protox_ray.progress import log
 FAR_BELOW = 0.3
 
 
-def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
-    """We would be explaining the wrong thing if the agent had lost something on its way here."""
+def weakness(agent: Agent, returns: np.ndarray) -> tuple[str, ...]:
+    """A caution if it plays badly: it may have lost something on its way here."""
     mean = float(np.mean(returns))
     marks = {
         "that its file records": agent.home_return,
@@ -18,12 +18,15 @@ def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
     }
     for meaning, mark in marks.items():
         if mark is not None and mean < mark - FAR_BELOW * abs(mark):
-            log.warning(
-                "The agent earns %.1f, far below the %.1f %s. The usual causes are missing "
-                "VecNormalize statistics, frame stacking or wrappers, another version of the "
-                "environment, a policy that needs its random actions, and too little training.",
-                mean,
-                mark,
-                meaning,
+            return (
+                f"The agent earns {mean:.1f}, far below the {mark:.1f} {meaning}, so these figures "
+                "may not be those of the agent that you know. The usual causes are missing frame "
+                "stacking or wrappers, another version of the environment, a policy that needs "
+                "its random actions, and too little training.",
             )
-            return
+    return ()
+
+
+def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
+    for caution in weakness(agent, returns):
+        log.warning(caution)

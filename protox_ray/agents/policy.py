@@ -96,7 +96,7 @@ class Agent:
         parameters: How many numbers the file holds, critics and target networks included.
         home_return: The mean return of its last training episodes, where its file records them.
         statistics: The file whose statistics scale its observations.
-        samples: Whether it was seen to give different actions for one state.
+        is_stochastic: Whether it was seen to give different actions for one state.
         same_actions: For a tree, the groups of actions that it was taught to count as one.
         cautions: Sentences on what limits the meaning of its figures.
     """
@@ -107,9 +107,21 @@ class Agent:
     parameters: int | None = None
     home_return: float | None = None
     statistics: Path | None = None
-    samples: bool = False
+    is_stochastic: bool = False
     same_actions: tuple[tuple[int, ...], ...] = ()
     cautions: tuple[str, ...] = ()
+
+    @property
+    def why_not_askable(self) -> str | None:
+        """Why a state by itself, such as an altered one, doesn't settle its action, if so."""
+        if self.policy.remembers:
+            return "it remembers earlier steps"
+        return "it samples its actions" if self.is_stochastic else None
+
+    @property
+    def is_askable(self) -> bool:
+        """Whether it can be asked about any state, in any order, outside an episode."""
+        return self.why_not_askable is None
 
 
 def label(

@@ -25,7 +25,7 @@ def can_screen(agents: Sequence[Agent], criterion: Criterion) -> bool:
 
     return all(
         has_dynamics(agent.interface)
-        and not (agent.policy.remembers or agent.samples)
+        and agent.is_askable
         and not (isinstance(agent.policy, FunctionPolicy) and not agent.policy.batched)
         for agent in agents
     )

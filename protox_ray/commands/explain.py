@@ -69,12 +69,10 @@ def _agent_to_ask(named: NamedTree, agent: Any, env: Any) -> Agent | None:
     opened = open_agent(AgentSpec.parse(agent), EnvSpec.parse(env))
     check_actions(named.actions, opened.interface, "The tree")
     obstacles = {
-        "it remembers earlier steps": opened.policy.remembers,
-        "it samples its actions": opened.samples,
         "the tree reads a view or a history": named.preprocessing != named.preprocessing.unviewed,
         "it sees other features than the tree": len(opened.interface.features or ()) != named.width,
     }
-    if why := next((why for why, holds in obstacles.items() if holds), None):
+    if why := opened.why_not_askable or next(filter(obstacles.get, obstacles), None):
         log.warning("The agent can't be asked about a changed state, since %s.", why)
         return None
     return opened

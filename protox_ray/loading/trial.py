@@ -68,7 +68,7 @@ def tried(agent: Agent, *, refuse_hidden_memory: bool) -> Agent:
             "follow chance: have it give its best action."
         )
         alone = replace(policy, alone=True) if isinstance(policy, FunctionPolicy) else policy
-        return replace(agent, policy=alone, samples=True)
+        return replace(agent, policy=alone, is_stochastic=True)
     remedy = "Have its reset() clear all of it" if policy.remembers else "Give it a reset() method"
     message = (
         "The agent gives different actions for one state, depending on what it was asked before. "

@@ -156,7 +156,7 @@ def _gains_from_batches(agent: Agent) -> bool:
     interface, policy = agent.interface, agent.policy
     if not (is_plain_game(interface.spec) and isinstance(policy, ScoringPolicy)):
         return False
-    if policy.remembers or agent.samples:
+    if not agent.is_askable:
         return False
     shape = interface.observation_space.shape or ()
     states = np.random.default_rng(0).integers(256, size=(WIDEST, *shape), dtype=np.uint8)

@@ -90,7 +90,7 @@ def test_episodes_never_share_the_memory_of_a_callable_with_reset(form, tmp_path
     forms = {"object": Echoes(), "method": Echoes().act, "partial": partial(Echoes())}
     agent = opened(forms.get(form, tmp_path / "mine.py"), ECHO)
     assert agent.policy.remembers
-    assert not agent.samples
+    assert not agent.is_stochastic
     for policy in (agent.policy, cloudpickle.loads(cloudpickle.dumps(agent.policy))):
         assert [e.total for e in play(agent.interface, policy, range(6), width=4)] == ECHO_BEST
 
@@ -168,7 +168,7 @@ def test_one_that_samples_is_marked_however_rarely_and_wherever_it_does(
     caplog, takes, sample, seed
 ):
     agent = opened(partial(sample, random.Random(seed)), world(takes=takes))
-    assert agent.samples
+    assert agent.is_stochastic
     assert "so it samples" in caplog.text
 
 
@@ -179,7 +179,7 @@ def test_a_log_a_cache_or_a_state_that_it_cannot_take_is_no_memory(caplog):
         log.append(state)
         return {True: 1}[abs(state[0]) < 3]
 
-    assert not opened(act, world()).samples
+    assert not opened(act, world()).is_stochastic
     assert "WARNING" not in caplog.text
 
 

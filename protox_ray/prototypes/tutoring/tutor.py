@@ -51,14 +51,11 @@ class Tutor:
     @property
     def obstacle(self) -> str | None:
         """Why it can't be asked about a stack of frames, if so."""
-        agent, space = self.agent, self.agent.interface.observation_space
-        obstacles = {
-            "it sees numbers, not pictures": agent.interface.features is not None,
-            "it sees other pictures than our grey 84×84 frames": space.shape not in _LAYOUTS,
-            "it remembers earlier steps": agent.policy.remembers,
-            "it samples its actions": agent.samples,
-        }
-        return next((why for why, holds in obstacles.items() if holds), None)
+        if self.agent.interface.features is not None:
+            return "it sees numbers, not pictures"
+        if self.agent.interface.observation_space.shape not in _LAYOUTS:
+            return "it sees other pictures than our grey 84×84 frames"
+        return self.agent.why_not_askable
 
     @property
     def on_stacks(self) -> Policy | None:

@@ -30,7 +30,7 @@ def dependence(
     """
     groups, actions = _groups(agent.interface), agent.interface.actions
     count = min(QUESTIONS // max(len(groups), 1), MOST_STATES)
-    if agent.policy.remembers or agent.samples or count < LEAST_STATES or not groups:
+    if not agent.is_askable or count < LEAST_STATES or not groups:
         return None
     asked = met.draw(count, rng)
     donors = asked.states[rng.permutation(len(asked))]

@@ -173,7 +173,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
     return summarise_returns(returns_of(played)) | {
         "terminated_share": _terminated(played),
         "parameters": agent.parameters,
-        "samples": agent.samples,
+        "samples": agent.is_stochastic,
         "remembers": itself(agent.policy).remembers,
         "env_cautions": list(agent.interface.cautions),
         "repeats": {

@@ -24,7 +24,7 @@ def bystanders_among(
 
     There are none if the agent can't be asked about states that it never met.
     """
-    if agent.policy.remembers or agent.samples or not len(samples):
+    if not agent.is_askable or not len(samples):
         return []
     left = list(suspects)
     try:

@@ -162,7 +162,7 @@ def _jitterer(exploration: Exploration, first: Samples) -> Callable[[Samples], S
     explores = SAMPLERS[exploration.settings.sampler].explores
 
     def jittered(samples: Samples) -> Samples:
-        if not explores or agent.policy.remembers or agent.samples:
+        if not explores or not agent.is_askable:
             return samples
         noisy = samples.states + spread * rng.standard_normal(samples.states.shape)
         states = np.clip(noisy, *agent.interface.bounds()).astype(samples.states.dtype)

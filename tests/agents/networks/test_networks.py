@@ -321,5 +321,5 @@ def test_torchscript_with_a_memory_inside_has_one_for_each_episode(script):
 
 def test_a_network_that_samples_is_marked(path, caplog):
     to_onnx(path, lambda x: (x @ WEIGHTS).softmax(1).multinomial(1), {"obs": row(1, 4)})
-    assert open_agent(AgentSpec(source=path), EnvSpec.parse(world())).samples
+    assert open_agent(AgentSpec(source=path), EnvSpec.parse(world())).is_stochastic
     assert "so it samples" in caplog.text

@@ -124,7 +124,7 @@ def test_a_twin_is_a_bystander_and_a_feature_that_seldom_matters_is_not():
     samples, suspects = Samples(states, Wary().act(states)), [(0,), (1,), (2,)]
     assert 0 < (states[:, 2] >= 2.8).sum() < 15
     assert bystanders_among(suspects, agent, samples, RNG(0)) == [(1,)]
-    assert bystanders_among(suspects, replace(agent, samples=True), samples, RNG(0)) == []
+    assert bystanders_among(suspects, replace(agent, is_stochastic=True), samples, RNG(0)) == []
 
 
 @pytest.mark.parametrize(
