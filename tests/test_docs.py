@@ -14,7 +14,7 @@ from benchmarks import draw
 from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
-from protox_ray.audits.settings import AuditSettings
+from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.cli.commands import app
 from protox_ray.commands.evaluate import EvaluateJob
 from protox_ray.commands.prototypes import PrototypeSettings

@@ -11,10 +11,10 @@ import numpy as np
 from protox_ray.agents.marks import warn_if_weak
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.audits.audit import Progress, run_audit
-from protox_ray.audits.census import plays_as_before
-from protox_ray.audits.figures import drawn_of, figures_of
-from protox_ray.audits.settings import AuditSettings
+from protox_ray.audits.failures.audit import Progress, run_audit
+from protox_ray.audits.failures.counting import plays_as_before
+from protox_ray.audits.failures.figures import drawn_of, figures_of
+from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.commands.report import ensure_report
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as

@@ -10,7 +10,7 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.audits.audit import Progress
+from protox_ray.audits.failures.audit import Progress
 from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.commands.tree import JOURNAL_FORMAT
 from protox_ray.distributed.search_space import SearchSpace

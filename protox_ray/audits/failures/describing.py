@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits.census import Census
 from protox_ray.audits.criterion import Criterion
-from protox_ray.audits.findings import LEAST_EPISODES, Finding, Topic, find
+from protox_ray.audits.failures.counting import Census
+from protox_ray.audits.failures.findings import LEAST_EPISODES, Finding, Topic, find
+from protox_ray.audits.failures.replays import as_seen_by
+from protox_ray.audits.failures.tally import KEPT_SEEDS, Failures, Tally
 from protox_ray.audits.outcomes import Observer, Played
-from protox_ray.audits.replays import as_seen_by
-from protox_ray.audits.tally import KEPT_SEEDS, Failures, Tally
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.loop import new_games, observe

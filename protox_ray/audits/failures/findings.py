@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import gammaln, logsumexp
 
-from protox_ray.audits.rules import Rule, fit_rule
+from protox_ray.audits.failures.patterns import Rule, fit_rule
 from protox_ray.envs.interface import Interface
 from protox_ray.trees.model.rules import one_line
 

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 import protox_ray
 from protox_ray.agents.policy import Policy
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.audits import census, screening
 from protox_ray.audits.criterion import Criterion, outliers
+from protox_ray.audits.failures import counting as census
+from protox_ray.audits.failures import screening
+from protox_ray.audits.failures.replays import Change, changed
+from protox_ray.audits.failures.rescue import steps_to_try
 from protox_ray.audits.outcomes import Observer, Outcome
-from protox_ray.audits.replays import Change, changed
-from protox_ray.audits.rescue import steps_to_try
 from protox_ray.commands import audit as command
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent

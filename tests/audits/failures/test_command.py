@@ -9,8 +9,8 @@ from scipy.stats import binom
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.audits import audit as stages
-from protox_ray.audits import census
+from protox_ray.audits.failures import audit as stages
+from protox_ray.audits.failures import counting as census
 from protox_ray.commands import audit as command
 from tests.audits.roads import (
     HAZARD,

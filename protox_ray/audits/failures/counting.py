@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits import screening
 from protox_ray.audits.criterion import Criterion, outliers
+from protox_ray.audits.failures import screening
+from protox_ray.audits.failures.settings import AuditSettings
+from protox_ray.audits.failures.tally import Record, Tally
 from protox_ray.audits.outcomes import Observer, Outcome
-from protox_ray.audits.settings import AuditSettings
-from protox_ray.audits.tally import Record, Tally
 from protox_ray.progress import Advance, bar, log
 from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.trees.model.digits import rounded

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from protox_ray.audits.audit import Audit
+from protox_ray.audits.failures.audit import Audit
+from protox_ray.audits.failures.rescue import Case
+from protox_ray.audits.failures.tally import WORST, Failures, Record
 from protox_ray.audits.outcomes import Outcome
-from protox_ray.audits.rescue import Case
-from protox_ray.audits.tally import WORST, Failures, Record
 from protox_ray.envs.actions import Actions
 from protox_ray.intervals import upper_bound95
 

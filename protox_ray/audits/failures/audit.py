@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits.census import Census, CensusTaker
-from protox_ray.audits.describing import Describer, Description
-from protox_ray.audits.film import film
-from protox_ray.audits.rescue import Case, Suspect, look_into
-from protox_ray.audits.settings import AuditSettings
-from protox_ray.audits.tally import Tally
+from protox_ray.audits.failures.counting import Census, CensusTaker
+from protox_ray.audits.failures.describing import Describer, Description
+from protox_ray.audits.failures.film import film
+from protox_ray.audits.failures.rescue import Case, Suspect, look_into
+from protox_ray.audits.failures.settings import AuditSettings
+from protox_ray.audits.failures.tally import Tally
 from protox_ray.progress import bar
 from protox_ray.workers import Map
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact
 
-from protox_ray.audits.findings import chance_of, find
-from protox_ray.audits.rules import fit_rule
+from protox_ray.audits.failures.findings import chance_of, find
+from protox_ray.audits.failures.patterns import fit_rule
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits.replays import changed
-from protox_ray.audits.rescue import Case, own_first
+from protox_ray.audits.failures.replays import changed
+from protox_ray.audits.failures.rescue import Case, own_first
 from protox_ray.rollouts import filming
 
 # Pictures are spread evenly, with all of those around the decisive step and the failure.

@@ -8,8 +8,8 @@ import numpy as np
 from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.policy import Agent, label
 from protox_ray.audits.criterion import Criterion
+from protox_ray.audits.failures.tally import WORST
 from protox_ray.audits.outcomes import Outcome
-from protox_ray.audits.tally import WORST
 
 # Every suspect is played again, so screening only pays while failures are rarer than this.
 RARE = 0.05

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from scipy.special import stdtrit
 
 from protox_ray.audits.criterion import Criterion
+from protox_ray.audits.failures.settings import MOST_RESCUES
 from protox_ray.audits.outcomes import Outcome
-from protox_ray.audits.settings import MOST_RESCUES
 
 WORST = 20
 # Rules are fitted to the failures among these, which is plenty.

@@ -8,8 +8,8 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent
 from protox_ray.audits.criterion import Criterion
+from protox_ray.audits.failures.replays import Change, Replay, as_seen_by, changed, check_replay
 from protox_ray.audits.outcomes import Observer, Outcome, Played
-from protox_ray.audits.replays import Change, Replay, as_seen_by, changed, check_replay
 from protox_ray.envs.actions import Action, Actions, DiscreteActions, Quantities
 
 # Where no single action helps, one is held for this share of the episode, within these steps.
