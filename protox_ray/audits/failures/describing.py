@@ -19,6 +19,7 @@ from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.loop import new_games, observe
 from protox_ray.rollouts.runner import EPISODES_PER_TASK
+from protox_ray.trees.model.rules import one_line
 from protox_ray.trees.search.teacher import merged
 from protox_ray.workers import Map, chunks
 
@@ -102,7 +103,7 @@ class Describer:
         seeds = sorted({*first, *failures.seeds[:most]})
         starts = self.workers(partial(_reset, interface), chunks(seeds, RESETS_PER_TASK))
         marked = np.isin(seeds, failures.seeds)
-        return find(topic, interface, np.concatenate(list(starts)), marked, np.array(seeds))
+        return _find(topic, interface, np.concatenate(list(starts)), marked, np.array(seeds))
 
 
 def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
@@ -143,7 +144,7 @@ def _before_failures(
         ]
         states = np.array([t.states[step] for t, step in cases + controls if t.states is not None])
         rows = np.arange(len(states))
-        finding = find("before", interface, states, rows < len(cases), rows)
+        finding = _find("before", interface, states, rows < len(cases), rows)
         yield finding.model_copy(update={"lead": lead})
 
 
@@ -161,7 +162,7 @@ def _differences(agents: Sequence[Agent], traces: Sequence[Played]) -> Descripti
     states = np.concatenate([t.actions if t.states is None else t.states for t in traces])
     kept = slice(None, None, -(-states.size // MAX_NUMBERS))
     findings = [
-        find("disagreement", interface, states[kept], marked[kept], episodes[kept]).model_copy(
+        _find("disagreement", interface, states[kept], marked[kept], episodes[kept]).model_copy(
             update={"actions": pair}
         )
         for pair, marked in _disagreements(actions, taken, labels)
@@ -186,3 +187,22 @@ def _disagreements(
             yield names, (taken == ours) & (labels == theirs)
     elif apart.any():
         yield None, apart
+
+
+def _find(
+    topic: Topic, interface: Interface, states: np.ndarray, marked: np.ndarray, episodes: np.ndarray
+) -> Finding:
+    if interface.features is None:
+        return Finding(topic=topic, reason="pictures")
+    return find(topic, *_readable(interface, states), marked, episodes)
+
+
+def _readable(interface: Interface, states: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Names and columns, with each angle that a stock task shows as cosine and sine put first."""
+    names = [one_line(feature.name) for feature in interface.features or ()]
+    pairs = interface.task.angles if interface.task and not interface.spec.feature_names else ()
+    angles = [np.arctan2(states[:, sine], states[:, cosine]) for cosine, sine in pairs]
+    called = [names[cosine].removeprefix("cos_") for cosine, _ in pairs]
+    rest = [index for index in range(len(names)) if all(index not in pair for pair in pairs)]
+    columns = np.column_stack([*angles, states[:, rest]]).astype(float)
+    return [*called, *(names[index] for index in rest)], columns

@@ -5,11 +5,8 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import gammaln, logsumexp
 
-from protox_ray.audits.failures.patterns import Rule, fit_rule
-from protox_ray.envs.interface import Interface
-from protox_ray.trees.model.rules import one_line
+from protox_ray.audits.failures.patterns import Pattern, fit_pattern
 
 # How rarely chance may do as well on the test episodes. An audit tries up to eight rules.
 SIGNIFICANCE = 0.001
@@ -55,16 +52,13 @@ class Finding(BaseModel):
 
 
 def find(
-    topic: Topic, interface: Interface, states: np.ndarray, marked: np.ndarray, episodes: np.ndarray
+    topic: Topic, names: Sequence[str], rows: np.ndarray, marked: np.ndarray, episodes: np.ndarray
 ) -> Finding:
-    """A rule for the `marked` among `states`. `episodes` says which rows belong together."""
-    if interface.features is None:
-        return Finding(topic=topic, reason="pictures")
+    """A rule for the `marked` among `rows`. `episodes` says which rows belong together."""
     if min(len(np.unique(episodes[kind])) for kind in (marked, ~marked)) < LEAST_EPISODES:
         return Finding(topic=topic, reason="too_few")
-    names, rows = _readable(interface, states)
     tested = _test_half(marked, episodes)
-    rule = fit_rule(rows[~tested], marked[~tested])
+    rule = fit_pattern(rows[~tested], marked[~tested])
     if rule is None:
         return Finding(topic=topic, reason="none_held")
     holds, truth = rule.holds(rows[tested]), marked[tested]
@@ -81,17 +75,6 @@ def find(
     )
 
 
-def _readable(interface: Interface, states: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Names and columns, with each angle that a stock task shows as cosine and sine put first."""
-    names = [one_line(feature.name) for feature in interface.features or ()]
-    pairs = interface.task.angles if interface.task and not interface.spec.feature_names else ()
-    angles = [np.arctan2(states[:, sine], states[:, cosine]) for cosine, sine in pairs]
-    called = [names[cosine].removeprefix("cos_") for cosine, _ in pairs]
-    rest = [index for index in range(len(names)) if all(index not in pair for pair in pairs)]
-    columns = np.column_stack([*angles, states[:, rest]]).astype(float)
-    return [*called, *(names[index] for index in rest)], columns
-
-
 def _test_half(marked: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     """Every other episode that has a marked row, and every other one of the rest."""
     with_marks = np.unique(episodes[marked])
@@ -104,26 +87,17 @@ def _stands(holds: np.ndarray, marked: np.ndarray, episodes: np.ndarray) -> bool
 
     The steps of an episode aren't independent, so each gives the test one row of each kind.
     """
+    from scipy.stats import fisher_exact
+
     if marked.all() or holds[marked].mean() < max(LEAST_COVER, holds[~marked].mean() + LEAST_LEAD):
         return False
     order = np.random.default_rng(0).permutation(len(marked))
     picked = order[np.unique((2 * episodes + marked)[order], return_index=True)[1]]
-    return chance_of(holds[picked], marked[picked]) < SIGNIFICANCE
+    table = np.bincount(2 * holds[picked] + marked[picked], minlength=4).reshape(2, 2)
+    return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
 
 
-def chance_of(holds: np.ndarray, marked: np.ndarray) -> float:
-    """How often so many of the rows inside would be marked by luck: Fisher's exact test."""
-
-    def ways(total: int, chosen: np.ndarray | int) -> np.ndarray:
-        return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
-
-    inside, marks = holds.sum(), marked.sum()
-    hits = np.arange((holds & marked).sum(), min(inside, marks) + 1)
-    tables = ways(marks, hits) + ways(len(marked) - marks, inside - hits)
-    return float(np.exp(logsumexp(tables) - ways(len(marked), inside)))
-
-
-def _plot(rule: Rule, names: Sequence[str], rows: np.ndarray, marked: np.ndarray) -> Plot | None:
+def _plot(rule: Pattern, names: Sequence[str], rows: np.ndarray, marked: np.ndarray) -> Plot | None:
     varied = np.flatnonzero(np.ptp(rows, axis=0)).tolist()
     shown = list(dict.fromkeys([*rule.features, *varied]))[:2]
     if len(shown) < 2:

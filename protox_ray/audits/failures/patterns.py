@@ -1,4 +1,4 @@
-"""A small rule that tells marked rows from the others: a few ranges, fitted one at a time.
+"""A small pattern that tells marked rows from the others: a few ranges, fitted one at a time.
 
 It is scored by the likelihood of its two-by-two table, which asks for no balance between the
 kinds of row, so that a dozen failures among thousands of starts are enough.
@@ -58,13 +58,13 @@ class Term(NamedTuple):
         return f"{name} ≥ {low}" if isfinite(self.low) else f"{name} ≤ {high}"
 
 
-class Rule(NamedTuple):
+class Pattern(NamedTuple):
     """It holds where all the terms of one of its clauses do."""
 
     clauses: list[list[Term]]
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
-        return np.any([_within(clause, rows) for clause in self.clauses], axis=0)
+        return np.any([_inside(clause, rows) for clause in self.clauses], axis=0)
 
     def text(self, names: Sequence[str]) -> str:
         return ", or ".join(" and ".join(t.text(names) for t in terms) for terms in self.clauses)
@@ -77,8 +77,8 @@ class Rule(NamedTuple):
         return list(dict.fromkeys(feature for pair in pairs for feature in pair))
 
 
-def fit_rule(rows: np.ndarray, marked: np.ndarray) -> Rule | None:
-    """The best small rule for the `marked` among `rows` (count, features), if one pays its way."""
+def fit_pattern(rows: np.ndarray, marked: np.ndarray) -> Pattern | None:
+    """The best small pattern for the `marked` among `rows` (count, features), if one pays."""
     clauses: list[list[Term]] = []
     first_score, rows = 0.0, _coarse(rows)
     while len(clauses) < MAX_CLAUSES and marked.any() and not marked.all():
@@ -87,9 +87,9 @@ def fit_rule(rows: np.ndarray, marked: np.ndarray) -> Rule | None:
             break
         clauses.append([_widened(term, clause, rows, marked) for term in clause])
         first_score = first_score or score
-        left = ~_within(clauses[-1], rows)
+        left = ~_inside(clauses[-1], rows)
         rows, marked = rows[left], marked[left]
-    return Rule(clauses) if clauses else None
+    return Pattern(clauses) if clauses else None
 
 
 def _coarse(rows: np.ndarray) -> np.ndarray:
@@ -99,7 +99,7 @@ def _coarse(rows: np.ndarray) -> np.ndarray:
     return np.round(rows * scale) / scale
 
 
-def _within(clause: Sequence[Term], rows: np.ndarray) -> np.ndarray:
+def _inside(clause: Sequence[Term], rows: np.ndarray) -> np.ndarray:
     return np.all([np.ones(len(rows), bool), *(term.holds(rows) for term in clause)], axis=0)
 
 
@@ -128,7 +128,7 @@ def _sums(rows: np.ndarray, marked: np.ndarray, feature: int, partner: int) -> I
 
 def _grow(rows: np.ndarray, marked: np.ndarray, axes: Sequence[Axis]) -> tuple[float, list[Term]]:
     """Add terms while they pay. Each new one lets the earlier ones move."""
-    price = log(rows.shape[1]) + 2  # of one number in a rule, in the score's own units
+    price = log(rows.shape[1]) + 2  # of one number in a pattern, in the score's own units
     score, clause = 0.0, list[Term]()
     while len(clause) < MAX_TERMS:
         unused = [axis for axis in axes if all(axis != term.axis for term in clause)]
@@ -149,7 +149,7 @@ def _best_term(
     rows: np.ndarray, marked: np.ndarray, clause: list[Term], axes: Sequence[Axis], price: float
 ) -> tuple[float, Term]:
     """The range along one of `axes` that adds most to `clause`, and the score of them together."""
-    inside = _within(clause, rows)
+    inside = _inside(clause, rows)
     groups, totals = (
         (rows[inside & marked], rows[inside & ~marked]),
         (marked.sum(), (~marked).sum()),
@@ -184,12 +184,12 @@ def _evidence(hits: np.ndarray, strays: np.ndarray, marked: int, others: int) ->
 
 def _widened(term: Term, clause: Sequence[Term], rows: np.ndarray, marked: np.ndarray) -> Term:
     """With round bounds, a little outside the marked rows, as new ones will fall there too."""
-    values, inside = term.axis.of(rows), _within(clause, rows)
+    values, inside = term.axis.of(rows), _inside(clause, rows)
     if (values == values.round()).all():
         return term
     held = values[inside & marked]
     spacing = np.ptp(held) / max(len(held) - 1, 1)
-    others = values[_within([t for t in clause if t != term], rows) & ~marked]
+    others = values[_inside([t for t in clause if t != term], rows) & ~marked]
     admitted = 2 + (inside & ~marked).sum() // 4
 
     def outwards(bound: float, along: np.ndarray) -> float:

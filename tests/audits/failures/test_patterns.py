@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.stats import fisher_exact
 
-from protox_ray.audits.failures.findings import chance_of, find
-from protox_ray.audits.failures.patterns import fit_rule
-from protox_ray.envs.interface import inspect_env
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.audits.failures.findings import find
+from protox_ray.audits.failures.patterns import fit_pattern
 
 NAMES = ["a", "b", "c", "d"]
-FOUR = inspect_env(EnvSpec(id="CartPole-v1", feature_names=NAMES))
 
 
 def uniform(count, seed=0):
@@ -18,7 +14,9 @@ def uniform(count, seed=0):
 
 
 def found(rows, marked, episodes=None):
-    return find("start", FOUR, rows, marked, np.arange(len(rows)) if episodes is None else episodes)
+    return find(
+        "start", NAMES, rows, marked, np.arange(len(rows)) if episodes is None else episodes
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,7 +30,7 @@ def found(rows, marked, episodes=None):
 )
 def test_a_planted_rule_comes_back_with_no_term_to_spare(planted, features, terms):
     rows, fresh = uniform(3000), uniform(20_000, seed=1)
-    rule = fit_rule(rows, planted(*rows.T))
+    rule = fit_pattern(rows, planted(*rows.T))
     holds, truth = rule.holds(fresh), planted(*fresh.T)
     assert (set(rule.features), sum(map(len, rule.clauses))) == (features, terms)
     assert (holds & truth).sum() / (holds | truth).sum() > 0.85
@@ -40,7 +38,7 @@ def test_a_planted_rule_comes_back_with_no_term_to_spare(planted, features, term
 
 def test_whole_numbers_keep_their_bounds():
     rows = np.random.default_rng(0).integers(0, 6, (2000, 4)).astype(float)
-    rule = fit_rule(rows, (rows[:, 1] == 3) & (rows[:, 2] >= 4))
+    rule = fit_pattern(rows, (rows[:, 1] == 3) & (rows[:, 2] >= 4))
     assert rule.text(NAMES) == "b = 3 and c ≥ 4"
 
 
@@ -48,13 +46,13 @@ def test_one_stray_failure_does_not_stretch_a_bound_over_a_crowd_of_others():
     rows, marked = np.zeros((114, 4)), np.arange(114) < 14
     rows[:, 0] = np.where(marked, -2.7, 0.08) + uniform(114)[:, 0] / 1000
     rows[0, 0] = 0.06
-    assert fit_rule(rows, marked).holds(rows).tolist() == marked.tolist()
+    assert fit_pattern(rows, marked).holds(rows).tolist() == marked.tolist()
 
 
 def test_the_printed_rule_is_the_one_that_was_tested():
     rows = uniform(2000)
     marked = (abs(rows[:, 0] - 0.4 * rows[:, 1]) < 0.1) & (rows[:, 2] > 0)
-    rule = fit_rule(rows, marked)
+    rule = fit_pattern(rows, marked)
     code = rule.text(NAMES).translate({ord("≤"): "<=", ord("≥"): ">=", ord("·"): "*"})
     said = [eval(code.replace(",", ""), dict(zip(NAMES, row, strict=True))) for row in rows]
     assert said == rule.holds(rows).tolist()
@@ -87,11 +85,5 @@ def test_a_rule_is_judged_only_on_episodes_that_it_was_not_fitted_to():
     rows = uniform(1000)
     marked = np.arange(1000) < 100
     rows[:100:2, 0] = 5  # the fitted half alone is told apart
-    assert fit_rule(rows[::2], marked[::2]) is not None
+    assert fit_pattern(rows[::2], marked[::2]) is not None
     assert found(rows, marked).reason == "none_held"
-
-
-def test_the_chance_of_a_table_is_fishers():
-    marked, holds = np.arange(40) < 9, (np.arange(40) < 6) | (np.arange(40) > 35)
-    expected = fisher_exact([[6, 3], [4, 27]], alternative="greater").pvalue
-    assert chance_of(holds, marked) == pytest.approx(expected)
