@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.spaces import Feature
-from protox_ray.trees.model.categories import categories_of
 from protox_ray.trees.model.digits import roundings
 from protox_ray.trees.model.tree import Tree
 

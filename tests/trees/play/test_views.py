@@ -14,12 +14,12 @@ from protox_ray import ProtoxError
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import inspect_env
+from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.history import with_history
 from protox_ray.envs.observations.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.report.tree.view_cautions import view_cautions
 from protox_ray.rollouts.views import viewed
-from protox_ray.trees.model.categories import categories_of
 from protox_ray.trees.search.teacher import merged
 from tests.toys import QUICK
 from tests.trees.sights import ECHO, RING, near, near_either_way, recalls, surroundings
