@@ -11,30 +11,30 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protox_ray.envs.actions import FAR_APART
 from protox_ray.errors import ProtoxError, failing_as
-from protox_ray.report.audit.section import audit_section
+from protox_ray.report.audit.view import audit_section
 from protox_ray.report.common import palette, wording
 from protox_ray.report.common.scores import Figures, return_board
 from protox_ray.report.common.verdict import agent_verdict
 from protox_ray.report.comparison.section import comparison_section
-from protox_ray.report.prototypes.section import prototype_section
+from protox_ray.report.prototypes.view import prototype_section
 from protox_ray.report.results import RESULT_FILE, page_stamp
 from protox_ray.report.stored import Stored
-from protox_ray.report.tree.section import tree_section
+from protox_ray.report.tree.view import tree_section
 from protox_ray.storage import Location, last_name
 from protox_ray.trees.model.rules import one_line
 
-_STYLES = ("page.css", "audit.css")
+_STYLES = ("common/page.css", "audit/style.css")
 _SCRIPTS = (
-    "elements.js",
-    "saving.js",
-    "player.js",
-    "tree_diagram.js",
-    "gains.js",
-    "tree_replay.js",
-    "prototype_replay.js",
-    "audit_replay.js",
-    "page.js",
-    "links.js",
+    "common/elements.js",
+    "common/saving.js",
+    "common/player.js",
+    "tree/diagram.js",
+    "tree/gains.js",
+    "tree/replay.js",
+    "prototypes/replay.js",
+    "audit/replay.js",
+    "common/page.js",
+    "common/links.js",
 )
 
 
@@ -118,7 +118,7 @@ def _flattened(settings: Figures, prefix: str) -> Iterator[tuple[str, Any]]:
 @cache
 def _templates() -> Environment:
     templates = Environment(
-        loader=PackageLoader("protox_ray.report"),
+        loader=PackageLoader("protox_ray", "report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -149,7 +149,7 @@ def _as_file(text: str) -> str:
 
 
 def _static(name: str) -> str:
-    return (files("protox_ray.report") / "static" / name).read_text(encoding="utf-8")
+    return (files("protox_ray.report") / name).read_text(encoding="utf-8")
 
 
 def _allow(inline: str) -> str:

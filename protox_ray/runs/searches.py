@@ -14,7 +14,7 @@ from protox_ray.distributed.trials import Experiment, Metrics, Train, Trial
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.progress import bar, log
-from protox_ray.report.prototypes.trade_offs import TRADE_OFFS, front
+from protox_ray.report.common.trade_offs import TRADE_OFFS, front
 from protox_ray.runs import first_release
 from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.runs.trial_curves import TrialCurves

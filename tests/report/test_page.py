@@ -16,7 +16,7 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.recording.pictures import data_uri
 from protox_ray.report.common.wording import share
 from protox_ray.report.tree import diagram as tree_diagram
-from protox_ray.report.tree import section as tree_section
+from protox_ray.report.tree import view as tree_section
 from protox_ray.storage import Location
 from protox_ray.trees.search.exploration import Exploration
 from tests.report.reading import drawn, plots, words

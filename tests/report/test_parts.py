@@ -12,7 +12,7 @@ from protox_ray.prototypes.explain.evidence import reasoning
 from protox_ray.report.common import timeline, wording
 from protox_ray.report.common.palette import colour_of
 from protox_ray.report.common.scores import Score, scoreboard
-from protox_ray.report.prototypes.sweeps import front
+from protox_ray.report.common.sweeps import front
 from protox_ray.report.tree import diagram as tree_diagram
 from protox_ray.report.tree.diagram import LEFT_OUT, diagram, leaf_numbers
 from protox_ray.report.tree.gait import cycle_of

@@ -13,10 +13,10 @@ from protox_ray.report.common.charts import Chart
 from protox_ray.report.common.palette import colour_of
 from protox_ray.report.common.pictures import fitted
 from protox_ray.report.common.scores import Figures, Scoreboard, prototype_boards
+from protox_ray.report.common.sweeps import Sweep, sweeps
 from protox_ray.report.common.verdict import Headline
 from protox_ray.report.common.wording import WEIGHT_DECIMALS, shortened
 from protox_ray.report.prototypes import charts as prototype_charts
-from protox_ray.report.prototypes.sweeps import Sweep, sweeps
 from protox_ray.report.prototypes.verdict import prototype_verdict
 from protox_ray.report.results import PROTOTYPE_DATA
 from protox_ray.report.stored import Stored

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from protox_ray.report.common.charts import Chart, legend
 from protox_ray.report.common.palette import ACCENT, MUTED, PAPER, WARNING
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.prototypes.trade_offs import TRADE_OFFS, TradeOff, front
+from protox_ray.report.common.trade_offs import TRADE_OFFS, TradeOff, front
 
 _LABELS = {
     "select_return": "selection return",

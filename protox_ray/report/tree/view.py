@@ -8,10 +8,10 @@ import numpy as np
 from protox_ray.report.common.charts import Chart
 from protox_ray.report.common.pictures import fitted
 from protox_ray.report.common.scores import Figures, Scoreboard, tree_boards
+from protox_ray.report.common.sweeps import Sweep, sweeps
 from protox_ray.report.common.timeline import Replay
 from protox_ray.report.common.verdict import Headline, refined_sentence, stored_verdict
 from protox_ray.report.common.wording import numbered_rules
-from protox_ray.report.prototypes.sweeps import Sweep, sweeps
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.stored import Stored
 from protox_ray.report.tree import surface_charts
