@@ -17,7 +17,8 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.tree import files_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
-from protox_ray.report.cautions import cautions_of
+from protox_ray.report.registry import cautions_of
+from protox_ray.report.stored import Stored
 from protox_ray.trees.distil import distil
 from protox_ray.trees.measure import figures
 from protox_ray.trees.settings import TreeSettings
@@ -48,7 +49,7 @@ def measure(name: str, seed: int) -> dict[str, object]:
     found = distil(agent, settings, seed, lambda: nullcontext(map))
     measured = figures.measure(found, agent)
     result = measured.figures | {
-        "cautions": cautions_of(measured.figures, files_of(measured).__getitem__)
+        "cautions": cautions_of(Stored(measured.figures, files_of(measured)))
     }
     true_lead = task.true_return(measured.trees["tree"].act) - task.true_return(task.actions)
     cautions = " ".join(result["cautions"])

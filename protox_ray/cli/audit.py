@@ -1,7 +1,6 @@
-"""`protox audit`: its flags, and its results as lines for the terminal."""
+"""The flags of `protox audit`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -10,7 +9,6 @@ from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
 from protox_ray.errors import ProtoxError
 
-WORST_SHOWN = 5
 _AGAINST = "The other policy"
 
 
@@ -61,28 +59,4 @@ def audit(
         **o.settings(protox_ray.audit, set_, episodes=episodes, fail=fail, seed=seed)
         | o.given(workers=workers, address=address),
     )
-    print(*_lines(result), f"Report: {result.folder}/report.html", sep="\n")
-
-
-def _lines(result: Mapping[str, Any]) -> Iterator[str]:
-    """The page's sentences."""
-    from protox_ray.report.audit import verdict as words
-    from protox_ray.report.common.wording import amount, count
-
-    figures = result["audit"]
-    yield words.headline(figures)
-    yield words.definition(figures)
-    yield "Worst episodes:"
-    for episode in figures["worst"][:WORST_SHOWN]:
-        ending = f"{episode['ending']} after {count(episode['steps'], 'step')}"
-        yield f"  seed {episode['seed']}: return {amount(episode['return'])}, {ending}"
-    yield from words.comparison(figures)
-    for rule in map(words.rule_words, figures["rules"]):
-        yield f"{rule.title}: {rule.rule or rule.evidence}"
-        if rule.rule:
-            yield f"  {rule.evidence}"
-    yield from words.rescues(figures)
-    for case in [case for case in figures["decisive"] if case["rescue"]][:WORST_SHOWN]:
-        whose = "" if case["policy"] == "agent" else " (the other policy's)"
-        yield f"  seed {case['seed']}{whose}: {words.rescue_words(case)}"
-    yield from summary.cautions(result)
+    summary.show(result)

@@ -72,7 +72,7 @@ def train(
     )
     settings |= o.given(workers=workers, address=address, device=device)
     result = protox_ray.train(subjects.environment(env, env_arg, wrapper), out=out, **settings)
-    _print([*summary.result(result), f"Saved in {without_credentials(out or result.folder)}"])
+    summary.show(result, f"Saved in {without_credentials(out or result.folder)}")
 
 
 @app.command()

@@ -51,6 +51,7 @@ def _counterfactual(found: Mapping[str, Any] | None, linear: bool) -> Iterator[s
 def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     """Figure 1 in text: what speaks for the action, and why the runner-up lost."""
     from protox_ray.prototypes.explain.evidence import reasoning_in
+    from protox_ray.report.common.wording import resting
 
     prototypes, sums = why["prototypes"], reasoning_in(dict(why))
     for side, action in enumerate(sums["actions"]):
@@ -67,9 +68,3 @@ def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     for who, key in (("The model's", "looks_at"), ("The agent's", "agent_looks_at")):
         if key in why:
             yield f"  {who} action {resting(why[key])}."
-
-
-def resting(place: Mapping[str, int] | None) -> str:
-    if place is None:
-        return "rests on no single patch of the frame"
-    return f"rests most on the pixels near x = {place['x']}, y = {place['y']} of the 84×84 frame"

@@ -21,7 +21,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format, NewerFormatError
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import log
-from protox_ray.report.audit.verdict import AUDIT_DATA, audit_cautions
+from protox_ray.report.audit.verdict import AUDIT_DATA
 from protox_ray.report.results import REPORT_FORMAT
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
@@ -89,9 +89,9 @@ def _audit(
         warn_if_weak(agents[0], np.array([done.tally.records[0].returns.value]))
         figures = figures_of(done, actions)
         used = dict(zip(("agent", "against"), sources, strict=False))
-        cautions = [*agents[0].interface.cautions, *audit_cautions(figures, settings.fail is None)]
         result = result_file(
-            {"audit": figures, "cautions": cautions},
+            {"audit": figures},
+            inputs=agents,
             env=agents[0].interface.spec,
             **used,
             audit=settings,

@@ -12,7 +12,6 @@ from protox_ray.errors import ProtoxError
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.models import load_model
 from protox_ray.loading.tutors import agents_map
-from protox_ray.progress import log
 from protox_ray.prototypes.explain.importance import highlighted, importance_map
 from protox_ray.prototypes.explain.maps import marked_cells
 from protox_ray.prototypes.model import PrototypeModel
@@ -44,10 +43,11 @@ def compare(
     places = [Location.of(first), Location.of(second)]
     models = [_prototype_model(place) for place in places]
     check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
+    other_game = None
     if len(models[0].actions) != len(models[1].actions):
-        log.warning(
-            "%s has %s and %s has %s. Check that they explain agents of one game.",
-            *(places[0], models[0].actions, places[1], models[1].actions),
+        other_game = (
+            f"One model has {models[0].actions} and the other has {models[1].actions}. "
+            "Check that they explain agents of one game."
         )
     steps, row = load_for(models[0], data), np.array([step])
     where = locate(steps, step, models[0].actions)
@@ -76,7 +76,10 @@ def compare(
     )
     with claim(root, "compare", Job(workers=0), None):
         result = result_file(
-            {"comparison": where | {"models": explanations}}, data=steps.source, step=step
+            {"comparison": where | {"models": explanations}},
+            inputs=[steps, other_game],
+            data=steps.source,
+            step=step,
         )
         Stage(root, "comparison").commit(result | {COMPARISON_DATA: REPORT_FORMAT.dumps(drawn)})
         ensure_report(root)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from protox_ray.agents.marks import warn_if_weak
+from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.distributed.backend import Backend
@@ -17,7 +17,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar
 from protox_ray.rollouts.episodes import Episode, returns_of
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.runs.result import result_file
+from protox_ray.runs.result import input_cautions, result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.seeds import Split, episode_seeds
@@ -50,9 +50,9 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
     with connect(job, spec.id) as backend:
         episodes = _episodes(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
     returns = returns_of(episodes)
-    warn_if_weak(opened, returns)
     figures: dict[str, Any] = summarise_returns(returns)
     figures |= {
+        "cautions": input_cautions(opened, *weakness(opened, returns)),
         "returns": returns.tolist(),
         "lengths": [episode.steps for episode in episodes],
         "endings": [episode.ending for episode in episodes],
@@ -71,9 +71,8 @@ def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episo
         returns = play(
             agent, episode_seeds(seed, Split.TEST, episodes), workspace.backend, "Playing the agent"
         )
-        stage.commit(
-            result_file({"agent": summarise_returns(returns)}, env=agent.interface.spec, seed=seed)
-        )
+        figures = {"agent": summarise_returns(returns)}
+        stage.commit(result_file(figures, inputs=[agent], env=agent.interface.spec, seed=seed))
 
 
 def play(agent: Agent, seeds: Sequence[int], backend: Backend, description: str) -> np.ndarray:

@@ -240,6 +240,7 @@ class _Work:
             figures |= summarise_returns(returns)
         result = result_file(
             {"prototypes": figures, "sweep": trials},
+            inputs=[self.data, interface, self.tutor.agent if self.tutor else None],
             data=self.data.source,
             env=interface and interface.spec,
             seed=seed,

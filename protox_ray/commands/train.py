@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.marks import warn_if_weak
+from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
@@ -149,7 +149,8 @@ def _train(
         files = _contents(Path(scratch), "") | _as_the_agent(paths[best])
     figures = {"agent": summarise_returns(returns), "checkpoint": paths[best].name}
     used = {"env": interface.spec, "seed": workspace.job.seed, "train": settings}
-    stage.commit(files | result_file(figures, **used))
+    weak = weakness(agents[best], returns)
+    stage.commit(files | result_file(figures, inputs=[agents[best], *weak], **used))
 
 
 def open_trained(source: str, env: EnvSpec) -> Agent:
@@ -173,7 +174,6 @@ def _choose_and_test(agents: list[Agent], workspace: Workspace) -> tuple[int, np
         (returns,) = runner.returns(
             [policies[best]], episode_seeds(seed, Split.TEST, test), advance
         )
-    warn_if_weak(agents[best], returns)
     return best, returns
 
 

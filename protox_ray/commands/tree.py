@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.report import ensure_report
@@ -124,11 +125,11 @@ def _distil(
             measured = measure(distilled, agent)
             if distilled.stopped != "interrupted":
                 measured = with_pictures(measured, distilled, agent)
-        _point_to_linear_leaves(measured, settings)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)
-        files |= result_file(figures, files, seed=seed, **used)
+        weak = weakness(agent, figures["agent"]["return_mean"])
+        files |= result_file(figures, files, inputs=[agent, *weak], seed=seed, **used)
         if distilled.stopped == "interrupted":
             _keep_unfinished(folder, files)
             if journal:
@@ -141,15 +142,6 @@ def _distil(
         stage.commit(files | ({"trials.csv": trials_table(sweep)} if sweep else {}))
     (folder / JOURNAL).delete()
     ensure_report(folder)
-
-
-def _point_to_linear_leaves(measured: Measured, settings: TreeSettings) -> None:
-    continuous = not measured.trees["tree"].actions.discrete
-    if continuous and not settings.linear and measured.figures["tree"]["verdict"] == "falls short":
-        log.warning(
-            "Constant leaves fall short of this agent. With --leaves linear, each leaf is a linear "
-            "controller, which suits continuous actions far better."
-        )
 
 
 def _journal(stage: Stage) -> Journal | None:
@@ -219,7 +211,7 @@ def _fit(
         figures = measured.figures | {"search": search}
         files = files_of(measured) | {"split.json": splits.dumps()}
         used = {"data": data.source, "seed": seed, "tree": settings}
-        stage.commit(files | result_file(figures, files, **used))
+        stage.commit(files | result_file(figures, files, inputs=[data], **used))
     ensure_report(folder)
 
 

@@ -2,40 +2,48 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.environment import TemplateModule
 
 from protox_ray.envs.actions import FAR_APART
 from protox_ray.errors import ProtoxError, failing_as
-from protox_ray.report.audit.view import audit_section
 from protox_ray.report.common import palette, wording
-from protox_ray.report.common.scores import Figures, return_board
-from protox_ray.report.common.verdict import agent_verdict
-from protox_ray.report.comparison.section import comparison_section
-from protox_ray.report.prototypes.view import prototype_section
+from protox_ray.report.common.scores import Figures, Scoreboard
+from protox_ray.report.common.verdict import Headline
+from protox_ray.report.registry import cautions_by_section, sections_of
 from protox_ray.report.results import RESULT_FILE, page_stamp
-from protox_ray.report.stored import Stored
-from protox_ray.report.tree.view import tree_section
+from protox_ray.report.section import Section
+from protox_ray.report.stored import Stored, is_stale
 from protox_ray.storage import Location, last_name
 from protox_ray.trees.model.rules import one_line
 
-_STYLES = ("common/page.css", "audit/style.css")
-_SCRIPTS = (
-    "common/elements.js",
-    "common/saving.js",
-    "common/player.js",
-    "tree/diagram.js",
-    "tree/gains.js",
-    "tree/replay.js",
-    "prototypes/replay.js",
-    "audit/replay.js",
-    "common/page.js",
-    "common/links.js",
-)
+# The sections' own assets go between these. Links come last, as they may lead into any section.
+_FIRST = ("common/page.css", "common/elements.js", "common/saving.js", "common/player.js")
+_LAST = ("common/page.js", "common/links.js")
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """A section as the page has it. `body` is what its template wrote, set and defined."""
+
+    verdict: Headline
+    boards: list[Scoreboard]
+    body: TemplateModule
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.boards) or "±" in f"{self.verdict.sentence}{self.body}"
+
+    @property
+    def has_baselines(self) -> bool:
+        return any(row.baseline for board in self.boards for row in board.rows)
 
 
 def render(folder: Location) -> str:
@@ -43,53 +51,73 @@ def render(folder: Location) -> str:
     with failing_as(
         f"Can't draw a report from {folder}: its data is damaged. Run its command again"
     ):
-        sections = _sections(Stored(folder))
-        style, script = ("\n".join(map(_static, names)) for names in (_STYLES, _SCRIPTS))
-        policy = (
-            f"default-src 'none'; img-src data:; style-src {_allow(style)}; "
-            f"script-src {_allow(script)}; base-uri 'none'; form-action 'none'"
-        )
+        whole = _current(folder)
+        sections = sections_of(whole)
+        if not (sections or "stale" in whole.result):
+            raise ProtoxError(f"{folder / RESULT_FILE} holds no figures to report.")
+        settings = whole.result["settings"]
+        shown = list(map(_show, sections, cautions_by_section(whole, sections)))
         page = _templates().get_template("page.html")
-        return page.render(sections, style=style, script=script, policy=policy) + page_stamp(folder)
+        return page.render(
+            _assets(sections),
+            shown=shown,
+            terms={k: v for part in shown for k, v in getattr(part.body, "terms", {}).items()},
+            kind=" and ".join(s.title for s in sections).capitalize() or "Unfinished run",
+            about=_about(sections, settings),
+            subject=_subject(settings),
+            run=folder.name,
+            stale=whole.result.get("stale"),
+            changed=[file.path.removeprefix(f"{folder.path}/") for file in whole.changed()],
+            settings=list(_flattened(settings, "")),
+            versions=whole.result["versions"],
+        ) + page_stamp(folder)
 
 
-def _sections(root: Stored) -> dict[str, Any]:
-    result = root.result
-    if root.is_stale():
-        stale = result["parts"] + result.get("stale", [])
-        result = {"stale": stale} | {key: result[key] for key in ("settings", "versions")}
-    parts = [Stored(root.folder / name) for name in result.get("parts", ())]
-    holding = dict.fromkeys(result, root) | {key: part for part in parts for key in part.result}
-    agent = result.get("agent")
-    sections: dict[str, Any] = dict.fromkeys(("tree", "prototypes", "comparison", "audit", "agent"))
-    if "tree" in holding:
-        sections["tree"] = tree_section(holding["tree"])
-    if "prototypes" in holding:
-        sections["prototypes"] = prototype_section(holding["prototypes"], result)
-    if "comparison" in holding:
-        sections["comparison"] = comparison_section(holding["comparison"])
-    if "audit" in holding:
-        sections["audit"] = audit_section(holding["audit"])
-    if not (any(sections.values()) or agent or "stale" in result):
-        raise ProtoxError(f"{root.folder / RESULT_FILE} holds no figures to report.")
-    if agent and not any(sections.values()):
-        sections["agent"] = {
-            "verdict": agent_verdict(agent),
-            "board": return_board({"Agent": agent}, {}),
-        }
-    return sections | {
-        "subject": _subject(result["settings"]),
-        "source": _agent_name(result["settings"]),
-        "run": root.folder.name,
-        "stale": result.get("stale"),
-        "changed": [
-            ("" if part is root else f"{part.folder.name}/") + name
-            for part in (root, *parts)
-            for name in part.changed()
-        ],
-        "settings": list(_flattened(result["settings"], "")),
-        "versions": result["versions"],
-    }
+def _current(folder: Location) -> Stored:
+    """The folder's result, without its figures if a stage has been replaced since."""
+    whole = Stored.open(folder)
+    if not is_stale(folder):
+        return whole
+    kept = {key: whole.result[key] for key in ("settings", "versions")}
+    return Stored(kept | {"stale": whole.result["parts"] + whole.result.get("stale", [])}, folder)
+
+
+def _show(section: Section, cautions: list[str]) -> _Shown:
+    templates = _templates()
+    parts = templates.get_template("common/parts.html").module
+    template = templates.get_template(str(_template_of(section)))
+    body = template.make_module({"section": section, "view": section.view(), "parts": parts})
+    return _Shown(Headline(section.headline(), cautions), section.boards(), body)
+
+
+def _template_of(section: Section) -> PurePosixPath:
+    """Beside its module, within this package."""
+    module = type(section).__module__.removeprefix(f"{__package__}.")
+    return PurePosixPath(*module.split(".")).with_suffix(".html")
+
+
+def _assets(sections: Sequence[Section]) -> dict[str, str]:
+    """The page's style and script, and the policy that admits those and nothing else."""
+    own = [str(_template_of(s).with_name(name)) for s in sections for name in s.assets]
+    names = dict.fromkeys([*_FIRST, *own, *_LAST])
+    style, script = (
+        "\n".join(_static(name) for name in names if name.endswith(kind))
+        for kind in (".css", ".js")
+    )
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_allow(style)}; "
+        f"script-src {_allow(script)}; base-uri 'none'; form-action 'none'"
+    )
+    return {"style": style, "script": script, "policy": policy}
+
+
+def _about(sections: Sequence[Section], settings: Figures) -> str:
+    """For a reader who was sent the page, and has never run the program."""
+    agent = "a trained agent"
+    if isinstance(given := settings.get("agent"), dict):
+        agent += f" ({wording.shortened(last_name(given['source']), 80)})"
+    said = [s.about.format(agent="it" if i else agent) for i, s in enumerate(sections)]
+    return f"This page {'. It also '.join(said) or 'is of a run that did not finish'}."
 
 
 def _subject(settings: Figures) -> str:
@@ -99,11 +127,6 @@ def _subject(settings: Figures) -> str:
     data = settings["data"]
     source: str = data if isinstance(data, str) else data["source"]
     return last_name(source)
-
-
-def _agent_name(settings: Figures) -> str | None:
-    """None, unless the run was given an agent."""
-    return last_name(settings["agent"]["source"]) if settings.get("agent") else None
 
 
 def _flattened(settings: Figures, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
-"""A folder of results, read file by file."""
+"""A result and the files beside it, read one by one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,43 +13,64 @@ from protox_ray.storage import Location
 
 @dataclass
 class Stored:
-    folder: Location
+    """`files` is the result's folder, or else the files that are about to be written there."""
+
+    result: Mapping[str, Any]
+    files: Location | Mapping[str, bytes]
     _read: set[str] = field(default_factory=lambda: {RESULT_FILE})
 
+    @classmethod
+    def open(cls, folder: Location) -> "Stored":
+        return cls(read_result(folder), folder)
+
     @cached_property
-    def result(self) -> dict[str, Any]:
-        return read_result(self.folder)
+    def parts(self) -> list["Stored"]:
+        """The stages of a `protox run` that its page is drawn from."""
+        if not isinstance(self.files, Location):
+            return []
+        return [Stored.open(self.files / name) for name in self.result.get("parts", ())]
+
+    def path(self, name: str) -> str:
+        """A file, as a message names it."""
+        return str(self.files / name) if isinstance(self.files, Location) else name
 
     def read(self, name: str) -> bytes:
-        if not (self.folder / name).is_file():
+        if not isinstance(self.files, Location):
+            return self.files[name]
+        if not (self.files / name).is_file():
             raise ProtoxError(
-                f"{self.folder / name} is missing, and the report is drawn from it. "
+                f"{self.files / name} is missing, and the report is drawn from it. "
                 "Run the command that made this folder again."
             )
         self._read.add(name)
-        return (self.folder / name).read()
+        return (self.files / name).read()
 
     def drawn(self, name: str) -> dict[str, Any]:
         """One of the files under `report/`."""
-        return REPORT_FORMAT.loads(self.read(name), str(self.folder / name))
+        return REPORT_FORMAT.loads(self.read(name), self.path(name))
 
-    def is_stale(self) -> bool:
-        """Whether a stage of this `protox run` has been replaced since its result was summed up."""
-        if "made_from" not in self.result:
-            return self._has_another_agent()
-        stages = self.result["made_from"].items()
-        now = [(Manifest.read(self.folder / name), then) for name, then in stages]
-        return any(manifest and manifest.contents != then for manifest, then in now)
+    def changed(self) -> list[Location]:
+        """Of the files read so far, here and in the parts, those that the run didn't write so."""
+        folder = self.files
+        if not isinstance(folder, Location):
+            return []
+        manifest = Manifest.read(folder)
+        names = sorted(self._read.intersection(manifest.damaged(folder))) if manifest else []
+        return [folder / name for name in names] + [f for p in self.parts for f in p.changed()]
 
-    def _has_another_agent(self) -> bool:
-        """The first release didn't say what a result was made from, but its settings tell."""
-        ours, trained = self.result.get("settings", {}), self.folder / "agent"
-        if "train" not in ours or ours.get("agent") or ours.get("data"):
-            return False
-        theirs = read_result(trained)["settings"] if (trained / RESULT_FILE).is_file() else ours
-        return any(theirs[key] != ours[key] for key in ("env", "seed", "train"))
 
-    def changed(self) -> list[str]:
-        """Of the files read so far, those that aren't as the run wrote them."""
-        manifest = Manifest.read(self.folder)
-        return sorted(self._read.intersection(manifest.damaged(self.folder))) if manifest else []
+def is_stale(folder: Location) -> bool:
+    """Whether a stage of this `protox run` has been replaced since its result was summed up."""
+    result = read_result(folder)
+    if "made_from" not in result:
+        return _has_another_agent(result.get("settings", {}), folder / "agent")
+    now = [(Manifest.read(folder / name), then) for name, then in result["made_from"].items()]
+    return any(manifest and manifest.contents != then for manifest, then in now)
+
+
+def _has_another_agent(ours: Mapping[str, Any], trained: Location) -> bool:
+    """The first release didn't say what a result was made from, but its settings tell."""
+    if "train" not in ours or ours.get("agent") or ours.get("data"):
+        return False
+    theirs = read_result(trained)["settings"] if (trained / RESULT_FILE).is_file() else ours
+    return any(theirs[key] != ours[key] for key in ("env", "seed", "train"))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from protox_ray.manifest import Manifest
 from protox_ray.progress import log
+from protox_ray.report.registry import carried_by
 from protox_ray.report.results import RESULT_FILE, read_result
-from protox_ray.report.stored import Stored
+from protox_ray.report.stored import is_stale
 from protox_ray.runs.replaced import set_aside
 from protox_ray.runs.result import result_file
 from protox_ray.runs.stage import UNFINISHED, Stage
@@ -43,8 +44,8 @@ def run_steps(
                 for name in step.feeds:
                     _withdraw(root / name, step.folder)
                 _mark_unfinished(root, done, settings)
-    if not whole.stands() or Stored(root).is_stale():
-        whole.commit(result_file(_summary(root, done), root / "tree", **settings))
+    if not whole.stands() or is_stale(root):
+        whole.commit(result_file(_summary(root, done), root, **settings))
 
 
 def _contents(folder: Location) -> str | None:
@@ -64,13 +65,17 @@ def _mark_unfinished(root: Location, done: list[str], settings: dict[str, Any]) 
     if manifest and not manifest.damaged(root):
         earlier = read_result(root)
         stale = [name for name in earlier["parts"] + earlier.get("stale", []) if name not in done]
-        result = result_file(_summary(root, done) | {"stale": stale}, root / "tree", **settings)
+        result = result_file(_summary(root, done) | {"stale": stale}, root, **settings)
         Stage(root, UNFINISHED, derived=True).commit(result)
 
 
 def _summary(root: Location, done: list[str]) -> dict[str, Any]:
     figures: dict[str, Any] = {"parts": [name for name in done if name in _PARTS]}
-    for name in done:
-        if (root / name / RESULT_FILE).is_file():
-            figures |= {k: v for k, v in read_result(root / name).items() if k not in _NOT_FIGURES}
-    return figures | {"made_from": {name: _contents(root / name) for name in done}}
+    results = [read_result(root / name) for name in done if (root / name / RESULT_FILE).is_file()]
+    for result in results:
+        figures |= {key: value for key, value in result.items() if key not in _NOT_FIGURES}
+    carried = [text for result in results for text in carried_by(result)]
+    return figures | {
+        "input_cautions": list(dict.fromkeys(carried)),
+        "made_from": {name: _contents(root / name) for name in done},
+    }

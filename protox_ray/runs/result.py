@@ -1,38 +1,57 @@
 """`result.json`, and what the Python functions return."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from types import MappingProxyType
 from typing import Any
 
+from protox_ray.agents.policy import Agent
+from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.interface import Interface
 from protox_ray.errors import without_credentials
-from protox_ray.report.cautions import cautions_of
+from protox_ray.report.registry import cautions_of
 from protox_ray.report.results import PAGE_FILE, RESULT_FILE, RESULT_FORMAT, read_result
+from protox_ray.report.stored import Stored
 from protox_ray.settings import plain
 from protox_ray.storage import Location
 
 _LIBRARIES = ("protox-ray", "ray", "torch", "gymnasium", "stable-baselines3", "numpy", "numba")
 _NOTHING: Mapping[str, bytes] = MappingProxyType({})
 
+# Whatever carries cautions, or one caution.
+Input = Agent | Interface | Trajectories | str | None
+
 
 def result_file(
-    figures: dict[str, Any], beside: Mapping[str, bytes] | Location = _NOTHING, /, **settings: Any
+    figures: dict[str, Any],
+    beside: Mapping[str, bytes] | Location = _NOTHING,
+    /,
+    *,
+    inputs: Iterable[Input] = (),
+    **settings: Any,
 ) -> dict[str, bytes]:
     """`result.json`, ready to commit with a stage's other files.
 
     Args:
-        beside: The files of its tree, if it has one, or the folder that holds them.
+        beside: Those other files, or for a whole `protox run` its folder.
+        inputs: What it was made from. Their cautions are stored with it.
     """
-    context = {"settings": plain(settings), "versions": {n: version(n) for n in _LIBRARIES}}
-    return {RESULT_FILE: RESULT_FORMAT.dumps(_fit_to_show(_cautioned(figures, beside) | context))}
+    result = {"input_cautions": input_cautions(*inputs)} | figures
+    result |= {"settings": plain(settings), "versions": {n: version(n) for n in _LIBRARIES}}
+    result["cautions"] = cautions_of(Stored(result, beside))
+    return {RESULT_FILE: RESULT_FORMAT.dumps(_fit_to_show(result))}
 
 
-def _cautioned(figures: dict[str, Any], beside: Mapping[str, bytes] | Location) -> dict[str, Any]:
-    def read(name: str) -> bytes:
-        return (beside / name).read() if isinstance(beside, Location) else beside[name]
-
-    return figures if "cautions" in figures else figures | {"cautions": cautions_of(figures, read)}
+def input_cautions(*inputs: Input) -> list[str]:
+    """What limits the meaning of any figure that is made from these, each sentence once."""
+    found: list[str] = []
+    for given in inputs:
+        if isinstance(given, Agent):
+            found += given.interface.cautions
+        if given is not None:
+            found += [given] if isinstance(given, str) else given.cautions
+    return list(dict.fromkeys(found))
 
 
 def _fit_to_show(value: Any) -> Any:
@@ -52,8 +71,8 @@ class Result(dict[str, Any]):
 
     def __init__(self, folder: Location) -> None:
         figures = read_result(folder)
-        # A result of the first release has its cautions only on the page.
-        figures = _cautioned(figures, folder / "tree" if "parts" in figures else folder)
+        if "cautions" not in figures:  # the first release had them only on the page
+            figures["cautions"] = cautions_of(Stored(figures, folder))
         super().__init__(format_version=RESULT_FORMAT.version, **figures)
         self.folder = str(folder)
 

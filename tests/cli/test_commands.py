@@ -47,7 +47,7 @@ def test_tree_prints_its_rules_in_the_users_names_and_progress_elsewhere(protox,
     outcome = protox("tree", *SUBJECT, *quick, *names, "--depth", 1, "--out", tmp_path)
     assert outcome.status == 0
     lines = outcome.out.splitlines()
-    assert lines[0] == "Agent: return 20.0 ± 0.0 over 10 episodes"
+    assert lines[0].startswith("A tree of 2 leaves plays as well as the agent (return 20")
     assert "→ yes" in outcome.out
     assert lines[-1] == f"Report: {tmp_path}/report.html"
     assert "Searching for the agent's own rule" in outcome.err

@@ -7,6 +7,7 @@ import pytest
 
 from protox_ray.cli.summary import returns
 from tests.distributed.toys import TREE, sets
+from tests.report.reading import words
 from tests.trees.worlds import ROAD
 
 
@@ -26,7 +27,7 @@ def test_a_return_has_the_digits_that_its_interval_needs(mean, interval, shown):
     assert returns(figures) == f"return {shown} over 20 episodes"
 
 
-def test_the_terminal_the_result_and_the_page_have_the_same_cautions(protox, tmp_path):
+def test_the_terminal_the_result_and_the_page_say_the_same(protox, tmp_path):
     """One split can't both steer and brake, and the road brings its danger in one step of ten."""
     subject = "--env", ROAD, "--env-arg", "danger=0.1", "--agent", "tests.trees.worlds:drive"
     small = "--depth", 1, "--workers", 0, *sets(**TREE)
@@ -36,3 +37,4 @@ def test_the_terminal_the_result_and_the_page_have_the_same_cautions(protox, tmp
     assert [line[4:] for line in out.splitlines() if line.startswith("  - ")] == cautions
     page = html.unescape((tmp_path / "report.html").read_text())
     assert [caution for caution in cautions if caution not in page] == []
+    assert words(out.splitlines()[0]) in words(page)

@@ -89,7 +89,7 @@ def test_ray_writes_nothing_into_the_home_folder(run):
 def test_the_terminal_shows_our_lines_and_none_of_rays(run):
     noise = re.compile(r"\(.*pid=|\d{4}-\d\d-\d\d \d\d:\d\d|\w+Warning|Traceback|\x1b|^$")
     assert [line for line in (run.out + run.err).splitlines() if noise.search(line)] == []
-    assert run.out.startswith("Agent: ")
+    assert run.out.startswith("A tree of ")
 
 
 def test_tensorboard_shows_every_stage(events):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from protox_ray.report.common.verdict import refined_sentence, tree_verdict
 from protox_ray.report.prototypes.verdict import prototype_verdict
 from protox_ray.report.tree.cautions import WeakLeaf
+from protox_ray.report.tree.verdict import refined_sentence, tree_verdict
 from tests.report.reading import words
 
 AGENT = {"return_mean": -100.0, "return_ci95": 1.5, "episodes": 200}

@@ -12,15 +12,13 @@ from protox_ray.report.common.charts import Chart
 from protox_ray.report.common.pictures import fitted
 from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.timeline import Replay
-from protox_ray.report.common.verdict import Headline
 from protox_ray.report.stored import Stored
 
 
 @dataclass(frozen=True)
-class AuditSection:
+class AuditView:
     """`policies` pairs each one's title with its source. A case comes with its sentence."""
 
-    verdict: Headline
     figures: Figures
     policies: list[tuple[str, str]]
     definition: str
@@ -33,12 +31,11 @@ class AuditSection:
     replays: list[tuple[Figures, str, Replay]]
 
 
-def audit_section(stored: Stored) -> AuditSection:
+def audit_view(stored: Stored) -> AuditView:
     result, drawn = stored.result, stored.drawn(words.AUDIT_DATA)
     audit, settings = result["audit"], result["settings"]
     returns, failed = np.array(drawn["returns"]), np.array(drawn["failed"])
-    return AuditSection(
-        verdict=Headline(words.headline(audit), result["cautions"]),
+    return AuditView(
         figures=audit,
         policies=[
             (who, settings[key]["source"]) for key, who in words.WHO.items() if key in settings

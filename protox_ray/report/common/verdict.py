@@ -1,26 +1,17 @@
-"""A run in plain sentences: how well it plays, how often it agrees, and where not to trust it."""
+"""What the verdicts of all sections share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from protox_ray.data.roles import is_suspect
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.common.wording import amount, count, ratio, returns, share
-from protox_ray.report.tree.cautions import (
-    WeakLeaf,
-    of_a_premium,
-    of_failures,
-    of_few_episodes,
-    tree_cautions,
-)
-from protox_ray.report.tree.view_cautions import view_cautions
-from protox_ray.report.tree.weak_leaves import weak_leaves
-from protox_ray.trees.model.named import NamedTree
+from protox_ray.report.common.wording import count
 
 FEW_EPISODES = 5
-# A tree that keeps this much of the agent's lead over random play is only "a little" worse.
-NEARLY_ALL = 0.95
+# A fall in fidelity of this much, as a share or in R², is worth a reader's attention.
+NOTABLE_DROP = 0.05
+# Under this an explanation is wrong so often that its rules or pictures are only a sketch.
+LOW_FIDELITY = 0.8
 
 
 @dataclass(frozen=True)
@@ -37,86 +28,12 @@ class Headline:
         return [re.split(r"(\([^()]*\)[,.]?)", clause) for clause in clauses]
 
 
-def tree_verdict(
-    result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
-) -> Headline:
-    """`features` are the names of those that the tree's rules use."""
-    tree = result["tree"]
-    leaks = [
-        f"Its rules use the column “{name}”. If the agent didn't see that, remove it and fit again."
-        for name in features
-        if "agent" not in result and is_suspect(name)
-    ]
-    return Headline(
-        f"A tree of {count(tree['leaves'], 'leaf', 'leaves')} {_plays(tree, result)}, "
-        f"and {_agrees(tree, discrete)}.",
-        [
-            *leaks,
-            *view_cautions(result),
-            *tree_cautions(result, discrete, leaves),
-            *_of_the_refined(result),
-        ],
-    )
+def is_above(figures: Figures, key: str, interval: str, mark: float) -> bool:
+    """Whether a figure's whole interval lies above `mark`."""
+    return bool(figures[key] - (figures[interval] or 0.0) > mark)
 
 
-def stored_verdict(result: Figures, named: NamedTree, drawn: Figures) -> Headline:
-    """The verdict on a run's tree, from its three files."""
-    leaves = weak_leaves(named, drawn["disagreement"]["tree"])
-    used = [feature.name for feature in named.used_features]
-    return tree_verdict(result, named.actions.discrete, leaves, used)
-
-
-def refined_sentence(result: Figures, discrete: bool) -> str:
-    tree = result["refined"]
-    return f"It {_plays(tree, result)}, and {_agrees(tree, discrete)}."
-
-
-def _plays(tree: Figures, result: Figures) -> str:
-    if not tree["verdict"]:
-        return "was not tested in play"
-    agent, random = returns(result["agent"]), amount(result["search"]["random_return"])
-    return f"{_standing(tree, result)} (return {returns(tree)} against {agent}; random {random})"
-
-
-def _standing(tree: Figures, result: Figures) -> str:
-    if tree["verdict"] == "surpasses":
-        return "plays better than the agent"
-    if tree["verdict"] == "matches":
-        return "plays as well as the agent"
-    agent, interval = result["agent"]["return_mean"], tree["lead_ci95"] or 0.0
-    loss = agent - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
-    if loss <= interval:  # which holds both a real loss and none
-        return "may play worse than the agent"
-    if loss + interval <= (1 - NEARLY_ALL) * (agent - result["search"]["random_return"]):
-        return "plays a little worse than the agent"
-    return "plays worse than the agent"
-
-
-def _agrees(tree: Figures, discrete: bool) -> str:
-    figure = tree["fidelity"], tree["fidelity_ci95"]
-    if discrete:
-        return (
-            f"takes the agent's action {share(*figure)} of the time "
-            f"(a constant action scores {share(tree['constant_fidelity'])})"
-        )
-    if tree["fidelity"] <= 0:
-        return f"doesn't follow the agent's actions (R² is {ratio(*figure)}; a constant scores 0)"
-    return f"follows the agent's actions with an R² of {ratio(*figure)} (a constant scores 0)"
-
-
-def _of_the_refined(result: Figures) -> Iterator[str]:
-    if "refined" in result:
-        refined = result["refined"]
-        plays = f"{_standing(refined, result)}. It " if refined["verdict"] else ""
-        yield (
-            f"The refined tree {plays}was tuned for return: it replaces the agent, and doesn't "
-            "explain it."
-        )
-        if refined.get("saves_a_premium"):
-            yield of_a_premium("The refined tree")
-        yield from of_failures(refined, "The refined tree")
-
-
-def agent_verdict(agent: Figures) -> Headline:
-    sentence = f"The agent earns a return of {returns(agent)}."
-    return Headline(sentence, list(of_few_episodes(agent["episodes"], FEW_EPISODES)))
+def of_few_episodes(episodes: int, enough: int) -> Iterator[str]:
+    if episodes < enough:
+        intervals = "there are no intervals" if episodes == 1 else "the intervals are rough"
+        yield f"It was tested on only {count(episodes, 'episode')}, so {intervals}."

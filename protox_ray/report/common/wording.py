@@ -102,5 +102,12 @@ def terms(text: str) -> list[str]:
     return re.split(r" (?=[-+>] )|(?<=,) ", text)
 
 
+def resting(place: Mapping[str, int] | None) -> str:
+    """Where in a frame a map has its peak."""
+    if place is None:
+        return "rests on no single patch of the frame"
+    return f"rests most on the pixels near x = {place['x']}, y = {place['y']} of the 84×84 frame"
+
+
 def _typeset(text: str) -> str:
     return text.replace("-", "−").replace(" ", _NO_BREAK)

@@ -1,15 +1,16 @@
 """What the page shows of `protox compare`: one state, and two models' accounts of it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 from protox_ray.prototypes.explain.evidence import reasoning_in
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.common.verdict import Headline
-from protox_ray.report.common.wording import NAME_LENGTH, WEIGHT_DECIMALS, shortened
+from protox_ray.report.common.wording import NAME_LENGTH, WEIGHT_DECIMALS, resting, shortened
 from protox_ray.report.results import COMPARISON_DATA
-from protox_ray.report.stored import Stored
+from protox_ray.report.section import Section
 
 
 @dataclass(frozen=True)
@@ -23,38 +24,50 @@ class Account:
     reasoning: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class ComparisonSection:
-    verdict: Headline
-    where: Figures
-    state: str
-    accounts: list[Account]
-
-
-def comparison_section(stored: Stored) -> ComparisonSection:
-    comparison, drawn = stored.result["comparison"], stored.drawn(COMPARISON_DATA)
-    models = comparison["models"]
-    names = _short_names([model["model"] for model in models])
-    accounts = [_account(*side) for side in zip(names, models, drawn["models"], strict=True)]
-    first, second = (f"“{shortened(model['action_name'], NAME_LENGTH)}”" for model in models)
-    choice = (
-        f"both models choose {first}"
-        if models[0]["action"] == models[1]["action"]
-        else f"{names[0]} chooses {first} and {names[1]} chooses {second}"
+class ComparisonSection(Section):
+    title = "Comparison"
+    about = (
+        "shows what two models make of one state. Each explains an agent by prototypes, which are "
+        "real situations that account for its actions"
     )
-    sentence = f"At step {comparison['episode_step']} of episode {comparison['episode']}, {choice}."
-    verdict = Headline(sentence, comparison_cautions(models))
-    return ComparisonSection(verdict, comparison, drawn["state"], accounts)
+    assets = ("style.css",)
 
+    @cached_property
+    def models(self) -> list[Figures]:
+        return list(self.result["comparison"]["models"])
 
-def comparison_cautions(models: list[Figures]) -> list[str]:
-    names = _short_names([model["model"] for model in models])
-    guesses = [
-        f"The state is far from every prototype of {name}, so its account is a guess."
-        for name, model in zip(names, models, strict=True)
-        if not model["familiar"]
-    ]
-    return [*guesses, "This is one state. Each model's own report says how often it is right."]
+    @cached_property
+    def names(self) -> list[str]:
+        return _short_names([model["model"] for model in self.models])
+
+    def headline(self) -> str:
+        where, models, names = self.result["comparison"], self.models, self.names
+        first, second = (f"“{shortened(model['action_name'], NAME_LENGTH)}”" for model in models)
+        choice = (
+            f"both models choose {first}"
+            if models[0]["action"] == models[1]["action"]
+            else f"{names[0]} chooses {first} and {names[1]} chooses {second}"
+        )
+        return f"At step {where['episode_step']} of episode {where['episode']}, {choice}."
+
+    def cautions(self) -> Iterator[str]:
+        for name, model in zip(self.names, self.models, strict=True):
+            if not model["familiar"]:
+                yield f"The state is far from every prototype of {name}, so its account is a guess."
+        yield "This is one state. Each model's own report says how often it is right."
+
+    def summary(self) -> Iterator[str]:
+        for model in self.models:
+            nearest = f"nearest to prototype {model['nearest']}"
+            yield f"{model['model']}: {model['action_name']}, {nearest}"
+            if "looks_at" in model:
+                yield f"  That {resting(model['looks_at'])}."
+
+    def view(self) -> dict[str, Any]:
+        drawn = self.stored.drawn(COMPARISON_DATA)
+        sides = zip(self.names, self.models, drawn["models"], strict=True)
+        accounts = [_account(*side) for side in sides]
+        return {"where": self.result["comparison"], "state": drawn["state"], "accounts": accounts}
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:

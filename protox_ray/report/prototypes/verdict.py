@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from protox_ray.prototypes.measure.resemblance import RESEMBLANCE_SLACK
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.common.verdict import FEW_EPISODES, Headline
-from protox_ray.report.common.wording import NAME_LENGTH, count, ratio, returns, share, shortened
-from protox_ray.report.tree.cautions import (
+from protox_ray.report.common.verdict import (
+    FEW_EPISODES,
     LOW_FIDELITY,
     NOTABLE_DROP,
+    Headline,
     is_above,
     of_few_episodes,
 )
+from protox_ray.report.common.wording import NAME_LENGTH, count, ratio, returns, share, shortened
 
 # With fewer novel test states than this share, fidelity mostly measures memory.
 FEW_NOVEL = 0.1

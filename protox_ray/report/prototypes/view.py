@@ -12,12 +12,10 @@ from protox_ray.report.common.action_table import action_table
 from protox_ray.report.common.charts import Chart
 from protox_ray.report.common.palette import colour_of
 from protox_ray.report.common.pictures import fitted
-from protox_ray.report.common.scores import Figures, Scoreboard, prototype_boards
+from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.sweeps import Sweep, sweeps
-from protox_ray.report.common.verdict import Headline
 from protox_ray.report.common.wording import WEIGHT_DECIMALS, shortened
 from protox_ray.report.prototypes import charts as prototype_charts
-from protox_ray.report.prototypes.verdict import prototype_verdict
 from protox_ray.report.results import PROTOTYPE_DATA
 from protox_ray.report.stored import Stored
 
@@ -62,14 +60,12 @@ class FlipSide:
 
 
 @dataclass(frozen=True)
-class PrototypeSection:
+class PrototypeView:
     """`actions` are what prototypes stand for, and `weighed` what they have weights for.
 
     The two differ only for continuous actions: bands of them, and their parts.
     """
 
-    verdict: Headline
-    boards: list[Scoreboard]
     actions: list[str]
     weighed: list[str]
     discrete: bool
@@ -83,8 +79,7 @@ class PrototypeSection:
     sweeps: list[Sweep]
 
 
-def prototype_section(stored: Stored, run: Figures) -> PrototypeSection:
-    """`run` is the result of the whole run, which may have measured the agent."""
+def prototype_view(stored: Stored) -> PrototypeView:
     model, drawn = stored.result["prototypes"], stored.drawn(PROTOTYPE_DATA)
     actions, prototypes = drawn["actions"], drawn["prototypes"]
     pictured = {index: found for index, found in enumerate(prototypes) if "frames" in found}
@@ -104,9 +99,7 @@ def prototype_section(stored: Stored, run: Figures) -> PrototypeSection:
         )
         for action, figures in enumerate(model["by_action"])
     ]
-    return PrototypeSection(
-        verdict=prototype_verdict(model, run.get("agent")),
-        boards=prototype_boards(model, run),
+    return PrototypeView(
         actions=actions,
         weighed=drawn.get("quantities") or actions,
         discrete=not drawn.get("quantities"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from protox_ray.report.common.scores import Figures
+from protox_ray.report.common.verdict import LOW_FIDELITY, NOTABLE_DROP, is_above, of_few_episodes
 from protox_ray.report.common.wording import (
     NAME_LENGTH,
     amount,
@@ -15,10 +16,6 @@ from protox_ray.report.common.wording import (
     shortened,
 )
 
-# A fall in fidelity of this much, as a share or in R², is worth a reader's attention.
-NOTABLE_DROP = 0.05
-# Under this an explanation is wrong so often that its rules or pictures are only a sketch.
-LOW_FIDELITY = 0.8
 # A leaf is worth a caution when it holds this much more of the disagreement than of the states.
 NOTABLE_EXCESS = 0.05
 # Under these, an interval says little: episodes played, and those of demonstrations.
@@ -76,11 +73,6 @@ def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -
     yield from _of_the_weakest_leaf(tree, discrete, leaves)
 
 
-def is_above(figures: Figures, key: str, interval: str, mark: float) -> bool:
-    """Whether a figure's whole interval lies above `mark`."""
-    return bool(figures[key] - (figures[interval] or 0.0) > mark)
-
-
 def _of_the_run(result: Figures) -> Iterator[str]:
     if result["search"].get("stopped") == "interrupted":
         yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
@@ -94,7 +86,6 @@ def _of_the_run(result: Figures) -> Iterator[str]:
 
 
 def _of_the_agent(agent: Figures, search: Figures) -> Iterator[str]:
-    yield from agent.get("env_cautions", ())
     if not is_above(agent, "return_mean", "return_ci95", search["random_return"]):
         yield "The agent doesn't clearly beat random play, so matching it means little."
     if agent.get("samples"):
@@ -122,12 +113,6 @@ def _of_the_episodes(tree: Figures, agent: Figures) -> Iterator[str]:
     unknown = 1 if tree["fidelity_ci95"] is None else FEW_DEMONSTRATED
     episodes = tree["episodes"] or tree.get("fidelity_episodes", unknown)
     yield from of_few_episodes(episodes, FEW_PLAYED if tree["episodes"] else FEW_DEMONSTRATED)
-
-
-def of_few_episodes(episodes: int, enough: int) -> Iterator[str]:
-    if episodes < enough:
-        intervals = "there are no intervals" if episodes == 1 else "the intervals are rough"
-        yield f"It was tested on only {count(episodes, 'episode')}, so {intervals}."
 
 
 def of_failures(tree: Figures, name: str = "It") -> Iterator[str]:

@@ -3,10 +3,10 @@
 from html import escape
 
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.common.verdict import tree_verdict
 from protox_ray.report.common.wording import count
 from protox_ray.report.tree.diagram import leaf_numbers
 from protox_ray.report.tree.outline import outline
+from protox_ray.report.tree.verdict import tree_verdict
 from protox_ray.trees.model.named import NamedTree
 
 _HEAD = """<!doctype html>

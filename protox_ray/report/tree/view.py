@@ -7,10 +7,9 @@ import numpy as np
 
 from protox_ray.report.common.charts import Chart
 from protox_ray.report.common.pictures import fitted
-from protox_ray.report.common.scores import Figures, Scoreboard, tree_boards
+from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.sweeps import Sweep, sweeps
 from protox_ray.report.common.timeline import Replay
-from protox_ray.report.common.verdict import Headline, refined_sentence, stored_verdict
 from protox_ray.report.common.wording import numbered_rules
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.stored import Stored
@@ -22,6 +21,7 @@ from protox_ray.report.tree.gait import gait_chart
 from protox_ray.report.tree.replay import tree_replay
 from protox_ray.report.tree.search_charts import refinement_chart, search_charts
 from protox_ray.report.tree.surface_caption import surface_caption
+from protox_ray.report.tree.verdict import refined_sentence
 from protox_ray.report.tree.weak_leaves import weak_leaves
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import leaf_lines, rules
@@ -50,9 +50,7 @@ class TreeView:
 
 
 @dataclass(frozen=True)
-class TreeSection:
-    verdict: Headline
-    boards: list[Scoreboard]
+class TreesView:
     discrete: bool
     agent: Figures
     tree: TreeView
@@ -66,21 +64,14 @@ class TreeSection:
     sweeps: list[Sweep]
 
 
-def tree_section(stored: Stored) -> TreeSection:
-    result, drawn = stored.result, stored.drawn(TREE_DATA)
-    trees = {
-        name: NamedTree.loads(stored.read(file), str(stored.folder / file))
-        for name, file in (("tree", "tree.json"), ("refined", "refined/tree.json"))
-        if name in result
-    }
+def trees_view(result: Figures, stored: Stored, trees: dict[str, NamedTree]) -> TreesView:
+    drawn = stored.drawn(TREE_DATA)
     surfaces, actions = drawn.get("surfaces"), trees["tree"].actions
     span = _action_span(list(trees.values()), surfaces)
     agent = surfaces and surface_charts.surface(surfaces, "agent", actions, span)
     views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
     least = (result["settings"].get("tree") or {}).get("min_fidelity")
-    return TreeSection(
-        verdict=stored_verdict(result, trees["tree"], drawn),
-        boards=tree_boards(result, actions.discrete),
+    return TreesView(
         discrete=actions.discrete,
         agent=result.get("agent", {}),
         tree=views["tree"],

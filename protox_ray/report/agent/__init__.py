@@ -1,0 +1,1 @@
+"""The section of an agent that nothing explains yet."""

@@ -1,0 +1,50 @@
+"""An audit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from protox_ray.report.audit import verdict as words
+from protox_ray.report.common.wording import amount, count
+from protox_ray.report.section import Section
+
+WORST_SHOWN = 5
+
+
+class AuditSection(Section):
+    title = "Audit"
+    about = (
+        "shows how often {agent} fails, what its failures share, and what would have prevented them"
+    )
+    assets = ("style.css", "replay.js")
+
+    def headline(self) -> str:
+        return words.headline(self.result["audit"])
+
+    def cautions(self) -> list[str]:
+        """Once stored, they are read back: earlier audits kept their environment's only there."""
+        if "cautions" in self.result:
+            return list(self.result["cautions"])
+        by_outliers = self.result["settings"]["audit"]["fail"] is None
+        return words.audit_cautions(self.result["audit"], by_outliers)
+
+    def summary(self) -> Iterator[str]:
+        figures = self.result["audit"]
+        yield words.definition(figures)
+        yield "Worst episodes:"
+        for episode in figures["worst"][:WORST_SHOWN]:
+            ending = f"{episode['ending']} after {count(episode['steps'], 'step')}"
+            yield f"  seed {episode['seed']}: return {amount(episode['return'])}, {ending}"
+        yield from words.comparison(figures)
+        for rule in map(words.rule_words, figures["rules"]):
+            yield f"{rule.title}: {rule.rule or rule.evidence}"
+            if rule.rule:
+                yield f"  {rule.evidence}"
+        yield from words.rescues(figures)
+        for case in [case for case in figures["decisive"] if case["rescue"]][:WORST_SHOWN]:
+            whose = "" if case["policy"] == "agent" else " (the other policy's)"
+            yield f"  seed {case['seed']}{whose}: {words.rescue_words(case)}"
+
+    def view(self) -> Any:
+        from protox_ray.report.audit.view import audit_view
+
+        return audit_view(self.stored)

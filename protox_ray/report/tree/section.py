@@ -1,0 +1,89 @@
+"""A tree, and the refined one if there is one."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from protox_ray.report.common.scores import Figures, Scoreboard
+from protox_ray.report.common.wording import count, numbered_rules, one_in, returns, rough, share
+from protox_ray.report.results import TREE_DATA
+from protox_ray.report.section import Section
+from protox_ray.report.tree.boards import tree_boards
+from protox_ray.report.tree.verdict import refined_sentence, tree_sentence, tree_verdict
+from protox_ray.trees.model.named import NamedTree
+
+ACTIONS_SHOWN = 6
+
+_FILES = {"tree": "tree.json", "refined": "refined/tree.json"}
+_UNNAMED = re.compile(r"(?<![\w.])x\[\d")
+
+
+class TreeSection(Section):
+    title = "Decision tree"
+    about = "explains {agent} by a decision tree, and says how far to trust that"
+    assets = ("style.css", "diagram.js", "gains.js", "replay.js")
+
+    @cached_property
+    def trees(self) -> dict[str, NamedTree]:
+        return {
+            name: NamedTree.loads(self.stored.read(file), self.stored.path(file))
+            for name, file in _FILES.items()
+            if name in self.result
+        }
+
+    @property
+    def discrete(self) -> bool:
+        return self.trees["tree"].actions.discrete
+
+    def headline(self) -> str:
+        return tree_sentence(self.result, self.discrete)
+
+    def cautions(self) -> list[str]:
+        from protox_ray.report.tree.weak_leaves import weak_leaves
+
+        named = self.trees["tree"]
+        leaves = weak_leaves(named, self.stored.drawn(TREE_DATA)["disagreement"]["tree"])
+        used = [feature.name for feature in named.used_features]
+        return tree_verdict(self.result, self.discrete, leaves, used).cautions
+
+    def summary(self) -> Iterator[str]:
+        yield from _summary("Tree", self.result["tree"])
+        if refined := self.result.get("refined"):
+            size, *details = _summary("Refined tree (a replacement, not an explanation)", refined)
+            yield from (size, f"  {refined_sentence(self.result, self.discrete)}", *details)
+
+    def boards(self) -> list[Scoreboard]:
+        return tree_boards(self.result, self.discrete)
+
+    def view(self) -> Any:
+        from protox_ray.report.tree.view import trees_view
+
+        return trees_view(self.result, self.stored, self.trees)
+
+
+def _summary(title: str, tree: Figures) -> Iterator[str]:
+    size = f"{count(tree['leaves'], 'leaf', 'leaves')}, {count(tree['parameters'], 'parameter')}"
+    yield f"{title}: depth {tree['depth']}, {size}"
+    if tree["verdict"]:
+        yield f"  return {returns(tree)} over {count(tree['episodes'], 'episode')}"
+    if tail := tree.get("tail"):
+        yield f"  {_tail(tail, tree['stress'])}"
+    if len(taken := [row for row in tree.get("by_action", ()) if row["fidelity"] is not None]) > 1:
+        rows = sorted(taken, key=lambda row: row["fidelity"])[:ACTIONS_SHOWN]
+        write = rough if rows[0]["share"] is None else share
+        listed = ", ".join(f"{row['action']!r} {write(row['fidelity'])}" for row in rows)
+        yield f"  fidelity by action, lowest first: {listed}" + ", …" * (len(taken) > ACTIONS_SHOWN)
+    yield from (f"  {rule}" for rule in numbered_rules(tree["rules"], tree.get("leaf_lines", ())))
+    if any(map(_UNNAMED.search, tree["rules"])):
+        yield "  To have names in these rules, give --feature-names and --action-names."
+
+
+def _tail(tail: Figures, stress: Figures | None) -> str:
+    worst, widest = tail["worst"][0], stress or tail
+    tried = count(stress["starts"], "start") if stress else count(tail["episodes"], "episode")
+    return (
+        f"worst return {rough(worst['return'])} (seed {worst['seed']}; the agent "
+        f"{rough(worst['agent_return'])}); {count(widest['failures'], 'failure')} in {tried}, "
+        f"and they could be as common as {one_in(widest['failure_rate_upper95'])}"
+    )

@@ -1,0 +1,90 @@
+"""A tree in plain sentences: how well it plays, how often it agrees, and where not to trust it."""
+
+from collections.abc import Iterator, Sequence
+
+from protox_ray.data.roles import is_suspect
+from protox_ray.report.common.scores import Figures
+from protox_ray.report.common.verdict import Headline
+from protox_ray.report.common.wording import amount, count, ratio, returns, share
+from protox_ray.report.tree.cautions import WeakLeaf, of_a_premium, of_failures, tree_cautions
+from protox_ray.report.tree.view_cautions import view_cautions
+
+# A tree that keeps this much of the agent's lead over random play is only "a little" worse.
+NEARLY_ALL = 0.95
+
+
+def tree_verdict(
+    result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
+) -> Headline:
+    """`features` are the names of those that the tree's rules use."""
+    leaks = [
+        f"Its rules use the column “{name}”. If the agent didn't see that, remove it and fit again."
+        for name in features
+        if "agent" not in result and is_suspect(name)
+    ]
+    return Headline(
+        tree_sentence(result, discrete),
+        [
+            *leaks,
+            *view_cautions(result),
+            *tree_cautions(result, discrete, leaves),
+            *_of_the_refined(result),
+        ],
+    )
+
+
+def tree_sentence(result: Figures, discrete: bool) -> str:
+    tree = result["tree"]
+    size = count(tree["leaves"], "leaf", "leaves")
+    return f"A tree of {size} {_plays(tree, result)}, and {_agrees(tree, discrete)}."
+
+
+def refined_sentence(result: Figures, discrete: bool) -> str:
+    tree = result["refined"]
+    return f"It {_plays(tree, result)}, and {_agrees(tree, discrete)}."
+
+
+def _plays(tree: Figures, result: Figures) -> str:
+    if not tree["verdict"]:
+        return "was not tested in play"
+    agent, random = returns(result["agent"]), amount(result["search"]["random_return"])
+    return f"{_standing(tree, result)} (return {returns(tree)} against {agent}; random {random})"
+
+
+def _standing(tree: Figures, result: Figures) -> str:
+    if tree["verdict"] == "surpasses":
+        return "plays better than the agent"
+    if tree["verdict"] == "matches":
+        return "plays as well as the agent"
+    agent, interval = result["agent"]["return_mean"], tree["lead_ci95"] or 0.0
+    loss = agent - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
+    if loss <= interval:  # which holds both a real loss and none
+        return "may play worse than the agent"
+    if loss + interval <= (1 - NEARLY_ALL) * (agent - result["search"]["random_return"]):
+        return "plays a little worse than the agent"
+    return "plays worse than the agent"
+
+
+def _agrees(tree: Figures, discrete: bool) -> str:
+    figure = tree["fidelity"], tree["fidelity_ci95"]
+    if discrete:
+        return (
+            f"takes the agent's action {share(*figure)} of the time "
+            f"(a constant action scores {share(tree['constant_fidelity'])})"
+        )
+    if tree["fidelity"] <= 0:
+        return f"doesn't follow the agent's actions (R² is {ratio(*figure)}; a constant scores 0)"
+    return f"follows the agent's actions with an R² of {ratio(*figure)} (a constant scores 0)"
+
+
+def _of_the_refined(result: Figures) -> Iterator[str]:
+    if "refined" in result:
+        refined = result["refined"]
+        plays = f"{_standing(refined, result)}. It " if refined["verdict"] else ""
+        yield (
+            f"The refined tree {plays}was tuned for return: it replaces the agent, and doesn't "
+            "explain it."
+        )
+        if refined.get("saves_a_premium"):
+            yield of_a_premium("The refined tree")
+        yield from of_failures(refined, "The refined tree")
