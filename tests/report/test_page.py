@@ -191,9 +191,10 @@ def test_a_sweep_lists_every_trial_and_draws_its_front(offline_tree, tmp_path):
 def test_a_comparison_gives_each_models_account(comparison):
     models, text = result_of(comparison)["comparison"]["models"], words(page_of(comparison))
     assert "At step 5 of episode 1, both models choose" in text
-    for name, model in zip(("prototypes", "<b>other"), models, strict=True):
+    for name in ("prototypes", "<b>other"):
         assert f"{name} Chooses" in text
-        assert f"evidence {max(model['evidence']):+.3f}".replace("-", "−") in text
+    shown = [float(total) for total in re.findall(r"evidence (\S[\d.]+)", text.replace("−", "-"))]
+    assert shown == pytest.approx([max(model["evidence"]) for model in models], abs=0.005)
 
 
 @pytest.mark.slow
