@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import protox_ray
+from protox_ray.cli import options as o
 
 
 def export(
@@ -14,6 +15,8 @@ def export(
         str | None,
         Option(metavar="c|onnx|js|python|sheet", help="Unset, the ending of --out tells."),
     ] = None,
+    set_: o.Set = None,
 ) -> None:
     """Write a tree as C, ONNX, JavaScript or Python that needs nothing of ours, or a rule sheet."""
-    print(f"Saved in {protox_ray.export(model, format, out=out)}")
+    settings = o.settings(protox_ray.export, set_)
+    print(f"Saved in {protox_ray.export(model, format, out=out, **settings)}")

@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import PurePath
+from typing import Any, Literal
 
 from protox_ray.errors import ProtoxError, require, suggest
 from protox_ray.loading.held import GivenModel, model_of
@@ -9,6 +10,7 @@ from protox_ray.manifest import Manifest
 from protox_ray.report.results import PAGE_FILE, read_result
 from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
+from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.export.c import to_c
 from protox_ray.trees.export.javascript import to_javascript
@@ -25,7 +27,13 @@ _FORMATS = {
 }
 
 
-def export(model: GivenModel, format: str | None = None, *, out: Place) -> str:
+class ExportSettings(Settings):
+    """`precision` is that of an ONNX graph's numbers. Every other format has float64."""
+
+    precision: Literal["float64", "float32"] = "float64"
+
+
+def export(model: GivenModel, format: str | None = None, *, out: Place, **settings: Any) -> str:
     """Write a tree as a program that needs nothing of ours, or as a sheet. Gives the file's path.
 
     Args:
@@ -35,7 +43,11 @@ def export(model: GivenModel, format: str | None = None, *, out: Place) -> str:
     file = Location.of(out)
     ending = PurePath(file.name).suffix.lower()
     named, format = tree_of(model), _checked(format, ending)
-    content = _sheet(named, model) if format == "sheet" else _written(named, format, ending)
+    precision = ExportSettings.parse(settings).precision
+    if precision != "float64" and format != "onnx":
+        raise ProtoxError(f"precision={precision} is for --format onnx, not {format}.")
+    is_sheet = format == "sheet"
+    content = _sheet(named, model) if is_sheet else _written(named, format, ending, precision)
     write_output(file, content, _inputs(model))
     return str(file)
 
@@ -80,12 +92,12 @@ def _sheet(named: NamedTree, model: GivenModel) -> bytes:
     return rule_sheet(named, read_result(home) if home and measured else None).encode()
 
 
-def _written(named: NamedTree, format: str, ending: str) -> bytes:
+def _written(named: NamedTree, format: str, ending: str, precision: str) -> bytes:
     if format == "onnx":
         require("onnx", "onnx", "Exporting to ONNX")
         from protox_ray.trees.export.onnx import to_onnx
 
-        return to_onnx(named)
+        return to_onnx(named, precision)
     if format == "js":
         return to_javascript(named, as_module=ending == ".mjs").encode()
     return (to_c(named) if format == "c" else to_python(named)).encode()

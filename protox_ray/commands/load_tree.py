@@ -1,7 +1,7 @@
 """`load_tree`: a tree as an object to read, edit, save and measure again."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -75,8 +75,11 @@ class DecisionTree(HeldModel):
         return [self._node(number) for number in range(len(self._model.tree))]
 
     def act(self, states: ArrayLike, masks: ArrayLike | None = None) -> np.ndarray:
-        """An action for each of a batch of states, within its mask if the tree is masked."""
-        return load_policy(self).act(states, masks)
+        """An action for each of a batch of states, within its mask if the tree is masked.
+
+        As in its exports, a rule that reads a NaN doesn't hold.
+        """
+        return replace(load_policy(self), _finite_only=False).act(states, masks)
 
     def edit(
         self,
@@ -145,7 +148,7 @@ class DecisionTree(HeldModel):
             self._by_feature(tree.weights[number]),
             tree.children[number].tolist(),
         )
-        threshold = float(tree.thresholds[number])
+        threshold = named.threshold_at(number)
         return Node(number, condition(named, number), share, weights, threshold, above, below)
 
     def _by_feature(self, row: np.ndarray) -> dict[str, float]:

@@ -41,6 +41,7 @@ class LoadedPolicy:
     _width: int | None
     _as_agent: Callable[[EnvSpec], Agent]
     _episodes: list[Policy] = field(default_factory=list)
+    _finite_only: bool = True
 
     def __repr__(self) -> str:
         return f"<policy {self._name}>"
@@ -86,7 +87,8 @@ class LoadedPolicy:
                 f"`act` takes a batch of shape (n, {self._width}), not {batch.shape}. "
                 "For one state, pass [state]."
             )
-        check_finite(batch, "state", "act")
+        if self._finite_only:
+            check_finite(batch, "state", "act")
         return batch
 
     def _checked_masks(self, masks: ArrayLike, count: int) -> np.ndarray:

@@ -77,6 +77,18 @@ def test_an_edited_masked_tree_still_keeps_to_the_mask():
     assert pruned.act(states, masks).tolist() == [[2, 1, 9], [1, 1, 5]]
 
 
+def test_a_masked_tree_refuses_to_act_without_a_mask(tmp_path):
+    tree, states = DecisionTree(specimen("ranked choice")), np.zeros((4, 6))
+    np.savez(tmp_path / "states.npz", obs=states)
+    for use in (
+        lambda: tree.act(states),
+        lambda: protox_ray.predict(tree, tmp_path / "states.npz"),
+        lambda: protox_ray.explain(tree, tmp_path / "states.npz", 0),
+    ):
+        with pytest.raises(ProtoxError, match="that a mask allows, and was given none"):
+            use()
+
+
 def test_a_quantity_stays_within_its_bounds():
     torque = named(stump([1], 0, [-1.0], [1.0]), ["angle"], ["torque"])
     bounded = leaves_for(Quantities(names=["torque"], low=[-2], high=[2]))

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 _SIGNATURE = "void protox_act(const double *state, const unsigned char *mask, double *action)"
 
+# The x87 keeps sums and constants to more digits than a double has, and no C can make it not.
+_DOUBLES_ONLY = """
+#if defined(__FLT_EVAL_METHOD__) && __FLT_EVAL_METHOD__ == 2 && !defined(PROTOX_ALLOW_X87)
+#error "On the x87, a state on a threshold may take the other branch. Use -msse2 -mfpmath=sse."
+#endif
+"""
+
 # GCC ignores `#pragma STDC FP_CONTRACT`, and contracts by default.
 _TIMES = """
 // The product is rounded before it is added, as it was when the tree was tested. `volatile` keeps
@@ -76,7 +83,7 @@ class _C(Source):
     def file(self, body: list[str]) -> list[str]:
         return [
             *(f"// {line}".rstrip() for line in legend(self.named)),
-            "",
+            _DOUBLES_ONLY,
             f"{_SIGNATURE};",
             *self._tables(),
             *self.called_helpers(),

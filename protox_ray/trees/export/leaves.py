@@ -39,7 +39,7 @@ class _Fixed(Exported):
         return [repr(value) for value in np.ravel(self.kind.action(row)).tolist()]
 
     def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
-        return graph.row(values, leaf)
+        return graph.row(values.astype(np.int64) if self.kind.actions.discrete else values, leaf)
 
 
 class _Ranked(Exported):

@@ -1,4 +1,4 @@
-"""A tree as an ONNX graph of standard operators, in float64.
+"""A tree as an ONNX graph of standard operators, in float64 or float32.
 
 The tree is tables with a row for each node, and a whole batch goes down one level at a time. So
 the graph grows with the tree's depth, and not with its nodes. ONNX's own `TreeEnsemble` can't be
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from protox_ray.errors import ProtoxError
 from protox_ray.trees.export.leaves import exported
 from protox_ray.trees.export.legend import legend
 from protox_ray.trees.model.tree import LEAF
@@ -18,14 +19,15 @@ from protox_ray.trees.model.tree import LEAF
 if TYPE_CHECKING:
     from protox_ray.trees.model.named import NamedTree
 
-# Old enough for runtimes since 2022.
-OPSET, IR_VERSION = 17, 8
+# Old enough for runtimes since 2022. Those without doubles are often older still.
+OPSETS, IR_VERSION = {"float64": 17, "float32": 15}, 8
 
 
 class Graph:
     """Operators in order. A tensor is known by its name, and an array becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, precision: str) -> None:
+        self.real = np.dtype(precision)
         self.nodes: list[NodeProto] = []
         self.constants: dict[bytes, TensorProto] = {}
 
@@ -36,6 +38,10 @@ class Graph:
         return output
 
     def _constant(self, array: np.ndarray) -> str:
+        if array.dtype.kind == "f":
+            if (abs(array[np.isfinite(array)]) > np.finfo(self.real).max).any():
+                raise ProtoxError(f"The tree has a number too large for precision={self.real}.")
+            array = array.astype(self.real)
         tensor = numpy_helper.from_array(array)
         content = tensor.SerializeToString()
         tensor.name = f"constant_{len(self.constants)}"
@@ -65,29 +71,38 @@ class Graph:
         return reduce(lambda total, product: self.apply("Add", total, product), each)
 
 
-def to_onnx(named: "NamedTree") -> bytes:
-    tree, actions, graph = named.tree, named.actions, Graph()
+def _rounded_down(thresholds: np.ndarray, real: np.dtype) -> np.ndarray:
+    """A number of this type is over the result exactly where it is over the threshold."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(real)
+    return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+
+
+def to_onnx(named: "NamedTree", precision: str = "float64") -> bytes:
+    tree, actions, graph = named.tree, named.actions, Graph(precision)
+    thresholds = _rounded_down(tree.thresholds, graph.real)
+    real = helper.np_dtype_to_tensor_dtype(graph.real)
     # A state that has reached its leaf stays there.
     below, above = np.where(tree.children == LEAF, np.arange(len(tree))[:, None], tree.children).T
     root = numpy_helper.from_array(np.array([0]))
     node = graph.apply("ConstantOfShape", graph.apply("Shape", "state", end=1), value=root)
     for _ in range(tree.depth):
         total = graph.sum(tree.weights, node)
-        holds = graph.apply("Greater", total, graph.row(tree.thresholds, node))
+        holds = graph.apply("Greater", total, graph.row(thresholds, node))
         node = graph.apply("Where", holds, graph.row(above, node), graph.row(below, node))
     parts = exported(tree.kind).operations(tree.values, node, graph)
     action = parts if actions.shape else graph.apply("Squeeze", parts, np.array([1]))
-    kind = TensorProto.INT64 if actions.discrete else TensorProto.DOUBLE
+    kind = TensorProto.INT64 if actions.discrete else real
     graph.nodes.append(helper.make_node("Cast", [action], ["action"], to=kind))
 
     batch_of = helper.make_tensor_value_info
-    inputs = [batch_of("state", TensorProto.DOUBLE, ["batch", named.width])]
+    inputs = [batch_of("state", real, ["batch", named.width])]
     if named.masked:
         inputs.append(batch_of("mask", TensorProto.BOOL, ["batch", tree.kind.width]))
     outputs = [batch_of("action", kind, ["batch", *actions.shape])]
     return helper.make_model(
         helper.make_graph(graph.nodes, "tree", inputs, outputs, list(graph.constants.values())),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid("", OPSETS[precision])],
         ir_version=IR_VERSION,
         producer_name="protox-ray",
         doc_string="\n".join(legend(named)),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Agent
+from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
@@ -22,7 +23,7 @@ def decision_surfaces(
 
     The axes are the two that the tree leans on most, an angle's cosine and sine counting as one
     axis. Other features are held at their median over `met`. There is no grid where made-up
-    states mean nothing: with categories, masks or an agent that remembers.
+    states mean nothing: with categories, masks or an agent that can't be asked about them.
     """
     interface, visited = agent.interface, met.states
     if met.masks is not None or agent.policy.remembers:
@@ -45,7 +46,15 @@ def decision_surfaces(
     for axis, value in zip(axes, settings, strict=True):
         parts = (value,) if len(axis) == 1 else (np.cos(value), np.sin(value))
         for column, part in zip(axis, parts, strict=True):
-            states[:, column] = part
+            states[:, column] = np.round(part) if interface.features[column].whole else part
+    try:
+        acted = {
+            name: labelled(policy, Trace(states)).actions.reshape(RESOLUTION, RESOLUTION, -1)
+            for name, policy in {"agent": agent.policy, **trees}.items()
+        }
+    except Exception as error:  # a table or a hand-written rule may know real states only
+        log.info("The agent can't be asked about made-up states (%r), so it isn't drawn.", error)
+        return None
     names = [interface.features[axis[0]].name for axis in axes]
     names = [n.removeprefix("cos_") if len(a) > 1 else n for n, a in zip(names, axes, strict=True)]
     shown = slice(None, None, max(1, len(visited) // SHOWN_STATES))
@@ -54,13 +63,7 @@ def decision_surfaces(
         "spans": spans,
         "held": {name: float(value) for name, value in zip(names[2:], settings[2:], strict=True)},
         "visited": np.column_stack(coordinates[:2])[shown].astype(float).round(6).tolist(),
-        "actions": {
-            name: labelled(policy, Trace(states))
-            .actions.reshape(RESOLUTION, RESOLUTION, -1)[..., 0]
-            .round(3)
-            .tolist()
-            for name, policy in {"agent": agent.policy, **trees}.items()
-        },
+        "actions": {name: grid[..., 0].round(3).tolist() for name, grid in acted.items()},
     }
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 MAX_DIGITS = 9
 
 
@@ -18,6 +21,28 @@ def roundings(value: float) -> Iterator[float]:
 def number(value: float) -> str:
     """The shortest text that reads back as exactly `value`."""
     return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def is_plain(weights: ArrayLike) -> bool:
+    """Whether a sum is one feature by itself, or its negative."""
+    return bool(np.count_nonzero(weights) == 1 == np.abs(weights).sum())
+
+
+def past_float32(threshold: float) -> float:
+    """The least threshold that neither this number is over, nor its float32.
+
+    A float32 0.4 is 0.400000006, which is over 0.4. Whoever writes `x > 0.4` doesn't mean that.
+    """
+    with np.errstate(over="ignore"):
+        single = float(np.float32(threshold))
+    return single if threshold < single < np.inf else threshold
+
+
+def as_written(threshold: float) -> float:
+    """The number that `past_float32` made this threshold from, or else itself."""
+    with np.errstate(over="ignore"):
+        short = float(str(np.float32(threshold)))
+    return short if past_float32(short) == threshold else threshold
 
 
 def roughest(value: float, slack: float) -> float:

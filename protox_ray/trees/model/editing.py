@@ -12,6 +12,7 @@ import numpy as np
 from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.errors import ProtoxError, failing_as, suggest
 from protox_ray.settings import plain
+from protox_ray.trees.model.digits import is_plain, past_float32
 from protox_ray.trees.model.named import NamedTree
 
 Stored = dict[str, Any]
@@ -30,8 +31,8 @@ def with_rule(
         raise ProtoxError(f"Node {node} is a leaf. Give it an action, or split it with `add_rule`.")
     split = _without_shares(named.stored(node))
     split |= {} if weights is None else {"weights": _weights(named, weights)}
-    split |= {} if threshold is None else {"threshold": threshold}
-    return _replaced(named, node, split)
+    split["threshold"] = named.threshold_at(node) if threshold is None else threshold
+    return _replaced(named, node, _true_for_float32(split))
 
 
 def with_exception(
@@ -44,7 +45,14 @@ def with_exception(
         "above": _leaf(named, node, action),
         "below": _without_shares(named.stored(node)),
     }
-    return _replaced(named, node, split)
+    return _replaced(named, node, _true_for_float32(split))
+
+
+def _true_for_float32(split: Stored) -> Stored:
+    with failing_as("A rule's weights and its threshold must be numbers"):
+        if not is_plain(np.array(split["weights"], float)):
+            return split
+        return split | {"threshold": past_float32(float(split["threshold"]))}
 
 
 def _replaced(named: NamedTree, node: int, new: Stored) -> NamedTree:

@@ -27,6 +27,7 @@ from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.export import to_python
 from protox_ray.trees.model.categories import Category, categories_of
+from protox_ray.trees.model.digits import as_written, is_plain
 from protox_ray.trees.model.leaves import LinearLeaves, RankedLeaves, leaves_for
 from protox_ray.trees.model.rules import explain_state
 from protox_ray.trees.model.tree import LEAF, MAX_DEPTH, Tree
@@ -88,7 +89,13 @@ class NamedTree(Model):
         return categories_of(self.features)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        if masks is None and self.mask_columns:
+        if masks is None and self.masked:
+            if not self.mask_columns:
+                raise ProtoxError(
+                    "This tree chooses among the actions that a mask allows, and was given none. "
+                    "Give each state's mask: `action_mask` in demonstrations, or `masks` in `act`. "
+                    "A mask of ones allows every action."
+                )
             masks = states[:, self.mask_columns] != 0
         return self.tree.act(states, masks)
 
@@ -136,6 +143,11 @@ class NamedTree(Model):
 
     def action_at(self, leaf: int) -> Action:
         return self.tree.kind.action(self.tree.values[leaf])
+
+    def threshold_at(self, split: int) -> float:
+        """As it is shown. That of an edited rule is stored a little higher: see `past_float32`."""
+        threshold = float(self.tree.thresholds[split])
+        return as_written(threshold) if is_plain(self.tree.weights[split]) else threshold
 
     def share_at(self, node: int) -> float | None:
         return None if np.isnan(self.shares[node]) else float(self.shares[node])

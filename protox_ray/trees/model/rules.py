@@ -29,7 +29,7 @@ def _category_of(named: "NamedTree", node: int) -> Category | None:
 
 def condition(named: "NamedTree", node: int) -> str:
     """A split's rule: in words where it reads one category alone, and otherwise as a sum."""
-    weights, threshold = named.tree.weights[node], named.tree.thresholds[node]
+    weights, threshold = named.tree.weights[node], named.threshold_at(node)
     if category := _category_of(named, node):
         return one_line(category.test(weights, threshold))
     columns = sorted(np.flatnonzero(weights).tolist(), key=lambda column: weights[column] != 1)

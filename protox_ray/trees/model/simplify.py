@@ -1,11 +1,14 @@
 """Fewer branches, fewer terms and fewer digits, for nearly the same actions."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.model.digits import MAX_DIGITS, rounded, roundings
-from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.model.digits import MAX_DIGITS, roughest, rounded, roundings
+from protox_ray.trees.model.tree import Split, Tree
 
 # From the boldest to none: how much of a node's actions its simplification may change.
 TOLERANCES = (0.03, 0.01, 0.003, 0.001, 0.0)
@@ -21,8 +24,9 @@ def simplify(
     what makes no difference goes: unreached branches, idle splits, idle terms and spare digits.
     """
     values, tree = tree.values[tree.leaves], tree.copy()
+    met = Trace(states.astype(np.float64), masks)
     tree.values[tree.leaves] = tree.kind.rounded(values, tolerance)
-    _simplify_under(tree, 0, Trace(states.astype(np.float64), masks), tolerance, values)
+    _Simplifier(tree, tolerance, values, met.states).simplify_under(0, met)
     return tree.compact()
 
 
@@ -40,66 +44,126 @@ def fidelity(tree: Tree, samples: Samples) -> float:
     return tree.kind.actions.fidelity(tree.act(samples.states, samples.masks), samples.actions)
 
 
-def _simplify_under(
-    tree: Tree, node: int, met: Trace, tolerance: float, values: np.ndarray
-) -> None:
-    """`values` are the leaves as they were, which set the scale of the stakes."""
-    if tree.is_leaf(node):
-        return
-    states, kind = met.states, tree.kind
-    above = tree.margins(node, states) > 0
-    for child, reaching in zip(tree.children[node], (~above, above), strict=True):
-        if reaching.any():
-            _simplify_under(tree, child, met[reaching], tolerance, values)
-    low, high = (
-        kind.act(tree.values[tree.leaves_of(states, child)], states, met.masks)
-        for child in tree.children[node]
-    )
-    stakes = kind.stakes(low, high, values)  # of sending each state down the other branch
-    allowance = tolerance * len(states)
-    without = [stakes[above].sum(), stakes[~above].sum()]
-    side = 1 if above.all() else int(np.argmin(without))
-    # A rare branch can be the one that saves an episode, so it goes less readily than a digit.
-    if without[side] <= allowance / 10:
-        child = tree.children[node, side]
-        for array in (tree.weights, tree.thresholds, tree.values, tree.children):
-            array[node] = array[child]
-        return
-    rule = _simplest_rule(tree.weights[node], tree.thresholds[node], states, stakes, allowance)
-    tree.weights[node], tree.thresholds[node], flipped = rule
-    if flipped:
-        tree.children[node] = tree.children[node, ::-1]
+@dataclass(frozen=True)
+class _Simplifier:
+    """Changes `tree` in place.
 
-
-def _simplest_rule(
-    weights: np.ndarray, threshold: float, states: np.ndarray, stakes: np.ndarray, allowance: float
-) -> tuple[np.ndarray, float, bool]:
-    """Drop terms, then digits, while the stakes of the states that change sides stay allowed.
-
-    The most influential term gets the weight 1; the last result says if that swapped the sides.
+    Attributes:
+        usual: The tree's actions before any change, which set the scale of the stakes.
+        known: All the states, whichever node they reach.
     """
-    influence = abs(weights) * states.std(axis=0)
-    lead = weights[influence.argmax()]
-    weights, threshold = weights / lead, threshold / lead
-    margins = states @ weights - threshold
-    # A changed rule pivots on the states nearest the boundary, so that it stays where it mattered.
-    pivot = states[np.argsort(abs(margins))[: max(1, len(states) // 20)]].mean(axis=0)
 
-    def cost(candidate: np.ndarray, cut: float) -> float:
-        return float(stakes[(states @ candidate > cut) != (margins > 0)].sum())
+    tree: Tree
+    tolerance: float
+    usual: np.ndarray
+    known: np.ndarray
 
-    def pivoted(candidate: np.ndarray) -> float:
-        return float(threshold + (candidate - weights) @ pivot)
+    def simplify_under(self, node: int, met: Trace) -> None:
+        tree, states = self.tree, met.states
+        if tree.is_leaf(node):
+            return
+        above = tree.margins(node, states) > 0
+        for child, reaching in zip(tree.children[node], (~above, above), strict=True):
+            if reaching.any():
+                self.simplify_under(child, met[reaching])
+        low, high = (
+            tree.kind.act(tree.values[tree.leaves_of(states, child)], states, met.masks)
+            for child in tree.children[node]
+        )
+        stakes = tree.kind.stakes(low, high, self.usual)  # of taking the other branch
+        allowance = self.tolerance * len(states)
+        without = [stakes[above].sum(), stakes[~above].sum()]
+        side = 1 if above.all() else int(np.argmin(without))
+        # A rare branch can be the one that saves an episode, so it goes less readily than a digit.
+        if without[side] <= allowance / 10:
+            child = tree.children[node, side]
+            for array in (tree.weights, tree.thresholds, tree.values, tree.children):
+                array[node] = array[child]
+            return
+        # The most influential term gets the weight 1, which may swap the sides.
+        read = np.flatnonzero(tree.weights[node])
+        weights, columns = tree.weights[node, read], states[:, read]
+        influence = abs(weights) * columns.std(axis=0)
+        lead = weights[influence.argmax()]
+        split = Split(weights / lead, tree.thresholds[node] / lead)
+        rule = _Rule(split, columns, stakes, allowance, self.known[:, read])
+        tree.weights[node, read], tree.thresholds[node] = rule.simplest(np.argsort(influence)[:-1])
+        if lead < 0:
+            tree.children[node] = tree.children[node, ::-1]
 
-    kept = weights.copy()
-    for feature in np.argsort(influence)[:-1]:
-        fewer = np.where(np.arange(len(kept)) == feature, 0.0, kept)
-        if cost(fewer, pivoted(fewer)) <= allowance:
-            kept = fewer
-    for digits in range(1, MAX_DIGITS + 1):
-        rough = np.array([rounded(weight, digits) for weight in kept])
-        whole = not (states @ rough % 1).any()  # then `stock > 3` says what `stock > 3.5` does
-        for cut in [float(np.floor(pivoted(rough)))] * whole + list(roundings(pivoted(rough))):
-            if cost(rough, cut) <= allowance:
-                return rough, cut, lead < 0
-    return kept, pivoted(kept), lead < 0
+
+class _Rule:
+    """A split, which may change while the `stakes` of the states that change sides are allowed."""
+
+    def __init__(
+        self,
+        split: Split,
+        states: np.ndarray,
+        stakes: np.ndarray,
+        allowance: float,
+        known: np.ndarray,
+    ) -> None:
+        self._split, self._states, self._known = split, states, known
+        self._stakes, self._allowance = stakes, allowance
+        margins = states @ split.weights - split.threshold
+        self._above = margins > 0
+        self._pivot = states[np.argsort(abs(margins))[: max(1, len(states) // 20)]].mean(axis=0)
+
+    def simplest(self, droppable: np.ndarray) -> Split:
+        """Drop terms, in this order, and then digits."""
+        kept = self._split.weights
+        for term in droppable:
+            fewer = np.where(np.arange(len(kept)) == term, 0.0, kept)
+            if self._allows(self._states @ fewer, self._pivoted(fewer)):
+                kept = fewer
+        for digits in range(1, MAX_DIGITS + 1):
+            rough = np.array([rounded(weight, digits) for weight in kept])
+            if (cut := next(self._thresholds(rough), None)) is not None:
+                return Split(rough, cut)
+        return Split(kept, self._pivoted(kept))
+
+    def _allows(self, sums: np.ndarray, cut: float) -> bool:
+        return bool(self._stakes[(sums > cut) != self._above].sum() <= self._allowance)
+
+    def _pivoted(self, weights: np.ndarray) -> float:
+        """A changed rule turns about the states nearest to it, and so stays where it mattered."""
+        return float(self._split.threshold + (weights - self._split.weights) @ self._pivot)
+
+    def _thresholds(self, weights: np.ndarray) -> Iterator[float]:
+        """Those that are allowed and unambiguous, the shortest first."""
+        sums, exact, ambiguous = self._states @ weights, self._pivoted(weights), None
+        whole = not (sums % 1).any()  # then `stock > 3` says what `stock > 3.5` does
+        for cut in [float(np.floor(exact))] * whole + list(roundings(exact)):
+            if self._allows(sums, cut):
+                if _is_ambiguous(Split(weights, cut), self._known):
+                    ambiguous = cut
+                else:
+                    yield cut
+        if ambiguous is not None:
+            beside = _halfway_to_neighbours(Split(weights, ambiguous), self._known)
+            yield from (cut for cut in beside if self._allows(sums, cut))
+
+
+def _within_rounding(split: Split, states: np.ndarray) -> np.ndarray:
+    """Which states a rounding to float32 could take across the threshold."""
+    slack = np.finfo(np.float32).eps * (abs(states) @ abs(split.weights))
+    return abs(states @ split.weights - split.threshold) <= slack
+
+
+def _is_ambiguous(split: Split, states: np.ndarray) -> bool:
+    """Whether rounding decides the side of a state, and so the printed rule may be untrue of it.
+
+    A float32 0.4 is over 0.4, and in float64 so is 0.1 + 0.2 over 0.3. Whole numbers, halves and
+    the like are exact in both, and may lie on a threshold.
+    """
+    terms = states[_within_rounding(split, states)] * split.weights
+    return bool((terms * 256 % 1).any())
+
+
+def _halfway_to_neighbours(split: Split, states: np.ndarray) -> Iterator[float]:
+    """Short thresholds well between this one and the nearest other sum, above it and below."""
+    margins = states[~_within_rounding(split, states)] @ split.weights - split.threshold
+    for side in (margins[margins > 0], margins[margins < 0]):
+        if len(side):
+            half = side[abs(side).argmin()] / 2
+            yield roughest(split.threshold + half, abs(half) / 2)

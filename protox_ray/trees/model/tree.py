@@ -32,6 +32,9 @@ class Split(NamedTuple):
 class Tree(Policy):
     """Node 0 is the root. A state goes to `children[node, 1]` when `weights·state > threshold`.
 
+    The sum is that of the terms with a weight, from left to right in float64. So a feature
+    without one may be NaN or infinite, and a sum that is NaN goes below. Every export does alike.
+
     Attributes:
         weights: (nodes, features), in the features' raw units.
         thresholds: (nodes,).
@@ -64,8 +67,8 @@ class Tree(Policy):
     def margins(self, node: int, states: np.ndarray) -> np.ndarray:
         """`weights·state − threshold`, summed in the order that decides the branch."""
         sums = np.zeros(len(states))
-        for weight, column in zip(self.weights[node], states.T, strict=True):
-            sums += weight * column.astype(np.float64)
+        for column in np.flatnonzero(self.weights[node]):
+            sums += self.weights[node, column] * states[:, column].astype(np.float64)
         return sums - self.thresholds[node]
 
     def visits(self, states: np.ndarray) -> np.ndarray:
@@ -186,15 +189,13 @@ def descend(
     start: int,
     width: int,
 ) -> np.uint64:
-    """The leaf for one state. Terms add up left to right in float64, exactly as in `policy.py`.
-
-    `width` is the number of features: where it is a constant, the sum is unrolled.
-    """
+    """The leaf for one state. Where `width`, its number of features, is constant, sums unroll."""
     node = np.uint64(start)  # a signed index is checked for counting from the end
     while children[node, 0] != LEAF:
         total = 0.0
         for feature in range(width):
-            total += weights[node, feature] * state[feature]
+            weight = weights[node, feature]
+            total += weight * state[feature] if weight else 0.0
         node = np.uint64(children[node, np.uint64(total > thresholds[node])])
     return node
 

@@ -85,7 +85,7 @@ def test_a_category_takes_another_value_and_a_count_stays_whole():
 def test_under_a_mask_only_a_leaf_that_acts_otherwise_with_it_counts():
     near, far, own = ({"action": o[0], "ranking": [o]} for o in ([1, 0, 2], [2, 0, 1], [0, 1, 2]))
     root = split([1, 0], 0, split([1, 0], 3, far, near), own)
-    assert change_for(root)["action"] == 1
+    assert change_for(root, mask=np.ones(3, bool))["action"] == 1
     assert change_for(root, mask=np.array([True, False, True]))["action"] == 2
 
 

@@ -14,10 +14,12 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 
+from protox_ray.commands.load_tree import DecisionTree
 from protox_ray.envs.observations.spaces import Feature, features_of
 from protox_ray.trees.export.c import to_c
 from protox_ray.trees.export.javascript import to_javascript
 from protox_ray.trees.export.onnx import to_onnx
+from tests.toys import named, stump
 from tests.trees.specimens import KINDS, masks_for, policy_py, specimen
 
 C_MAIN = """
@@ -44,7 +46,7 @@ for (let row = 0; row * width < states.length; row++) {
     const mask = flags ? masks.subarray(row * flags, (row + 1) * flags) : undefined;
     actions.push(act(states.subarray(row * width, (row + 1) * width), mask));
 }
-fs.writeFileSync("actions", JSON.stringify(actions));
+fs.writeFileSync("actions", JSON.stringify(actions, (_, v) => (v.map ? v : `${v}`)));
 """
 RICHEST = ("ranked choices", "quantities", "linear")
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
@@ -86,7 +88,7 @@ def in_javascript(tree, states, masks):
     Path("tree.js").write_text(to_javascript(tree))
     Path("main.js").write_text(JS_MAIN)
     run("node", "main.js", tree.width, write_inputs(states, masks))
-    return np.array(json.loads(Path("actions").read_text()))
+    return np.array(json.loads(Path("actions").read_text()), float)
 
 
 def in_onnx(tree, states, masks):
@@ -106,19 +108,19 @@ everywhere = pytest.mark.parametrize("acting", [in_c, in_javascript, in_onnx, in
 @cache
 def trial(kind, count=100_000):
     """A tree with states, half of which lie on the split that they reach, or a rounding from it."""
-    named = specimen(kind)
-    tree, rng = named.tree, np.random.default_rng(2)
-    states = rng.normal(size=(count, named.width))
+    tried = specimen(kind)
+    tree, rng = tried.tree, np.random.default_rng(2)
+    states = rng.normal(size=(count, tried.width))
     chosen = rng.choice(tree.splits, count // 2)
     for node in tree.splits:
         rows, column = np.flatnonzero(chosen == node), abs(tree.weights[node]).argmax()
         states[rows, column] -= tree.margins(node, states[rows]) / tree.weights[node, column]
-    return named, states, masks_for(named, count)
+    return tried, states, masks_for(tried, count)
 
 
 def test_the_states_lie_on_a_threshold_and_just_to_each_side():
-    named, states, _ = trial("choice")
-    margins = named.tree.margins(0, states)
+    tree, states, _ = trial("choice")
+    margins = tree.tree.margins(0, states)
     near = margins[abs(margins) < 1e-14]
     assert min((near < 0).sum(), (near == 0).sum(), (near > 0).sum()) > 100
 
@@ -156,12 +158,70 @@ def test_a_feature_that_no_rule_reads_may_be_missing(acting):
     np.testing.assert_array_equal(acting(tree, missing, None), tree.act(states))
 
 
+@everywhere
+@pytest.mark.parametrize("kind", ["quantities", "linear"])
+def test_an_export_acts_as_the_tree_on_nan_and_infinity(acting, kind):
+    tree, rng = specimen(kind), np.random.default_rng(3)
+    states = rng.normal(size=(500, 6))
+    states[rng.random(states.shape) < 0.1] = np.nan
+    states[:100][rng.random((100, 6)) < 0.1] = np.inf
+    np.testing.assert_array_equal(acting(tree, states, None), DecisionTree(tree).act(states))
+
+
+def in_float32_onnx(tree, states, masks):
+    onnx.checker.check_model(model := to_onnx(tree, "float32"), full_check=True)
+    parsed = onnx.shape_inference.infer_shapes(onnx.load_from_string(model))
+    types = {tensor.data_type for tensor in parsed.graph.initializer}
+    types |= {value.type.tensor_type.elem_type for value in parsed.graph.value_info}
+    assert (parsed.opset_import[0].version, onnx.TensorProto.DOUBLE in types) == (15, False)
+    inputs = {"state": states.astype(np.float32)} | ({"mask": masks} if tree.masked else {})
+    return onnxruntime.InferenceSession(model).run(["action"], inputs)[0]
+
+
+@pytest.mark.parametrize("kind", RICHEST)
+def test_onnx_in_float32_has_no_doubles_and_acts_as_the_tree_but_for_rounding(kind):
+    tree, states = specimen(kind), np.random.default_rng(3).normal(size=(2000, 6))
+    masks = masks_for(tree, len(states))
+    assert in_float32_onnx(tree, states, masks) == pytest.approx(tree.act(states, masks), abs=1e-5)
+
+
+@pytest.mark.parametrize("acting", [in_c, in_javascript, in_onnx, in_python, in_float32_onnx])
+def test_a_users_threshold_takes_no_float32_of_itself_and_a_stored_one_acts_as_it_did(acting):
+    stored = named(stump([1], 0.4, 0, 1), ["level"], ["shut", "open"])
+    edited = DecisionTree(stored).edit(0, threshold=0.4)
+    levels = np.array([[0.4], [np.float32(0.4)], [np.nextafter(np.float32(0.4), 1)]])
+    assert (edited.nodes[0].text, edited.nodes[0].threshold) == ("level > 0.4", 0.4)
+    assert acting(edited._model, levels, None).tolist() == edited.act(levels).tolist() == [0, 0, 1]
+    assert acting(stored, levels[1:], None).tolist() == stored.act(levels[1:]).tolist() == [1, 1]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="no x87")
+def test_the_c_refuses_the_x87_unless_it_is_allowed():
+    Path("tree.c").write_text(to_c(specimen("choice")))
+    with pytest.raises(AssertionError, match="Use -msse2 -mfpmath=sse"):
+        run("gcc", "-mfpmath=387", "-c", "tree.c")
+    run("gcc", "-mfpmath=387", "-DPROTOX_ALLOW_X87", "-c", "tree.c")
+
+
+@everywhere
+def test_a_dict_key_may_hold_quotes(acting):
+    keys = ["driver's speed", "a \"b' c\\"]
+    space = spaces.Dict({key: spaces.Box(-9, 9, (3,)) for key in keys})
+    tree = replace(specimen("choice"), features=features_of(space))
+    states = np.random.default_rng(3).normal(size=(50, 6))
+    if acting is in_python:
+        acted = [policy_py(tree)(dict(zip(space, s.reshape(2, 3), strict=True))) for s in states]
+    else:
+        acted = acting(tree, states, None)
+    np.testing.assert_array_equal(acted, tree.act(states))
+
+
 @pytest.mark.parametrize("acting", [in_c, in_javascript])
 def test_without_a_mask_all_is_allowed_unless_the_state_holds_one(acting):
     tree = specimen("ranked choice")
     masks = masks_for(tree, 200)
     states = np.hstack([masks, np.random.default_rng(3).normal(size=(200, 2))])
-    np.testing.assert_array_equal(acting(tree, states, None), tree.act(states))
+    np.testing.assert_array_equal(acting(tree, states, None), tree.act(states, masks | True))
     space = spaces.Dict(action_mask=spaces.MultiBinary(4), seen=spaces.Box(-9, 9, (2,)))
     showing = replace(tree, features=features_of(space))
     np.testing.assert_array_equal(acting(showing, states, None), tree.act(states, masks))

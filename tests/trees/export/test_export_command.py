@@ -48,6 +48,12 @@ def test_an_export_plays_as_its_tree(file):
     assert exported == own == [500, 500]
 
 
+def test_an_onnx_graph_in_float32_plays_as_its_tree(protox):
+    protox("export", "pole", "--format", "onnx", "--set", "precision=float32", "--out", "p.onnx")
+    assert onnxruntime.InferenceSession("p.onnx").get_inputs()[0].type == "tensor(float)"
+    assert protox_ray.evaluate("CartPole-v1", "p.onnx", episodes=1, workers=0)["returns"] == [500]
+
+
 @pytest.mark.parametrize("folder", ["tree", "tree/refined"])
 def test_the_first_releases_tree_gives_the_policy_py_that_it_had(folder):
     with tarfile.open(Path(__file__).parents[2] / "formats" / "version_1.tar.xz") as archive:
@@ -77,6 +83,8 @@ def test_a_file_edited_by_hand_needs_no_shares():
         ({"format": "c", "out": "policy.py"}, "--format is c, but --out ends in .py"),
         ({"format": "c", "out": "pole/tree.json"}, "is an input"),
         ({"format": "c", "out": "pole"}, "is a folder"),
+        ({"precision": "float32", "out": "policy.c"}, "is for --format onnx"),
+        ({"precision": "float16", "out": "policy.onnx"}, "precision"),
     ],
 )
 def test_a_mistake_is_refused_and_writes_nothing(arguments, message):

@@ -55,7 +55,8 @@ def test_no_form_of_a_mask_gets_an_illegal_action(kind):
 def test_a_mask_may_be_left_out_but_not_cut_short():
     tree = specimen("ranked choice")
     act = policy_py(tree)
-    assert [act(s) for s in STATES] == [act(s, None) for s in STATES] == tree.act(STATES).tolist()
+    free = tree.act(STATES, np.ones((len(STATES), 4), bool)).tolist()
+    assert [act(s) for s in STATES] == [act(s, None) for s in STATES] == free
     with pytest.raises(ValueError, match="has 3 flags, and needs 4"):
         act(STATES[0], [1, 1, 1])
 

@@ -1,8 +1,12 @@
+from fractions import Fraction
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from protox_ray.trees.model.simplify import simplify
+from protox_ray.trees.model.tree import Split, joined
 from tests.toys import random_tree, stump
 
 STATES = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
@@ -45,3 +49,24 @@ def test_continuous_leaves_are_rounded():
 def test_a_count_gets_a_whole_threshold():
     counts = np.arange(9.0)[:, None]
     assert simplify(stump([1], 3.5, 0, 1), counts, 0.0).thresholds[0] == 3
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("weights", [[1, 0], [-1, 0], [1, 1], [1, -2]])
+def test_a_rule_is_true_as_printed_of_readings_in_tenths(kind, weights):
+    tenths = np.array(list(np.ndindex(11, 11)))
+    states = (tenths / 10).astype(kind)
+    for last in np.unique(tenths @ weights)[:-1]:
+        simpler = simplify(stump(weights, (last + 0.5) / 10, 0, 1), states, 0.0)
+        *printed, cut = (Fraction(str(n)) for n in (*simpler.weights[0], simpler.thresholds[0]))
+        above = simpler.leaves_of(states) == simpler.children[0, 1]
+        assert above.tolist() == (tenths.astype(object) @ printed / 10 > cut).tolist()
+        assert simpler.act(tenths / 10).tolist() == (tenths @ weights > last).tolist()
+
+
+def test_a_threshold_avoids_a_reading_that_only_another_branch_has_met():
+    states = np.float32([[0.3, 0], [0.5, 0], [0.4, 1]])
+    inner = stump([1, 0], 0.4, 0, 1)
+    tree = joined(Split(np.array([0.0, 1]), 0.5), inner, stump([1, 0], 9, 2, 2))
+    simpler = simplify(tree, states, 0.0)
+    assert simpler.thresholds[simpler.splits[1]] == 0.45
