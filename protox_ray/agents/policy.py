@@ -10,6 +10,7 @@ import numpy as np
 
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import Interface
+from protox_ray.errors import failing_as
 
 
 class Decision(NamedTuple):
@@ -130,6 +131,8 @@ def label(
     """The actions of a policy without memory, for any number of states."""
     assert not policy.remembers
     spans = (slice(start, start + batch) for start in range(0, len(states), batch))
-    return np.concatenate(
-        [policy.act(states[s], None if masks is None else masks[s]) for s in spans]
-    )
+    # A lookup table or a hand-written rule may know only the states that it leads to.
+    with failing_as("The agent failed when asked about a state outside its own episodes"):
+        return np.concatenate(
+            [policy.act(states[s], None if masks is None else masks[s]) for s in spans]
+        )

@@ -12,6 +12,7 @@ def lines(why: Mapping[str, Any]) -> Iterator[str]:
         yield from _counterfactual(why["counterfactual"], linear="controller" in why)
     else:
         yield from _evidence(why)
+    yield from why["cautions"]
 
 
 def _path(why: Mapping[str, Any]) -> Iterator[str]:

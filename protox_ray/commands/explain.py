@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatten_space
 
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, label
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.matching import check_actions, columns_for, locate
 from protox_ray.data.trajectories import Trajectories
@@ -17,7 +18,6 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.held import GivenModel, model_of
 from protox_ray.loading.tutors import agents_map
-from protox_ray.progress import log
 from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.storage import Location
 from protox_ray.trees.explain.what_if import what_if
@@ -43,16 +43,26 @@ def explain(
     (state,) = states[np.array([step])]
     mask = None if steps.mask is None else steps.mask[step]
     explanation = loaded.explain(state, mask)
+    cautions = []
     if not explanation.get("familiar", True):
-        log.warning("This state is far from every prototype, so don't trust its explanation.")
+        cautions.append("This state is far from every prototype, so don't trust its explanation.")
     if isinstance(loaded, NamedTree):
-        asked = None if agent is None else _agent_to_ask(loaded, agent, env or _env_of(model))
-        features = _bounded(loaded, steps, asked)
-        ask = partial(_ask, asked, loaded) if asked else None
-        explanation["counterfactual"] = what_if(loaded, states, step, mask, features, ask)
+        asked = None if agent is None else _opened(loaded, agent, env or _env_of(model))
+        why_not = asked and _why_not_askable(loaded, asked)
+        asked = None if why_not else asked
+        change = partial(what_if, loaded, states, step, mask, _bounded(loaded, steps, asked))
+        try:
+            explanation["counterfactual"] = change(partial(_ask, asked, loaded) if asked else None)
+        except ProtoxError as error:  # a lookup table knows no changed state
+            explanation["counterfactual"], why_not = (
+                change(None),
+                f"it failed: {error.__cause__ or error!r}",
+            )
+        if why_not:
+            cautions.append(f"The agent can't be asked about the changed state, since {why_not}.")
     elif agent is not None:
         explanation |= agents_map(loaded, state, agent, env)
-    return explanation | where
+    return explanation | where | {"cautions": cautions}
 
 
 def _env_of(model: GivenModel) -> Any:
@@ -65,22 +75,24 @@ def _env_of(model: GivenModel) -> Any:
     raise ProtoxError("Give --env too: the agent is loaded for its environment.")
 
 
-def _agent_to_ask(named: NamedTree, agent: Any, env: Any) -> Agent | None:
+def _opened(named: NamedTree, agent: Any, env: Any) -> Agent:
     opened = open_agent(AgentSpec.parse(agent), EnvSpec.parse(env))
     check_actions(named.actions, opened.interface, "The tree")
-    obstacles = {
-        "the tree reads a view or a history": named.preprocessing != named.preprocessing.unviewed,
-        "it sees other features than the tree": len(opened.interface.features or ()) != named.width,
-    }
-    if why := opened.why_not_askable or next(filter(obstacles.get, obstacles), None):
-        log.warning("The agent can't be asked about a changed state, since %s.", why)
-        return None
     return opened
+
+
+def _why_not_askable(named: NamedTree, agent: Agent) -> str | None:
+    if named.preprocessing != named.preprocessing.unviewed:
+        return "the tree reads a view or a history"
+    if len(agent.interface.features or ()) != named.width:
+        return "it sees other features than the tree"
+    return agent.why_not_askable
 
 
 def _ask(agent: Agent, named: NamedTree, states: np.ndarray, masks: np.ndarray | None) -> Any:
     columns = columns_for(named.features, agent.interface.features or (), agent.interface.spec.id)
-    return agent.policy.act(states[:, np.argsort(columns)].astype(np.float32), masks)
+    kind = flatten_space(agent.interface.observation_space).dtype
+    return label(agent.policy, states[:, np.argsort(columns)].astype(kind), masks)
 
 
 def _bounded(named: NamedTree, steps: Trajectories, agent: Agent | None) -> list[Feature]:

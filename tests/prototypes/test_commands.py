@@ -127,7 +127,7 @@ def test_explain_warns_only_far_from_every_prototype(protox, lanes_run, lanes_fi
     far = protox("explain", lanes_run.folder, "--data", tmp_path / "noise.npz", "--step", 3)
     near = protox("explain", lanes_run.folder, "--data", lanes_file, "--step", 5)
     assert far.status == near.status == 0
-    assert "far from every prototype" in far.err
+    assert "far from every prototype" in far.out
     assert "far from" not in near.err
 
 

@@ -8,6 +8,7 @@ from protox_ray.agents.policy import Agent, Policy
 from protox_ray.envs.actions import Actions
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import mask_columns
+from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
@@ -39,8 +40,8 @@ def dependence(
             _movement(policy, actions, asked, donors, list(groups.values()))
             for policy in (tree, agent.policy)
         )
-    except Exception as error:  # a table or a hand-written rule may know real states only
-        log.info("The agent can't be asked about made-up states (%r), so it isn't ranked.", error)
+    except ProtoxError as error:  # a table or a hand-written rule may know real states only
+        log.info("%s, so it isn't ranked.", error)
         return None
     read = tree.reads
     rows = [

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Agent
+from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
@@ -52,8 +53,8 @@ def decision_surfaces(
             name: labelled(policy, Trace(states)).actions.reshape(RESOLUTION, RESOLUTION, -1)
             for name, policy in {"agent": agent.policy, **trees}.items()
         }
-    except Exception as error:  # a table or a hand-written rule may know real states only
-        log.info("The agent can't be asked about made-up states (%r), so it isn't drawn.", error)
+    except ProtoxError as error:  # a table or a hand-written rule may know real states only
+        log.info("%s, so it isn't drawn.", error)
         return None
     names = [interface.features[axis[0]].name for axis in axes]
     names = [n.removeprefix("cos_") if len(a) > 1 else n for n, a in zip(names, axes, strict=True)]

@@ -16,6 +16,7 @@ from protox_ray.envs.actions import Action, Actions, Quantities, StoredActions
 from protox_ray.envs.atari.objects import GAMES, OBJECTS
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.observations.categories import Category, categories_of
 from protox_ray.envs.observations.history import without_history
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.observations.view_functions import stored_view
@@ -26,7 +27,6 @@ from protox_ray.rollouts.views import viewed
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.export import to_python
-from protox_ray.trees.model.categories import Category, categories_of
 from protox_ray.trees.model.digits import as_written, is_plain
 from protox_ray.trees.model.leaves import LinearLeaves, RankedLeaves, leaves_for
 from protox_ray.trees.model.rules import explain_state

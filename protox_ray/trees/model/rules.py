@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from protox_ray.trees.model.categories import Category
+from protox_ray.envs.observations.categories import Category
 from protox_ray.trees.model.digits import linear_sum, number
 from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 

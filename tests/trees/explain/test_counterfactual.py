@@ -142,3 +142,12 @@ def test_the_terminal_gives_the_change_in_named_units(cartpole, protox, tmp_path
     out = protox("explain", "tree.json", *flags, "--env", "CartPole-v1").out
     assert "  pole_angle from 0 to 0.100" in out
     assert "It does at 1.5 times the change." in out
+
+
+def test_an_agent_that_fails_in_the_changed_state_leaves_the_trees_answer_and_a_caution(cartpole):
+    def agent(state):
+        return {True: 0}[bool(state[2] < 0.1)]
+
+    why = protox_ray.explain("tree.json", "states.csv", 0, agent=agent, env="CartPole-v1")
+    assert (why["counterfactual"]["action"], why["counterfactual"]["agent"]) == (1, None)
+    assert "KeyError" in why["cautions"][0]
