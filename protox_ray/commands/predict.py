@@ -39,6 +39,8 @@ def predict(model: GivenModel, data: Any, *, out: Place | None = None) -> np.nda
         check_output(file, inputs)
     steps = load_for(loaded, data, with_actions=False)
     actions = loaded.act(loaded.states_in(steps), steps.mask)
+    for caution in steps.cautions:
+        log.warning("%s", caution)
     if steps.row is not None and suffix != ".csv":
         log.warning(
             "The actions go by episode and step, and the rows of %s don't. With --out FILE.csv, "
@@ -61,10 +63,17 @@ def _as_csv(actions: np.ndarray, kind: Actions, steps: Trajectories) -> bytes:
     row = np.arange(len(steps)) if steps.row is None else steps.row
     columns = {"row": row, "episode": steps.episode, "step": steps.step}
     if isinstance(kind, Choice):
-        columns |= {"action": actions, "action_name": np.array(kind.names)[kind.index(actions)]}
+        names = np.array([_as_text(name) for name in kind.names])
+        columns |= {"action": actions, "action_name": names[kind.index(actions)]}
     else:
         columns |= {f"action_{index}": part for index, part in enumerate(actions.T)}
     text, order = io.StringIO(), np.argsort(row)
     rows = zip(*(column[order].tolist() for column in columns.values()), strict=True)
     csv.writer(text, lineterminator="\n").writerows([columns, *rows])
     return text.getvalue().encode()
+
+
+def _as_text(name: str) -> str:
+    """On one line, and after an apostrophe where a spreadsheet would take it for a formula."""
+    line = " ".join(name.split())
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line

@@ -178,13 +178,6 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
     if given := sorted(playing & settings.changed().keys()):
         raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
     check_leaves(data.actions, settings)
-    if data.alphabetical:
-        log.warning(
-            "%s has words for actions, so the tree numbers them alphabetically: %s. "
-            "If it is to play, list them in the environment's order with --action-names.",
-            data.source,
-            ", ".join(f"{name} is {number}" for number, name in enumerate(data.actions.names)),
-        )
     made_from = fingerprint(data=data, tree=settings, seed=job.seed)
     data = with_flags(data)
     data = with_earlier_steps(data, settings.history) if settings.history else data

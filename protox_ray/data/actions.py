@@ -8,10 +8,11 @@ from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import check_finite
 from protox_ray.envs.actions import Actions, Choice, Choices, DiscreteActions, Quantities
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 # Parts with more values than this are as likely to be amounts as choices.
 _FEW_OPTIONS = 32
+# A mask that forbids more of the actions taken is another step's, or means something else.
+_STRAY_SHARE = 0.01
 _IF_QUANTITIES = "If they are quantities, pass --data-arg actions=continuous."
 
 
@@ -86,17 +87,23 @@ def _options(taken: np.ndarray, source: str, at_least: int = 0) -> list[int]:
 
 def read_mask(
     mask: np.ndarray, action: np.ndarray, actions: Actions, source: str
-) -> np.ndarray | None:
-    """Flags (steps, mask_size). A mask that can't be the one that the agent obeyed is left out."""
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Flags (steps, mask_size) that allow each `action`, and any caution about them."""
     if not isinstance(actions, DiscreteActions):
-        fault = "the actions are quantities"
-    elif not are_flags(mask):
-        fault = "it holds more than true and false"
+        return None, ("The data's action mask was left out, since its actions are quantities.",)
+    flags, strays = mask != 0, 0
+    if not are_flags(mask):
+        fault = "holds more than true and false"
     elif mask.shape[1] != actions.mask_size:
-        fault = f"it has {mask.shape[1]} flags for {actions.mask_size} choices"
-    elif action.size and not (allowed := actions.allowed(action, mask != 0)).all():
-        fault = f"it forbids the action taken in {np.sum(~allowed):,} steps"
+        fault = f"has {mask.shape[1]} flags for {actions.mask_size} choices"
+    elif not (strays := action.size and np.sum(~actions.allowed(action, flags))):
+        return flags, ()
     else:
-        return mask != 0
-    log.warning("%s: left out the action mask, since %s.", source, fault)
-    return None
+        fault = f"forbids the action taken in {strays:,} of {len(mask):,} steps"
+    if 0 < strays <= _STRAY_SHARE * len(mask):
+        caution = f"The data's action mask {fault}. That action counts as allowed there."
+        return flags | (actions.targets(action) != 0), (caution,)
+    raise ProtoxError(
+        f"{source}: the action mask {fault}. Mend it, or name its columns or its array in "
+        "--data-arg 'leave_out=[A, B]' to do without a mask."
+    )

@@ -8,7 +8,6 @@ import numpy as np
 from protox_ray.data.roles import FLAGS, Role, role_of, words_of
 from protox_ray.data.spec import DataSpec
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 # Arrays with an entry for each episode. `indices` is the `imitation` library's.
 LENGTHS = ("episode_lengths", "episode_length", "traj_lengths", "lengths")
@@ -23,24 +22,25 @@ class Episodes:
         number: Each step's episode, which never decreases.
         known: Whether the file told episodes apart.
         rows: Each step's row in the file, unless they are all the rows in order.
+        cautions: Sentences on how the file was corrected.
     """
 
     number: np.ndarray
     known: bool = True
     rows: np.ndarray | None = None
+    cautions: tuple[str, ...] = ()
 
     def take(self, values: np.ndarray) -> np.ndarray:
         return values if self.rows is None else values[self.rows]
 
-    def without_fillers(self, is_last: np.ndarray, source: str) -> "Episodes":
+    def without_fillers(self, is_last: np.ndarray) -> "Episodes":
         """In RLDS an episode's last row holds its final observation, and no real action."""
-        log.warning(
-            "%s: left out the %d rows marked is_last, whose actions are fillers in RLDS. If they "
-            "are real, pass --data-arg episode_column=is_last.",
-            *(source, is_last.sum()),
+        caution = (
+            f"The {is_last.sum():,} rows marked is_last were left out, as their actions are "
+            "fillers in RLDS. If they are real, pass --data-arg episode_column=is_last."
         )
         rows = np.flatnonzero(~is_last) if self.rows is None else self.rows[~is_last]
-        return Episodes(self.number[~is_last], self.known, rows)
+        return Episodes(self.number[~is_last], self.known, rows, (*self.cautions, caution))
 
 
 def is_rlds_end(name: str, spec: DataSpec) -> bool:
@@ -76,18 +76,15 @@ def episodes_of(marks: Mapping[str, np.ndarray], steps: int, spec: DataSpec) -> 
         else:
             starts[1:] |= flags[:-1]
     others_tell = (starts != first).any()
-    for name, flags in held.items():
-        log.warning(
-            "%s: %s stays true for steps on end, so %s. If every such step ends an episode, pass "
-            "--data-arg episode_column=%s.",
-            spec.source,
-            name,
-            "the other markers end episodes" if others_tell else "a stretch ends one episode",
-            name,
-        )
-        if not others_tell:
-            starts[1:] |= flags[:-1] & ~flags[1:]
-    return Episodes(np.cumsum(starts) - 1, numbered or bool(starts[1:].any()), rows)
+    for flags in () if others_tell else held.values():
+        starts[1:] |= flags[:-1] & ~flags[1:]
+    how = "the other markers end episodes" if others_tell else "each stretch ends one episode"
+    cautions = tuple(
+        f"The data's {name} stays true for steps on end, so {how}. If every such step ends an "
+        f"episode, pass --data-arg episode_column={name}."
+        for name in held
+    )
+    return Episodes(np.cumsum(starts) - 1, numbered or bool(starts[1:].any()), rows, cautions)
 
 
 def episodes_listed(name: str, listed: np.ndarray, steps: int, source: str) -> Episodes:

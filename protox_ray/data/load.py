@@ -7,10 +7,10 @@ from pathlib import Path
 from protox_ray.data.arrays import minari
 from protox_ray.data.arrays.hdf5 import read_hdf5
 from protox_ray.data.arrays.npz import read_npz
+from protox_ray.data.limits import MAX_TABLE_BYTES, check_inflated
 from protox_ray.data.recording import parquet
 from protox_ray.data.spec import DataSpec, Needs
-from protox_ray.data.tables.delimited import open_delimited
-from protox_ray.data.tables.parquet import open_plain_parquet
+from protox_ray.data.tables.files import is_text, open_table, table_files
 from protox_ray.data.tables.reading import from_table
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.spaces import renamed
@@ -19,7 +19,6 @@ from protox_ray.manifest import Manifest
 from protox_ray.storage import Location
 
 _ARCHIVE_READERS = {".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def load_data(
@@ -57,22 +56,24 @@ def _read(
     if suffix in _ARCHIVE_READERS:
         with place.reading_locally() as path:
             return _with_names(_ARCHIVE_READERS[suffix](path, spec, needs), spec)
-    if suffix in _TEXT_SUFFIXES:
-        with place.reading_locally() as path, open_delimited(path, spec, needs) as table:
-            return from_table(table, spec, needs)
-    files = parquet.parts_of(place) if suffix in (".parquet", ".pq", None) else []
-    if not files:
-        raise ProtoxError(
-            f"{spec.source} isn't demonstrations that we know: Parquet, .npz, HDF5, CSV or Minari."
-        )
-    header = parquet.read_header(files)
-    if not header:
-        return from_table(open_plain_parquet(files, spec.source), spec, needs)
+    files = table_files(place, spec.source)
+    _check_sizes(files, spec.source)
+    if is_text(files[0]) or not (header := parquet.read_header(files)):
+        return from_table(open_table(place, files, spec, needs), spec, needs)
+    for file in files:  # frames go to disk file by file, so they don't count towards the total
+        check_inflated(parquet.inflated_size(file, pictures=True), str(file))
     _refuse_choices(spec, "one of our recordings")
     data = _with_names(parquet.to_trajectories(read_parts(files), header, spec.source), spec)
     recording = None if place.is_file() else Manifest.read(place)
     untouched = recording and len(recording.files) == len(files)
     return replace(data, parts=tuple(files)) if untouched else data
+
+
+def _check_sizes(files: list[Location], source: str) -> None:
+    if not is_text(files[0]):
+        check_inflated(sum(parquet.inflated_size(file, pictures=False) for file in files), source)
+    elif sum(file.filesystem.get_file_info(file.path).size for file in files) > MAX_TABLE_BYTES:
+        raise ProtoxError(f"{source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV.")
 
 
 def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
@@ -84,6 +85,7 @@ def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
 
 
 def _refuse_choices(spec: DataSpec, what: str) -> None:
-    for name in ("feature_columns", "action_columns", "categories", "episode_column", "layout"):
+    columns = "feature_columns", "action_columns", "leave_out", "categories", "episode_column"
+    for name in (*columns, "layout"):
         if getattr(spec, name) is not None:
             raise ProtoxError(f"{spec.source} is {what}, which needs no {name}. Leave that out.")

@@ -24,9 +24,20 @@ def columns_for(wanted: Sequence[Feature], offered: Sequence[Feature], source: s
             f"The tree doesn't fit {source}: it needs the {len(ours)} features "
             f"{', '.join(ours)[:200]}, and is given the {len(theirs)} {', '.join(theirs)[:200]}."
         )
-    if not (set(ours) <= set(theirs) or are_placeholders(ours) or are_placeholders(theirs)):
-        log.warning("%s names its features otherwise than the tree, so they go by order.", source)
+    unnamed = are_numbered(ours) or are_numbered(theirs)
+    if not (set(ours) <= set(theirs) or unnamed or _are_one_space(wanted, offered)):
+        raise ProtoxError(
+            f"The tree reads {', '.join(ours)[:200]}, and {source} has {', '.join(theirs)[:200]}. "
+            "If those are the same under other names, list the tree's names in their order: with "
+            "--feature-names for an environment, or --data-arg 'feature_names=[A, B]' for data."
+        )
     return positions
+
+
+def _are_one_space(ours: Sequence[Feature], theirs: Sequence[Feature]) -> bool:
+    """Whether only the names differ, as the bounds show. A table's columns have none but flags'."""
+    first, second = ([feature.replace(name="") for feature in side] for side in (ours, theirs))
+    return first == second and any(feature.high is not None for feature in first)
 
 
 def positions_of(wanted: Sequence[str], offered: Sequence[str]) -> list[int] | None:
@@ -57,6 +68,12 @@ def are_placeholders(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"x(\[\d+\])*(=-?\d+)?", name) for name in names)
 
 
+def are_numbered(names: Sequence[str]) -> bool:
+    """Whether they are such as `obs_0` or `state[1]`, which say nothing but their order."""
+    stem = r"(x|s|f|col|column|feature|obs|observation|state|observation\.state)?"
+    return all(re.fullmatch(stem + r"([ _.\[]*\d+\]?)*(=-?\d+)?", name) for name in names)
+
+
 def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
     """Where a row is in its episode, and which of a model's `actions` the agent took, if known."""
     if not 0 <= row < len(data):
@@ -73,26 +90,23 @@ def locate(data: Trajectories, row: int, actions: Actions) -> dict[str, Any]:
 def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action | None:
     """What the agent did in a row, as a model with these `actions` numbers it."""
     action = data.action[row].tolist()
-    if math.prod(data.actions.shape) != math.prod(actions.shape):
-        log.warning("%s has %s, and the model has %s.", data.source, data.actions, actions)
-        return None
-    if not isinstance(data.actions, Choice):
-        return action
     name, numbers = data.actions.describe(action), _numbers_by_name(actions)
-    if data.alphabetical and column_key(name) not in numbers:
+    if isinstance(data.actions, Choice) and column_key(name) in numbers:
+        return numbers[column_key(name)]
+    if is_alphabetical(data.actions):
         raise ProtoxError(
             f"{data.source} has the action {name!r}, and the model has "
             f"{', '.join(actions.names)[:200]}. List the file's words in the model's order, "
             "with --data-arg 'action_names=[A, B]'."
         )
-    if column_key(name) not in numbers and is_alphabetical(actions):
-        log.warning(
-            "%s has %s there, and the model only has the words %.200s, so we can't tell which the "
-            "agent took. List them in the file's order, with --data-arg 'action_names=[A, B]'.",
-            *(data.source, name, ", ".join(actions.names)),
-        )
-        return None
-    return numbers.get(column_key(name), action)
+    if math.prod(data.actions.shape) == math.prod(actions.shape) and not is_alphabetical(actions):
+        return action
+    log.warning(
+        "%s has %s there, and the model has %.200s, so we can't tell which the agent took. Name "
+        "the file's actions in its order, with --data-arg 'action_names=[A, B]'.",
+        *(data.source, name, ", ".join(actions.names)),
+    )
+    return None
 
 
 def interface_for_frames(
@@ -114,12 +128,12 @@ def check_actions(actions: Actions, interface: Interface, source: str) -> None:
             f"and the environment takes {interface.action_space}."
         )
     check_numbering(actions, interface.actions, source, interface.spec.id)
-    known = _numbers_by_name(actions).keys() & _numbers_by_name(interface.actions).keys()
-    if is_alphabetical(actions) and not known:
-        log.warning(
-            "%s numbered a table's words alphabetically (%.200s), and plays those numbers in %s. "
-            "If it has another order, fit the tree again with --action-names in that order.",
-            *(source, ", ".join(actions.names), interface.spec.id),
+    unknown = _numbers_by_name(actions).keys() - _numbers_by_name(interface.actions).keys()
+    if is_alphabetical(actions) and unknown:
+        raise ProtoxError(
+            f"{source} has a table's words for actions ({', '.join(actions.names)[:200]}), and we "
+            f"can't tell their numbers in {interface.spec.id}. Fit it again with --action-names in "
+            "the environment's order, or if it is the one above, give those --action-names here."
         )
 
 

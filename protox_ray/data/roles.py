@@ -4,6 +4,7 @@ A name is matched whole, word by word, so `step_height` and `time_to_collision` 
 """
 
 import re
+import unicodedata
 from enum import Enum, auto
 
 
@@ -19,6 +20,7 @@ class Role(Enum):
     OUTCOME = auto()  # known only once the action is chosen
     CLOCK = auto()  # counts steps or time, which the agent may or may not have seen
     DOUBTFUL = auto()  # may be an outcome
+    TEXT = auto()  # sentences, which no rule can read
 
 
 FLAGS = (Role.START, Role.TERMINAL, Role.END)
@@ -35,10 +37,17 @@ _OF_EPISODE = r"(total|cum|cumulative|episode|episodic|ep|discounted|mc|final)"
 _TICK = r"(steps?|t|ts|time|time ?steps?|time ?stamps?|date|date ?time|ticks?|frame|iter|iteration)"
 _WHOSE = r"(global|total|env|episode|ep|sim|simulation|wall|clock|elapsed|current|unix|utc|num|n)"
 _UNIT = rf"({_ID}|count|counter|s|ms|us|ns|sec|secs|seconds|utc|iso|elapsed|in episode)"
+_EVENT = (
+    r"(outcome|command|result|verdict|label|alarm|alert|fault|fail|failed|failure|incident|accident|crash"
+    r"|crashed|collision|collided|violation|violated|penalty|penalties|succeeded|successful|win|won"
+    r"|winner|lost|died|dead|fell|aborted|solved|reason|cause)s?"
+)
+_COMMAND = r"(cmd|commanded|executed|chosen|decision|teleop)"
 # An agent may see its last reward, or where the next one lies.
+_PAST = r"prev|previous|last|lag|past|since|available"
 _SEEN = re.compile(
-    r"\b(prev|previous|last|lag|past|since|until|dist|distance|near|nearest|x|y|z|dx|dy|pos"
-    r"|position|location|angle|bearing|direction|visible|available|remaining|left)\b"
+    rf"\b({_PAST}|until|dist|distance|near|nearest|x|y|z|dx|dy|pos|position|location|angle|bearing"
+    r"|direction|visible|remaining|left|time to)\b"
 )
 # The first that matches a name's words gives its role.
 _PATTERNS = [
@@ -61,18 +70,28 @@ _PATTERNS = [
     (Role.OUTCOME, rf"{_STATE}( \d+)? (next|new|prime|after)( \d+)?"),
     (Role.CLOCK, rf"({_WHOSE} )*{_TICK}( {_UNIT})*|(row |task |sample )?(id|idx|index)|elapsed"),
     (Role.CLOCK, r"row (no|nr|num|number)"),
+    (Role.OUTCOME, r"outcome|complementary info .+"),
+    (Role.TEXT, r"language( .+)?|(task )?(instruction|description|prompt|note|comment|message)s?"),
 ]
+# Names that only suggest an outcome, unless they also say that it was seen.
+_DOUBTFUL = re.compile(
+    rf"(.+ )?(rewards?|{_COMMAND})( .+)?|info .+|.+ actions?( \d+)?"
+    rf"|(.+ )?{_EVENT}( (flag|code|type|kind|count|raised|occurred|triggered|\d+))?|.+ success"
+    rf"|({_AMOUNT} )*(cost|score|profit|loss|regret)s?|(end|exit|run|episode|termination) status"
+)
+# These do so even of a position, as in `action_x`.
+_FOLLOWS = re.compile(rf"(actions?|final|resulting|post|{_COMMAND}) (?!.*\b({_PAST})\b)")
 _COMPILED = [(role, re.compile(pattern)) for role, pattern in _PATTERNS]
 
 
 def column_key(name: str) -> str:
-    """A header without its letter case, its spare spaces, and the `# ` of `numpy.savetxt`."""
-    return re.sub(r"^# (?!of )", "", " ".join(name.split()).lower())
+    """A header in one Unicode form, without letter case, spare spaces, or `savetxt`'s `# `."""
+    return re.sub(r"^# (?!of )", "", " ".join(unicodedata.normalize("NFC", name).split()).lower())
 
 
 def words_of(name: str) -> list[str]:
     """`nextState_2` as next, state, 2. `t+1` is the word next, and `t-1` the word prev."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
+    spaced = column_key(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name))
     spaced = re.sub(r"\bt ?- ?\d+\b", " prev ", re.sub(r"\bt ?[+p] ?1\b", " next ", spaced))
     return re.findall(r"[^\W\d]+|\d+", re.sub(r"(?<=\w)'(?![a-z])", " prime ", spaced))
 
@@ -85,13 +104,19 @@ def role_of(name: str) -> Role:
         for role, pattern in _COMPILED:
             if len(words) < 100 and pattern.fullmatch(words):
                 return role
-    if is_seen or not re.search(r"\brewards?\b|^(actions?|info) ", whole):
+    if _FOLLOWS.match(whole):
+        return Role.OUTCOME if name.lower().startswith("action.") else Role.DOUBTFUL
+    if is_seen or names_a_state(name) or not _DOUBTFUL.fullmatch(without_unit[:100]):
         return Role.CLOCK if name.strip() == "#" else Role.FEATURE
     return Role.OUTCOME if re.fullmatch(r"\w+ rewards?", without_unit) else Role.DOUBTFUL
 
 
 def names_a_state(name: str) -> bool:
     return re.fullmatch(rf"{_STATE}( .+)?", " ".join(words_of(name))) is not None
+
+
+def names_a_goal(name: str) -> bool:
+    return not {"goal", "target", "setpoint", "desired"}.isdisjoint(words_of(name))
 
 
 def is_suspect(name: str) -> bool:

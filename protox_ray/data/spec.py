@@ -18,6 +18,7 @@ class DataSpec(Settings):
         actions: Whether actions are choices or quantities, where whole numbers could be either.
         decimal: A table's decimal mark, where its numbers could be read either way.
         feature_columns: The columns or arrays that the agent saw, where their names don't tell.
+        leave_out: Columns or arrays to read the file without.
         categories: A table's columns whose whole numbers are codes, and no amounts.
         episode_column: The one marker of episodes to go by, and to take literally.
         layout: What the arrays' first axes count: (steps), (episodes, steps), or
@@ -33,6 +34,7 @@ class DataSpec(Settings):
     encoding: str = "utf-8"
     feature_columns: tuple[str, ...] | None = Field(None, min_length=1)
     action_columns: tuple[str, ...] | None = Field(None, min_length=1)
+    leave_out: tuple[str, ...] | None = Field(None, min_length=1)
     categories: tuple[str, ...] | None = Field(None, min_length=1)
     episode_column: str | None = None
     layout: Literal["steps", "episodes", "environments"] | None = None
@@ -51,7 +53,7 @@ class DataSpec(Settings):
         values = value if isinstance(value, dict) else {"source": value}
         return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items()}
 
-    @field_validator("feature_columns", "action_columns", "categories", mode="before")
+    @field_validator("feature_columns", "action_columns", "leave_out", "categories", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:
         return value.split(",") if isinstance(value, str) else value

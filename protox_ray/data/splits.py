@@ -7,11 +7,14 @@ import numpy as np
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
-from protox_ray.progress import log
 from protox_ray.seeds import Split
 
 SPLIT_FORMAT = Format("protox-split", 1)
 BLOCKS = 10
+IN_BLOCKS = (
+    f"The data marks no episodes, so it is tested in {BLOCKS} contiguous blocks. Steps near a "
+    "block's edge resemble its neighbour's, so fidelity on new episodes may be lower."
+)
 
 # By position alone, so that the same episodes split alike in any format. Three episodes suffice.
 _PATTERN = np.full(10, Split.TRAIN, np.int8)
@@ -44,16 +47,8 @@ class Splits:
 
 def split_for_learning(data: Trajectories) -> Splits:
     """Split by episode, never by step; refuse data that nothing can be learnt from."""
-    if data.has_episodes:
-        group = np.unique(data.episode, return_inverse=True)[1]
-    else:
-        log.warning(
-            "%s marks no episodes, so it is split into %d contiguous blocks. Steps near a block's "
-            "edge resemble its neighbour's, which may flatter the figures.",
-            data.source,
-            BLOCKS,
-        )
-        group = np.unique(np.arange(len(data)) * BLOCKS // len(data), return_inverse=True)[1]
+    block = np.arange(len(data)) * BLOCKS // len(data)
+    group = np.unique(data.episode if data.has_episodes else block, return_inverse=True)[1]
     split = _PATTERN[group % len(_PATTERN)] if data.split is None else data.split
     train, select, test = (np.flatnonzero(split == part) for part in Split)
     if not (len(train) and len(select) and len(test)):

@@ -83,11 +83,6 @@ class Trajectories:
             )
         return self.pixels
 
-    @property
-    def alphabetical(self) -> bool:
-        """Whether the actions were words, which we numbered in that order."""
-        return is_alphabetical(self.actions)
-
     def digest(self) -> str:
         """A hash of everything that a model could learn from."""
         described = non_default(

@@ -1,5 +1,6 @@
 """An action keeps its meaning between a model, a table of words and an environment."""
 
+import csv
 from pathlib import Path
 
 import pytest
@@ -48,16 +49,35 @@ def test_a_number_isnt_taken_for_one_of_the_words_that_we_numbered(tmp_path, cap
     assert "can't tell which the agent took" in caplog.text
     why = protox_ray.explain(tree, {"source": numbers, "action_names": ["off", "heat"]}, 0)
     assert (why["agent_action"], why["agent_action_name"]) == (why["action"], "off")
-    protox_ray.evaluate(QUIZ, tree, episodes=1, workers=0)
-    assert "numbered a table's words alphabetically (heat, off)" in caplog.text
+    with pytest.raises(ProtoxError, match=r"words for actions \(heat, off\).*--action-names"):
+        protox_ray.evaluate(QUIZ, tree, episodes=1, workers=0)
 
 
-def test_fitting_to_words_warns_of_their_numbers_unless_they_are_given(tmp_path, caplog):
+def test_words_get_a_caution_on_their_numbers_unless_those_are_given(tmp_path):
     data = table(tmp_path / "words.csv")
-    fit({"source": data, "action_names": ORDER}, tmp_path / "listed")
-    assert "alphabetically" not in caplog.text
-    fit(data, tmp_path / "sorted")
-    assert "alphabetically: faster is 0, keep is 1, slower is 2" in caplog.text
+    assert not protox_ray.load_trajectories({"source": data, "action_names": ORDER}).cautions
+    (caution,) = protox_ray.load_trajectories(data).cautions
+    assert "alphabetical order: faster, keep, slower" in caution
+
+
+def test_columns_under_other_names_go_by_order_only_if_the_user_says_so(tree, tmp_path):
+    other = table(tmp_path / "other.csv", column="gap")
+    with pytest.raises(
+        ProtoxError, match=r"reads x, y, dust, and .* has gap, y, dust.*feature_names"
+    ):
+        protox_ray.predict(tree, other)
+    renamed = {"source": other, "feature_names": ["x", "y", "dust"]}
+    assert protox_ray.predict(tree, renamed)[:3].tolist() == [0, 1, 2]
+    other.write_text("obs_1,obs_0,obs_2\n0,2,0\n0,1,0")
+    assert protox_ray.predict(tree, other).tolist() == [2, 1]
+
+
+def test_the_words_in_a_table_of_predictions_stay_text(tmp_path):
+    data = table(tmp_path / "numbers.csv", [0, 1, 2])
+    tree = fit({"source": data, "action_names": ["=1+1", "a\rb", "@x"]}, tmp_path / "tree")
+    protox_ray.predict(tree, data, out=tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        assert [row["action_name"] for row in csv.DictReader(file)] == ["'=1+1", "a b", "'@x"] * 100
 
 
 def test_a_model_doesnt_play_where_its_actions_have_other_numbers(tmp_path):

@@ -64,7 +64,7 @@ def from_archive(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | No
         steps, episodes = _from_lanes(steps, acted, layout, spec)
     if (fillers := _fillers(steps, spec)) is not None:
         steps = steps.changed(lambda values, _: values[~fillers])
-        episodes = episodes.without_fillers(fillers, spec.source)
+        episodes = episodes.without_fillers(fillers)
     wanted = steps.acted and (needs is None or needs.with_actions)
     data = from_arrays(
         _joined(steps.seen, spec.source),
@@ -81,6 +81,8 @@ def from_archive(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | No
 
 def _read(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | None) -> _Steps:
     source = spec.source
+    unwanted = _chosen(stored, spec.leave_out or (), source)
+    stored = {name: array for name, array in stored.items() if name not in unwanted}
     seen = _chosen(stored, spec.feature_columns or _only(stored, OBSERVATIONS, source), source)
     has_actions = needs is None or not stored.keys().isdisjoint(ACTIONS)
     named = spec.action_columns or (_only(stored, ACTIONS, source) if has_actions else ())
@@ -212,6 +214,9 @@ def _from_lanes(
     steps = replace(steps, marks=marks).changed(lambda a, name: lanes.flatten(a, name, source))
     within = {name: m for name, m in steps.marks.items() if role_of(name) is not Role.ENVIRONMENT}
     episodes = episodes_of(within | {"env": lanes.lane}, len(lanes.lane), spec)
+    if padding := np.sum(~lanes.real):
+        caution = f"{padding:,} steps were left out, as they only pad episodes to one length."
+        episodes = replace(episodes, cautions=(*episodes.cautions, caution))
     in_file_order = layout == "episodes" and lanes.real.all()
     return steps, replace(episodes, rows=None if in_file_order else lanes.rows)
 

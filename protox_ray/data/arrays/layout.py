@@ -11,7 +11,6 @@ from protox_ray.data.spec import DataSpec
 from protox_ray.envs.observations.frames import STACK
 from protox_ray.envs.observations.spaces import is_picture
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 Shape = tuple[int, ...]
 
@@ -117,7 +116,4 @@ def padded_episodes(
     else:
         padding = np.flip(np.logical_and.accumulate(np.flip(blank, 1), axis=1), 1)
         is_padded = flat.shape[2] > 1 and (blank == padding).all()
-    if not (is_padded and padding.any()):
-        return np.ones_like(blank)
-    log.warning("%s: left out %d steps that only pad its episodes.", source, padding.sum())
-    return ~padding
+    return ~padding if is_padded else np.ones_like(blank)

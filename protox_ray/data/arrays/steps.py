@@ -9,6 +9,7 @@ from protox_ray.data.arrays.channels import as_stacks
 from protox_ray.data.episodes import Episodes
 from protox_ray.data.limits import check_features
 from protox_ray.data.spec import DataSpec, Needs
+from protox_ray.data.splits import IN_BLOCKS
 from protox_ray.data.states import PixelStates
 from protox_ray.data.trajectories import Trajectories, check_finite
 from protox_ray.envs.actions import Actions, DiscreteActions
@@ -43,10 +44,13 @@ def from_arrays(
     else:
         mask_size = 0 if mask is None else mask.shape[1]
         action, kind = read_actions(actions, spec, needs.actions if needs else None, mask_size)
-    if mask is not None and needs:  # it binds the model, whatever the agent did
-        mask = read_mask(mask, np.empty(0), needs.actions, source)
-    elif mask is not None:
-        mask = read_mask(mask, action, kind, source)
+    cautions = episodes.cautions
+    if mask is not None:  # a finished model is bound by it, whatever the agent did
+        taken, bound = (np.empty(0), needs.actions) if needs else (action, kind)
+        mask, of_mask = read_mask(mask, taken, bound, source)
+        cautions += of_mask
+    if not (needs or episodes.known):
+        cautions += (IN_BLOCKS,)
     data = Trajectories(
         source,
         episodes.number,
@@ -55,6 +59,7 @@ def from_arrays(
         mask=mask,
         row=episodes.rows,
         has_episodes=episodes.known,
+        cautions=cautions,
     )
     if observations.dtype.kind not in "biuf":
         raise ProtoxError(f"{source}: the observations are {observations.dtype}, not numbers.")

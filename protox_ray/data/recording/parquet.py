@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from protox_ray.data.limits import check_inflated
 from protox_ray.data.states import FrameStore, PixelStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import StoredActions
@@ -66,43 +65,44 @@ def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
             yield pq.ParquetFile(file.path, filesystem=file.filesystem).read()
 
 
-def parts_of(place: Location) -> list[Location]:
-    """The Parquet files at `place`, after checking that a recording there is whole."""
-    if place.is_file():
-        return [place]
-    if (place / "meta/info.json").is_file():  # LeRobot's
-        return [place / "data" / n for n in (place / "data").files() if n.endswith(".parquet")]
-    manifest = Manifest.read(place)
-    if manifest is None and (place / MARKER).exists():
-        raise ProtoxError(f"The recording in {place} didn't finish. Run its command again.")
-    if manifest and (damaged := manifest.damaged(place)):
-        raise ProtoxError(f"{place / damaged[0]} is missing or damaged. Record it again.")
-    return [place / name for name in place.files(recursive=False) if name.endswith(".parquet")]
+def check_finished(folder: Location) -> None:
+    """Refuse a recording of ours that isn't whole."""
+    manifest = Manifest.read(folder)
+    if manifest is None and (folder / MARKER).exists():
+        raise ProtoxError(f"The recording in {folder} didn't finish. Run its command again.")
+    if manifest and (damaged := manifest.damaged(folder)):
+        raise ProtoxError(f"{folder / damaged[0]} is missing or damaged. Record it again.")
 
 
 def read_header(files: Sequence[Location]) -> Header | None:
-    """The header that the files share, or None if they are plain tables.
-
-    Frames go to disk as they are read, so they count towards one file's limit but not the total.
-    """
-    headers, size = [], 0
+    """The header that the files share, or None if they are plain tables."""
+    headers = []
     for file in files:
-        with failing_as(f"{file} isn't a whole Parquet file"):
-            footer = pq.read_metadata(file.path, filesystem=file.filesystem)
-        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-        check_inflated(sum(group.total_byte_size for group in groups), str(file))
-        columns = (group.column(index) for group in groups for index in range(group.num_columns))
-        size += sum(
-            max(column.total_uncompressed_size, 8 * column.num_values)  # runs are stored as one
-            for column in columns
-            if column.path_in_schema not in BYTE_COLUMNS
-        )
+        footer = read_footer(file)
         text = (footer.metadata or {}).get(METADATA_KEY)
         headers.append(text and Header.parse(TRAJECTORY_FORMAT.loads(text, str(file)), str(file)))
         if headers[-1] != headers[0]:
             raise ProtoxError(f"{file} and {files[0].name} come from different recordings.")
-    check_inflated(size, str(files[0].parent if len(files) > 1 else files[0]))
     return headers[0]
+
+
+def read_footer(file: Location) -> pq.FileMetaData:
+    with failing_as(f"{file} isn't a whole Parquet file"):
+        return pq.read_metadata(file.path, filesystem=file.filesystem)
+
+
+def inflated_size(file: Location, *, pictures: bool) -> int:
+    """The bytes that a file takes in memory, with or without its columns of bytes."""
+    footer = read_footer(file)
+    counted = [
+        index
+        for index, column in enumerate(footer.schema)
+        if pictures or (column.physical_type, column.logical_type.type) != ("BYTE_ARRAY", "NONE")
+    ]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    columns = (group.column(index) for group in groups for index in counted)
+    # A run of equal values is stored as one.
+    return sum(max(column.total_uncompressed_size, 8 * column.num_values) for column in columns)
 
 
 def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> Trajectories:

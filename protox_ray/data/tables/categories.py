@@ -16,7 +16,7 @@ from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.spaces import Feature
 
 MAX_VALUES = 100
-_IF_NOT_SEEN = "To do without the column, list the others in --data-arg 'feature_columns=[A, B]'"
+_IF_NOT_SEEN = "To do without the column, name it in --data-arg 'leave_out=[A, B]'"
 
 
 class FeatureReader:
@@ -50,7 +50,7 @@ class FeatureReader:
         return block
 
     def _read_column(self, column: Column, chunk: Chunk) -> np.ndarray:
-        cells = column.cells(chunk, self._source)
+        cells = column.cells(chunk)
         if column in self._categories:
             return self._categories[column].read(cells)[:, None]
         return self._numbers.read(cells, _IF_NOT_SEEN)

@@ -50,8 +50,9 @@ class Cells:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows of a table. `column(position)` gives the values of `Cells`."""
+    """Consecutive rows of one file. `column(position)` gives the values of `Cells`."""
 
+    source: str
     rows: Sequence[int]
     column: Callable[[int], Sequence[str] | np.ndarray]
 
@@ -60,7 +61,7 @@ class Chunk:
             values = self.column(position)
             return values[kept] if isinstance(values, np.ndarray) else list(compress(values, kept))
 
-        return Chunk(list(compress(self.rows, kept)), column)
+        return Chunk(self.source, list(compress(self.rows, kept)), column)
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,13 @@ class Table:
 
     Attributes:
         semicolons: Whether it was saved where points may group thousands.
+        cautions: Sentences on what the files hold beside these columns.
     """
 
     headers: Sequence[str]
     chunks: Iterator[Chunk]
     semicolons: bool = False
+    cautions: tuple[str, ...] = ()
 
 
 class Numbers:

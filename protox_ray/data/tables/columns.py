@@ -16,6 +16,7 @@ from protox_ray.errors import ProtoxError, suggest
 CHOOSE = "Choose the features with --data-arg 'feature_columns=[A, B]'."
 # Words that may mark a next state, but also a new order or a derivative.
 _MAYBE_NEXT = re.compile(r"\b(next|new|prime|after)\b")
+_PROSE = re.compile(r"""\[[{'"]|[^\W\d]\S*( \S+){4}""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,8 @@ class Column:
     def width(self) -> int:
         return 1 if self.head is None else self.head.shape[1]
 
-    def cells(self, chunk: Chunk, source: str) -> Cells:
-        return Cells(source, self.name, chunk.rows, chunk.column(self.position))
+    def cells(self, chunk: Chunk) -> Cells:
+        return Cells(chunk.source, self.name, chunk.rows, chunk.column(self.position))
 
 
 def check_header(headers: Sequence[str], spec: DataSpec, needs: Needs | None) -> None:
@@ -50,7 +51,7 @@ def check_header(headers: Sequence[str], spec: DataSpec, needs: Needs | None) ->
         if (name := column_key(header)) in named:
             raise ProtoxError(f"{spec.source} has two columns named {name!r}. Rename one.")
         named[name] = header
-    if not (spec.feature_columns or needs):
+    if not (spec.feature_columns or spec.leave_out or needs):
         plain = (header for header in named.values() if role_of(header) is Role.FEATURE)
         count = sum("next" not in words_of(header) for header in plain)
         check_features(max(count, 1), spec.source, CHOOSE)
@@ -60,11 +61,15 @@ def columns_of(headers: Sequence[str], first: Chunk, spec: DataSpec) -> list[Col
     columns = []
     for position, header in enumerate(headers):
         name = column_key(header) if _is_name(header) else ""
+        cells = first.column(position)
         try:
-            head = Numbers(spec).read(Cells(spec.source, name, first.rows, first.column(position)))
+            head = Numbers(spec).read(Cells(spec.source, name, first.rows, cells))
         except ProtoxError:
             head = None
-        columns.append(Column(position, header, name, _role(header, head), head))
+        role = _role(header, head) if head is not None else _role_of_text(header, cells)
+        columns.append(Column(position, header, name, role, head))
+    unwanted = named(columns, spec.leave_out or (), spec.source)
+    columns = [column for column in columns if column not in unwanted]
     is_rlds = any(words_of(column.header) == ["is", "last"] for column in columns)
     by_words = {_stem(column.header): column for column in columns if column.role is Role.FEATURE}
     return [
@@ -79,11 +84,20 @@ def _is_name(header: str) -> bool:
     return not re.fullmatch(r"(unnamed: \d+(\.\d+)?)?", column_key(header))
 
 
-def _role(header: str, head: np.ndarray | None) -> Role:
+def _role_of_text(header: str, cells: Iterable[object]) -> Role:
+    """Sentences, lists of messages and empty columns are neither features nor categories."""
+    texts = {str(cell).strip() for cell in cells} - {"", "[]"}
+    role = role_of(header)
+    return Role.TEXT if role is Role.FEATURE and all(map(_PROSE.match, texts)) else role
+
+
+def _role(header: str, head: np.ndarray) -> Role:
     """By the name, unless the values rule that out: a `timeout` in seconds ends no episode."""
     role = role_of(header)
-    if head is None or column_key(header) == "episode":
+    if column_key(header) == "episode":
         return role
+    if role is Role.TEXT and not column_key(header).startswith("language"):
+        return Role.FEATURE
     if role in FLAGS and not (are_flags(head) and head.shape[1] == 1):
         return Role.FEATURE
     if role in (Role.EPISODE, Role.ENVIRONMENT) and (head.shape[1] > 1 or (head % 1).any()):

@@ -2,17 +2,16 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
-from pathlib import Path
+from itertools import chain, islice
 from typing import TextIO
 
-from protox_ray.data.limits import MAX_TABLE_BYTES
 from protox_ray.data.roles import Role, column_key, role_of
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.cells import Chunk, Table
 from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.storage import Location
 
 _SEPARATORS = ",;\t| "
 _HEADER_LINES = 100
@@ -20,42 +19,43 @@ _HEADER_CHARACTERS = 2**20
 _CHUNK_CHARACTERS = 100_000
 
 
+def open_delimited(file: Location, source: str, spec: DataSpec, needs: Needs | None) -> Table:
+    with _text_of(file, source, spec.encoding) as text:
+        start = text.read(_HEADER_CHARACTERS).removeprefix("\ufeff")
+    separator, above, headers = _find_header(start, source, spec, needs)
+
+    def records() -> Iterator[tuple[int, list[str]]]:
+        with _text_of(file, source, spec.encoding) as text:
+            lines = chain([text.readline().removeprefix("\ufeff")], text)
+            yield from islice(enumerate(_records(lines, separator), 1), above + 1, None)
+
+    return Table(headers, _chunks(records(), len(headers), source), separator == ";")
+
+
 @contextmanager
-def open_delimited(path: Path, spec: DataSpec, needs: Needs | None) -> Iterator[Table]:
-    source = spec.source
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise ProtoxError(f"{source} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for CSV.")
+def _text_of(file: Location, source: str, encoding: str) -> Iterator[TextIO]:
     with (
         failing_as(f"Can't read {source} as a table"),
-        path.open(encoding=spec.encoding, newline="") as file,
+        io.TextIOWrapper(
+            file.filesystem.open_input_stream(file.path), encoding, newline=""
+        ) as text,
     ):
         try:
-            start = _from_the_top(file).read(_HEADER_CHARACTERS)
-            separator, above, headers = _find_header(start, spec, needs)
-            records = islice(
-                enumerate(_records(_from_the_top(file), separator), 1), above + 1, None
-            )
-            yield Table(headers, _chunks(records, len(headers), source), separator == ";")
+            yield text
         except UnicodeError:
             raise ProtoxError(
-                f"{source} isn't {spec.encoding} text. Have it saved as “CSV UTF-8”, or name its "
+                f"{source} isn't {encoding} text. Have it saved as “CSV UTF-8”, or name its "
                 "encoding, as in --data-arg encoding=cp1252 or encoding=utf-16."
             ) from None
 
 
-def _from_the_top(file: TextIO) -> TextIO:
-    """The file at its first character, after any byte-order mark."""
-    file.seek(0)
-    if file.read(1) != "\ufeff":
-        file.seek(0)
-    return file
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _records(file: TextIO, separator: str) -> Iterator[list[str]]:
-    return csv.reader(file, delimiter=separator, skipinitialspace=True)
-
-
-def _find_header(start: str, spec: DataSpec, needs: Needs | None) -> tuple[str, int, list[str]]:
+def _find_header(
+    start: str, source: str, spec: DataSpec, needs: Needs | None
+) -> tuple[str, int, list[str]]:
     """The separator, how many rows lie above the header, and the header.
 
     That is the row which names the action, or a column that was asked for. Above it may be a title.
@@ -77,7 +77,7 @@ def _find_header(start: str, spec: DataSpec, needs: Needs | None) -> tuple[str, 
                 return separator, number, row
         firsts += [(separator, *rows[0])] if rows else []
     if not firsts:
-        raise ProtoxError(f"{spec.source} holds no steps.")
+        raise ProtoxError(f"{source} holds no steps.")
     return max(firsts, key=lambda first: len(first[2]) if first[0] != " " else 1.5)
 
 
@@ -104,7 +104,7 @@ def _chunks(records: Iterator[tuple[int, list[str]]], width: int, source: str) -
         rows.append(row)
         size += len(text) + 4 * width
         if size > _CHUNK_CHARACTERS and len(rows) >= 16:
-            yield Chunk(numbers, list(zip(*rows, strict=True)).__getitem__)
+            yield Chunk(source, numbers, list(zip(*rows, strict=True)).__getitem__)
             numbers, rows, size = [], [], 0
     if rows:
-        yield Chunk(numbers, list(zip(*rows, strict=True)).__getitem__)
+        yield Chunk(source, numbers, list(zip(*rows, strict=True)).__getitem__)

@@ -1,11 +1,12 @@
 """Which of a table's numbers are the features: those that the agent saw, or that a tree reads."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from protox_ray.data.limits import check_features
-from protox_ray.data.matching import are_placeholders, positions_of
-from protox_ray.data.roles import Role, column_key, names_a_state
+from protox_ray.data.matching import are_numbered, positions_of
+from protox_ray.data.roles import Role, column_key, names_a_goal, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.columns import CHOOSE, Column, named
 from protox_ray.errors import ProtoxError
@@ -28,15 +29,15 @@ class Slot:
 
 def choose_features(
     columns: Sequence[Column], markers: Sequence[Column], spec: DataSpec, needs: Needs | None
-) -> list[Slot]:
-    """`columns` are all that have a name and aren't the action."""
+) -> tuple[list[Slot], tuple[str, ...]]:
+    """The features, and any cautions. `columns` are all that have a name and aren't the action."""
     if spec.feature_columns:
         chosen = offered = _slots(named(columns, spec.feature_columns, spec.source))
     else:
         marking = {marker.position for marker in markers}
         chosen = _slots([c for c in _seen_by_agent(columns) if c.position not in marking])
         offered = _slots([column for column in columns if column.name != "episode"])
-    by_header = not (spec.feature_columns or _are_among(spec.feature_names, offered))
+    picked = spec.feature_columns or _are_among(spec.feature_names, offered)
     if spec.feature_names:
         chosen, offered = _renamed(chosen, offered, spec.feature_names, spec.source)
     if needs and needs.features:
@@ -44,9 +45,7 @@ def choose_features(
     if not chosen:
         raise ProtoxError(f"{spec.source} has no feature columns beside its action. {CHOOSE}")
     check_features(len(chosen), spec.source, CHOOSE)
-    if by_header:
-        _report(columns, chosen, markers, spec.source)
-    return chosen
+    return chosen, () if picked else _left_out(columns, chosen, markers, spec.source)
 
 
 def _slots(columns: Sequence[Column]) -> list[Slot]:
@@ -58,14 +57,16 @@ def _slots(columns: Sequence[Column]) -> list[Slot]:
 
 
 def _seen_by_agent(columns: Sequence[Column]) -> list[Column]:
-    """A clock may have been seen, unless it is text or lies beside a whole observation."""
-    has_state = any(column.width > 1 and names_a_state(column.header) for column in columns)
-    return [
-        column
-        for column in columns
-        if column.role in (Role.FEATURE, Role.DOUBTFUL, Role.ACTION)
-        or (column.role is Role.CLOCK and column.head is not None and not has_state)
-    ]
+    """Where columns say that they are the observation, the others aren't, unless they are goals."""
+    features = [column for column in columns if column.role is Role.FEATURE]
+    if not any(map(_is_observation, features)):
+        return features
+    return [c for c in features if names_a_state(c.header) or names_a_goal(c.header)]
+
+
+def _is_observation(column: Column) -> bool:
+    is_vector = column.width > 1 and names_a_state(column.header)
+    return is_vector or re.fullmatch(r"(obs|observations?)(\..+)?", column.name) is not None
 
 
 def _are_among(names: Sequence[str] | None, slots: Sequence[Slot]) -> bool:
@@ -89,32 +90,27 @@ def _renamed(
     given = [replace(slot, name=name) for slot, name in pairs]
     if _are_among(names, offered):
         return given, [*given, *offered]
-    if not are_placeholders([slot.name for slot in renamed]):
-        changes = ", ".join(f"{slot.name} as {name}" for slot, name in pairs)
-        log.warning("%s: the names go by order: %.300s.", source, changes)
+    changes = ", ".join(f"{slot.name} as {name}" for slot, name in pairs)
+    log.info("%s: reading %.300s.", source, changes)
     seen = {slot.column for slot in chosen}
     return [slot for slot in given if slot.column in seen], given
 
 
-def _for_tree(chosen: list[Slot], offered: list[Slot], needs: Needs, source: str) -> list[Slot]:
-    """By name, whatever the columns' roles. Failing that, `columns_for` will go by order."""
+def _for_tree(
+    chosen: list[Slot], offered: list[Slot], needs: Needs, source: str
+) -> tuple[list[Slot], tuple[str, ...]]:
+    """By name, whatever the columns' roles. Failing that, `columns_for` decides on their order."""
     by_name = {column_key(slot.name): slot for slot in reversed(offered)}
     by_name = _values_read(by_name, needs) | by_name
     shared = by_name.keys() & map(column_key, needs.features)
     if shared and by_name.keys() >= set(map(column_key, needs.used)):
         slots = (by_name.get(column_key(name), Slot(name, None)) for name in needs.features)
-        return [replace(slot, name=name) for slot, name in zip(slots, needs.features, strict=True)]
-    if not shared and len(chosen) != len(needs.features) == len(offered):
-        chosen = offered  # the tree is of a time when every column was a feature
+        return [replace(s, name=name) for s, name in zip(slots, needs.features, strict=True)], ()
     if not chosen:
         raise ProtoxError(f"{source} lacks the tree's {', '.join(needs.features)[:200]}.")
     names = [slot.name for slot in chosen]
-    if are_placeholders(needs.features) and not are_placeholders(names):
-        log.warning(
-            "The tree's features have no names, so those of %s go by order: %.200s.",
-            *(source, ", ".join(names)),
-        )
-    return chosen
+    caution = f"The tree's features have no names, so it reads {', '.join(names)[:200]} in order."
+    return chosen, (caution,) if are_numbered(needs.features) and not are_numbered(names) else ()
 
 
 def _values_read(by_name: dict[str, Slot], needs: Needs) -> dict[str, Slot]:
@@ -128,28 +124,17 @@ def _values_read(by_name: dict[str, Slot], needs: Needs) -> dict[str, Slot]:
     }
 
 
-def _report(
+def _left_out(
     columns: Sequence[Column], chosen: Sequence[Slot], markers: Sequence[Column], source: str
-) -> None:
-    """Say what was left out, and what may have to be."""
-    kept = {slot.column for slot in chosen}
-    ids = {marker.position for marker in markers if marker.role is Role.EPISODE}
-    left_out = [
-        column.name
-        for column in columns
-        if column not in kept and column.position not in ids and column.role is not Role.MASK
-    ]
-    doubtful = [c.name for c in columns if c in kept and c.role is not Role.FEATURE]
-    for marker in markers:
-        if marker.role is Role.EPISODE and marker.name != "episode":
-            log.info("%s: the episodes go by %s.", source, marker.name)
-    if left_out:
-        log.warning(
-            "%s: left out %.300s, which an agent doesn't usually see when it acts. %s",
-            *(source, ", ".join(left_out), CHOOSE),
-        )
-    if doubtful:
-        log.warning(
-            "%s: kept %.300s among the features, though the agent may not have seen that. %s",
-            *(source, ", ".join(doubtful), CHOOSE),
-        )
+) -> tuple[str, ...]:
+    """Log the columns that are surely no features, and give a caution for those that may be."""
+    used = {slot.column.position for slot in chosen if slot.column}
+    used |= {marker.position for marker in markers if marker.role is Role.EPISODE}
+    others = [c for c in columns if c.position not in used and c.role is not Role.MASK]
+    unsure = {Role.FEATURE, Role.DOUBTFUL, Role.TEXT, Role.ACTION}
+    unsure |= set() if any(map(_is_observation, columns)) else {Role.CLOCK}
+    if sure := [column.name for column in others if column.role not in unsure]:
+        log.info("%s: left out %.300s, which an agent doesn't act on.", source, ", ".join(sure))
+    if doubted := ", ".join(column.name for column in others if column.role in unsure):
+        return (f"The agent may have seen {doubted[:300]}, which we left out. {CHOOSE}",)
+    return ()

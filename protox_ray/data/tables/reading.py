@@ -8,8 +8,8 @@ from itertools import chain, product, takewhile
 import numpy as np
 
 from protox_ray.data.arrays.steps import from_arrays
-from protox_ray.data.episodes import Episodes, episodes_of, is_rlds_end
-from protox_ray.data.roles import FLAGS, Role, names_a_state
+from protox_ray.data.episodes import is_rlds_end
+from protox_ray.data.roles import FLAGS, Role, column_key, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.categories import FeatureReader
 from protox_ray.data.tables.cells import Chunk, Labels, Numbers, Table, whole_numbers
@@ -22,10 +22,11 @@ from protox_ray.data.tables.columns import (
     marker_columns,
 )
 from protox_ray.data.tables.features import Slot, choose_features
+from protox_ray.data.tables.leaks import without_leaks
+from protox_ray.data.tables.order import Clock, episodes_in
 from protox_ray.data.tables.words import Words
-from protox_ray.data.trajectories import Trajectories
+from protox_ray.data.trajectories import Trajectories, is_alphabetical
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 
 class _Field:
@@ -63,7 +64,7 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     if not (needs or spec.feature_columns):
         chunks = map(partial(_with_nothing_unnamed, _unnamed(columns), source), chunks)
     others = [column for column in columns if column.name and column not in acted]
-    features = choose_features(others, markers, spec, needs)
+    features, cautions = choose_features(others, markers, spec, needs)
     if spec.layout is None:
         _check_rows_are_steps(features, acted, first, source)
 
@@ -72,28 +73,33 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     seen = FeatureReader(features, first, numbers, spec, for_tree=needs is not None)
     fields = {"seen": _Field(seen.read, np.float64)}
     if acted and (needs is None or needs.with_actions):
-        read = words.read if words else partial(_read_columns, acted, numbers, source)
+        read = words.read if words else partial(_read_columns, acted, numbers)
         fields["acted"] = _Field(read, np.float64)
     for mask in in_role(columns, Role.MASK)[:1]:
-        fields["mask"] = _Field(partial(_read_columns, mask, numbers, source), np.float32)
-    marks = {marker: _marker_field(marker, numbers, source) for marker in markers}
+        fields["mask"] = _Field(partial(_read_columns, mask, numbers), np.float32)
+    marks = {marker: _marker_field(marker, numbers) for marker in markers}
+    clock = Clock.among(
+        [c for c in others if c.name != column_key(spec.episode_column or "")], first
+    )
+    ticks = _Field(lambda chunk: clock.read(chunk, numbers), np.float64) if clock else None
     ends = (column for column in columns if column.role in FLAGS)
     last = [column for column in ends if is_rlds_end(column.header, spec)]
-    fillers = _Field(lambda chunk: _read_columns(last, numbers, source, chunk)[:, 0], bool)
+    fillers = _Field(lambda chunk: _read_columns(last, numbers, chunk)[:, 0], bool)
     steps = 0
     for chunk in chunks:
         steps += len(chunk.rows)
-        for field in marks.values():
+        for field in filter(None, (*marks.values(), ticks)):
             field.add(chunk)
         real = chunk.only(~fillers.add(chunk)) if last else chunk
         for field in fields.values() if len(real.rows) else ():
             field.add(real)
     numbers.check_marks(table.semicolons)
 
-    episodes = _episodes({marker: field.take() for marker, field in marks.items()}, steps, spec)
+    marked = {marker: field.take() for marker, field in marks.items()}
+    episodes = episodes_in(marked, clock, ticks.take() if ticks else np.empty((steps, 0)), spec)
     order = episodes.rows
     if last and (is_last := fillers.take()).any():
-        episodes = episodes.without_fillers(episodes.take(is_last), source)
+        episodes = episodes.without_fillers(episodes.take(is_last))
         order = np.cumsum(~is_last)[episodes.rows] - 1
     if not len(episodes.number):
         raise ProtoxError(f"{source} holds no steps.")
@@ -103,39 +109,28 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
         action, stated = words.numbered(action)
     states, described = seen.finished(arrays.pop("seen"))
     data = from_arrays(states, action, arrays.get("mask"), episodes, spec, needs, stated)
-    return replace(data, features=described)
+    if not needs and is_alphabetical(data.actions):
+        cautions += (
+            f"The actions' numbers are those of their words in alphabetical order: "
+            f"{', '.join(data.actions.names)[:200]}. To play or export the tree, fit it with "
+            "--action-names in the environment's order.",
+        )
+    cautions = (*(() if needs else table.cautions), *cautions, *data.cautions)
+    data = replace(data, features=described, cautions=cautions)
+    return data if needs or spec.feature_columns else without_leaks(data)
 
 
-def _read_columns(
-    columns: Sequence[Column], numbers: Numbers, source: str, chunk: Chunk
-) -> np.ndarray:
-    return np.hstack([numbers.read(column.cells(chunk, source)) for column in columns])
+def _read_columns(columns: Sequence[Column], numbers: Numbers, chunk: Chunk) -> np.ndarray:
+    return np.hstack([numbers.read(column.cells(chunk)) for column in columns])
 
 
-def _marker_field(marker: Column, numbers: Numbers, source: str) -> _Field:
+def _marker_field(marker: Column, numbers: Numbers) -> _Field:
     """Flags as they are, and episodes by their numbers, or else as their names first appear."""
     if marker.role in FLAGS:
-        return _Field(lambda chunk: numbers.read(marker.cells(chunk, source))[:, 0], np.float32)
+        return _Field(lambda chunk: numbers.read(marker.cells(chunk))[:, 0], np.float32)
     numbered = marker.head is not None and not (marker.head % 1).any()
     read = whole_numbers if numbered else Labels().read
-    return _Field(lambda chunk: read(marker.cells(chunk, source)), np.int64)
-
-
-def _episodes(marks: dict[Column, np.ndarray], steps: int, spec: DataSpec) -> Episodes:
-    """Unlike those in arrays, a table's episodes keep their numbers, and may be interleaved."""
-    by_role = {marker.role: mark for marker, mark in marks.items()}
-    if (number := by_role.get(Role.EPISODE)) is None:
-        return episodes_of({marker.header: mark for marker, mark in marks.items()}, steps, spec)
-    if Role.ENVIRONMENT in by_role:  # each may count its episodes from 0
-        pairs = np.column_stack([number, by_role[Role.ENVIRONMENT]])
-        distinct, renumbered = np.unique(pairs, axis=0, return_inverse=True)
-        number = renumbered.ravel() if (np.diff(distinct[:, 0]) == 0).any() else number
-    if (number[1:] >= number[:-1]).all():
-        return Episodes(number)
-    log.warning("%s isn't ordered by episode. Its rows are used in episode order.", spec.source)
-    rows = np.argsort(number, kind="stable")
-    number.sort()
-    return Episodes(number, rows=rows)
+    return _Field(lambda chunk: read(marker.cells(chunk)), np.int64)
 
 
 def _unnamed(columns: Sequence[Column]) -> list[Column]:

@@ -34,7 +34,7 @@ class Words:
 
     def read(self, chunk: Chunk) -> np.ndarray:
         """A provisional number for each row, which `numbered` makes final."""
-        cells, known = self._column.cells(chunk, self._spec.source), len(self._labels.codes)
+        cells, known = self._column.cells(chunk), len(self._labels.codes)
         codes = self._labels.read(cells)
         listed = list(map(column_key, self._spec.action_names or ()))
         for key, code in list(self._labels.codes.items())[known:]:

@@ -79,6 +79,7 @@ def test_the_padding_of_short_episodes_is_left_out(load, marker):
     data = load({"layout": "episodes"}, obs=SEEN[:, :4] * real[..., None], acts=ACTED, **marks)
     np.testing.assert_array_equal(data.observation, SEEN[:, :4][real])
     np.testing.assert_array_equal(np.bincount(data.episode), lengths)
+    assert "6 steps were left out" in data.cautions[-1]
 
 
 STEP = np.arange(60) % 20
@@ -89,18 +90,19 @@ ROWS = {"obs": np.arange(60.0), "acts": 1 + np.arange(60) % 7 % 2}
     "marks",
     [{"terminals": STEP >= 14}, {"terminals": (STEP > 5) & (STEP < 12), "timeouts": STEP == 19}],
 )
-def test_a_terminal_that_stays_true_does_not_end_an_episode_at_each_step(load, caplog, marks):
-    assert np.bincount(load(**ROWS, **marks).episode).tolist() == [20, 20, 20]
-    assert "terminals stays true" in caplog.text
+def test_a_terminal_that_stays_true_does_not_end_an_episode_at_each_step(load, marks):
+    data = load(**ROWS, **marks)
+    assert np.bincount(data.episode).tolist() == [20, 20, 20]
+    assert "terminals stays true" in data.cautions[0]
     literal = load({"episode_column": "terminals"}, **ROWS, **marks)
     assert literal.episode[-1] >= 17
 
 
 @pytest.mark.parametrize("share", [0.7, 1])
-def test_many_episodes_of_one_step_are_believed(load, caplog, share):
+def test_many_episodes_of_one_step_are_believed(load, share):
     dones = np.random.default_rng(0).random(60) < share
-    assert load(**ROWS, dones=dones).episode[-1] == dones[:-1].sum()
-    assert not caplog.text
+    data = load(**ROWS, dones=dones)
+    assert (data.episode[-1], data.cautions) == (dones[:-1].sum(), ())
 
 
 @pytest.mark.parametrize("terminals", [STEP < 0, np.arange(60) == 59])
@@ -109,12 +111,12 @@ def test_a_marker_that_parts_no_episodes_is_like_none(load, terminals):
 
 
 @pytest.mark.parametrize("filler", [0, -1, np.nan, np.roll(ROWS["acts"], 1)])
-def test_the_filler_action_of_rlds_is_not_learnt(load, caplog, filler):
+def test_the_filler_action_of_rlds_is_not_learnt(load, filler):
     arrays = ROWS | {"acts": np.where(STEP == 19, filler, ROWS["acts"])}
     data = load(**arrays, is_first=STEP == 0, is_last=STEP == 19)
     np.testing.assert_array_equal(data.action, ROWS["acts"][STEP < 19])
     np.testing.assert_array_equal(data.row, data.observation.ravel())
-    assert "left out the 3 rows marked is_last" in caplog.text
+    assert "3 rows marked is_last were left out" in data.cautions[0]
 
 
 def test_real_actions_marked_is_last_are_kept(load):
@@ -191,9 +193,19 @@ def test_a_stored_mask_is_read_and_counts_the_actions(load, tmp_path):
         (MASK - 1, "true and false"),
     ],
 )
-def test_a_mask_that_the_agent_cannot_have_obeyed_is_left_out(load, caplog, mask, why):
-    assert load(obs=np.eye(3), acts=[0, 1, 2], action_mask=mask).mask is None
-    assert why in caplog.text
+def test_a_mask_that_the_agent_cannot_have_obeyed_is_refused(load, mask, why):
+    arrays = {"obs": np.eye(3), "acts": [0, 1, 2], "action_mask": mask}
+    with pytest.raises(ProtoxError, match=f"{why}.*leave_out"):
+        load(**arrays)
+    assert load({"leave_out": "action_mask"}, **arrays).mask is None
+
+
+def test_one_step_that_breaks_its_mask_does_not_cost_the_mask(load):
+    acts, mask = np.tile([0, 1, 2], 100), np.tile(MASK, (100, 1))
+    acts[0] = 1
+    data = load(obs=np.zeros(300), acts=acts, action_mask=mask)
+    assert np.argwhere(data.mask != mask).tolist() == [[0, 1]]
+    assert "forbids the action taken in 1 of 300 steps" in data.cautions[0]
 
 
 def test_the_arrays_of_an_hdf5_group_are_named_features(tmp_path):

@@ -1,5 +1,8 @@
 """Which of a table's columns are features, and what the others are."""
 
+import json
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,10 +26,13 @@ def beside(header, values=(1, 0, 1, 0)):
         *("reward_t+1", "return", "episode_return", "return_to_go", "done", "Is Terminal"),
         *("TimeLimit.truncated", "next_speed", "Speed (next)", "speed_tp1", "NextState_0"),
         *("new_obs", "obs'", "q_value_1", "log_prob", "executed_action", "is_success"),
+        *("outcome", "action.gripper_position", "complementary_info.discrete_penalty"),
     ],
 )
 def test_what_follows_the_action_is_left_out_with_a_word(load, caplog, header):
-    assert names(load(beside(header))) == ["speed"]
+    caplog.set_level("INFO", "protox_ray")
+    data = load(beside(header))
+    assert (names(data), data.cautions) == (["speed"], ())
     assert f"left out {header.lower()}," in caplog.text
 
 
@@ -39,29 +45,94 @@ def test_what_follows_the_action_is_left_out_with_a_word(load, caplog, header):
         *("new_speed", "speed'", "value", "reaction", "# of items", "1" * 60 + "x"),
     ],
 )
-def test_a_feature_with_a_similar_name_stays_without_a_word(load, caplog, header):
-    assert names(load(beside(header))) == ["speed", header]
-    assert not caplog.text
+def test_a_feature_with_a_similar_name_stays_without_a_word(load, header):
+    data = load(beside(header))
+    assert (names(data), data.cautions) == (["speed", header], ())
 
 
-@pytest.mark.parametrize("header", ["timeout", "terminal", "trajectory", "t"])
-def test_a_column_whose_values_belie_its_name_is_a_feature(load, caplog, header):
-    assert names(load(beside(header, (20.5, 19.5, 21.25, 18)))) == ["speed", header]
-    assert not caplog.text
+@pytest.mark.parametrize("header", ["timeout", "terminal", "trajectory", "t", "messages"])
+def test_a_column_whose_values_belie_its_name_is_a_feature(load, header):
+    data = load(beside(header, (20.5, 19.5, 21.25, 18)))
+    assert (names(data), data.cautions) == (["speed", header], ())
 
 
 @pytest.mark.parametrize(
     "header",
-    ["step", "t", "time (s)", "timestamp", "episode_step", "frame_index", "reward_comfort"],
+    [
+        *("step", "t", "time (s)", "timestamp", "episode_step", "frame_index", "reward_comfort"),
+        *("alarm", "has_crashed", "fault_code", "final_score", "motor_cmd", "end_reason", "cost"),
+    ],
 )
-def test_what_the_agent_may_have_seen_stays_with_a_warning(load, caplog, header):
-    assert names(load(beside(header, (0, 1, 0, 1)))) == ["speed", header]
-    assert f"kept {header} among the features" in caplog.text
+def test_what_the_agent_may_not_have_seen_is_left_out_with_a_caution(load, header):
+    text = beside(header, (0, 1, 0, 1))
+    data = load(text)
+    assert names(data) == ["speed"]
+    assert f"may have seen {header}, which we left out" in data.cautions[0]
+    assert names(load(text, feature_columns=["speed", header])) == ["speed", header]
 
 
-def test_a_timestamp_in_words_is_left_out(load, caplog):
-    assert names(load(beside("timestamp", ["2024-01-01 10:00:00"] * 4))) == ["speed"]
-    assert "left out timestamp" in caplog.text
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("timestamp", "2024-01-01 10:00:00"),
+        ("language_instruction", "stack"),
+        ("job", "put the red cube in the bowl"),
+        ("remarks", ""),
+    ],
+)
+def test_dates_sentences_and_empty_columns_do_not_stop_the_read(load, header, cell):
+    data = load(beside(header, [cell] * 4))
+    assert names(data) == ["speed"]
+    assert header in data.cautions[0]
+
+
+def noise(continuous=False, **columns):
+    """Twenty episodes in which the action has nothing to do with `x`."""
+    rng = np.random.default_rng(0)
+    action = rng.normal(size=200) if continuous else rng.integers(3, size=200)
+    table = pd.DataFrame({"episode": np.arange(200) // 10, "action": action})
+    return table.assign(**columns, x=rng.normal(size=200)).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda table: np.where(table.episode % 2, "ok", "scrapped"),
+        lambda table: table.index % 20 == 9,
+    ],
+)
+def test_an_episodes_ending_is_left_out_under_any_name(load, column):
+    data = load(noise(qc=column))
+    assert [(f.name, f.path) for f in data.features] == [("x", (0,))]
+    np.testing.assert_array_equal(data.observation, load(noise()).observation)
+    assert "qc seems to tell how an episode ended" in data.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (noise(kg=lambda table: table.episode**2), "never changes in an episode"),
+        (noise(kg=lambda table: table.action == 2), "moves exactly with the action"),
+        (noise(True, kg=lambda table: -0.05 * (table.action > 0)), "moves exactly with the action"),
+    ],
+    ids=["episode", "choice", "quantity"],
+)
+def test_a_feature_that_may_be_an_effect_gets_a_caution(load, text, doubt):
+    assert f"kg {doubt}" in load(text).cautions[0]
+    assert load(text, leave_out="kg").cautions == load(text, feature_columns="kg,x").cautions == ()
+
+
+def test_a_column_that_spells_out_the_action_needs_a_setting(load):
+    text = noise(relay=lambda table: np.array([5, -5, 0])[table.action])
+    with pytest.raises(ProtoxError, match=r"relay has one value for each action.*leave_out"):
+        load(text)
+    assert names(load(text, leave_out=["relay"])) == ["x"]
+
+
+def test_names_match_in_either_unicode_form(load):
+    composed, decomposed = (unicodedata.normalize(form, "größe") for form in ("NFC", "NFD"))
+    assert names(load(f"{decomposed},x,action\n1,2,0", feature_columns=composed)) == [composed]
+    assert names(load(f"{composed},x,action\n1,2,0", leave_out=decomposed)) == ["x"]
 
 
 def test_the_values_tell_a_next_state_from_a_look_ahead(load):
@@ -144,12 +215,16 @@ def test_a_lerobot_dataset_is_read_from_its_folder(tmp_path):
     columns = {"observation.state": list(seen), "action": list(-seen), "next.reward": 1.0}
     columns |= {"observation.image": [{"bytes": b"png", "path": "a.png"}] * 6, "task_index": 0}
     columns |= {"episode_index": np.arange(6) // 3, "timestamp": np.arange(6) / 30}
+    columns |= {"action.joint": list(-seen), "language_events": [[{"role": "user"}]] * 6}
     (tmp_path / "data/chunk-000").mkdir(parents=True)
     for number, part in pd.DataFrame(columns).groupby("episode_index"):
         part.to_parquet(tmp_path / f"data/chunk-000/episode_{number:06}.parquet")
     (tmp_path / "meta").mkdir()
-    (tmp_path / "meta/info.json").write_text("{}")
+    cameras = {"observation.images.top": {"dtype": "video"}}
+    (tmp_path / "meta/info.json").write_text(json.dumps({"features": cameras}))
     data = load_trajectories(tmp_path)
+    for left_out in ("(observation.image)", "(observation.images.top)", "language_events"):
+        assert left_out in " ".join(data.cautions)
     assert names(data) == ["observation.state[0]", "observation.state[1]"]
     np.testing.assert_array_equal([data.observation, data.action], [seen, -seen])
     assert data.episode.tolist() == [0, 0, 0, 1, 1, 1]

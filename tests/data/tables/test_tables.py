@@ -7,7 +7,6 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.data.tables import delimited
 from tests.data.demonstrations import as_csv, numbers
 
 CLEAN = "episode,pole angle,speed,action\n0,0.125,-1500.5,1\n0,-2.5,3,0\n1,0.001,12.25,1\n"
@@ -165,12 +164,6 @@ def test_an_actions_dimensions_go_by_their_numbers(load):
     np.testing.assert_array_equal(data.action, [[0.25, 0.5]])
 
 
-def test_rows_out_of_episode_order_are_sorted_with_a_warning(load, caplog):
-    data = load("episode,x,action\n10,1,0\n2,2,0\n10,3,1\n2,4,1")
-    assert data.observation.ravel().tolist() == [2, 4, 1, 3]
-    assert "isn't ordered by episode" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -191,7 +184,7 @@ def test_rows_out_of_episode_order_are_sorted_with_a_warning(load, caplog):
         ("x,action\n1,0\n2,left", "row 3, column 'action': 'left' isn't a number"),
         ("episode,x,action\n0,1,0\n,2,1", "row 3, column 'episode'"),
         ("x,action\n1_0,0", "'1_0' isn't a number"),
-        ("x,action\n1,0\nsunny,0", "'sunny' isn't a number.*feature_columns"),
+        ("x,action\n1,0\nsunny,0", "'sunny' isn't a number.*leave_out"),
         ("x,action\n[1 2],0\n[1 2 3],1", "row 3.*has 3 number.*above have 2"),
         ("x,action\n[1 ... 9],0", "cut short"),
         ("x,action\n1,[0.1 nan]", "isn't a list of finite numbers"),
@@ -206,6 +199,6 @@ def test_a_table_that_cannot_be_read_is_refused_with_the_place_and_the_cause(loa
 
 
 def test_a_table_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr("protox_ray.data.load.MAX_TABLE_BYTES", 10)
     with pytest.raises(ProtoxError, match="past the limit"):
         load(CLEAN)
