@@ -24,6 +24,7 @@ class AgentSpec(Settings):
         trust: Let the agent's files run the pickled code in them.
         vecnormalize: SB3: the statistics file, or false for none. Found beside the agent if unset.
         frame_stack: How many observations `VecFrameStack` joined. Unset, as a zoo config says.
+        allow_mismatch: SB3: play it though its zip shows that it had a wrapper that is missing.
         atari: Networks and callables: whose Atari wrappers the agent knows. Unset, Gymnasium's.
         batched: A callable takes a batch of observations, not one.
         pixel_range: A network, ONNX or TorchScript, that takes bytes as floats: the value of white.
@@ -32,20 +33,21 @@ class AgentSpec(Settings):
             it has no input for that.
         output: A network: the name of the output to use.
         action_scale: A network: whether continuous actions are in the environment's units, lie in
-            −1..1 and are stretched to its bounds, or need a tanh before that.
+            −1..1 and are stretched to its bounds, or need a clip or a tanh before that.
     """
 
     source: Any
     trust: bool = False
     vecnormalize: str | Literal[False] | None = None
     frame_stack: int | None = Field(None, ge=1, le=64)
+    allow_mismatch: bool = False
     atari: Literal["gymnasium", "sb3"] | None = None
     batched: bool = False
     pixel_range: Literal[1, 255] | None = None
     inputs: tuple[Name, ...] | None = None
     masked: bool = False
     output: Name | None = None
-    action_scale: Literal["environment", "unit", "tanh"] | None = None
+    action_scale: Literal["environment", "unit", "clip", "tanh"] | None = None
 
     @property
     def name(self) -> str:

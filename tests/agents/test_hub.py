@@ -67,7 +67,7 @@ def repository(tmp_path_factory):
     scaling.save(root / "two/b_vecnormalize.pkl")
     (root / "one/config.yml").write_text("{policy: MlpPolicy, normalize: true}")
     (root / "one/replay.mp4").write_text("a film")
-    save_linear(root / "agent.onnx", np.eye(4, 2), [None, 4])
+    save_linear(root / "agent.onnx", np.eye(4, 2) / 4, [None, 4])
     return root
 
 

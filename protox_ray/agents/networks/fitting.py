@@ -13,6 +13,7 @@ from gymnasium import spaces
 from protox_ray.agents.networks.feeds import Feed, Part, mask_feeds, observation_feeds
 from protox_ray.agents.networks.network import Arrays, Network, Port
 from protox_ray.agents.networks.roles import (
+    HOW_TO_JOIN,
     HOW_TO_SAY,
     Roles,
     evident_roles,
@@ -21,7 +22,7 @@ from protox_ray.agents.networks.roles import (
 )
 from protox_ray.agents.networks.wiring import Memory, Wiring
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.envs.actions import Actions, DiscreteActions
+from protox_ray.envs.actions import Actions, DiscreteActions, Quantities
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.spaces import shows_pictures
 from protox_ray.errors import ProtoxError, failing_as, suggest
@@ -81,6 +82,8 @@ class Fitter:
                 raise ProtoxError(
                     f"{self.misfit}: its input is {list(port.shape or ())} ({port.name}), and the "
                     f"environment shows {shapes}. Only the batch axis may be left free."
+                    + f" {HOW_TO_JOIN}"
+                    * (len(meanings[-1]) > 1)
                 )
             yield [self._scaled(feed) for feed in feeds]
         for port in roles.masks:
@@ -120,8 +123,16 @@ class Fitter:
         output = self._output(
             [name for name in outputs if name not in successors.values()], outputs
         )
-        self._check_width(output, np.reshape(outputs[output], (rows or 1, -1)))
-        return replace(wiring, output=output, successors=successors)
+        given, actions = np.reshape(outputs[output], (rows or 1, -1)), self.interface.actions
+        width, size = given.shape[1], np.prod(actions.shape)
+        from_rllib = output == "output" and "state_outs" in outputs
+        means_only = bool(from_rllib and isinstance(actions, Quantities) and width == 2 * size)
+        if not (width == size or means_only or holds_scores(given, actions)):
+            raise ProtoxError(
+                f"{self.misfit}: its output {output!r} has {width} number(s), "
+                f"and the environment has {actions}."
+            )
+        return replace(wiring, output=output, means_only=means_only, successors=successors)
 
     def _zeros(self, port: Port, rows: int | None) -> np.ndarray:
         if port.shape is None:
@@ -162,29 +173,21 @@ class Fitter:
             )
         return names[0]
 
-    def _check_width(self, output: str, rows: np.ndarray) -> None:
-        actions, width = self.interface.actions, rows.shape[1]
-        if width != np.prod(actions.shape) and not holds_scores(rows, actions):
-            raise ProtoxError(
-                f"{self.misfit}: its output {output!r} has {width} number(s), "
-                f"and the environment has {actions}."
-            )
-
     def _with_memory(self, wiring: Wiring, roles: Roles) -> Wiring:
         """Godot and RLlib export a state even where there is none. It changes nothing."""
         memory = Memory(self.network.fresh(), wiring.blank)
         replace(wiring, remembers=True).run(self.states, self.masks, [memory] * len(self.states))
-        stirred = memory.network.has_changed() or any(map(np.any, memory.arrays.values()))
-        heeded = [p for p in roles.memory + roles.unknown if self._heeds(wiring, p.name)]
-        for port in heeded:
+        changed = memory.network.has_changed() or any(map(np.any, memory.arrays.values()))
+        used = [p for p in roles.memory + roles.unknown if self._depends_on(wiring, p.name)]
+        for port in used:
             if port.name not in wiring.successors:
                 raise ProtoxError(
                     f"Can't tell what {self.path} wants as its input {port}: it isn't a part of "
                     f"the observation, a mask, or a memory that one output gives back. {HOW_TO_SAY}"
                 )
-        return replace(wiring, remembers=bool(stirred or heeded))
+        return replace(wiring, remembers=bool(changed or used))
 
-    def _heeds(self, wiring: Wiring, name: str) -> bool:
+    def _depends_on(self, wiring: Wiring, name: str) -> bool:
         """Whether the output changes when an input is noise in place of zeros."""
         zeros = {key: np.zeros_like(blank) for key, blank in wiring.blank.items()}
         dtype, rng = zeros[name].dtype, np.random.default_rng(0)

@@ -50,6 +50,10 @@ class Network(ABC):
         """Whether running it has left a memory inside it."""
         return False
 
+    def lacks_tanh(self, output: str) -> bool:
+        """Whether the file itself shows that this output was exported before its tanh."""
+        return False
+
 
 def check_size(files: Sequence[Path]) -> None:
     if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:

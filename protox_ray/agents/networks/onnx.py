@@ -10,10 +10,9 @@ import numpy as np
 import onnxruntime
 
 from protox_ray.agents.networks.network import SETTINGS, Arrays, Network, Port, check_size
-from protox_ray.agents.networks.policy import network_policy
+from protox_ray.agents.networks.policy import network_agent
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.digest import digest_files
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -32,6 +31,8 @@ _DTYPES = {
 _UNSUPPORTED = re.compile(
     r"IR version|[Oo]pset \d|NOT_IMPLEMENTED|not a registered|No Op registered"
 )
+# A node as ONNX serialises it: this output, perhaps a name, and the operator.
+_SAMPLE_FROM_TANH = re.compile(rb"\x12\x12continuous_actions(\x1a.[^\x22]*)?\x22\x04Tanh", re.S)
 
 
 def external_data(name: str) -> tuple[str, str]:
@@ -74,6 +75,11 @@ class Graph(Network):
     def run(self, arrays: Arrays) -> Arrays:
         return dict(zip(self.outputs, self.session.run(self.outputs, arrays), strict=True))
 
+    def lacks_tanh(self, output: str) -> bool:
+        """ML-Agents' SAC squashes the action that it samples, but exports the mean as it is."""
+        is_mean = output == "deterministic_continuous_actions"
+        return is_mean and bool(_SAMPLE_FROM_TANH.search(self.content))
+
 
 def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     agent.allow_only("an ONNX model", *SETTINGS)
@@ -85,7 +91,7 @@ def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     for port in _opened(graph, path).get_inputs():
         if port.type not in _DTYPES:
             raise ProtoxError(f"{path} takes {port.name} as {port.type}, and we have only numbers.")
-    return Agent(network_policy(graph, interface, agent, path), interface, digest_files(files))
+    return network_agent(graph, interface, agent, files)
 
 
 def _opened(graph: Graph, path: Path) -> onnxruntime.InferenceSession:

@@ -1,6 +1,7 @@
 """From a network's output to actions."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,17 +12,19 @@ from protox_ray.agents.masking import implied_masks, refuse_forbidden
 from protox_ray.agents.native import from_unit
 from protox_ray.agents.networks.fitting import Fitter, holds_scores
 from protox_ray.agents.networks.network import Network
+from protox_ray.agents.networks.roles import HOW_TO_JOIN
 from protox_ray.agents.networks.wiring import Memory, Wiring
-from protox_ray.agents.policy import Policy, ScoringPolicy
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.digest import digest_files
 from protox_ray.envs.actions import Choice, Choices, DiscreteActions, Quantities
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.spaces import name_of
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 TRIED_STATES = 32
-# An output of this size isn't one in −1..1 that overshoots a little.
-FAR_OUTSIDE = 1.5
+# No rounding takes an output that is held to −1..1 as far as this.
+PAST_UNIT = 1.01
 
 
 @dataclass(eq=False)
@@ -69,28 +72,16 @@ class ValuesPolicy(NetworkPolicy):
 
 @dataclass(eq=False)
 class UnitPolicy(NetworkPolicy):
-    """The output lies in −1..1, or does so after a tanh, and is stretched to the bounds.
+    """The output lies in −1..1, or gets there as `scale` says, and is stretched to the bounds."""
 
-    Attributes:
-        strays: The first output far outside. All episodes share the list, so we warn once.
-    """
-
-    tanh: bool = False
-    strays: list[float] = field(default_factory=list)
+    scale: str = "unit"
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         actions, output = self.interface.actions, self.wiring.run(states, None, self.memories)
         assert isinstance(actions, Quantities)
-        if self.tanh:
-            output = np.tanh(output)
-        elif not self.strays and abs(output).max() > FAR_OUTSIDE:
-            self.strays.append(output.flat[abs(output).argmax()])
-            log.warning(
-                "The agent can give %.3g, far outside -1..1, which is clipped. If it was exported "
-                "before its tanh, pass --agent-arg action_scale=tanh. If its actions are in the "
-                "environment's units and were clipped at home too, pass action_scale=environment.",
-                self.strays[0],
-            )
+        if self.scale == "unit":
+            _check_unit(output)
+        output = np.tanh(output) if self.scale == "tanh" else output.clip(-1, 1)
         return actions.checked(
             output if _is_unit(actions) else from_unit(actions, output), len(states)
         )
@@ -138,12 +129,40 @@ class ScoresPolicy(ScoringPolicy, LogitsPolicy):
         return self._scores(states, masks)
 
 
-def network_policy(network: Network, interface: Interface, agent: AgentSpec, path: Path) -> Policy:
+def network_agent(
+    network: Network, interface: Interface, agent: AgentSpec, files: Sequence[Path]
+) -> Agent:
     """Connect a network to an environment, or refuse it."""
     states = made_up_states(interface.observation_space, TRIED_STATES)
-    masks, actions = implied_masks(interface, states), interface.actions
-    wiring = Fitter(network, interface, agent, path, states, masks).wiring()
-    output, masked = wiring.run(states, masks), wiring.takes_mask or agent.masked
+    fitter = Fitter(network, interface, agent, files[0], states, implied_masks(interface, states))
+    wiring = fitter.wiring()
+    cautions = () if agent.inputs else _join_cautions(wiring, files[0])
+    return Agent(_policy(fitter, wiring), interface, digest_files(files), cautions=cautions)
+
+
+def _join_cautions(wiring: Wiring, path: Path) -> tuple[str, ...]:
+    """Gymnasium, and the libraries on top of it, join a Dict's parts in the space's order.
+
+    rsl_rl joins them as its config's `obs_groups` lists them, which the exported file doesn't keep.
+    """
+    for feed in wiring.feeds:
+        keys = [key for part in feed.parts for key in part.keys if isinstance(key, str)]
+        if len(set(keys)) < 2 or len(feed.parts) < 2:
+            continue
+        names = ", ".join(name_of(part.keys) for part in feed.parts)
+        if {"policy", "critic"} & set(keys) or (feed.name, wiring.output) == ("obs", "actions"):
+            raise ProtoxError(
+                f"{path} takes {names} as one input, and doesn't say in which order. In rsl_rl it "
+                f"is that of the config's obs_groups. {HOW_TO_JOIN}"
+            )
+        return (f"The network is given {names} joined in that order, as Gymnasium flattens them.",)
+    return ()
+
+
+def _policy(fitter: Fitter, wiring: Wiring) -> Policy:
+    interface, agent, path = fitter.interface, fitter.agent, fitter.path
+    actions = interface.actions
+    output, masked = wiring.run(fitter.states, fitter.masks), wiring.takes_mask or agent.masked
     if holds_scores(output, actions):
         kind = ScoresPolicy if isinstance(actions, Choice) else LogitsPolicy
         return kind(wiring, interface, masked)
@@ -154,9 +173,11 @@ def network_policy(network: Network, interface: Interface, agent: AgentSpec, pat
     if agent.masked and not wiring.takes_mask:
         raise ProtoxError(f"The setting masked needs scores, and {path} gives the action itself.")
     if isinstance(actions, Quantities):
-        scale = _action_scale(actions, agent, path)
+        scale = _action_scale(actions, agent.action_scale, wiring, path)
+        if scale == "unit":
+            _check_unit(output)
         if scale != "environment":
-            return UnitPolicy(wiring, interface, tanh=scale == "tanh")
+            return UnitPolicy(wiring, interface, scale=scale)
     return ValuesPolicy(wiring, interface, masked)
 
 
@@ -164,15 +185,29 @@ def _is_unit(actions: Quantities) -> bool:
     return set(actions.low) == {-1} and set(actions.high) == {1}
 
 
-def _action_scale(actions: Quantities, agent: AgentSpec, path: Path) -> str:
+def _action_scale(actions: Quantities, stated: str | None, wiring: Wiring, path: Path) -> str:
     if not np.isfinite(actions.bounds()).all():
-        if agent.action_scale == "tanh":
-            raise ProtoxError("action_scale=tanh needs an environment whose actions have bounds.")
+        if stated in ("tanh", "clip"):
+            raise ProtoxError(f"action_scale={stated} needs an environment with bounded actions.")
         return "environment"
-    if agent.action_scale is None and not _is_unit(actions):
+    if stated in (None, "unit") and wiring.network.lacks_tanh(wiring.output):
+        return "tanh"
+    if stated is None and not _is_unit(actions):
         raise ProtoxError(
             f"{path} doesn't say whether its actions are in the environment's units, or lie in "
             "-1..1 as a SAC or TD3 actor's do. "
             "Pass --agent-arg action_scale=environment or action_scale=unit."
         )
-    return agent.action_scale or "unit"
+    if stated in (None, "unit"):
+        return "clip" if wiring.means_only else "unit"  # RLlib clips a Gaussian's mean
+    return stated
+
+
+def _check_unit(output: np.ndarray) -> None:
+    if abs(output).max() > PAST_UNIT:
+        raise ProtoxError(
+            f"The agent can give {output.flat[abs(output).argmax()]:.3g}, outside -1..1, and its "
+            "file doesn't say what became of that in training. Pass --agent-arg action_scale=tanh "
+            "if it was exported before its tanh, as a SAC actor's mean is, or action_scale=clip if "
+            "its actions were clipped, as PPO's are."
+        )

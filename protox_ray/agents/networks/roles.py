@@ -5,7 +5,7 @@
 | Stable-Baselines3 | the observation, or one for each key | action, value and log-probability |
 | ML-Agents | obs_0, obs_1, …, action_masks, recurrent_in | deterministic_…_actions, recurrent_out |
 | Godot RL, RLlib | obs, state_ins | output, state_outs |
-| Isaac Lab | obs, h_in, c_in | actions, h_out, c_out |
+| Isaac Lab, rsl_rl | obs, h_in, c_in | actions, h_out, c_out |
 """
 
 import re
@@ -31,6 +31,10 @@ _START = re.compile(r"episode_starts?|is_first")
 HOW_TO_SAY = (
     "Say what each input is, in order, as in --agent-arg 'inputs=[observation, mask, memory]'. "
     "A part of the observation goes by its key."
+)
+HOW_TO_JOIN = (
+    "List the keys that an input joins, in their order, as in --agent-arg 'inputs=[first+second]'. "
+    "'inputs=[observation]' joins them all in the space's own order."
 )
 
 
@@ -69,8 +73,11 @@ def stated_roles(ports: Sequence[Port], space: Space, stated: Sequence[str]) -> 
         elif word in (*others, *MASK_KEYS):
             others.get(word, roles.masks).append(port)
         else:
-            hint = suggest(word, ["observation", *others, *named])
-            raise ProtoxError(f"The setting inputs can't have {word!r}. {hint}")
+            keys = [key.strip() for key in word.split("+")]
+            for key in (key for key in keys if key not in named):
+                hint = suggest(key, ["observation", *others, *named])
+                raise ProtoxError(f"The setting inputs can't have {key!r}. {hint}")
+            roles.seeing[port] = [[part for key in keys for part in named[key]]]
     return roles
 
 
@@ -145,13 +152,15 @@ def _whole(space: Space) -> list[list[Part]]:
 
 def _share_out(ports: Sequence[Port], space: Space, roles: Roles) -> None:
     """Give the observation, or what is left of it, to inputs whose names say nothing."""
+    # Isaac Lab's Dict has a group for the actor, beside those that only the critic sees.
+    meanings = [*filter(None, [_named_parts(space).get("policy")]), *_whole(space)]
     if isinstance(space, spaces.Dict | spaces.Tuple) and (len(ports) > 1 or roles.seeing):
         roles.seeing |= _by_part(ports, space, roles)
     elif len(ports) > 1 and isinstance(space, spaces.Box):
         roles.seeing |= _end_to_end(ports, space)
     if ports and not roles.seeing:
-        fitting = (p for p in ports if any(observation_feeds(p, parts) for parts in _whole(space)))
-        roles.seeing[next(fitting, ports[0])] = _whole(space)
+        fitting = (p for p in ports if any(observation_feeds(p, parts) for parts in meanings))
+        roles.seeing[next(fitting, ports[0])] = meanings
 
 
 def _by_part(

@@ -13,10 +13,9 @@ import torch
 from gymnasium import spaces
 
 from protox_ray.agents.networks.network import SETTINGS, Arrays, Network, Port, check_size
-from protox_ray.agents.networks.policy import network_policy
+from protox_ray.agents.networks.policy import network_agent
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.digest import digest_files
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -118,4 +117,4 @@ def load_torchscript(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     with failing_as(f"{path} isn't TorchScript that torch {torch.__version__} can load"):
         script = Script(path.read_bytes(), tuple(space) if isinstance(space, spaces.Dict) else ())
         script.module.forward  # noqa: B018
-    return Agent(network_policy(script, interface, agent, path), interface, digest_files([path]))
+    return network_agent(script, interface, agent, [path])

@@ -23,6 +23,7 @@ class Wiring:
 
     Attributes:
         output: The one that holds the action, or the scores.
+        means_only: Whether that is a Gaussian's means and then its log deviations, which we drop.
         blank: The inputs besides `feeds`, as they are at an episode's first step.
         successors: The output that each of those goes on from. One that has none becomes zeros.
         rows: How many states go in at once, if that is fixed.
@@ -31,6 +32,7 @@ class Wiring:
     network: Network
     feeds: tuple[Feed, ...]
     output: str = ""
+    means_only: bool = False
     blank: Arrays = field(default_factory=dict)
     successors: dict[str, str] = field(default_factory=dict)
     rows: int | None = None
@@ -56,7 +58,8 @@ class Wiring:
             outputs = self.step(states[span], None if masks is None else masks[span], memory)
             count = len(states[span])
             blocks.append(np.reshape(outputs[self.output], (self.rows or count, -1))[:count])
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        rows = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        return rows[:, : rows.shape[1] // 2] if self.means_only else rows
 
     def step(self, states: np.ndarray, masks: np.ndarray | None, memory: Memory) -> Arrays:
         """All the outputs of one pass."""

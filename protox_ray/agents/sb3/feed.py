@@ -10,13 +10,12 @@ from protox_ray.agents.native import as_learnt, native_batch, refuse_shifted, sa
 from protox_ray.agents.normalization import Scalers, Statistics, by_key
 from protox_ray.agents.sb3.file import SavedModel
 from protox_ray.agents.sb3.spaces import is_image
-from protox_ray.agents.sb3.statistics import met_vecnormalize, within
+from protox_ray.agents.sb3.statistics import is_inside, met_vecnormalize
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.observations.spaces import Coded, is_picture
 from protox_ray.envs.observations.stacking import stack_axis
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 
 # Versions of a task differ a little in their bounds. Other units differ by more than this factor.
 OTHER_UNITS = 3
@@ -53,8 +52,11 @@ class Feed:
 
 def set_up(
     saved: SavedModel, env: EnvSpec, statistics: Statistics | None
-) -> tuple[Interface, Feed]:
-    """The environment as the agent needs it, and its feed; or a refusal if the two don't fit."""
+) -> tuple[Interface, Feed, list[str]]:
+    """The environment as the agent needs it, its feed, and any signs of a missing wrapper.
+
+    It is refused if the two can't fit.
+    """
     for space in (saved.observation_space, saved.action_space):
         refuse_shifted(space, saved.name)
     scalers, stack = statistics.scalers if statistics else {}, env.preprocessing.stack
@@ -85,10 +87,9 @@ def set_up(
                 f"{statistics and statistics.path} holds statistics of shape {scaler.mean.shape}, "
                 "which don't fit the agent's observations. Pass the right file with --vecnormalize."
             )
-    for key, part in ours.items():
-        if isinstance(part, spaces.Box) and key not in scalers:
-            _check_range(saved, key, part, stack)
-    return interface, Feed(shown, scalers, stack, restacked)
+    unscaled = {k: p for k, p in ours.items() if isinstance(p, spaces.Box) and k not in scalers}
+    signs = {_sign_of_a_wrapper(saved, key, part, stack) for key, part in unscaled.items()}
+    return interface, Feed(shown, scalers, stack, restacked), sorted(filter(None, signs))
 
 
 def _one_frame(env: EnvSpec) -> dict[Any, Any]:
@@ -158,40 +159,33 @@ def _misfit(
     )
 
 
-def _check_range(saved: SavedModel, key: str | None, ours: spaces.Box, stack: int) -> None:
-    """Notice a wrapper that changed the numbers at home, and is missing here."""
+def _sign_of_a_wrapper(saved: SavedModel, key: str | None, ours: spaces.Box, stack: int) -> str:
+    """What shows that a wrapper changed the numbers at home and is missing here, if anything."""
     theirs = by_key(saved.observation_space)[key]
-    remedy = "Pass the wrapper that converted them with --wrapper"
     other_units = _other_units(ours, theirs)
     if is_picture(ours.shape) or is_image(theirs):
         if other_units or (ours.dtype == np.uint8) != (theirs.dtype == np.uint8):
             raise ProtoxError(
                 f"{saved.name} learnt from pictures of {theirs.dtype}, and the environment shows "
-                f"{ours.dtype}; their ranges are {_range(theirs)} and {_range(ours)}. {remedy}, "
-                "or the statistics with --vecnormalize."
+                f"{ours.dtype}; their ranges are {_range(theirs)} and {_range(ours)}. Pass the "
+                "wrapper that converted them with --wrapper, or the statistics with --vecnormalize."
             )
-        return
+        return ""
     if ours.shape != theirs.shape:
-        return
+        return ""
     same_bounds = np.allclose([ours.low, ours.high], [theirs.low, theirs.high])
     seen = {} if same_bounds or met_vecnormalize(saved) else saved.observations("_last_obs")
-    if other_units or (stack == 1 and key in seen and not within(ours, seen[key])):
-        log.warning(
-            "%s learnt from numbers in another range than the environment shows, so it may not "
-            "play as it did. %s.",
-            saved.name,
-            remedy,
-        )
+    if other_units or (stack == 1 and key in seen and not is_inside(ours, seen[key])):
+        return f"{saved.name} learnt from numbers in another range than the environment shows."
+    if stack == 1 or not same_bounds:
+        return ""
     # VecFrameStack lists each bound `stack` times running, where any other stack has our order.
-    repeated = (
-        np.repeat(ours.high[..., : ours.shape[-1] // stack], stack, -1) if stack > 1 else None
+    if np.allclose(np.repeat(ours.high[..., : ours.shape[-1] // stack], stack, -1), ours.high):
+        return ""
+    return (
+        f"{saved.name} had its frames stacked by something other than VecFrameStack, which may "
+        "fill an episode's first stack otherwise than frame_stack does."
     )
-    if same_bounds and repeated is not None and not np.allclose(repeated, ours.high):
-        log.warning(
-            "%s had its frames stacked by something other than VecFrameStack, which may fill an "
-            "episode's first stack otherwise. Pass that with --wrapper, in place of frame_stack.",
-            saved.name,
-        )
 
 
 def _other_units(ours: spaces.Box, theirs: spaces.Box) -> bool:

@@ -79,7 +79,7 @@ class SavedModel:
 
     def training_return(self) -> float | None:
         """The mean return of the last training episodes, where the file has them."""
-        with suppress(Exception):  # they only serve a warning
+        with suppress(Exception):  # they only serve a caution
             episodes = load_inert(self._pickle("ep_info_buffer")).items
             return float(np.mean([episode["r"] for episode in episodes])) if episodes else None
         return None
@@ -114,6 +114,12 @@ def _folder_of_the_agent(members: list[str], name: str) -> str:
         return folders[0]
     if "parameters" in members:
         raise ProtoxError(f"{name} comes from the TensorFlow Stable Baselines. Export it to ONNX.")
+    if {"data", "_stable_baselines3_version"} <= set(members) and not folders:
+        raise ProtoxError(
+            f"{name} has Stable-Baselines3's layout but no torch weights, so it comes from SBX, "
+            "the JAX version. Load it with SBX in a function of your own that returns "
+            "`model.predict(observation, deterministic=True)[0]`, and give --agent that."
+        )
     raise ProtoxError(
         f"{name} is a zip, but not one that Stable-Baselines3's `model.save` wrote, with `data` "
         f"and `policy.pth`. It holds {', '.join(members[:4]) or 'nothing'}"

@@ -15,8 +15,8 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.sb3.feed import set_up
 from protox_ray.agents.sb3.file import SavedModel
 from protox_ray.agents.sb3.mlp import as_mlp
-from protox_ray.agents.sb3.policy import Network, SB3Policy, ScoringSB3Policy
-from protox_ray.agents.sb3.statistics import find_statistics, warn_if_not_as_at_home
+from protox_ray.agents.sb3.policy import Actor, SB3Policy, ScoringSB3Policy
+from protox_ray.agents.sb3.statistics import find_statistics, statistics_cautions
 from protox_ray.agents.sb3.zoo import Companions, find_zip
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.digest import digest_files
@@ -24,7 +24,6 @@ from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks.mujoco import is_successor
 from protox_ray.errors import ProtoxError, failing_as
-from protox_ray.progress import log
 
 _LIBRARY_CLASSES = "<class 'torch.", "<class 'stable_baselines3."
 
@@ -37,20 +36,20 @@ def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     with failing_as(f"Can't use the settings beside {path}"):
         companions = Companions.beside(path)
         env = companions.configure(env)
-    if is_successor(env.id, companions.home):
-        log.info(
-            "The agent was trained on %s, and plays on %s. The physics differ a little, which "
-            "some agents don't survive: check its return.",
-            companions.home,
-            env.id,
-        )
     if agent.vecnormalize is None:
         statistics = find_statistics(saved, companions, trust=agent.trust)
     else:
         statistics = _named_statistics(agent)
-    warn = agent.vecnormalize is not False and companions.normalizes is not False
+    declined = agent.vecnormalize is False or companions.normalizes is False
+    opened = _open(saved, statistics, agent, env, declined=declined)
+    cautions = opened.cautions
+    if is_successor(env.id, companions.home):
+        cautions += (
+            f"The agent was trained on {companions.home}, and plays on {env.id}. The physics "
+            "differ a little, so it may earn less than it did there.",
+        )
     files = path, statistics.path if statistics else None, companions.config_path
-    return replace(_open(saved, statistics, agent, env, warn=warn), digest=digest_files(files))
+    return replace(opened, digest=digest_files(files), cautions=cautions)
 
 
 def is_sb3_model(thing: Any) -> bool:
@@ -74,12 +73,12 @@ def load_sb3_model(model: Any, agent: AgentSpec, env: EnvSpec) -> Agent:
     statistics, live = _named_statistics(agent), model.get_vec_normalize_env()
     if agent.vecnormalize is None and live:
         statistics = Statistics.of(live)
-    opened = _open(saved, statistics, agent, env, warn=agent.vecnormalize is not False)
+    opened = _open(saved, statistics, agent, env, declined=agent.vecnormalize is False)
     return replace(opened, digest=_digest(saved, statistics))
 
 
 def _allow_settings(agent: AgentSpec) -> None:
-    agent.allow_only("a Stable-Baselines3 agent", "vecnormalize", "frame_stack")
+    agent.allow_only("a Stable-Baselines3 agent", "vecnormalize", "frame_stack", "allow_mismatch")
 
 
 def _named_statistics(agent: AgentSpec) -> Statistics | None:
@@ -89,23 +88,39 @@ def _named_statistics(agent: AgentSpec) -> Statistics | None:
 
 
 def _open(
-    saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec, *, warn: bool
+    saved: SavedModel,
+    statistics: Statistics | None,
+    agent: AgentSpec,
+    env: EnvSpec,
+    *,
+    declined: bool,
 ) -> Agent:
-    interface, feed = set_up(saved, _with_stacking(env, saved, agent), statistics)
+    cautions = [*statistics_cautions(saved, statistics, declined=declined)]
+    shape = saved.observation_space.shape or ()
+    if is_atari(env.id) and env.preprocessing.atari != "sb3" and len(shape) == 3:
+        env = env.replace(preprocessing=env.preprocessing.replace(atari="sb3", stack=min(shape)))
+        cautions.append(
+            "With no zoo config to say otherwise, the agent plays inside SB3's Atari wrapper with "
+            "its defaults, and acts on each fourth frame."
+        )
+    interface, feed, mismatches = set_up(saved, agent.preprocess(env), statistics)
+    if mismatches and not agent.allow_mismatch:
+        raise ProtoxError(
+            f"{mismatches[0]} Pass the wrapper that it was trained inside with --wrapper, or "
+            "--agent-arg allow_mismatch=true to play it as it is."
+        )
     # The zip prints a Box's bounds rounded.
     actions = saved.action_space if interface.actions.discrete else interface.action_space
-    network: Network | None = as_mlp(saved, actions)
+    network: Actor | None = as_mlp(saved, actions)
     if network is None:
-        from protox_ray.agents.sb3.torch_policy import as_torch_network
+        from protox_ray.agents.sb3.torch_policy import as_torch_actor
 
-        network = as_torch_network(saved, feed.shown, actions)
+        network = as_torch_actor(saved, feed.shown, actions)
     if network.masked and not has_mask(interface):
         raise ProtoxError(
             f"{saved.name} chooses among the actions that a mask allows, and {env.id} has no mask. "
             "Give it a method action_masks(), or pass the wrapper that does with --wrapper."
         )
-    if warn:
-        warn_if_not_as_at_home(saved, statistics)
     kind = ScoringSB3Policy if network.gives_scores else SB3Policy
     aliases = "pi_features", "vf_features"  # of the shared extractor
     return Agent(
@@ -115,17 +130,8 @@ def _open(
         parameters=sum(w.size for key, w in saved.weights.items() if not key.startswith(aliases)),
         home_return=saved.training_return(),
         statistics=statistics.path if statistics and statistics.scalers else None,
+        cautions=(*cautions, *mismatches),
     )
-
-
-def _with_stacking(env: EnvSpec, saved: SavedModel, agent: AgentSpec) -> EnvSpec:
-    preprocessing, shape = env.preprocessing, saved.observation_space.shape
-    if is_atari(env.id) and preprocessing.atari != "sb3" and shape and len(shape) == 3:
-        log.info(
-            "With no zoo config, the agent gets SB3's Atari wrapper and acts each fourth frame."
-        )
-        preprocessing = preprocessing.replace(atari="sb3", stack=min(shape))
-    return agent.preprocess(env.replace(preprocessing=preprocessing))
 
 
 def _digest(saved: SavedModel, statistics: Statistics | None) -> str | None:

@@ -64,7 +64,7 @@ Layer = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Mlp:
-    """A network as `SB3Policy` takes it.
+    """An `Actor` in NumPy.
 
     Attributes:
         limit: Quantities are clipped to ± this, then go through `tanh` if that is set, and are

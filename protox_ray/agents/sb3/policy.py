@@ -12,8 +12,8 @@ from protox_ray.envs.actions import Actions, Choice
 from protox_ray.errors import ProtoxError
 
 
-class Network(Protocol):
-    """What computes, in NumPy or in torch."""
+class Actor(Protocol):
+    """The part of a saved model that chooses actions, run in NumPy or in torch."""
 
     @property
     def gives_scores(self) -> bool:
@@ -37,7 +37,7 @@ class Network(Protocol):
 class SB3Policy(Policy):
     """A policy that takes states in raw units."""
 
-    network: Network
+    network: Actor
     feed: Feed
     actions: Actions
     started: bool = False

@@ -1,5 +1,6 @@
 """The spaces in an SB3 zip, rebuilt from their printed summaries, so that `gym` isn't needed."""
 
+import ast
 import re
 from math import prod
 from typing import Any
@@ -10,7 +11,7 @@ from gymnasium import Space, spaces
 from protox_ray.errors import ProtoxError
 
 # A part of a Dict, as `'key': Kind(arguments)` or `('key', Kind(arguments))`.
-_PART = re.compile(r"""(['"])([^'"]*)\1[:,] (\w+)\(((?:[^()]|\([^()]*\))*)\)""")
+_PART = re.compile(r"""((['"])(?:\\.|(?!\2).)*\2)[:,] (\w+)\(((?:[^()]|\([^()]*\))*)\)""")
 _BOX = re.compile(r"([^,]*), ([^,]*), \((.*)\), (\w+)")
 
 
@@ -19,7 +20,9 @@ def space_from_summary(summary: dict[str, Any]) -> Space:
     shape = summary.get("_shape", summary.get("shape"))
     if "spaces" in summary:
         parts = _PART.findall(summary["spaces"])
-        return spaces.Dict([(key, _part(kind, arguments)) for _, key, kind, arguments in parts])
+        return spaces.Dict(
+            [(ast.literal_eval(key), _part(kind, rest)) for key, _, kind, rest in parts]
+        )
     if "low" in summary:
         return _box(summary["low"], summary["high"], shape, summary["dtype"])
     if "nvec" in summary:

@@ -16,8 +16,8 @@ from protox_ray.errors import failing_as
 
 
 @dataclass(frozen=True)
-class TorchNetwork:
-    """A network as `SB3Policy` takes it. Its memory is an LSTM's two (layers, batch, size)."""
+class TorchActor:
+    """An `Actor` in torch. Its memory is an LSTM's two (layers, batch, size)."""
 
     policy: Any
     gives_scores: bool
@@ -55,7 +55,7 @@ class TorchNetwork:
         return distribution.distribution.logits.numpy(), tuple(part.numpy() for part in after)
 
 
-def as_torch_network(saved: SavedModel, shown: Space, actions: Space) -> TorchNetwork:
+def as_torch_actor(saved: SavedModel, shown: Space, actions: Space) -> TorchActor:
     """The saved network, for an environment that fits it and shows this."""
     ours = by_key(shown)
     # The network joins a Dict's parts in the order that its space had in training.
@@ -66,7 +66,7 @@ def as_torch_network(saved: SavedModel, shown: Space, actions: Space) -> TorchNe
     # A class that chooses its action in a way of its own is asked for that, and not for scores.
     choosing = (getattr(type(policy), name).__module__ for name in ("predict", "_predict"))
     usual = all(module.startswith(("stable_baselines3.", "sb3_contrib.")) for module in choosing)
-    return TorchNetwork(
+    return TorchActor(
         policy,
         gives_scores=usual and isinstance(actions, spaces.Discrete),
         gives_q_values=hasattr(policy, "q_net") or hasattr(policy, "quantile_net"),

@@ -28,7 +28,7 @@ def is_sb3_file(path: Path) -> bool:
 
 
 def is_statistics(name: str) -> bool:
-    return name.endswith(".pkl") and "norm" in name.lower()
+    return name.endswith(".pkl") and "norm" in name.lower() and not name.startswith("._")
 
 
 def is_named_after(statistics: Path, agent: Path) -> bool:
@@ -41,7 +41,7 @@ def is_named_after(statistics: Path, agent: Path) -> bool:
 
 def find_zip(folder: Path) -> Path:
     """The agent in a folder: the only one, or the one that the zoo names after its settings."""
-    zips = _agents_in(folder) or sorted(folder.glob("*.zip"))
+    zips = _agents_in(folder) or sorted(folder.glob("[!.]*.zip"))
     finals = [path for path in zips if (folder / path.stem).is_dir()] or zips
     if len(finals) != 1:
         names = ", ".join(path.name for path in finals)

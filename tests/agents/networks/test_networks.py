@@ -222,17 +222,73 @@ def test_an_input_that_matters_and_that_nothing_fills_is_refused(path):
 
 
 @pytest.mark.parametrize(("takes", "scale"), [("torques", "unit"), ("unit", None)])
-def test_an_output_far_outside_the_unit_range_is_not_clipped_in_silence(path, caplog, takes, scale):
+def test_an_output_outside_the_unit_range_is_asked_about(path, takes, scale):
     env, space = world(takes=takes), SPACES[takes]
-    to_onnx(path, lambda x: x[:, :2].tanh(), {"obs": row(1, 4)})
-    load_policy({"source": path, "action_scale": scale}, env).act(STATES)
-    to_onnx(path, lambda x: x[:, :2] * 1, {"obs": row(1, 4)})
-    actions = load_policy({"source": path, "action_scale": "tanh"}, env).act(STATES)
-    expected = space.low + (np.tanh(STATES[:, :2]) + 1) / 2 * (space.high - space.low)
+    expected = space.low + (np.tanh(STATES[:, :2] / 2) + 1) / 2 * (space.high - space.low)
+    to_onnx(path, lambda x: (x[:, :2] / 2).tanh(), {"obs": row(1, 4)})
+    actions = load_policy({"source": path, "action_scale": scale}, env).act(STATES)
     np.testing.assert_allclose(actions, expected, atol=1e-5)
-    assert "WARNING" not in caplog.text
-    load_policy({"source": path, "action_scale": scale}, env).act(STATES)
-    assert caplog.text.count("far outside -1..1") == 1
+    to_onnx(path, lambda x: x[:, :2] / 2, {"obs": row(1, 4)})
+    with pytest.raises(ProtoxError, match=r"outside -1..1.*action_scale=tanh.*action_scale=clip"):
+        load_policy({"source": path, "action_scale": scale}, env)
+    actions = load_policy({"source": path, "action_scale": "tanh"}, env).act(STATES)
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
+
+
+def test_an_output_that_leaves_the_unit_range_only_in_play_is_refused_then(path):
+    to_onnx(path, lambda x: x[:, :2] / 4, {"obs": row(1, 4)})
+    policy = load_policy(path, showing(FOUR, SPACES["unit"]))
+    with pytest.raises(ProtoxError, match="can give 2, outside"):
+        policy.act([[8, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("sac", [True, False])
+def test_only_the_mean_of_ml_agents_sac_gets_a_tanh(path, sac):
+    def actor(seen):
+        mean = seen[:, :2].tanh() * 0.9
+        drawn = mean + torch.randn_like(mean)
+        return (drawn.tanh(), mean) if sac else (drawn.clamp(-3, 3) / 3, mean.clamp(-3, 3) / 3)
+
+    outputs = ["continuous_actions", "deterministic_continuous_actions"]
+    policy = load_policy(to_onnx(path, actor, {"obs_0": row(1, 4)}, outputs), world(takes="unit"))
+    mean = np.tanh(STATES[:, :2]) * 0.9
+    np.testing.assert_allclose(policy.act(STATES), np.tanh(mean) if sac else mean / 3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("takes", "scale"), [("torques", "unit"), ("unit", None)])
+def test_of_rllibs_gaussian_the_mean_is_clipped_and_stretched(path, takes, scale):
+    inputs, space = {"obs": row(1, 4), "state_ins": row(1)}, SPACES[takes]
+    to_onnx(path, lambda x, state: (x * 1, state.clone()), inputs, ["output", "state_outs"])
+    actions = load_policy({"source": path, "action_scale": scale}, world(takes=takes)).act(STATES)
+    expected = space.low + (STATES[:, :2].clip(-1, 1) + 1) / 2 * (space.high - space.low)
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("critic", [PAIR, FOUR])
+def test_of_isaac_labs_groups_the_actor_gets_the_policys(path, script, critic):
+    env = showing(spaces.Dict(critic=critic, policy=FOUR))
+    states = np.hstack([RANDOM.uniform(-3, 3, (50, *critic.shape)), STATES])
+    for agent in (
+        to_onnx(path, lambda x: x @ WEIGHTS, {"obs": row(1, 4)}, ["actions"]),
+        to_script(script, lambda x: x @ WEIGHTS, row(1, 4)),
+    ):
+        assert (load_policy(agent, env).act(states) == BEST).all()
+
+
+def test_the_order_in_which_rsl_rl_joined_a_dict_is_asked_for(path):
+    to_onnx(path, lambda x: x @ WEIGHTS, {"obs": row(1, 4)}, ["actions"])
+    env, swapped = showing(TWO_KEYS), STATES[:, [2, 3, 0, 1]]
+    with pytest.raises(ProtoxError, match=r"at, pole as one input.*obs_groups.*inputs="):
+        load_policy(path, env)
+    assert (load_policy({"source": path, "inputs": ["pole+at"]}, env).act(swapped) == BEST).all()
+    assert (load_policy({"source": path, "inputs": ["observation"]}, env).act(STATES) == BEST).all()
+
+
+def test_other_networks_get_a_dict_as_gymnasium_flattens_it(path):
+    to_onnx(path, lambda x: x @ WEIGHTS, {"state": row(1, 4)})
+    agent = open_agent(AgentSpec(source=path), EnvSpec.parse(showing(TWO_KEYS)))
+    assert (agent.policy.act(STATES) == BEST).all()
+    assert "at, pole joined in that order" in agent.cautions[0]
 
 
 @pytest.mark.parametrize(

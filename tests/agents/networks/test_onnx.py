@@ -61,7 +61,7 @@ def test_continuous_actions_are_clipped_or_stretched_as_the_setting_says(path):
         return policy.act(states).tolist()
 
     assert actions("environment") == [[0, 0], [-1, 1], [2, 0]]
-    assert actions("unit") == [[0, 2.5], [-2, 5], [2, 0]]
+    assert actions("clip") == [[0, 2.5], [-2, 5], [2, 0]]
 
 
 def test_one_of_several_outputs_is_chosen_by_name(path):

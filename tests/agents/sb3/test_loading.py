@@ -9,13 +9,16 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import protox_ray
 from protox_ray import ProtoxError, load_policy
 from protox_ray.agents.sb3 import file as sb3_file
+from protox_ray.agents.sb3.spaces import space_from_summary
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
@@ -25,6 +28,7 @@ from tests.agents.made import (
     Odd,
     assert_same_actions,
     compare,
+    flat,
     kwargs,
     odd,
     policy_of,
@@ -175,8 +179,8 @@ def test_a_stack_that_is_missing_or_of_another_kind_is_noticed(tmp_path, caplog)
     assert not caplog.text
     stacked = gymnasium.wrappers.FrameStackObservation(Odd("torques"), 3)
     trained("PPO", gymnasium.wrappers.FlattenObservation(stacked)).save(path)
-    load_policy({"source": path, "frame_stack": 3}, env)
-    assert "something other than VecFrameStack" in caplog.text
+    with pytest.raises(ProtoxError, match=r"other than VecFrameStack.*--wrapper"):
+        load_policy({"source": path, "frame_stack": 3}, env)
 
 
 def test_an_agent_on_minigrid_sees_its_grid_as_at_home(tmp_path):
@@ -352,20 +356,47 @@ def test_an_agent_that_learnt_from_bytes_of_0_and_1_is_not_given_255(tmp_path, m
 
 
 @pytest.mark.parametrize(
-    ("wrap", "warned"),
+    "wrap",
     [
-        (lambda env: env, False),
-        (
-            lambda env: gymnasium.wrappers.RescaleObservation(env, np.float32(0), np.float32(1)),
-            True,
-        ),
-        (gymnasium.wrappers.NormalizeObservation, True),
+        lambda env: gymnasium.wrappers.RescaleObservation(env, np.float32(0), np.float32(1)),
+        gymnasium.wrappers.NormalizeObservation,
     ],
 )
-def test_a_wrapper_that_changed_the_numbers_at_home_is_missed_aloud(tmp_path, caplog, wrap, warned):
-    trained("PPO", wrap(Odd("percents"))).save(tmp_path / "agent.zip")
-    load_policy(tmp_path / "agent.zip", odd(sees="percents"))
-    assert ("in another range" in caplog.text) == warned
+def test_an_agent_that_misses_a_wrapper_plays_only_on_the_users_word(tmp_path, wrap):
+    path, env = tmp_path / "agent.zip", odd(sees="percents")
+    trained("PPO", wrap(Odd("percents"))).save(path)
+    with pytest.raises(ProtoxError, match=r"in another range.*--wrapper.*allow_mismatch=true"):
+        load_policy(path, env)
+    agent = open_agent(AgentSpec(source=path, allow_mismatch=True), EnvSpec.parse(env))
+    assert "in another range" in agent.cautions[0]
+
+
+@pytest.mark.parametrize("algorithm", ["DQN", "SAC"])
+def test_an_agent_that_learnt_with_her_acts_as_at_home(tmp_path, algorithm):
+    args = {"n_bits": 4, "continuous": algorithm == "SAC", "max_steps": 4}
+    home = BitFlippingEnv(**args)
+    scaling = VecNormalize(DummyVecEnv([lambda: home]), norm_obs=False)
+    model = trained(algorithm, scaling, "MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
+    model.save(tmp_path / "agent.zip")
+    scaling.save(tmp_path / "vecnormalize.pkl")
+    seen = [home.reset(seed=seed)[0] for seed in range(50)]
+    env = {"id": f"{BitFlippingEnv.__module__}:BitFlippingEnv", "args": args}
+    actions = load_policy(tmp_path, env).act(flat(home.observation_space, seen))
+    expected = [model.predict(each, deterministic=True)[0] for each in seen]
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
+
+
+def test_a_dicts_keys_may_hold_quotes():
+    space = gymnasium.spaces.Dict(dict.fromkeys(("it's", 'a "b"', "'\"\\"), SPACES["choice"]))
+    assert space_from_summary({"spaces": str(space.spaces)}) == space
+
+
+def test_an_sbx_file_is_called_by_its_name(tmp_path, monkeypatch):
+    model = trained("PPO", vector_of())
+    monkeypatch.setattr(type(model), "_get_torch_save_params", lambda _: ([], []))
+    model.save(tmp_path / "agent.zip")
+    with pytest.raises(ProtoxError, match=r"comes from SBX.*a function of your own"):
+        load_policy(tmp_path / "agent.zip", odd())
 
 
 def test_an_agent_whose_library_ignored_the_start_of_its_actions_is_refused(tmp_path):

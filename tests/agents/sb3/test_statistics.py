@@ -6,6 +6,9 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from protox_ray import ProtoxError
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.agents import open_agent
 from tests.agents.made import compare, odd, policy_of, trained, vector_of
 
 SPACES = {"sees": "percents", "takes": "torques"}
@@ -23,13 +26,28 @@ def run(algorithm, agent, statistics=None, env=None):
     return model
 
 
-@EITHER
+def opened(source, **settings):
+    return open_agent(AgentSpec(source=source, **settings), EnvSpec.parse(ENV))
+
+
 @pytest.mark.parametrize("name", ["vecnormalize.pkl", "agent_vecnormalize.pkl", "stats.pkl"])
-def test_statistics_of_an_earlier_run_are_not_applied(tmp_path, caplog, algorithm, name):
-    run(algorithm, tmp_path / "agent.zip", tmp_path / name, vector_of(takes="torques"))
-    model = run(algorithm, tmp_path / "agent.zip", env=vector_of(takes="torques"))
+def test_statistics_of_an_earlier_run_are_not_applied(tmp_path, name):
+    run("PPO", tmp_path / "agent.zip", tmp_path / name, vector_of(takes="torques"))
+    model = run("PPO", tmp_path / "agent.zip", env=vector_of(takes="torques"))
     compare(model, tmp_path / "agent.zip", odd(takes="torques"))
-    assert f"{name} isn't used" in caplog.text
+
+
+def test_an_off_policy_zip_beside_statistics_that_are_not_its_own_is_asked_about(tmp_path):
+    """Its two last observations are far apart, so it may have had others, or none."""
+    path, env = tmp_path / "agent.zip", odd(takes="torques")
+    run("SAC", path, tmp_path / "vecnormalize.pkl")
+    model = run("SAC", path, env=vector_of(takes="torques"))
+    with pytest.raises(ProtoxError, match=r"another run.*--vecnormalize none"):
+        policy_of(path, env)
+    compare(model, path, env, vecnormalize=False)
+    model._last_original_obs = model._last_obs + np.float32(0.01)  # as in a task with momentum
+    model.save(path)
+    compare(model, path, env)
 
 
 @EITHER
@@ -51,27 +69,39 @@ def test_agents_in_one_folder_each_get_their_own(tmp_path, algorithm):
 
 
 @EITHER
-def test_a_checkpoints_statistics_are_one_step_ahead_and_still_its_own(tmp_path, caplog, algorithm):
+def test_each_checkpoint_gets_its_own_statistics_by_name_or_by_step(tmp_path, algorithm):
     model = trained(algorithm, VecNormalize(vector_of(**SPACES)))
-    model.learn(96, CheckpointCallback(48, tmp_path, save_vecnormalize=True))
-    policy = policy_of(tmp_path / "rl_model_48_steps.zip", ENV)
-    own = VecNormalize.load(tmp_path / "rl_model_vecnormalize_48_steps.pkl", vector_of(**SPACES))
-    np.testing.assert_array_equal(policy.feed.scalers[None].mean, own.obs_rms.mean)
-    assert not caplog.text
+    model.set_env(VecNormalize(vector_of(**SPACES)))
+    model.learn(120, CheckpointCallback(40, tmp_path, "run", save_vecnormalize=True))
+    files = {steps: tmp_path / f"run_vecnormalize_{steps}_steps.pkl" for steps in (40, 80, 120)}
+    for rename in (False, True):
+        if rename:
+            files = {n: files[n].rename(tmp_path / f"{99 - n // 40}.pkl") for n in files}
+        for steps, own in files.items():
+            agent = opened(tmp_path / f"run_{steps}_steps.zip")
+            assert (agent.statistics, agent.cautions) == (own, ())
+    files[80].unlink()
+    with pytest.raises(ProtoxError, match="--vecnormalize FILE"):
+        opened(tmp_path / "run_80_steps.zip")
+    for path in (files[40], tmp_path / "run_40_steps.zip", tmp_path / "run_120_steps.zip"):
+        path.unlink()
+    with pytest.raises(ProtoxError, match="--vecnormalize FILE"):  # one of each is no pair
+        opened(tmp_path / "run_80_steps.zip")
 
 
-def test_another_runs_statistics_under_an_on_policy_agent_are_warned_of(tmp_path, caplog):
-    run("PPO", tmp_path / "agent.zip", tmp_path / "vecnormalize.pkl", vector_of(takes="torques"))
+def test_another_runs_statistics_under_an_on_policy_agent_are_refused(tmp_path):
+    path = tmp_path / "vecnormalize.pkl"
+    run("PPO", tmp_path / "agent.zip", path, vector_of(takes="torques"))
     model = trained("PPO", scaling := VecNormalize(vector_of(**SPACES)))
     model.save(tmp_path / "agent.zip")
-    policy_of(tmp_path, ENV)
-    assert "statistics of another run" in caplog.text
-    caplog.clear()
+    with pytest.raises(ProtoxError, match=r"another run.*--vecnormalize FILE"):
+        opened(tmp_path)
+    assert "another run" in opened(tmp_path, vecnormalize=path).cautions[0]
     for scaling.training in (False, True):  # its own, saved after it was evaluated
         scaling.reset()
-        scaling.save(tmp_path / "vecnormalize.pkl")
+        scaling.save(path)
         compare(model, tmp_path, ENV)
-    assert not caplog.text
+        assert not opened(tmp_path).cautions
 
 
 def test_an_agent_that_stacked_after_scaling_knows_its_own(tmp_path, caplog):
@@ -84,18 +114,18 @@ def test_an_agent_that_stacked_after_scaling_knows_its_own(tmp_path, caplog):
     assert not caplog.text
 
 
-def test_an_off_policy_zip_parted_from_its_statistics_is_noticed(tmp_path, caplog):
+def test_an_off_policy_zip_parted_from_its_statistics_is_refused(tmp_path):
     run("SAC", tmp_path / "agent.zip", tmp_path / "lost.pkl")
     (tmp_path / "lost.pkl").unlink()
-    policy_of(tmp_path, ENV)
-    assert "trained inside VecNormalize" in caplog.text
+    with pytest.raises(ProtoxError, match=r"trained inside VecNormalize.*--vecnormalize FILE"):
+        policy_of(tmp_path, ENV)
 
 
-def test_statistics_that_moved_on_are_asked_about_and_then_used_with_a_word(tmp_path, caplog):
+def test_statistics_that_moved_on_are_asked_about_and_then_used_with_a_caution(tmp_path):
     model = run("SAC", tmp_path / "best_model.zip", path := tmp_path / "vecnormalize.pkl")
     model.get_env().obs_rms.update(np.full((100, 4), 90.0))
     model.get_env().save(path)
     with pytest.raises(ProtoxError, match=r"Can't tell whether .*vecnormalize\.pkl"):
         policy_of(tmp_path, ENV)
     compare(model, tmp_path, ENV, vecnormalize=path)
-    assert "another run, or of another moment" in caplog.text
+    assert "another run, or of another moment" in opened(tmp_path, vecnormalize=path).cautions[0]

@@ -103,13 +103,18 @@ def test_the_flag_names_statistics_anywhere_or_none(lay):
     assert opened(folder / "a.zip", vecnormalize=False).statistics is None
 
 
-@pytest.mark.parametrize(
-    ("agent", "settings", "warned"),
-    [("scaled", {}, True), ("scaled", {"vecnormalize": False}, False), ("plain", {}, False)],
-)
-def test_a_zip_parted_from_its_statistics_is_noticed(lay, caplog, agent, settings, warned):
-    opened(lay("a.zip", agent=agent), **settings)
-    assert ("trained inside VecNormalize" in caplog.text) == warned
+def test_a_zip_parted_from_its_statistics_plays_only_on_the_users_word(lay):
+    assert not opened(lay("a.zip", agent="plain")).cautions
+    with pytest.raises(ProtoxError, match=r"trained inside VecNormalize.*--vecnormalize FILE"):
+        opened(lay("a.zip"))
+    assert "without statistics" in opened(lay("a.zip"), vecnormalize=False).cautions[0]
+
+
+def test_the_files_that_a_mac_adds_are_no_statistics(lay):
+    folder = lay("a.zip", agent="plain")
+    for name in ("._a.zip", "._vecnormalize.pkl", ".DS_Store"):
+        (folder / name).write_bytes(b"\0\5\26\7")
+    assert opened(folder).statistics is None
 
 
 def test_bad_statistics_are_refused_by_name(lay):
@@ -117,7 +122,7 @@ def test_bad_statistics_are_refused_by_name(lay):
     other = VecNormalize(vector_of(sees="torques"))
     other.save(path)
     with pytest.raises(ProtoxError, match=r"vecnormalize.pkl holds statistics of shape \(2,\)"):
-        opened(path.parent)
+        opened(path.parent, vecnormalize=path)
     other.obs_rms.mean[0] = np.nan
     other.save(path)
     with pytest.raises(ProtoxError, match=r"vecnormalize.pkl holds NaN"):
