@@ -3,6 +3,9 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import PureWindowsPath
+
+from pydantic import TypeAdapter, ValidationError
 
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format, NewerFormatError
@@ -45,10 +48,10 @@ class Manifest:
             return None
         text = file.read()  # a store that can't be reached says nothing about the manifest
         try:
-            manifest = cls(**MANIFEST_FORMAT.loads(text, str(file)))
+            manifest = _CHECKED.validate_python(MANIFEST_FORMAT.loads(text, str(file)))
         except NewerFormatError:
             raise
-        except (ProtoxError, TypeError):
+        except (ProtoxError, ValidationError):
             return None
         return manifest if all(map(_stays_inside, manifest.files)) else None
 
@@ -74,13 +77,16 @@ class Manifest:
         ]
 
 
+_CHECKED = TypeAdapter(Manifest)
+
+
 def hashes(folder: Location, names: Iterable[str]) -> dict[str, str]:
     return {name: _hash(folder / name) for name in names}
 
 
 def _stays_inside(name: str) -> bool:
     """We move the files that a manifest lists, so it may list none outside its folder."""
-    return ".." not in name.split("/")
+    return ".." not in PureWindowsPath(name).parts  # which splits at either kind of slash
 
 
 def _hash(file: Location) -> str:

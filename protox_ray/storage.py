@@ -1,6 +1,7 @@
 """A folder on this machine or at any `pyarrow.fs` URI."""
 
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from pyarrow import fs
 from protox_ray.errors import ProtoxError, failing_as, without_credentials
 
 PARTIAL = ".partial"
+# What macOS and Windows leave in a folder that they have shown or copied. No listing has them.
+_LEFT_BY_A_DESKTOP = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 
 # The URI by which each store was opened with credentials, under the one that shows none. So a
 # folder that we hand back as text opens again in this process, and the text is safe to print.
@@ -23,7 +26,7 @@ _WITH_CREDENTIALS: dict[SplitResult, SplitResult] = {}
 def last_name(source: str) -> str:
     """The last part of a path, of a URI's path, or of an id such as `ALE/Pong-v5`."""
     path = without_credentials(source).partition("?")[0] if "://" in source else source
-    return path.rstrip("/").rpartition("/")[2]
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,8 @@ class Location:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         with failing_as(f"Can't list {self}"):
             entries = self.filesystem.get_file_info(selector)
-        return sorted((e.path.removeprefix(self.path).lstrip("/"), e.is_file) for e in entries)
+        shown = (e for e in entries if not _LEFT_BY_A_DESKTOP.fullmatch(e.base_name))
+        return sorted((e.path.removeprefix(self.path).lstrip("/"), e.is_file) for e in shown)
 
     def read(self) -> bytes:
         if not self.exists():

@@ -33,7 +33,7 @@ from protox_ray.prototypes.settings import (
 )
 from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.report.results import PROTOTYPE_DATA, REPORT_FORMAT
-from protox_ray.runs.fingerprint import fingerprint, identity
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
@@ -115,7 +115,7 @@ def run_prototypes(
         if idle := settings.model_fields_set & TutoringSettings.model_fields.keys():
             raise ProtoxError(f"The setting {min(idle)} goes with --agent, which isn't given.")
         plan = plan_prototypes(steps, spec, settings, spaces, job)
-        return Result(carry_out(command, plan, job, out, formerly=[steps]))
+        return Result(carry_out(command, plan, job, out))
     source = AgentSpec.parse(agent)
     _check_explainable(steps)
     tutor = open_tutor(source, spec, steps.actions)
@@ -169,7 +169,7 @@ def plan_prototypes(
 def _searches(
     data: Trajectories, settings: PrototypeSettings, spaces: Spaces, job: Job
 ) -> tuple[SearchPlan, SearchPlan]:
-    shown = fingerprint(data=data, max_train_steps=settings.max_train_steps)
+    shown = Fingerprint({"data": data, "max_train_steps": settings.max_train_steps})
     first = {"quadruplet": settings.quadruplet_weight}
     encoders = SearchPlan(spaces[0], settings.part(EncoderSettings), shown, job, first)
     return encoders, SearchPlan(spaces[1], settings.part(LayerSettings), encoders.made_from, job)

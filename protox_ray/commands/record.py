@@ -34,7 +34,7 @@ def record(env: Any, agent: Any, *, out: Place | None = None, **settings: Any) -
     """Record whole episodes, and give the folder that holds them."""
     job, spec, source = RecordJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
     plan = plan_recording(open_agent(source, spec), source, job.part(RecordSettings), job)
-    return str(carry_out("record", plan, job, out, formerly=[source.name]))
+    return str(carry_out("record", plan, job, out))
 
 
 def plan_recording(agent: Agent, source: AgentSpec, settings: RecordSettings, job: Job) -> Plan:

@@ -1,6 +1,7 @@
 """`protox report`, and keeping a folder's page in step with its results."""
 
-from protox_ray.report.results import PAGE_FILE, page_stamp
+from protox_ray.report.results import PAGE_FILE, has_own_page, stamped
+from protox_ray.runs.replaced import rescue
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
 
@@ -12,13 +13,15 @@ def draw_report(folder: Place) -> str:
 
 def ensure_report(folder: Location) -> None:
     """Draw the page, unless the one there was drawn from these results and is whole."""
-    page = folder / PAGE_FILE
-    if not (page.exists() and page.read().endswith(page_stamp(folder).encode())):
+    if not has_own_page(folder, current=True):
         _draw(folder)
 
 
 def _draw(folder: Location) -> Location:
     from protox_ray.report.page import render
 
-    (folder / PAGE_FILE).write(render(folder).encode())
-    return folder / PAGE_FILE
+    file, page = folder / PAGE_FILE, stamped(render(folder), folder)
+    if file.is_file() and not has_own_page(folder):
+        rescue(folder, PAGE_FILE)
+    file.write(page)
+    return file

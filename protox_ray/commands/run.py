@@ -52,8 +52,7 @@ def run(
     if trust and job.agent:
         job = job.model_copy(update={"agent": job.agent.replace(trust=True)})
     plan = _plan_from_data(job, job.data) if job.data else _plan_from_agent(job)
-    formerly = [job.agent.name if job.agent else job.data.source if job.data else plan.subject]
-    return Result(carry_out("run", plan, job, out, formerly))
+    return Result(carry_out("run", plan, job, out))
 
 
 def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:

@@ -20,7 +20,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.manifest import MARKER
 from protox_ray.progress import Advance, bar
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
@@ -48,7 +48,7 @@ def train(env: Any, *, out: Place | None = None, **settings: Any) -> Result:
     if file and file.name.endswith(".zip"):
         out = str(_folder_beside(file, job))
     plan = plan_training(inspect_env(spec), job.part(TrainSettings), job)
-    root = carry_out("train", plan, job, out, formerly=[job.algo, job.library])
+    root = carry_out("train", plan, job, out)
     if file and file != root:
         file.write((root / "agent.zip").read())
     return Result(root)
@@ -69,7 +69,7 @@ def _folder_beside(file: Location, job: TrainJob) -> Location:
 def plan_training(interface: Interface, settings: TrainSettings, job: Job) -> Plan:
     prepare = _rllib_trainer if settings.library == "rllib" else _sb3_trainer
     work = partial(_train, interface, settings, prepare(interface, settings, job))
-    made_from = fingerprint(env=interface, train=settings, seed=job.seed)
+    made_from = Fingerprint({"env": interface, "train": settings, "seed": job.seed})
     return Plan(interface.spec.id, made_from, work, interface.spec.id)
 
 

@@ -18,7 +18,7 @@ from protox_ray.report.common import palette, wording
 from protox_ray.report.common.scores import Figures, Scoreboard
 from protox_ray.report.common.verdict import Headline
 from protox_ray.report.registry import cautions_by_section, sections_of
-from protox_ray.report.results import RESULT_FILE, page_stamp
+from protox_ray.report.results import RESULT_FILE
 from protox_ray.report.section import Section
 from protox_ray.report.stored import Stored, is_stale
 from protox_ray.storage import Location, last_name
@@ -70,7 +70,7 @@ def render(folder: Location) -> str:
             changed=[file.path.removeprefix(f"{folder.path}/") for file in whole.changed()],
             settings=list(_flattened(settings, "")),
             versions=whole.result["versions"],
-        ) + page_stamp(folder)
+        )
 
 
 def _current(folder: Location) -> Stored:

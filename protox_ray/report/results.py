@@ -1,7 +1,6 @@
 """The stored files that a report is drawn from."""
 
 import hashlib
-import re
 from typing import Any
 
 from protox_ray.errors import ProtoxError
@@ -25,12 +24,21 @@ def read_result(folder: Location) -> dict[str, Any]:
     return RESULT_FORMAT.loads(file.read(), str(file))
 
 
-def has_page(folder: Location) -> bool:
-    """Whether the folder has a page that we drew, from these results or from others."""
+def stamped(page: str, folder: Location) -> bytes:
+    """A page with a last line that vouches for it, and ties it to the results that it shows."""
+    content = page.encode()
+    return content + f"<!-- {_hash((folder / RESULT_FILE).read())} {_hash(content)} -->\n".encode()
+
+
+def has_own_page(folder: Location, *, current: bool = False) -> bool:
+    """Whether the folder's page is as we drew it, and if asked, from its `current` results."""
     page = folder / PAGE_FILE
-    return page.is_file() and re.fullmatch(rb"<!-- \w{64} -->\n", page.read()[-74:]) is not None
+    content, mark, stamp = page.read().rpartition(b"<!-- ") if page.is_file() else (b"",) * 3
+    of_results, _, of_page = stamp.decode(errors="replace").partition(" ")
+    if not mark or of_page != f"{_hash(content)} -->\n":
+        return False
+    return not current or of_results == _hash((folder / RESULT_FILE).read())
 
 
-def page_stamp(folder: Location) -> str:
-    """The last line of a page, which ties it to the results that it was drawn from."""
-    return f"<!-- {hashlib.sha256((folder / RESULT_FILE).read()).hexdigest()} -->\n"
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

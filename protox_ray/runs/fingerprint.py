@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType, SimpleNamespace
-from typing import Any, NamedTuple
+from pathlib import Path
+from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.digest import digest_files
+from protox_ray.digest import digest_code, digest_files, imported_by, is_installed
 from protox_ray.envs.interface import Interface
 from protox_ray.manifest import Manifest
 from protox_ray.runs.inputs import code_file
 from protox_ray.settings import Settings, non_default
+
+# Raised by a release whose fixes can change a figure, so that results made before it are redone.
+REVISION = 1
 
 
 class Unsure(str):
@@ -40,14 +44,17 @@ class Fingerprint:
 
     Attributes:
         label: Begins its `name`.
+        revision: Of our own methods. What took long to train, and no fix changes, has none.
     """
 
     inputs: dict[str, Any]
     label: str = ""
+    revision: int | None = None
 
     @cached_property
     def _entries(self) -> dict[str, _Entry]:
-        return dict(_entries_of("", self))
+        revised = {"revision": _Entry(self.revision)} if self.revision else {}
+        return dict(_entries_of("", self)) | revised
 
     @property
     def is_sure(self) -> bool:
@@ -66,7 +73,9 @@ class Fingerprint:
         return Manifest(self.name, files, inputs, unset)
 
     def agrees_with(self, stored: Manifest) -> bool:
-        then, now = stored.inputs or {}, self.manifest({}).inputs or {}
+        if stored.inputs is None:
+            return False
+        then, now = stored.inputs, self.manifest({}).inputs or {}
 
         def agrees(name: str) -> bool:
             if name not in then:
@@ -79,7 +88,8 @@ class Fingerprint:
 
 def fingerprint(*unnamed: Any, **inputs: Any) -> Fingerprint:
     """What a stage is made from. An input that is None counts as one that isn't there."""
-    return Fingerprint({str(index): value for index, value in enumerate(unnamed)} | inputs)
+    numbered = {str(index): value for index, value in enumerate(unnamed)}
+    return Fingerprint(numbered | inputs, revision=REVISION)
 
 
 def identity(agent: Agent, source: AgentSpec | None = None) -> Fingerprint:
@@ -88,8 +98,10 @@ def identity(agent: Agent, source: AgentSpec | None = None) -> Fingerprint:
     reading = (source or AgentSpec(source=None)).replace(
         source=None, trust=False, vecnormalize=None
     )
-    files = agent.digest or _sketch(agent, source)
-    return fingerprint(files=files, env=agent.interface, reading=reading)
+    files = agent.digest or _sketch_of_function(agent, source)
+    # Only trusted files can name classes of the user's own, such as a feature extractor.
+    code = _Sketch.of(agent.policy).code() if source and source.trust else None
+    return fingerprint(files=files, env=agent.interface, reading=reading, code=code)
 
 
 def short_hash(value: Any) -> str:
@@ -124,18 +136,37 @@ def _settings_under(name: str, settings: Settings) -> Iterator[tuple[str, _Entry
             yield from _settings_under(f"{name}.{key}", value)
 
 
-class _CodePickler(cloudpickle.Pickler):
+class _Sketch(cloudpickle.Pickler):
+    """A hash of an object's code and values, and the modules that its parts come from."""
+
+    def __init__(self) -> None:
+        self.hash, self._modules = hashlib.sha256(), set[str]()
+        super().__init__(SimpleNamespace(write=self.hash.update))
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        sketch = cls()
+        with suppress(Exception):  # what can't be pickled is known by its files alone
+            sketch.dump(value)
+        return sketch
+
     def reducer_override(self, value: Any) -> Any:
         """Code is what it does, whichever line or notebook cell it was written in."""
+        if isinstance(value, type | FunctionType):
+            self._modules.add(str(value.__module__))
         if isinstance(value, CodeType):
             return tuple, ((value.co_code, value.co_consts, value.co_names),)
         return super().reducer_override(value)
 
+    def code(self) -> str | None:
+        """A hash of the user's own among those modules. A script's classes are stored whole."""
+        own = sorted(name for name in self._modules - {"__main__"} if not is_installed(name))
+        return digest_code(own) if own else None
 
-def _sketch(agent: Agent, source: AgentSpec | None) -> Unsure:
-    """A function's code and the values that it holds, though not the files that it may read."""
-    sketch = hashlib.sha256(digest_files([code_file(source)] if source else []).encode())
-    with suppress(Exception):  # one that can't be pickled is known by its file alone
-        pickler = _CodePickler(SimpleNamespace(write=sketch.update))
-        pickler.dump(getattr(agent.policy, "function", None))
-    return Unsure(sketch.hexdigest())
+
+def _sketch_of_function(agent: Agent, source: AgentSpec | None) -> Unsure:
+    """Its code, its imports and the values that it holds, though not the files that it reads."""
+    sketch, file = _Sketch.of(getattr(agent.policy, "function", None)), source and code_file(source)
+    if isinstance(file, Path):
+        sketch.hash.update((digest_files([file]) + digest_code(imported_by(file))).encode())
+    return Unsure(short_hash([sketch.hash.hexdigest(), sketch.code()]))

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from protox_ray.manifest import MARKER, Manifest
-from protox_ray.runs import first_release
 from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.runs.inputs import refuse_replacing
-from protox_ray.runs.stage import UNFINISHED, Stage, is_made_from
-from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place, default_storage
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, Workspace, claim, default_place
 from protox_ray.storage import Location
 
 
@@ -40,12 +38,8 @@ class Plan:
 def carry_out(
     command: str, plan: Plan, job: Job, out: Place | None, formerly: Sequence[Any] = ()
 ) -> Location:
-    """Run a plan in `out`, or else in a folder of its own, and give that folder.
-
-    Args:
-        formerly: For a command of the first release, what that named its default folder after.
-    """
-    root = Location.of(out) if out else _default_folder(command, plan, formerly)
+    """Run a plan in `out`, or else in a folder of its own, and give that folder."""
+    root = Location.of(out) if out else default_place(command, plan.subject, plan.made_from)
     if not root.is_file():
         for folder in (root, *(root / name for name in plan.subfolders)):
             refuse_replacing(plan.inputs, folder)
@@ -54,26 +48,8 @@ def carry_out(
     return root
 
 
-def _default_folder(command: str, plan: Plan, formerly: Sequence[Any]) -> Location:
-    own = default_place(command, plan.subject, plan.made_from)
-    if own.exists() or not formerly:
-        return own
-    former = first_release.default_folder(default_storage(), command, plan.subject, *formerly)
-    return former if (former / MARKER).exists() and _may_hold(former, plan) else own
-
-
 def _related(root: Location) -> list[Location]:
     """The default folders whose names differ from this one's only in their hash."""
     stem = root.name.rpartition("-")[0]
     others = (name for name in root.parent.children() if name != root.name)
     return [root.parent / name for name in others if name.rpartition("-")[0] == stem]
-
-
-def _may_hold(folder: Location, plan: Plan) -> bool:
-    """Whether the run in a folder is this one, or is unfinished and so may be."""
-    search = folder / "tune" / "best-tree"  # a sweep of trees is known by its search
-    folder = search if search.exists() else folder
-    manifest = Manifest.read(folder)
-    if manifest is None or manifest.fingerprint == UNFINISHED:
-        return True
-    return is_made_from(folder, manifest, plan.made_from)

@@ -3,17 +3,20 @@
 from collections.abc import Iterable
 from itertools import count
 from pathlib import PurePosixPath
+from typing import Any
 
+from protox_ray.errors import ProtoxError
+from protox_ray.formats import Format, NewerFormatError
 from protox_ray.manifest import MANIFEST, Manifest
 from protox_ray.progress import log
-from protox_ray.report.results import PAGE_FILE, has_page
+from protox_ray.report.results import PAGE_FILE, RESULT_FILE, has_own_page
 from protox_ray.runs.inputs import check_output
 from protox_ray.storage import Location
 
 # Like the manifest's, the name begins with an underscore so that Parquet readers pass over it.
 REPLACED = "_replaced"
 # Kinds of file that people edit. A second file of another kind could be read as part of a result.
-_TEXT = (".py", ".json", ".csv", ".c", ".js", ".html", ".yaml")
+_TEXT = (".py", ".json", ".csv", ".c", ".js", ".yaml")
 
 
 def kept_in(folder: Location) -> list[Location]:
@@ -30,6 +33,8 @@ def set_aside(folder: Location, manifest: Manifest) -> Location:
     place = _next_place(folder)
     for name in _names(folder, manifest):
         (folder / name).move_to(place / name)
+    if RESULT_FILE in manifest.files and (folder / PAGE_FILE).is_file():  # an edited one
+        (folder / PAGE_FILE).move_to(place / PAGE_FILE)
     _remove_empty_folders(folder, manifest.files)
     return place
 
@@ -38,6 +43,8 @@ def discard(folder: Location, manifest: Manifest) -> None:
     """Delete a result and its page, and nothing that its manifest doesn't list."""
     for name in _names(folder, manifest):
         (folder / name).delete()
+    if RESULT_FILE in manifest.files and (folder / PAGE_FILE).is_file():
+        rescue(folder, PAGE_FILE)
     _remove_empty_folders(folder, manifest.files)
 
 
@@ -46,7 +53,39 @@ def rescue(folder: Location, name: str) -> None:
     file = folder / name
     place = _beside(file, "edited") if name.endswith(_TEXT) else _next_place(folder) / name
     file.move_to(place)
-    log.warning("%s was edited, damaged or not written by protox. It is kept as %s", file, place)
+    log.warning(
+        "%s may have been edited, or written by another program. It is kept as %s", file, place
+    )
+
+
+def find_journal(file: Location, format: Format, **run: str) -> dict[str, Any]:
+    """What this run had stored in `file` when it was stopped, or nothing.
+
+    Another run's journal is moved out of the way, and comes back when that run does.
+
+    Args:
+        run: The entries by which a journal says whose it is.
+    """
+
+    def ours(place: Location) -> dict[str, Any]:
+        try:
+            stored = format.loads(place.read(), str(place)) if place.is_file() else {}
+        except NewerFormatError:
+            raise
+        except ProtoxError:  # damage only costs time
+            return {}
+        return stored if run.items() <= stored.items() else {}
+
+    if stored := ours(file):
+        return stored
+    if file.is_file():
+        file.move_to(place := _next_place(file.parent) / file.name)
+        log.warning("%s isn't this run's. It is kept as %s", file, place)
+    for place in kept_in(file.parent):
+        if stored := ours(place / file.name):
+            (place / file.name).move_to(file)
+            return stored
+    return {}
 
 
 def write_output(file: Location, content: bytes, inputs: Iterable[Location]) -> None:
@@ -61,7 +100,7 @@ def write_output(file: Location, content: bytes, inputs: Iterable[Location]) -> 
 
 def _names(folder: Location, manifest: Manifest) -> list[str]:
     """The manifest comes first, so that what is half removed never counts as finished."""
-    page = [PAGE_FILE] if has_page(folder) else []
+    page = [PAGE_FILE] if has_own_page(folder) else []
     return [MANIFEST, *page, *(name for name in manifest.files if (folder / name).is_file())]
 
 

@@ -15,7 +15,6 @@ from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.progress import bar, log
 from protox_ray.report.common.trade_offs import TRADE_OFFS, front
-from protox_ray.runs import first_release
 from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.runs.trial_curves import TrialCurves
 from protox_ray.runs.workspace import Job, Workspace
@@ -59,15 +58,13 @@ class SearchPlan:
     def made_from(self) -> Fingerprint:
         searched = self.search_space if self.job.workers != 0 else None
         parts = {"of": self.inputs, "around": self.settings, "space": searched}
-        return Fingerprint(parts | {"seed": self.job.seed}, label=f"{self.search_space.target}-")
+        label = f"{self.search_space.target}-"
+        return Fingerprint(parts | {"seed": self.job.seed}, label, self.inputs.revision)
 
     def trials_folder(self, tune: Location) -> Location:
         """Where trials keep their progress. Only the very same search may go on from there."""
         made_from = self.made_from
-        if not made_from.is_sure:
-            return tune / f"{made_from.label}{uuid.uuid4().hex[:16]}"
-        begun = tune / first_release.name_of(made_from)
-        return begun if begun.exists() else tune / made_from.name
+        return tune / (made_from.name if made_from.is_sure else made_from.label + uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)

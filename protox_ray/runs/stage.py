@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from protox_ray.manifest import Manifest, hashes
 from protox_ray.progress import log
-from protox_ray.runs import first_release, replaced
+from protox_ray.runs import replaced
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.storage import Location
 
@@ -33,7 +33,7 @@ class Stage:
     def is_done(self) -> bool:
         """Whether the folder holds these results. Those made earlier are copied in first."""
         manifest = Manifest.read(self.folder)
-        if manifest and self._describes(manifest, self.folder):
+        if manifest and self._describes(manifest):
             if not (damaged := manifest.damaged(self.folder)):
                 log.info("Keeping the finished results in %s", self.folder)
                 return True
@@ -66,14 +66,12 @@ class Stage:
         else:
             self._install(self.made_from.manifest(files), lookalikes)
 
-    def _describes(self, manifest: Manifest, place: Location) -> bool:
-        made_from = self.made_from
-        if isinstance(made_from, str) or not made_from.is_sure:
-            return False
-        return is_made_from(place, manifest, made_from)
+    def _describes(self, manifest: Manifest) -> bool:
+        ours = self.made_from
+        return isinstance(ours, Fingerprint) and ours.is_sure and ours.agrees_with(manifest)
 
     def _is_whole(self, manifest: Manifest, place: Location) -> bool:
-        return self._describes(manifest, place) and not manifest.damaged(place)
+        return self._describes(manifest) and not manifest.damaged(place)
 
     def _bring_back(self) -> bool:
         for place in (*replaced.kept_in(self.folder), *self.elsewhere):
@@ -101,15 +99,8 @@ class Stage:
         manifest.save(folder)
 
     def _remove(self, earlier: Manifest, is_lost: bool) -> None:
-        if is_lost and not self.derived and earlier.fingerprint != UNFINISHED:
+        if is_lost and not self.derived:
             place = replaced.set_aside(self.folder, earlier)
             log.warning("Replacing the results in %s. They are kept in %s", self.folder, place)
         else:
             replaced.discard(self.folder, earlier)
-
-
-def is_made_from(folder: Location, manifest: Manifest, made_from: Fingerprint) -> bool:
-    """Whether the results in `folder`, which `manifest` lists, were made from these inputs."""
-    if manifest.inputs is None:
-        return first_release.is_made_from(folder, manifest, made_from)
-    return made_from.agrees_with(manifest)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,14 +84,12 @@ class Workspace:
             yield folder
 
 
-def default_storage() -> Location:
-    return Location.of(os.environ.get("PROTOX_STORAGE") or "~/protox-runs")
-
-
 def default_place(command: str, subject: str, *inputs: Any) -> Location:
     """Where a run goes without `--out`. The same inputs give the same place, so it resumes."""
     name = re.sub(r"[^\w.-]+", "-", last_name(subject))[:60]
-    return default_storage() / f"{command}-{name}-{fingerprint(*inputs).name[:8]}"
+    storage = Location.of(os.environ.get("PROTOX_STORAGE") or "~/protox-runs")
+    of_any_revision = replace(fingerprint(*inputs), revision=None)
+    return storage / f"{command}-{name}-{of_any_revision.name[:8]}"
 
 
 @contextmanager

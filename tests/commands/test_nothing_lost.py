@@ -11,7 +11,10 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.runs.replaced import write_output
+from protox_ray.formats import Format
+from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.runs.replaced import find_journal, write_output
+from protox_ray.runs.stage import UNFINISHED, Stage
 from protox_ray.storage import Location
 from tests.distributed.toys import BESIDE_DRIVER, ENV, TREE, agent_file, rows, written_at
 
@@ -186,3 +189,52 @@ def test_a_single_file_keeps_what_it_replaces_unless_that_is_the_same(tmp_path, 
     assert len(warned()) == 1
     with pytest.raises(ProtoxError, match="is an input of this command"):
         write_output(file, b"", inputs=[Location.of(tmp_path / "." / "actions.npy")])
+
+
+@pytest.mark.parametrize("edit", [lambda page: page + "notes", lambda page: "notes" + page])
+@pytest.mark.parametrize("then", ["same command", "another seed", "report"])
+def test_an_edited_page_is_kept(fit_tree, out, edit, then):
+    fit_tree()
+    edited = edit((out / "report.html").read_text())
+    (out / "report.html").write_text(edited)
+    protox_ray.draw_report(out) if then == "report" else fit_tree(seed=int(then == "another seed"))
+    assert "notes" not in (out / "report.html").read_text()
+    assert [page.read_text() for page in out.glob("_replaced/*/report.html")] == [edited]
+
+
+def test_a_page_as_we_drew_it_is_drawn_again_in_its_place(fit_tree, out):
+    fit_tree()
+    protox_ray.draw_report(out)
+    assert not (out / "_replaced").exists()
+
+
+def test_a_stopped_runs_best_so_far_is_kept(out):
+    Stage(Location.of(out), UNFINISHED).commit({"tree.json": b"so far"})
+    Stage(Location.of(out), fingerprint(seed=1)).commit({"tree.json": b"another"})
+    assert (out / "_replaced" / "1" / "tree.json").read_bytes() == b"so far"
+
+
+def test_another_runs_journal_is_kept_and_comes_back_with_its_run(out):
+    file, journal = Location.of(out) / "journal.json", Format("journal", 1)
+    file.write(journal.dumps({"run": "long", "played": 5}))
+    assert find_journal(file, journal, run="quick") == {}
+    file.write(journal.dumps({"run": "quick", "played": 1}))
+    assert find_journal(file, journal, run="long")["played"] == 5
+    assert find_journal(file, journal, run="quick")["played"] == 1
+
+
+@pytest.mark.parametrize("files", [None, ["a"], {"..\\outside": "0"}, {"a": None}])
+def test_a_damaged_manifest_only_costs_time(record, out, files):
+    record(out=out)
+    first, manifest = rows(out), out / "_manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"files": files}))
+    record(out=out)
+    assert rows(out) == first
+
+
+def test_what_a_desktop_leaves_in_a_folder_is_passed_over(record, out):
+    out.mkdir()
+    for name in (".DS_Store", "._part-000000.parquet", "Thumbs.db"):
+        (out / name).write_bytes(b"\0")
+    record(out=out)
+    assert len(protox_ray.load_trajectories(out)) == 30

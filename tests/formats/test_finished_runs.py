@@ -1,4 +1,4 @@
-"""The runs that earlier releases finished are found and kept, and are never made again."""
+"""What earlier releases finished is never lost, and is used again only where it still holds."""
 
 import json
 import sys
@@ -7,23 +7,26 @@ from pathlib import Path
 
 import pytest
 
-from protox_ray.trees.settings import TreeSettings
 from tests.formats.finished_runs import COMMANDS, call
 
-ARCHIVES = sorted((Path(__file__).parent / "runs").glob("*.tar.xz"))
+RUNS = Path(__file__).parent / "runs"
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name, autouse=True)
-def folders(request, tmp_path, monkeypatch):
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
     """Works inside an unpacked fixture, and gives the default folder of each of its commands."""
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+
+    def unpacked(release):
+        with tarfile.open(RUNS / f"{release}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        names = json.loads(Path("folders.json").read_text())
+        return {command: tmp_path / "storage" / name for command, name in names.items()}
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PROTOX_STORAGE", "storage")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("protox_ray.report.page.render", lambda _: "")  # slow, and not at issue
-    names = json.loads(Path("folders.json").read_text())
-    yield {command: tmp_path / "storage" / name for command, name in names.items()}
+    yield unpacked
     sys.modules.pop("sides_task", None)
 
 
@@ -32,35 +35,35 @@ def stored(folder):
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files if path.is_file()}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_the_same_command_finds_its_folder_and_changes_nothing(folders, command):
+@pytest.mark.parametrize("release", sorted(a.name.partition(".")[0] for a in RUNS.iterdir()))
+@pytest.mark.parametrize("command", ["record", "tree", "tree from data"])
+def test_figures_from_before_a_fix_are_made_again_and_the_old_ones_kept(unpack, release, command):
+    folder = unpack(release)[command]
+    earlier = json.loads((folder / "_manifest.json").read_text())
+    contents = {name: (folder / name).read_bytes() for name in earlier["files"]}
+    call(command, out=folder)
+    assert "revision" in json.loads((folder / "_manifest.json").read_text())["inputs"]
+    holders = [folder, folder / "_replaced" / "1"]
+    assert contents in [
+        {name: (place / name).read_bytes() for name in contents if (place / name).exists()}
+        for place in holders
+    ]
+
+
+def test_a_trained_agent_is_found_and_kept(unpack):
+    folder = unpack("second_release")["train"]
     before = stored(Path("storage"))
-    assert call(command) == folders[command]
+    assert call("train") == folder
     assert stored(Path("storage")) == before
 
 
-@pytest.mark.parametrize("command", ["record", "tree from data"])
-def test_another_seed_goes_to_another_folder(folders, command):
-    before = stored(folders[command])
-    assert call(command, seed=7) != folders[command]
-    assert stored(folders[command]) == before
-
-
-def test_a_default_that_has_changed_matters_only_to_one_who_asks_for_it(folders, monkeypatch):
-    class Later(TreeSettings):
-        rounds: int = 3
-
-    Later.__name__ = "TreeSettings"
-    monkeypatch.setattr("protox_ray.commands.tree.TreeSettings", Later)
-    folder = folders["tree from data"]
-    assert call("tree from data") == call("tree from data", rounds=10) == folder
-    assert call("tree from data", rounds=3) != folder
-
-
-def test_a_run_that_was_stopped_goes_on_in_its_folder(folders):
-    folder = folders["run"]
-    for name in ("_manifest.json", "result.json"):
-        (folder / name).unlink()
-    before = stored(folder)
-    assert call("run") == folder
-    assert before.items() < stored(folder).items()
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name.startswith("run")])
+def test_a_whole_run_keeps_its_agent_and_its_earlier_explanations(unpack, command):
+    folder = unpack("second_release")[command]
+    models = ("agent.zip", "tree.json", "model.safetensors")
+    before = {file: found for file, found in stored(folder).items() if file.name in models}
+    call(command, out=folder)
+    after = stored(folder)
+    assert {content for _, content in before.values()} <= {content for _, content in after.values()}
+    assert all(after[file] == before[file] for file in before if file.name == "agent.zip")

@@ -67,6 +67,8 @@ def diagram(named: NamedTree, action_span: tuple[float, float]) -> list[dict[str
             text = rules.get(node, LEFT_OUT)
             own = {"children": named.tree.children[node, ::-1].tolist()}
         visits = {"share": round(share, 3), "percent": percent(share)}
+        if np.isnan(share):  # an edited tree
+            visits = {"share": 0, "percent": ""}
         nodes.append({"terms": terms(text)} | visits | own)
     return nodes
 
