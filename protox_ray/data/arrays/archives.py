@@ -30,7 +30,7 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Stored:
+class LazyArray:
     """An array of which only the header has been read."""
 
     shape: tuple[int, ...]
@@ -39,7 +39,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class _Steps:
+class _StepArrays:
     """The arrays that we read, by what they hold. An observation may be in several parts."""
 
     seen: Arrays
@@ -47,12 +47,16 @@ class _Steps:
     masks: Arrays
     marks: Arrays
 
-    def changed(self, change: Callable[[np.ndarray, str], np.ndarray]) -> "_Steps":
+    def changed(self, change: Callable[[np.ndarray, str], np.ndarray]) -> "_StepArrays":
         groups = self.seen, self.acted, self.masks, self.marks
-        return _Steps(*({name: change(a, name) for name, a in group.items()} for group in groups))
+        return _StepArrays(
+            *({name: change(a, name) for name, a in group.items()} for group in groups)
+        )
 
 
-def from_archive(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | None) -> Trajectories:
+def from_archive(
+    stored: Mapping[str, LazyArray], spec: DataSpec, needs: Needs | None
+) -> Trajectories:
     """`stored` is by `column_key`. The arrays in a group are named `group/part`."""
     steps = _read(stored, spec, needs)
     seen = next(iter(steps.seen.values())).shape
@@ -79,7 +83,7 @@ def from_archive(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | No
     return replace(data, features=plain_features(_part_names(steps.seen)))
 
 
-def _read(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | None) -> _Steps:
+def _read(stored: Mapping[str, LazyArray], spec: DataSpec, needs: Needs | None) -> _StepArrays:
     source = spec.source
     unwanted = _chosen(stored, spec.leave_out or (), source)
     stored = {name: array for name, array in stored.items() if name not in unwanted}
@@ -101,10 +105,12 @@ def _read(stored: Mapping[str, Stored], spec: DataSpec, needs: Needs | None) -> 
                 "it as one array of numbers, with np.concatenate."
             )
     with failing_as(f"{source} isn't a whole file"):
-        return _Steps(*({name: np.atleast_1d(stored[name].read()) for name in g} for g in groups))
+        return _StepArrays(
+            *({name: np.atleast_1d(stored[name].read()) for name in g} for g in groups)
+        )
 
 
-def _may_mark(name: str, array: Stored) -> bool:
+def _may_mark(name: str, array: LazyArray) -> bool:
     """A `trajectory` or an `env` may hold anything, and so counts only as a list of ids."""
     if role_of(name) in FLAGS or name in OFFSETS or _names_episodes(name):
         return bool(array.shape)
@@ -129,7 +135,7 @@ def _only(stored: Iterable[str], usual: Sequence[str], source: str) -> list[str]
     return found
 
 
-def _chosen(stored: Mapping[str, Stored], names: Iterable[str], source: str) -> list[str]:
+def _chosen(stored: Mapping[str, LazyArray], names: Iterable[str], source: str) -> list[str]:
     """The arrays with these names, or in groups with these names."""
     chosen = []
     for key in map(column_key, names):
@@ -140,7 +146,7 @@ def _chosen(stored: Mapping[str, Stored], names: Iterable[str], source: str) -> 
     return chosen
 
 
-def _shape_of_actions(steps: _Steps, seen: tuple[int, ...], spec: DataSpec) -> tuple[int, ...]:
+def _shape_of_actions(steps: _StepArrays, seen: tuple[int, ...], spec: DataSpec) -> tuple[int, ...]:
     """Or, where there are none, what the other arrays show of it."""
     flags = (mark for name, mark in steps.marks.items() if role_of(name) in FLAGS)
     for array in (*steps.acted.values(), *(flags if "indices" not in steps.marks else ())):
@@ -148,7 +154,7 @@ def _shape_of_actions(steps: _Steps, seen: tuple[int, ...], spec: DataSpec) -> t
     return seen[: 1 if spec.layout in (None, "steps") else 2]
 
 
-def _in_rows(steps: _Steps, count: int, spec: DataSpec) -> tuple[_Steps, Episodes]:
+def _in_rows(steps: _StepArrays, count: int, spec: DataSpec) -> tuple[_StepArrays, Episodes]:
     """For arrays with a row for each step, or with one more for each episode."""
     source = spec.source
     if not count:
@@ -196,8 +202,8 @@ def _by_step_and_by_episode(marks: Arrays, count: int, source: str) -> tuple[Arr
 
 
 def _from_lanes(
-    steps: _Steps, acted: tuple[int, ...], layout: str, spec: DataSpec
-) -> tuple[_Steps, Episodes]:
+    steps: _StepArrays, acted: tuple[int, ...], layout: str, spec: DataSpec
+) -> tuple[_StepArrays, Episodes]:
     source, grid = spec.source, acted[:2]
     marks = {name: m.reshape(grid) for name, m in steps.marks.items() if m.size == math.prod(grid)}
     lengths = next((steps.marks[name] for name in LENGTHS if name in steps.marks), None)
@@ -221,7 +227,7 @@ def _from_lanes(
     return steps, replace(episodes, rows=None if in_file_order else lanes.rows)
 
 
-def _fillers(steps: _Steps, spec: DataSpec) -> np.ndarray | None:
+def _fillers(steps: _StepArrays, spec: DataSpec) -> np.ndarray | None:
     """The rows marked `is_last`, if the file is RLDS's or if their actions look made up.
 
     Others use the name for a plain end of episode, on a step like any other.

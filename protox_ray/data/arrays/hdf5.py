@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.data.arrays.archives import ACTIONS, OBSERVATIONS, Stored, from_archive
+from protox_ray.data.arrays.archives import ACTIONS, OBSERVATIONS, LazyArray, from_archive
 from protox_ray.data.roles import MARKERS, column_key, role_of
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
@@ -32,7 +32,9 @@ def read_hdf5(path: Path, spec: DataSpec, needs: Needs | None) -> Trajectories:
             nodes: dict[str, Any] = {}
             file.visititems(nodes.__setitem__)  # which follows no link to another file
             stored = {
-                column_key(name): Stored(node.shape or (), node.dtype, partial(_read, node, spec))
+                column_key(name): LazyArray(
+                    node.shape or (), node.dtype, partial(_read, node, spec)
+                )
                 for name, node in nodes.items()
                 if isinstance(node, h5py.Dataset)
             }
@@ -52,10 +54,10 @@ def _read(dataset: Any, spec: DataSpec) -> np.ndarray:
     return dataset[()]
 
 
-def _episodes_joined(stored: dict[str, Stored], spec: DataSpec) -> dict[str, Stored]:
+def _episodes_joined(stored: dict[str, LazyArray], spec: DataSpec) -> dict[str, LazyArray]:
     """Arrays that are stored episode by episode, as flat ones. Empty if there are none."""
     pattern = _D3RLPY if "num_episodes" in stored else _GROUPED
-    pieces: dict[str, dict[int, Stored]] = defaultdict(dict)
+    pieces: dict[str, dict[int, LazyArray]] = defaultdict(dict)
     for key, array in stored.items():
         if (match := pattern.fullmatch(key)) and array.shape:
             name = match["name"] + (f"/{match['part']}" if match["part"] else "")
@@ -80,10 +82,12 @@ def _episodes_joined(stored: dict[str, Stored], spec: DataSpec) -> dict[str, Sto
         for name, of in pieces.items()
         if len(of) == len(episodes) and role_of(name) not in MARKERS
     }
-    return joined | {"lengths": Stored(lengths.shape, lengths.dtype, lambda: lengths[lengths > 0])}
+    return joined | {
+        "lengths": LazyArray(lengths.shape, lengths.dtype, lambda: lengths[lengths > 0])
+    }
 
 
-def _joined(pieces: Sequence[Stored], lengths: np.ndarray, source: str) -> Stored:
+def _joined(pieces: Sequence[LazyArray], lengths: np.ndarray, source: str) -> LazyArray:
     def read() -> np.ndarray:
         parts = []
         for piece, length in zip(pieces, lengths, strict=True):
@@ -95,4 +99,4 @@ def _joined(pieces: Sequence[Stored], lengths: np.ndarray, source: str) -> Store
         return np.concatenate(parts)
 
     largest = max(pieces, key=lambda piece: np.prod(piece.shape[1:]) * piece.dtype.itemsize)
-    return Stored((int(lengths.sum()), *largest.shape[1:]), largest.dtype, read)
+    return LazyArray((int(lengths.sum()), *largest.shape[1:]), largest.dtype, read)

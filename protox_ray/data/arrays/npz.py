@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.lib import format as npy
 
-from protox_ray.data.arrays.archives import Stored, from_archive
+from protox_ray.data.arrays.archives import LazyArray, from_archive
 from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
@@ -22,8 +22,8 @@ def read_npz(path: Path, spec: DataSpec, needs: Needs | None) -> Trajectories:
         return from_archive(stored, spec, needs)
 
 
-def _stored(archive: zipfile.ZipFile, name: str) -> Stored:
+def _stored(archive: zipfile.ZipFile, name: str) -> LazyArray:
     with archive.open(name) as file:
         first = npy.read_magic(file) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-    return Stored(shape, dtype, lambda: npy.read_array(archive.open(name)))
+    return LazyArray(shape, dtype, lambda: npy.read_array(archive.open(name)))

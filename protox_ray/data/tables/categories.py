@@ -8,7 +8,7 @@ import numpy as np
 from protox_ray.data.limits import check_features
 from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec
-from protox_ray.data.tables.cells import MISSING, Cells, Chunk, Labels, Numbers, whole_numbers
+from protox_ray.data.tables.cells import MISSING, Cells, Chunk, Labels, NumberReader, whole_numbers
 from protox_ray.data.tables.columns import Column, named
 from protox_ray.data.tables.features import Slot
 from protox_ray.data.tables.words import is_word
@@ -26,19 +26,24 @@ class FeatureReader:
     """
 
     def __init__(
-        self, slots: Sequence[Slot], first: Chunk, numbers: Numbers, spec: DataSpec, for_tree: bool
+        self,
+        slots: Sequence[Slot],
+        first: Chunk,
+        numbers: NumberReader,
+        spec: DataSpec,
+        for_tree: bool,
     ) -> None:
         self._slots, self._numbers, self._source = slots, numbers, spec.source
         columns = list(dict.fromkeys(slot.column for slot in slots if slot.column))
-        self._categories: dict[Column, _Category] = {}
+        self._categories: dict[Column, _CategoryReader] = {}
         if for_tree:
             for column in columns:
                 if values := [s.value for s in slots if s.column is column and s.value]:
-                    self._categories[column] = _Category(column, values)
+                    self._categories[column] = _CategoryReader(column, values)
         else:
             declared = named(columns, spec.categories or (), spec.source)
             found = (c for c in columns if c in declared or _holds_words(c, first))
-            self._categories = {column: _Category(column) for column in found}
+            self._categories = {column: _CategoryReader(column) for column in found}
 
     def read(self, chunk: Chunk) -> np.ndarray:
         block, read = np.zeros((len(chunk.rows), len(self._slots))), {}
@@ -78,7 +83,7 @@ class FeatureReader:
         return table, tuple(features)
 
 
-class _Category:
+class _CategoryReader:
     """One column's values. Letter case and spare spaces make no difference."""
 
     def __init__(self, column: Column, known: Sequence[str] = ()) -> None:

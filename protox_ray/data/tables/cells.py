@@ -79,7 +79,7 @@ class Table:
     cautions: tuple[str, ...] = ()
 
 
-class Numbers:
+class NumberReader:
     """Reads a table's numbers, and keeps the evidence on its decimal mark until `check_marks`.
 
     Unless the user names the mark, both are taken for decimal ones. A table in which that could

@@ -10,7 +10,7 @@ from protox_ray.data.episodes import are_flags
 from protox_ray.data.limits import MAX_COLUMNS, check_features
 from protox_ray.data.roles import FLAGS, Role, column_key, role_of, words_of
 from protox_ray.data.spec import DataSpec, Needs
-from protox_ray.data.tables.cells import Cells, Chunk, Numbers
+from protox_ray.data.tables.cells import Cells, Chunk, NumberReader
 from protox_ray.errors import ProtoxError, suggest
 
 CHOOSE = "Choose the features with --data-arg 'feature_columns=[A, B]'."
@@ -63,7 +63,7 @@ def columns_of(headers: Sequence[str], first: Chunk, spec: DataSpec) -> list[Col
         name = column_key(header) if _is_name(header) else ""
         cells = first.column(position)
         try:
-            head = Numbers(spec).read(Cells(spec.source, name, first.rows, cells))
+            head = NumberReader(spec).read(Cells(spec.source, name, first.rows, cells))
         except ProtoxError:
             head = None
         role = _role(header, head) if head is not None else _role_of_text(header, cells)

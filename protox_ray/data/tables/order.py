@@ -10,7 +10,7 @@ import numpy as np
 from protox_ray.data.episodes import Episodes, episodes_of
 from protox_ray.data.roles import Role, words_of
 from protox_ray.data.spec import DataSpec
-from protox_ray.data.tables.cells import Chunk, Numbers
+from protox_ray.data.tables.cells import Chunk, NumberReader
 from protox_ray.data.tables.columns import Column
 from protox_ray.errors import ProtoxError
 
@@ -45,7 +45,7 @@ class Clock:
                         return cls(column, "dates")
         return None
 
-    def read(self, chunk: Chunk, numbers: Numbers) -> np.ndarray:
+    def read(self, chunk: Chunk, numbers: NumberReader) -> np.ndarray:
         cells = self.column.cells(chunk)
         without = "To go by the file's order, name the column in --data-arg 'leave_out=[A]'"
         if self.column.head is not None:

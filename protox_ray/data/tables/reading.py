@@ -12,7 +12,7 @@ from protox_ray.data.episodes import is_rlds_end
 from protox_ray.data.roles import FLAGS, Role, column_key, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.categories import FeatureReader
-from protox_ray.data.tables.cells import Chunk, Labels, Numbers, Table, whole_numbers
+from protox_ray.data.tables.cells import Chunk, Labels, NumberReader, Table, whole_numbers
 from protox_ray.data.tables.columns import (
     Column,
     action_columns,
@@ -24,12 +24,12 @@ from protox_ray.data.tables.columns import (
 from protox_ray.data.tables.features import Slot, choose_features
 from protox_ray.data.tables.leaks import without_leaks
 from protox_ray.data.tables.order import Clock, episodes_in
-from protox_ray.data.tables.words import Words
+from protox_ray.data.tables.words import ActionWords
 from protox_ray.data.trajectories import Trajectories, is_alphabetical
 from protox_ray.errors import ProtoxError
 
 
-class _Field:
+class _GrowingArray:
     """An array that grows in place, chunk by chunk, so that memory never holds two of it."""
 
     def __init__(self, read: Callable[[Chunk], np.ndarray], dtype: type) -> None:
@@ -68,23 +68,23 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     if spec.layout is None:
         _check_rows_are_steps(features, acted, first, source)
 
-    numbers = Numbers(spec)
-    words = Words.of(acted, first, spec)
+    numbers = NumberReader(spec)
+    words = ActionWords.of(acted, first, spec)
     seen = FeatureReader(features, first, numbers, spec, for_tree=needs is not None)
-    fields = {"seen": _Field(seen.read, np.float64)}
+    fields = {"seen": _GrowingArray(seen.read, np.float64)}
     if acted and (needs is None or needs.with_actions):
         read = words.read if words else partial(_read_columns, acted, numbers)
-        fields["acted"] = _Field(read, np.float64)
+        fields["acted"] = _GrowingArray(read, np.float64)
     for mask in in_role(columns, Role.MASK)[:1]:
-        fields["mask"] = _Field(partial(_read_columns, mask, numbers), np.float32)
+        fields["mask"] = _GrowingArray(partial(_read_columns, mask, numbers), np.float32)
     marks = {marker: _marker_field(marker, numbers) for marker in markers}
     clock = Clock.among(
         [c for c in others if c.name != column_key(spec.episode_column or "")], first
     )
-    ticks = _Field(lambda chunk: clock.read(chunk, numbers), np.float64) if clock else None
+    ticks = _GrowingArray(lambda chunk: clock.read(chunk, numbers), np.float64) if clock else None
     ends = (column for column in columns if column.role in FLAGS)
     last = [column for column in ends if is_rlds_end(column.header, spec)]
-    fillers = _Field(lambda chunk: _read_columns(last, numbers, chunk)[:, 0], bool)
+    fillers = _GrowingArray(lambda chunk: _read_columns(last, numbers, chunk)[:, 0], bool)
     steps = 0
     for chunk in chunks:
         steps += len(chunk.rows)
@@ -120,17 +120,17 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     return data if needs or spec.feature_columns else without_leaks(data)
 
 
-def _read_columns(columns: Sequence[Column], numbers: Numbers, chunk: Chunk) -> np.ndarray:
+def _read_columns(columns: Sequence[Column], numbers: NumberReader, chunk: Chunk) -> np.ndarray:
     return np.hstack([numbers.read(column.cells(chunk)) for column in columns])
 
 
-def _marker_field(marker: Column, numbers: Numbers) -> _Field:
+def _marker_field(marker: Column, numbers: NumberReader) -> _GrowingArray:
     """Flags as they are, and episodes by their numbers, or else as their names first appear."""
     if marker.role in FLAGS:
-        return _Field(lambda chunk: numbers.read(marker.cells(chunk))[:, 0], np.float32)
+        return _GrowingArray(lambda chunk: numbers.read(marker.cells(chunk))[:, 0], np.float32)
     numbered = marker.head is not None and not (marker.head % 1).any()
     read = whole_numbers if numbered else Labels().read
-    return _Field(lambda chunk: read(marker.cells(chunk)), np.int64)
+    return _GrowingArray(lambda chunk: read(marker.cells(chunk)), np.int64)
 
 
 def _unnamed(columns: Sequence[Column]) -> list[Column]:

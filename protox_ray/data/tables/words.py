@@ -14,7 +14,7 @@ from protox_ray.data.tables.columns import Column
 from protox_ray.envs.actions import Choice
 
 
-class Words:
+class ActionWords:
     """Reads a column of words. They are numbered as the user lists them, or else alphabetically."""
 
     def __init__(self, column: Column, spec: DataSpec) -> None:
