@@ -71,7 +71,10 @@ _PATTERNS = [
     (Role.CLOCK, rf"({_WHOSE} )*{_TICK}( {_UNIT})*|(row |task |sample )?(id|idx|index)|elapsed"),
     (Role.CLOCK, r"row (no|nr|num|number)"),
     (Role.OUTCOME, r"outcome|complementary info .+"),
-    (Role.TEXT, r"language( .+)?|(task )?(instruction|description|prompt|note|comment|message)s?"),
+    (
+        Role.TEXT,
+        r"language( .+)?|(task )?(instruction|description|prompt|note|remark|comment|message)s?",
+    ),
 ]
 # Names that only suggest an outcome, unless they also say that it was seen.
 _DOUBTFUL = re.compile(

@@ -6,12 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from protox_ray.data.limits import check_features
-from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec
-from protox_ray.data.tables.cells import MISSING, Cells, Chunk, Labels, NumberReader, whole_numbers
+from protox_ray.data.tables.cells import (
+    MISSING,
+    Cells,
+    Chunk,
+    Labels,
+    NumberReader,
+    is_word,
+    whole_numbers,
+    word_key,
+)
 from protox_ray.data.tables.columns import Column, named
 from protox_ray.data.tables.features import Slot
-from protox_ray.data.tables.words import is_word
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.spaces import Feature
 
@@ -88,38 +95,29 @@ class _CategoryReader:
 
     def __init__(self, column: Column, known: Sequence[str] = ()) -> None:
         self.of_codes = column.head is not None and all(map(_is_code, known))
-        self._labels, self._closed = Labels(column_key), bool(known)
-        self._labels.codes |= {column_key(value): number for number, value in enumerate(known)}
-        self._spellings = list(known)
+        self._labels, self._known = Labels(known=known), known
 
     @property
     def values(self) -> list[str]:
         """Codes in order, and words as they first appear, as the days of a week do."""
-        return sorted(self._spellings, key=int) if self.of_codes else self._spellings
+        return sorted(self._labels.spellings, key=int) if self.of_codes else self._labels.spellings
 
     def number_of(self, value: str) -> int:
-        return self._labels.codes[column_key(value)]
+        return self._labels.codes[word_key(value)]
 
     def read(self, cells: Cells) -> np.ndarray:
         if self.of_codes:
             if np.ndim(cells.values) > 1 and np.size(cells.values) > len(cells.values):
                 cells.refuse(0, "is several numbers, and a category has one")
-            cells = replace(cells, values=whole_numbers(_as_text(cells)))
-        numbers = self._labels.read(cells)
-        for key, number in list(self._labels.codes.items())[len(self._spellings) :]:
-            row = int(np.argmax(numbers == number))
-            if key in MISSING and not is_word(key):
-                cells.refuse(row, "has no value")
-            if self._closed:
-                cells.refuse(row, f"is none of the tree's {', '.join(self._spellings)[:200]}")
-            if number >= MAX_VALUES:
-                cells.refuse(row, f"is past a category's {MAX_VALUES} values. {_IF_NOT_SEEN}")
-            self._spellings.append(str(cells.values[row]).strip())
-        return numbers
+            texts = list(map(str, np.ravel(cells.values).tolist()))
+            cells = replace(cells, values=whole_numbers(replace(cells, values=texts)))
+        return self._labels.read(cells, self._fault_of)
 
-
-def _as_text(cells: Cells) -> Cells:
-    return replace(cells, values=list(map(str, np.ravel(cells.values).tolist())))
+    def _fault_of(self, _: str) -> str | None:
+        if self._known:
+            return f"is none of the tree's {', '.join(self._known)[:200]}"
+        is_full = len(self._labels.codes) == MAX_VALUES
+        return f"is past a category's {MAX_VALUES} values. {_IF_NOT_SEEN}" if is_full else None
 
 
 def _is_code(value: str) -> bool:
@@ -130,7 +128,7 @@ def _holds_words(column: Column, first: Chunk) -> bool:
     """Amounts with units, such as `0.5 m/s`, and a spreadsheet's errors are no words."""
     if column.head is not None:
         return False
-    keys = {column_key(str(cell)) for cell in first.column(column.position)} - set(MISSING)
+    keys = {word_key(str(cell)) for cell in first.column(column.position)} - set(MISSING)
     return bool(keys) and all(is_word(key) and key[0].isalpha() for key in keys)
 
 

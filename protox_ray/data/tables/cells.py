@@ -1,7 +1,7 @@
 """A table's cells as numbers, vectors or labels, a few thousand rows at a time."""
 
-import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec
 from protox_ray.errors import ProtoxError
 
@@ -20,6 +21,8 @@ _SAY_WHICH = "Pass --data-arg decimal=comma or decimal=point"
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
 _GROUPED = re.compile(r"[-+−]?\d{1,3}(?:[,.]\d{3})+(?:[,.]\d+)?")
+# The spaces that group thousands, which no one types between two numbers.
+_THIN_GAP = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 # A list, a tuple, an array or a tensor as Python prints it, and what it prints around the numbers.
 VECTOR = re.compile(r"(?:np\.\w+|array|tensor)\(.*\)|\[.*\]|\(.*,.*\)", re.DOTALL)
 _WRAPPING = re.compile(
@@ -135,7 +138,8 @@ class NumberReader:
         return np.array(rows)
 
     def _cell(self, cells: Cells, index: int, if_text: str) -> list[float]:
-        text = str(cells.values[index]).strip().lower().replace("−", "-")
+        text = _THIN_GAP.sub("", str(cells.values[index]))
+        text = unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
         if text in MISSING:
             cells.refuse(index, "has no value")
         if VECTOR.fullmatch(text):
@@ -177,20 +181,43 @@ def _vector(text: str, cells: Cells, index: int) -> list[float]:
     return [float(part) for part in parts]
 
 
+def word_key(text: str) -> str:
+    """A word without what typing and exporting add: wide letters, padding, a full stop."""
+    return column_key(unicodedata.normalize("NFKC", text).strip("\0")).removesuffix(".")
+
+
+def is_word(key: str) -> bool:
+    """Whether a cell names something, and is no attempt at a number or at several."""
+    if key in TRUTHS or (key in MISSING and key != "none"):
+        return False
+    numerals = re.fullmatch(r"[-+−.,;|\d e]+", key) or VECTOR.fullmatch(key) or key[0] in "{(["
+    return not (numerals and re.search(r"\d|true|false", key))
+
+
 class Labels:
-    """Numbers a column's different cells in the order in which they first appear."""
+    """Numbers a column's different cells: first those `known`, and then as they appear.
 
-    def __init__(self, key: Callable[[str], str] = str.strip) -> None:
-        self._key = key
-        self.codes: dict[str, int] = {}
+    Attributes:
+        spellings: Each as it was first written.
+    """
 
-    def read(self, cells: Cells) -> np.ndarray:
-        texts = list(map(str, cells.values))
-        codes = {}
+    def __init__(self, key: Callable[[str], str] = word_key, known: Sequence[str] = ()) -> None:
+        self._key, self.spellings = key, list(known)
+        self.codes = {key(text): number for number, text in enumerate(known)}
+
+    def read(
+        self, cells: Cells, fault_of: Callable[[str], str | None] = lambda _: None
+    ) -> np.ndarray:
+        """`fault_of` says what is wrong with a new label, if anything."""
+        texts, codes = list(map(str, cells.values)), {}
         for text in dict.fromkeys(texts):
-            if not text.strip():
-                cells.refuse(texts.index(text), "has no value")
-            codes[text] = self.codes.setdefault(self._key(text), len(self.codes))
+            if (key := self._key(text)) not in self.codes:
+                is_missing = key in MISSING and key != "none"
+                if fault := "has no value" if is_missing else fault_of(key):
+                    cells.refuse(texts.index(text), fault)
+                self.codes[key] = len(self.spellings)
+                self.spellings.append(text.strip())
+            codes[text] = self.codes[key]
         return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts))
 
 
@@ -208,6 +235,6 @@ def whole_numbers(cells: Cells) -> np.ndarray:
 
 
 def _whole(number: float) -> int:
-    if number != math.floor(number):
+    if not number.is_integer():
         raise ValueError(number)
     return int(number)

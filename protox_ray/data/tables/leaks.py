@@ -73,7 +73,7 @@ def without_leaks(data: Trajectories) -> Trajectories:
 
 def _are_ends(values: np.ndarray, goes_on: np.ndarray) -> bool:
     """Whether more than one episode's last step differs from the steps before it."""
-    return np.count_nonzero(values[:-1][~goes_on] != values[:-1][goes_on][0]) > 1
+    return int(np.sum(values[:-1][~goes_on] != values[:-1][goes_on][0])) > 1
 
 
 def _follows(values: np.ndarray, acted: np.ndarray, discrete: bool) -> bool:

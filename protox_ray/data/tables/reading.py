@@ -129,7 +129,7 @@ def _marker_field(marker: Column, numbers: NumberReader) -> _GrowingArray:
     if marker.role in FLAGS:
         return _GrowingArray(lambda chunk: numbers.read(marker.cells(chunk))[:, 0], np.float32)
     numbered = marker.head is not None and not (marker.head % 1).any()
-    read = whole_numbers if numbered else Labels().read
+    read = whole_numbers if numbered else Labels(str.strip).read
     return _GrowingArray(lambda chunk: read(marker.cells(chunk)), np.int64)
 
 

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from protox_ray.data.limits import MAX_DISCRETE_ACTIONS
-from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec
-from protox_ray.data.tables.cells import MISSING, TRUTHS, VECTOR, Chunk, Labels
+from protox_ray.data.tables.cells import MISSING, Chunk, Labels, is_word, word_key
 from protox_ray.data.tables.columns import Column
 from protox_ray.envs.actions import Choice
 
@@ -18,14 +17,15 @@ class ActionWords:
     """Reads a column of words. They are numbered as the user lists them, or else alphabetically."""
 
     def __init__(self, column: Column, spec: DataSpec) -> None:
-        self._column, self._spec, self._labels = column, spec, Labels(column_key)
+        self._column, self._listed = column, spec.action_names
+        self._labels = Labels(known=spec.action_names or ())
 
     @classmethod
     def of(cls, columns: Sequence[Column], first: Chunk, spec: DataSpec) -> Self | None:
         """None where the actions are meant as numbers, even if they can't be read as such."""
         if len(columns) != 1 or columns[0].head is not None or spec.actions == "continuous":
             return None
-        keys = {column_key(str(cell)) for cell in first.column(columns[0].position)}
+        keys = {word_key(str(cell)) for cell in first.column(columns[0].position)}
         words = set(filter(is_word, keys))
         if spec.action_names or spec.actions:
             return cls(columns[0], spec) if words else None
@@ -34,34 +34,18 @@ class ActionWords:
 
     def read(self, chunk: Chunk) -> np.ndarray:
         """A provisional number for each row, which `numbered` makes final."""
-        cells, known = self._column.cells(chunk), len(self._labels.codes)
-        codes = self._labels.read(cells)
-        listed = list(map(column_key, self._spec.action_names or ()))
-        for key, code in list(self._labels.codes.items())[known:]:
-            row = int(np.argmax(codes == code))
-            if key in listed:
-                continue
-            if key in MISSING and not is_word(key):
-                cells.refuse(row, "has no value")
-            if listed or not is_word(key):
-                among = "among the action names given" if listed else "a word, as the others are"
-                cells.refuse(row, f"isn't {among}")
-            if code >= MAX_DISCRETE_ACTIONS:
-                cells.refuse(row, f"is past the limit of {MAX_DISCRETE_ACTIONS} different actions")
-        return codes
+        return self._labels.read(self._column.cells(chunk), self._fault_of)
+
+    def _fault_of(self, key: str) -> str | None:
+        if self._listed:
+            return "isn't among the action names given"
+        if len(self._labels.codes) == MAX_DISCRETE_ACTIONS:
+            return f"is past the limit of {MAX_DISCRETE_ACTIONS} different actions"
+        return None if is_word(key) else "isn't a word, as the others are"
 
     def numbered(self, codes: np.ndarray) -> tuple[np.ndarray, Choice]:
-        names = self._spec.action_names or sorted(self._labels.codes)
-        keys = list(map(column_key, names))
-        numbers = np.array([keys.index(key) for key in self._labels.codes])
-        ours = self._spec.action_names is None or None
-        actions = Choice.among(range(len(names))).replace(names=names, alphabetical=ours)
-        return numbers[codes.astype(np.intp)], actions
-
-
-def is_word(key: str) -> bool:
-    """Whether a cell names something, and is no attempt at a number or at several."""
-    if key in TRUTHS or (key in MISSING and key != "none"):
-        return False
-    numerals = re.fullmatch(r"[-+−.,;|\d e]+", key) or VECTOR.fullmatch(key) or key[0] in "{(["
-    return not (numerals and re.search(r"\d|true|false", key))
+        actions = Choice.among(range(len(self._labels.spellings)))
+        if self._listed:
+            return codes, actions.renamed(self._listed)
+        names, numbers = np.unique(list(self._labels.codes), return_inverse=True)
+        return numbers[codes.astype(int)], actions.replace(names=names.tolist(), alphabetical=True)

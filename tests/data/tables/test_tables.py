@@ -38,6 +38,8 @@ SAVED = {
     "a title": lambda text: "Each action of run 3,,,\n,,,\n" + text,
     "a separator line": lambda text: "sep=;\n" + semicolons(text),
     "exponents": lambda text: text.replace("0.001", "1E-03"),
+    "wide digits": lambda text: text.replace("12.25", "\uff11\uff12\uff0e\uff12\uff15"),
+    "spaced thousands": lambda text: text.replace("1500", "1\u202f500"),
     "minus signs": lambda text: text.replace("-", "−"),
     "whole numbers with points": lambda text: re.sub(r"(?m)(^\d|,\d$)", r"\1.0", text),
     "truth values": lambda text: text.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
@@ -96,7 +98,7 @@ def test_grouped_thousands_are_read_once_the_decimal_mark_is_given(load):
 
 
 def test_actions_in_words_are_numbered_alphabetically_or_as_the_user_lists_them(load):
-    text = "x,action\n1,Right\n2,left\n3,right"
+    text = "x,action\n1,Right\n2,left\n3,\uff52ight."
     assert load(text).action.tolist() == [1, 0, 1]
     listed = load(text, action_names=["Right", "Left", "Wait"])
     assert (listed.action.tolist(), listed.actions.names) == ([0, 1, 0], ("Right", "Left", "Wait"))
