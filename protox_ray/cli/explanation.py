@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from protox_ray.cli.summary import cautions
+
 
 def lines(why: Mapping[str, Any]) -> Iterator[str]:
     agents = "" if why["agent_action"] is None else f" (the agent: {why['agent_action_name']})"
@@ -12,7 +14,7 @@ def lines(why: Mapping[str, Any]) -> Iterator[str]:
         yield from _counterfactual(why["counterfactual"], linear="controller" in why)
     else:
         yield from _evidence(why)
-    yield from why["cautions"]
+    yield from cautions(why)
 
 
 def _path(why: Mapping[str, Any]) -> Iterator[str]:

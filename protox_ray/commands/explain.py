@@ -1,6 +1,7 @@
 """`protox explain`: why a finished model acts as it does in one state, without Ray."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.held import GivenModel, model_of
 from protox_ray.loading.tutors import agents_map
 from protox_ray.report.results import RESULT_FILE, read_result
+from protox_ray.runs.result import input_cautions
 from protox_ray.storage import Location
 from protox_ray.trees.explain.what_if import what_if
 from protox_ray.trees.model.named import NamedTree
@@ -43,26 +45,18 @@ def explain(
     (state,) = states[np.array([step])]
     mask = None if steps.mask is None else steps.mask[step]
     explanation = loaded.explain(state, mask)
-    cautions = []
+    asked, cautions = None, []
     if not explanation.get("familiar", True):
         cautions.append("This state is far from every prototype, so don't trust its explanation.")
     if isinstance(loaded, NamedTree):
         asked = None if agent is None else _opened(loaded, agent, env or _env_of(model))
-        why_not = asked and _why_not_askable(loaded, asked)
-        asked = None if why_not else asked
-        change = partial(what_if, loaded, states, step, mask, _bounded(loaded, steps, asked))
-        try:
-            explanation["counterfactual"] = change(partial(_ask, asked, loaded) if asked else None)
-        except ProtoxError as error:  # a lookup table knows no changed state
-            explanation["counterfactual"], why_not = (
-                change(None),
-                f"it failed: {error.__cause__ or error!r}",
-            )
+        change = partial(what_if, loaded, states, step, mask)
+        explanation["counterfactual"], why_not = _counterfactual(change, loaded, steps, asked)
         if why_not:
             cautions.append(f"The agent can't be asked about the changed state, since {why_not}.")
     elif agent is not None:
         explanation |= agents_map(loaded, state, agent, env)
-    return explanation | where | {"cautions": cautions}
+    return explanation | where | {"cautions": input_cautions(steps, asked, *cautions)}
 
 
 def _env_of(model: GivenModel) -> Any:
@@ -89,10 +83,23 @@ def _why_not_askable(named: NamedTree, agent: Agent) -> str | None:
     return agent.why_not_askable
 
 
-def _ask(agent: Agent, named: NamedTree, states: np.ndarray, masks: np.ndarray | None) -> Any:
-    columns = columns_for(named.features, agent.interface.features or (), agent.interface.spec.id)
-    kind = flatten_space(agent.interface.observation_space).dtype
-    return label(agent.policy, states[:, np.argsort(columns)].astype(kind), masks)
+def _counterfactual(
+    change: Callable[..., Any], named: NamedTree, steps: Trajectories, agent: Agent | None
+) -> tuple[Any, str | None]:
+    """What `change` finds, and why the agent has no answer there, if it has none."""
+    if agent is None or (why_not := _why_not_askable(named, agent)):
+        return change(_bounded(named, steps, None)), why_not if agent else None
+    interface, features = agent.interface, _bounded(named, steps, agent)
+    order = np.argsort(columns_for(named.features, interface.features or (), interface.spec.id))
+    kind = flatten_space(interface.observation_space).dtype
+
+    def ask(states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        return label(agent.policy, states[:, order].astype(kind), masks)
+
+    try:
+        return change(features, ask), None
+    except ProtoxError as error:  # a lookup table knows no changed state
+        return change(features), f"it raised {error.__cause__ or error!r}"
 
 
 def _bounded(named: NamedTree, steps: Trajectories, agent: Agent | None) -> list[Feature]:

@@ -21,7 +21,6 @@ from protox_ray.runs.replaced import write_output
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
 from protox_ray.trees.model import editing
-from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import condition, outcome, rules
 
@@ -135,7 +134,7 @@ class DecisionTree(HeldModel):
     def _node(self, number: int) -> Node:
         named, tree = self._model, self._model.tree
         share = named.share_at(number)
-        if tree.is_leaf(number) and isinstance(tree.kind, LinearLeaves):
+        if tree.is_leaf(number) and tree.kind.reads_state:
             rows = dict(
                 zip(named.actions.names, tree.kind.controllers(tree.values[number]), strict=True)
             )

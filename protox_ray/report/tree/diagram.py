@@ -41,7 +41,7 @@ def path_to(named: NamedTree, leaf: int) -> list[tuple[int, bool]]:
 def leaf_summary(named: NamedTree, leaf: int) -> str:
     """What a leaf does, or for a long controller only its size: its gains have a table."""
     text = outcome(named, leaf)
-    if not named.linear or len(text) <= CONTROLLER_CHARACTERS:
+    if not named.tree.kind.reads_state or len(text) <= CONTROLLER_CHARACTERS:
         return text
     return f"controller of {count(named.tree.kind.parameters(named.tree.values[[leaf]]), 'term')}"
 
@@ -84,7 +84,7 @@ def _rules(named: NamedTree) -> dict[int, str]:
 
 
 def _colour(named: NamedTree, leaf: int, number: int, span: tuple[float, float]) -> str:
-    if named.linear:  # a controller has no one action
+    if named.tree.kind.reads_state:  # a controller has no one action
         return colour_of(number - 1)
     action = named.action_at(leaf)
     if isinstance(named.actions, Choice):

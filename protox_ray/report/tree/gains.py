@@ -6,7 +6,6 @@ import numpy as np
 
 from protox_ray.report.common.action_table import part_names
 from protox_ray.report.tree.diagram import leaf_numbers
-from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import notes
 
@@ -18,9 +17,9 @@ def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
     offsets. `spreads` are those features' standard deviations in `states`.
     """
     tree, kind = named.tree, named.tree.kind
-    if not isinstance(kind, LinearLeaves):
-        return None
     controllers = kind.controllers(tree.values[list(leaf_numbers(named))])
+    if not controllers.size:
+        return None
     read = np.flatnonzero(controllers[..., :-1].any(axis=(0, 1))).tolist()
     return {
         "actions": part_names(kind.actions),

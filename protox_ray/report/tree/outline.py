@@ -5,7 +5,7 @@ from html import escape
 from itertools import islice
 
 from protox_ray.trees.model.named import NamedTree
-from protox_ray.trees.model.rules import MASK_RULE, condition, outcome, percent
+from protox_ray.trees.model.rules import condition, notes, outcome, percent
 
 MAX_ROWS = 255
 
@@ -17,15 +17,15 @@ def outline(named: NamedTree, title: str, leaves: Mapping[int, int] | None = Non
         leaves: Numbers for the leaves, to show in place of those of the nodes.
     """
     numbers = leaves or {node: node for node in range(len(named.tree))}
-    notes = [MASK_RULE] * named.masked
+    below = notes(named)
     if len(named.tree) > MAX_ROWS:
-        notes.append(f"These are {MAX_ROWS} of its {len(named.tree):,} nodes. See .rules for all.")
+        below.append(f"These are {MAX_ROWS} of its {len(named.tree):,} nodes. See .rules for all.")
     return (
         f'<table><caption style="caption-side:top">{escape(title)}</caption>'
         f"<tr><th>{'Leaf' if leaves else 'Node'}</th>"
         '<th style="text-align:left">Rule or action</th><th>Visits</th></tr>'
         f"{''.join(islice(_rows(named, numbers, 0, 0, ''), MAX_ROWS))}</table>"
-    ) + "".join(f"<p>{escape(note)}</p>" for note in notes)
+    ) + "".join(f"<p>{escape(note)}</p>" for note in below)
 
 
 def _rows(

@@ -21,7 +21,7 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> timeline.Replay:
     apart = actions.differ(acted, agent)
     lanes, key = _action_lanes(actions, agent, acted)
     lanes.append(timeline.disagreement_lane(apart))
-    if named.linear:
+    if tree.kind.reads_state:
         numbers = leaf_numbers(named)
         places = np.array([numbers[leaf] - 1 for leaf in leaves])
         lanes.append(timeline.action_lane("Leaf, by its colour", places, len(numbers)))

@@ -129,7 +129,8 @@ def _listing(text: str) -> str | None:
 
 def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[float, float]:
     """One colour scale for a continuous action's first dimension, centred on 0 if it holds 0."""
-    values = [named.tree.values[named.tree.leaves, 0] for named in trees if not named.linear]
+    fixed = [named.tree for named in trees if not named.tree.kind.reads_state]
+    values = [tree.values[tree.leaves, 0] for tree in fixed]
     values += [np.ravel(grid) for grid in surfaces["actions"].values()] if surfaces else []
     if not values:
         return -1, 1

@@ -67,7 +67,7 @@ class _Python(Source):
     def identifiers(self, names: Sequence[str]) -> list[str]:
         reserved = {"observation", "float", "act", *["mask"] * self.named.masked}
         reserved |= {argument(self.named), *_CALLED_FOR_VIEWS * self._has_own_inputs}
-        reserved |= {*self.bounding * self.named.linear}
+        reserved |= {*self.bounding * self.named.tree.kind.reads_state}
         taken: dict[str, None] = {}
         for column, name in enumerate(map(slug, names)):
             name = name if name.isidentifier() else f"x{column}"

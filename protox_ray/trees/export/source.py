@@ -47,7 +47,7 @@ class Source(ABC):
         tree = self.named.tree
         if tree.is_leaf(node):
             lines = self.returning(self.leaves.expressions(tree.values[node], self))
-            said = "a controller" if self.named.linear else ascii(outcome(self.named, node))
+            said = "a controller" if tree.kind.reads_state else ascii(outcome(self.named, node))
             lines[-1] += f"  {self.comment} {said}"
             if (share := self.named.share_at(node)) is not None:
                 lines[-1] += f", {percent(share)} of visits"
@@ -101,7 +101,7 @@ class Source(ABC):
 
     def giving(self, parts: list[str]) -> list[str]:
         """The lines of a `return` of the `whole` action. Controllers get a line each."""
-        if not self.named.linear:
+        if not self.named.tree.kind.reads_state:
             return [f"return {self.whole(parts)}"]
         named = zip(parts, self.named.actions.names, strict=True)
         return ["return [", *(f"{INDENT}{p},  {self.comment} {name!a}" for p, name in named), "]"]

@@ -1,8 +1,8 @@
 """Planes over standardised features x (features, rows): the weights, then the bias."""
 
-from collections.abc import Iterator
-
 import numpy as np
+
+from protox_ray.trees.learn.brain_surgeon import remove_weights
 
 NEWTON_STEPS = 10
 RIDGE = 1e-4
@@ -35,25 +35,17 @@ def separating_plane(
     return plane
 
 
-def thinned(x: np.ndarray, plane: np.ndarray) -> Iterator[np.ndarray]:
+def thinned(x: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """The weights with one term fewer each time, from all of them down to two.
 
-    The term that goes is the one that the others best stand in for, near the plane, and they take
-    over its part (Hassibi and Stork's optimal brain surgeon). So of two twins one goes for free.
+    A term is judged by how well the others stand in for it near the plane.
     """
     kept = np.argsort(-abs(plane[:-1]))[:MOST_TERMS]
     margins = abs(plane[:-1] @ x + plane[-1])
     nearness = 1 / np.square(1 + np.square(margins / (0.5 * margins.mean() + 1e-9)))
     nearness /= nearness.sum()
     near = x[kept] - (x[kept] @ nearness)[:, None]
-    inverse = np.linalg.inv((near * nearness) @ near.T + 1e-6 * np.eye(len(kept)))
-    weights, gone = plane[kept].astype(float), np.zeros(len(kept), bool)
-    for _ in range(len(kept) - 1):
-        whole = np.zeros(len(x))
-        whole[kept] = np.where(gone, 0, weights)
-        yield whole
-        term = np.where(gone, np.inf, np.square(weights) / (inverse.diagonal() + gone)).argmin()
-        shares = inverse[term] / inverse[term, term]
-        weights -= weights[term] * shares
-        inverse -= shares[:, None] * inverse[term]
-        gone[term] = True
+    curvature = (near * nearness) @ near.T + 1e-6 * np.eye(len(kept))
+    stages = np.zeros((len(kept), len(x)))
+    stages[:, kept], _ = remove_weights(plane[kept], curvature, len(kept) - 1)
+    return stages[:-1]

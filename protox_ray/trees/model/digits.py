@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_DIGITS = 9
+# Where no play checks it, rounding a number may move its sum by this share of the sum's spread.
+SLACK = 0.003
 
 
 def rounded(value: float, digits: int) -> float:
@@ -48,6 +50,14 @@ def as_written(threshold: float) -> float:
 def roughest(value: float, slack: float) -> float:
     """`value` with as few digits as keep it within `slack`."""
     return next((rough for rough in roundings(value) if abs(rough - value) <= slack), value)
+
+
+def roughest_weights(weights: np.ndarray, spreads: np.ndarray, slack: float) -> np.ndarray:
+    """Each with as few digits as move its term by `slack`, for a feature of that spread."""
+    rough = weights.copy()
+    for column in np.flatnonzero(weights):
+        rough[column] = roughest(weights[column], slack / (spreads[column] or 1e-300))
+    return rough
 
 
 def linear_sum(terms: list[tuple[float, str]], times: str) -> str:

@@ -8,21 +8,34 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from protox_ray.envs.actions import Action, Actions, Choice, DiscreteActions, Quantities
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.model.digits import linear_sum, number, roundings, with_offset
+from protox_ray.trees.model.digits import (
+    SLACK,
+    linear_sum,
+    number,
+    roughest,
+    roughest_weights,
+    roundings,
+    with_offset,
+)
 from protox_ray.trees.play.control import control_all
 
 
 @dataclass(frozen=True)
 class Leaves(ABC):
-    """`values` are always rows of leaves, (leaves, width), and `row` is one of them."""
+    """`values` are always rows of leaves, (leaves, width), and `row` is one of them.
+
+    Attributes:
+        reads_state: Whether a leaf's action depends on the state, so that no one action is its own.
+    """
 
     actions: Actions
+    reads_state: ClassVar[bool] = False
 
     @property
     def width(self) -> int:
@@ -39,9 +52,13 @@ class Leaves(ABC):
     def parameters(self, values: np.ndarray) -> int:
         return values.size
 
-    def gains(self, values: np.ndarray) -> np.ndarray | float:
-        """How strongly each leaf's action follows each feature, (leaves, features)."""
-        return 0.0
+    def controllers(self, values: np.ndarray) -> np.ndarray:
+        """Gains and then an offset, (..., quantities, features + 1). A fixed action has none."""
+        return np.empty((*values.shape[:-1], 0, 1))
+
+    def notes(self) -> list[str]:
+        """What holds at every leaf, and so isn't said at each."""
+        return []
 
     def on_columns(
         self, values: np.ndarray, columns: Sequence[int], width: int
@@ -57,13 +74,11 @@ class Leaves(ABC):
         """The leaves that `genes` stand for, in a search that began with `values`."""
         return values
 
-    def rounded(self, values: np.ndarray, tolerance: float) -> np.ndarray:
-        """With as few digits as moving by `tolerance` of their range allows."""
+    def rounded(
+        self, values: np.ndarray, tolerance: float, states: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
+        """With as few digits as `tolerance` allows. Each of the `states` has `reached` a row."""
         return values
-
-    def stakes(self, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """What it costs, from 0 to 1, to take `one` action for the `other` in each state."""
-        return self.actions.gaps(one, other)
 
     def action(self, row: np.ndarray) -> Action:
         """The action that stands for a leaf where there is no state to ask it about."""
@@ -151,6 +166,11 @@ class RankedLeaves(Leaves):
     def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
         return _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
 
+    def notes(self) -> list[str]:
+        return [
+            "If the mask allows none of a leaf's choices, the lowest-numbered allowed one is taken."
+        ]
+
     def to_json(self, row: np.ndarray) -> dict[str, Any]:
         return super().to_json(row) | {"ranking": self.rankings(row)}
 
@@ -208,22 +228,21 @@ class ConstantLeaves(Leaves):
         return means
 
     def genes(self, values: np.ndarray) -> np.ndarray:
-        return (values / _ranges(values, 0.5)).ravel()
+        return (values / ranges(values, 0.5)).ravel()
 
     def from_genes(self, genes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.clip(genes.reshape(values.shape) * _ranges(values, 0.5), *self.actions.bounds())
+        return np.clip(genes.reshape(values.shape) * ranges(values, 0.5), *self.actions.bounds())
 
-    def rounded(self, values: np.ndarray, tolerance: float) -> np.ndarray:
-        slack, rough = _ranges(values) * max(tolerance, 1e-4), values.copy()
+    def rounded(
+        self, values: np.ndarray, tolerance: float, states: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
+        slack, rough = ranges(values) * max(tolerance, 1e-4), values.copy()
         low, high = self.actions.bounds()
         for (leaf, output), value in np.ndenumerate(values):
             least, most = value - slack[output], value + slack[output]
             least, most = max(least, low[output]), min(most, high[output])
             rough[leaf, output] = next((v for v in roundings(value) if least <= v <= most), value)
         return rough
-
-    def stakes(self, one: np.ndarray, other: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return (abs(one - other) / _ranges(values)).mean(axis=1)
 
     def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
         return [f"{name} {number(v)}" for name, v in zip(self.actions.names, row, strict=True)]
@@ -233,11 +252,12 @@ class ConstantLeaves(Leaves):
 class LinearLeaves(Leaves):
     """For each quantity, a gain on each of the `features` and then an offset. It is clipped.
 
-    `linear/` fits, rounds and refines these together with the splits above them.
+    `learn/linear/` fits these together with the splits above them.
     """
 
     actions: Quantities
     features: int
+    reads_state = True
 
     @property
     def width(self) -> int:
@@ -249,7 +269,6 @@ class LinearLeaves(Leaves):
         return np.array(self.actions.bounds())
 
     def controllers(self, values: np.ndarray) -> np.ndarray:
-        """Rows as (..., quantities, features + 1)."""
         return values.reshape(*values.shape[:-1], len(self.actions), self.features + 1)
 
     def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
@@ -265,8 +284,12 @@ class LinearLeaves(Leaves):
     def parameters(self, values: np.ndarray) -> int:
         return int(np.count_nonzero(values))
 
-    def gains(self, values: np.ndarray) -> np.ndarray:
-        return abs(self.controllers(values)[..., :-1]).sum(axis=1)
+    def notes(self) -> list[str]:
+        spans: dict[str, list[str]] = {}
+        for name, low, high in zip(self.actions.names, *self.bounds, strict=True):
+            if np.isfinite([low, high]).any():
+                spans.setdefault(f"{low:.7g} to {high:.7g}", []).append(name)
+        return [f"Clipped to the range {span}: {', '.join(on)}." for span, on in spans.items()]
 
     def on_columns(
         self, values: np.ndarray, columns: Sequence[int], width: int
@@ -274,6 +297,21 @@ class LinearLeaves(Leaves):
         moved = np.zeros((len(values), len(self.actions), width + 1))
         moved[..., [*columns, width]] = self.controllers(values)
         return replace(self, features=width), moved.reshape(len(values), -1)
+
+    def rounded(
+        self, values: np.ndarray, tolerance: float, states: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
+        """An offset makes up for what its gains lose, amid the states of its leaf."""
+        rough, spreads = self.controllers(values.copy()), states.std(axis=0)
+        some = slice(None, None, len(states) // 2000 + 1)  # enough to tell the actions' spread
+        slacks = SLACK * self.act(values[reached[some]], states[some], None).std(axis=0)
+        for leaf, controller in enumerate(rough):
+            centre = (states[reached == leaf] if leaf in reached else states).mean(axis=0)
+            for row, slack in zip(controller, np.maximum(slacks, 1e-9), strict=True):
+                exact, row[:-1] = row[:-1].copy(), roughest_weights(row[:-1], spreads, slack)
+                if row[-1]:  # one that is zero stays so, or the tree would grow
+                    row[-1] = roughest(row[-1] + (exact - row[:-1]) @ centre, slack)
+        return rough.reshape(values.shape)
 
     def action(self, row: np.ndarray) -> Action:
         """That in the state of all zeros."""
@@ -301,7 +339,7 @@ class LinearLeaves(Leaves):
         return np.column_stack([gains, offsets]).ravel()
 
 
-def _ranges(values: np.ndarray, share: float = 1.0) -> np.ndarray:
+def ranges(values: np.ndarray, share: float = 1.0) -> np.ndarray:
     """A share of each quantity's range over the leaves, or 1 where it has none."""
     spread = np.ptp(values, axis=0) * share
     return np.where(spread > 0, spread, 1.0)

@@ -7,12 +7,10 @@ import numpy as np
 
 from protox_ray.envs.observations.categories import Category
 from protox_ray.trees.model.digits import linear_sum, number
-from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
+from protox_ray.trees.model.leaves import leaves_for
 
 if TYPE_CHECKING:
     from protox_ray.trees.model.named import NamedTree
-
-MASK_RULE = "If the mask allows none of a leaf's choices, the lowest-numbered allowed one is taken."
 
 
 def one_line(name: str) -> str:
@@ -45,7 +43,8 @@ def _term(named: "NamedTree", column: int) -> str:
 
 def phrases(named: "NamedTree", leaf: int) -> list[str]:
     """What a leaf does, with a phrase for each part of the action."""
-    terms = [_term(named, column) for column in range(named.width)] if named.linear else []
+    reads = named.tree.kind.reads_state
+    terms = [_term(named, column) for column in range(named.width)] if reads else []
     return [one_line(part) for part in named.tree.kind.words(named.tree.values[leaf], terms)]
 
 
@@ -73,22 +72,14 @@ def _lines(named: "NamedTree") -> Iterator[tuple[bool, str]]:
 
 
 def notes(named: "NamedTree") -> list[str]:
-    """What holds at every leaf, and so isn't said at each."""
-    kind = named.tree.kind
-    if not isinstance(kind, LinearLeaves):
-        return [MASK_RULE] * named.masked
-    spans: dict[str, list[str]] = {}
-    for name, low, high in zip(kind.actions.names, *kind.actions.bounds(), strict=True):
-        if np.isfinite([low, high]).any():
-            spans.setdefault(f"{low:.7g} to {high:.7g}", []).append(one_line(name))
-    return [f"Clipped to the range {span}: {', '.join(names)}." for span, names in spans.items()]
+    return [one_line(note) for note in named.tree.kind.notes()]
 
 
 def _leaf(
     named: "NamedTree", leaf: int, indent: str, test: str, visits: str
 ) -> Iterator[tuple[bool, str]]:
     """A controller has a line for each quantity."""
-    if named.linear:
+    if named.tree.kind.reads_state:
         yield True, f"{indent}{test} →{visits}"
         yield from ((False, f"{indent}    {part}") for part in phrases(named, leaf))
     else:
@@ -124,16 +115,15 @@ def explain_state(
         "state": dict(zip((f.name for f in named.features), state.tolist(), strict=True)),
         "path": path,
         "leaf_share": named.share_at(node),
-    } | ({"controller": _controller(named, node, state)} if named.linear else {})
+    } | ({"controller": parts} if (parts := _controller(named, node, state)) else {})
 
 
 def _controller(named: "NamedTree", leaf: int, state: np.ndarray) -> list[dict[str, Any]]:
     """For each quantity, what each of its terms adds in this state, the largest first."""
     kind = named.tree.kind
-    assert isinstance(kind, LinearLeaves)
     parts = []
     rows = kind.controllers(named.tree.values[leaf])
-    for name, rule, row in zip(kind.actions.names, phrases(named, leaf), rows, strict=True):
+    for name, rule, row in zip(kind.actions.names, phrases(named, leaf), rows, strict=False):
         added = row[:-1] * state
         order = [column for column in np.argsort(-abs(added), kind="stable") if row[column]]
         terms = {named.features[column].name: float(added[column]) for column in order}

@@ -7,7 +7,15 @@ import numpy as np
 
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.model.digits import MAX_DIGITS, roughest, rounded, roundings
+from protox_ray.trees.model.digits import (
+    MAX_DIGITS,
+    SLACK,
+    roughest,
+    roughest_weights,
+    rounded,
+    roundings,
+)
+from protox_ray.trees.model.leaves import ranges
 from protox_ray.trees.model.tree import Split, Tree
 
 # From the boldest to none: how much of a node's actions its simplification may change.
@@ -23,11 +31,35 @@ def simplify(
     that reach it, or move a continuous action by that share of its range on average. At zero, only
     what makes no difference goes: unreached branches, idle splits, idle terms and spare digits.
     """
-    values, tree = tree.values[tree.leaves], tree.copy()
-    met = Trace(states.astype(np.float64), masks)
-    tree.values[tree.leaves] = tree.kind.rounded(values, tolerance)
-    _Simplifier(tree, tolerance, values, met.states).simplify_under(0, met)
+    tree, met = tree.copy(), Trace(states.astype(np.float64), masks)
+    scale = 1.0 if tree.kind.actions.discrete else ranges(tree.act(met.states))
+    _round_leaves(tree, met.states, tolerance)
+    _Simplifier(tree, tolerance, scale, met.states).simplify_under(0, met)
     return tree.compact()
+
+
+def without_spare_digits(tree: Tree, states: np.ndarray) -> Tree:
+    """The same branches and terms, with each number rounded within `SLACK` of its sum's spread.
+
+    This is for a tree that is rounded before it plays. `simplify` may drop what `states` never
+    need, such as a walker's recovery from a stumble, so its result is always checked.
+    """
+    tree, spreads, reaching = tree.copy(), states.std(axis=0), {0: states}
+    for node in tree.splits:
+        here = reaching.pop(node)
+        known = here if len(here) else states
+        split = _normalised(tree, node, spreads)
+        margins = known @ split.weights - split.threshold
+        slack = SLACK * margins.std()
+        weights = roughest_weights(split.weights, spreads, slack)
+        exact = split.threshold + (weights - split.weights) @ _pivot(known, margins, 10)
+        cuts = (Split(weights, cut) for cut in roundings(exact) if abs(cut - exact) <= slack)
+        split = next((s for s in cuts if not _is_ambiguous(s, known)), Split(weights, exact))
+        tree.weights[node], tree.thresholds[node] = split
+        above = split.holds(here)
+        reaching |= zip(tree.children[node].tolist(), (here[~above], here[above]), strict=True)
+    _round_leaves(tree, states, 0.0)
+    return tree
 
 
 def simplest_faithful(tree: Tree, train: Samples, select: Samples, slack: float = 0.0) -> Tree:
@@ -44,18 +76,39 @@ def fidelity(tree: Tree, samples: Samples) -> float:
     return tree.kind.actions.fidelity(tree.act(samples.states, samples.masks), samples.actions)
 
 
+def _round_leaves(tree: Tree, states: np.ndarray, tolerance: float) -> None:
+    leaves = tree.leaves
+    reached = np.searchsorted(leaves, tree.leaves_of(states))
+    tree.values[leaves] = tree.kind.rounded(tree.values[leaves], tolerance, states, reached)
+
+
+def _normalised(tree: Tree, node: int, spreads: np.ndarray) -> Split:
+    """The split with the weight 1 on its most influential term. That may swap its children."""
+    weights = tree.weights[node]
+    influence = np.where(weights != 0, abs(weights) * spreads, -1)
+    lead = weights[influence.argmax()] or 1.0
+    if lead < 0:
+        tree.children[node] = tree.children[node, ::-1]
+    return Split(weights / lead, tree.thresholds[node] / lead)
+
+
+def _pivot(states: np.ndarray, margins: np.ndarray, one_in: int) -> np.ndarray:
+    """A changed rule turns about the states nearest to it, and so stays where it mattered."""
+    return states[np.argsort(abs(margins))[: max(1, len(states) // one_in)]].mean(axis=0)
+
+
 @dataclass(frozen=True)
 class _Simplifier:
     """Changes `tree` in place.
 
     Attributes:
-        usual: The tree's actions before any change, which set the scale of the stakes.
+        scale: The range of each continuous action.
         known: All the states, whichever node they reach.
     """
 
     tree: Tree
     tolerance: float
-    usual: np.ndarray
+    scale: np.ndarray | float
     known: np.ndarray
 
     def simplify_under(self, node: int, met: Trace) -> None:
@@ -67,10 +120,9 @@ class _Simplifier:
             if reaching.any():
                 self.simplify_under(child, met[reaching])
         low, high = (
-            tree.kind.act(tree.values[tree.leaves_of(states, child)], states, met.masks)
-            for child in tree.children[node]
+            tree.compact(child).act(states, met.masks) / self.scale for child in tree.children[node]
         )
-        stakes = tree.kind.stakes(low, high, self.usual)  # of taking the other branch
+        stakes = tree.kind.actions.gaps(low, high)  # of taking the other branch
         allowance = self.tolerance * len(states)
         without = [stakes[above].sum(), stakes[~above].sum()]
         side = 1 if above.all() else int(np.argmin(without))
@@ -80,16 +132,12 @@ class _Simplifier:
             for array in (tree.weights, tree.thresholds, tree.values, tree.children):
                 array[node] = array[child]
             return
-        # The most influential term gets the weight 1, which may swap the sides.
-        read = np.flatnonzero(tree.weights[node])
-        weights, columns = tree.weights[node, read], states[:, read]
-        influence = abs(weights) * columns.std(axis=0)
-        lead = weights[influence.argmax()]
-        split = Split(weights / lead, tree.thresholds[node] / lead)
-        rule = _Rule(split, columns, stakes, allowance, self.known[:, read])
-        tree.weights[node, read], tree.thresholds[node] = rule.simplest(np.argsort(influence)[:-1])
-        if lead < 0:
-            tree.children[node] = tree.children[node, ::-1]
+        spreads, read = states.std(axis=0), np.flatnonzero(tree.weights[node])
+        weights, threshold = _normalised(tree, node, spreads)
+        split, known = Split(weights[read], threshold), self.known[:, read]
+        weakest_first = np.argsort(abs(split.weights) * spreads[read])
+        rule = _Rule(split, states[:, read], stakes, allowance, known)
+        tree.weights[node, read], tree.thresholds[node] = rule.simplest(weakest_first[:-1])
 
 
 class _Rule:
@@ -106,8 +154,7 @@ class _Rule:
         self._split, self._states, self._known = split, states, known
         self._stakes, self._allowance = stakes, allowance
         margins = states @ split.weights - split.threshold
-        self._above = margins > 0
-        self._pivot = states[np.argsort(abs(margins))[: max(1, len(states) // 20)]].mean(axis=0)
+        self._above, self._pivot = margins > 0, _pivot(states, margins, 20)
 
     def simplest(self, droppable: np.ndarray) -> Split:
         """Drop terms, in this order, and then digits."""
@@ -126,7 +173,6 @@ class _Rule:
         return bool(self._stakes[(sums > cut) != self._above].sum() <= self._allowance)
 
     def _pivoted(self, weights: np.ndarray) -> float:
-        """A changed rule turns about the states nearest to it, and so stays where it mattered."""
         return float(self._split.threshold + (weights - self._split.weights) @ self._pivot)
 
     def _thresholds(self, weights: np.ndarray) -> Iterator[float]:

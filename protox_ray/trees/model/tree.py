@@ -95,9 +95,8 @@ class Tree(Policy):
         return np.asarray(self._terms().any(axis=0))
 
     def _terms(self) -> np.ndarray:
-        return np.where(
-            self.children[:, :1] == LEAF, self.kind.gains(self.values), abs(self.weights)
-        )
+        gains = abs(self.kind.controllers(self.values)[..., :-1]).sum(axis=1)
+        return np.where(self.children[:, :1] == LEAF, gains if gains.size else 0, abs(self.weights))
 
     def on_columns(self, columns: Sequence[int], width: int) -> "Tree":
         """The same tree, for states of `width` features that have its own in `columns`."""

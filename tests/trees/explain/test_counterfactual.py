@@ -111,7 +111,7 @@ def test_no_point_of_a_fine_grid_is_nearer(seed):
     assert found["distance"] <= 1.006 * abs((others - MET[0]) / [1, 10]).sum(axis=1).min() + 1e-3
 
 
-CARTPOLE = ["cart_position", "cart_velocity", "pole_angle", "pole_angular_velocity"]
+CARTPOLE = ["position", "velocity", "angle", "spin"]
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_the_terminal_gives_the_change_in_named_units(cartpole, protox, tmp_path
     flags = "--data", "states.csv", "--step", 0, "--agent", "late.py:act"
     assert "Give --env too" in protox("explain", "tree.json", *flags).err
     out = protox("explain", "tree.json", *flags, "--env", "CartPole-v1").out
-    assert "  pole_angle from 0 to 0.100" in out
+    assert "  angle from 0 to 0.100" in out
     assert "It does at 1.5 times the change." in out
 
 
@@ -150,4 +150,4 @@ def test_an_agent_that_fails_in_the_changed_state_leaves_the_trees_answer_and_a_
 
     why = protox_ray.explain("tree.json", "states.csv", 0, agent=agent, env="CartPole-v1")
     assert (why["counterfactual"]["action"], why["counterfactual"]["agent"]) == (1, None)
-    assert "KeyError" in why["cautions"][0]
+    assert "KeyError" in why["cautions"][-1]

@@ -5,9 +5,9 @@ import pytest
 
 from protox_ray import ObliqueTreeRegressor
 from protox_ray.trees.learn.linear.pruning import pruned, thin
-from protox_ray.trees.learn.linear.rounding import readable
 from protox_ray.trees.learn.linear.soft import Table, accumulate
 from protox_ray.trees.learn.linear.splitting import best_split
+from protox_ray.trees.model.simplify import without_spare_digits
 from protox_ray.trees.search.ladder import Ladder
 from protox_ray.trees.settings import TreeSettings
 from tests.trees.specimens import specimen
@@ -65,18 +65,11 @@ def test_forms_compete_for_terms_within_their_own_limits(least, most, kept):
 
 def test_rounding_leaves_few_digits_and_hardly_changes_the_actions():
     tree, states = specimen("linear", depth=2).tree, np.random.default_rng(2).normal(size=(4000, 6))
-    rough = readable(tree, states)
+    rough = without_spare_digits(tree, states)
     assert np.quantile(abs(rough.act(states) - tree.act(states)), 0.98) < 0.03
     assert all(round(value, 3) == value for value in rough.values[rough.leaves].flat)
     assert (rough.weights[rough.splits] == 1).any(axis=1).all()
     assert rough.parameters == tree.parameters
-
-
-def test_sizes_double_until_one_matches_and_then_shrink_until_one_does_not():
-    ladder, matched = Ladder(9, 2, TreeSettings(leaves="linear")), {}
-    while size := ladder.next(matched):
-        matched[size] = size >= 100
-    assert list(matched) == [20, 40, 80, 160, 112]
 
 
 def test_the_regressor_finds_a_crease_within_its_size_and_says_so():

@@ -1,11 +1,11 @@
 """Removing the terms that cost least, wherever in the tree they are.
 
-Within a form this is the optimal brain surgeon (Hassibi and Stork, 1993): the terms that stay take
-over the part of the one that goes. Splits and leaves then compete by what each removal costs.
+Splits and leaves compete by what the brain surgeon finds that each removal costs.
 """
 
 import numpy as np
-from numba import njit
+
+from protox_ray.trees.learn.brain_surgeon import remove_weights
 
 RIDGE = 1e-4
 
@@ -35,29 +35,8 @@ def pruned(
 def thin(form: np.ndarray, curvature: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
     """The form with `keep` weights, and what each removal cost in turn; infinity for the rest."""
     present = np.append(np.flatnonzero(form[:-1]), len(form) - 1)
-    inverse, weights = np.linalg.inv(curvature[present][:, present]), form[present]
     thinner, costs = np.zeros(len(form)), np.full(len(form) - 1, np.inf)
-    _remove_cheapest(weights, inverse, costs[: max(0, len(present) - 1 - keep)])
-    thinner[present] = weights
+    count, among = max(0, len(present) - 1 - keep), curvature[present][:, present]
+    stages, costs[:count] = remove_weights(form[present], among, count, has_bias=True)
+    thinner[present] = stages[-1]
     return thinner, costs
-
-
-@njit(cache=True)
-def _remove_cheapest(weights: np.ndarray, inverse: np.ndarray, costs: np.ndarray) -> None:
-    """Zero one weight for each of the `costs`, `w² / 2H⁻¹`, and update the `inverse` Hessian."""
-    for turn in range(len(costs)):
-        term = -1
-        for other in range(len(weights) - 1):
-            if inverse[other, other] > 0:  # one that has gone has 0 here
-                cost = weights[other] ** 2 / inverse[other, other] / 2
-                if cost < costs[turn]:
-                    term, costs[turn] = other, cost
-        for other in range(len(weights)):
-            if other != term:
-                share = inverse[other, term] / inverse[term, term]
-                weights[other] -= share * weights[term]
-                for column in range(len(weights)):
-                    inverse[other, column] -= share * inverse[term, column]
-        weights[term] = 0
-        for column in range(len(weights)):
-            inverse[term, column] = 0
