@@ -247,8 +247,19 @@ def parse_assignments(pairs: Iterable[str]) -> dict[str, Any]:
         value = parse_yaml(text, f"The value of {key}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
-        values = merge(values, value)
+        values = combine(values, value)
     return values
+
+
+def combine(one: Mapping[str, Any], other: Mapping[str, Any], within: str = "") -> dict[str, Any]:
+    """The settings of both. One that they disagree on is refused, since either could be meant."""
+    combined = {**one, **other}
+    for key in one.keys() & other.keys():
+        if isinstance(one[key], Mapping) and isinstance(other[key], Mapping):
+            combined[key] = combine(one[key], other[key], f"{within}{key}.")
+        elif one[key] != other[key]:
+            raise ProtoxError(f"The setting {within + key!r} is given twice. Give it once.")
+    return combined
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

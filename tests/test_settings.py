@@ -81,9 +81,9 @@ def test_a_lone_word_that_yaml_has_made_something_else_asks_for_quotes(text):
         Named.parse(parse_assignments([f"output={text}"]))
 
 
-def test_assignments_nest_by_dots_and_the_later_one_wins():
-    pairs = ["a.b=1", "a.c=[x, y]", "d=k=v", "a.b=2"]
-    assert parse_assignments(pairs) == {"a": {"b": 2, "c": ["x", "y"]}, "d": "k=v"}
+def test_assignments_nest_by_dots():
+    pairs = ["a.b=1", "a.c=[x, y]", "d=k=v"]
+    assert parse_assignments(pairs) == {"a": {"b": 1, "c": ["x", "y"]}, "d": "k=v"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -13,8 +13,9 @@ _AGAINST = "The other policy"
 
 
 def audit(
-    env: o.Env,
-    agent: o.Agent,
+    *,
+    env: subjects.Env,
+    agent: subjects.Agent,
     against: Annotated[
         str | None,
         Option(
@@ -32,31 +33,18 @@ def audit(
             help="'return<X', terminated, truncated or info:KEY. Unset, outliers in return.",
         ),
     ] = None,
-    feature_names: o.FeatureNames = None,
-    action_names: o.ActionNames = None,
-    set_: o.Set = None,
-    seed: o.Seed = None,
-    env_arg: o.EnvArg = None,
-    wrapper: o.Wrapper = None,
-    agent_arg: o.AgentArg = None,
+    names: subjects.Names,
     trust: o.Trust = False,
-    vecnormalize: o.VecNormalize = None,
     against_arg: Annotated[
         list[str] | None,
         Option(metavar="KEY=VALUE", help="As --agent-arg.", rich_help_panel=_AGAINST),
     ] = None,
-    workers: o.Workers = None,
-    address: o.Address = None,
+    settings: o.Settings,
 ) -> None:
     """Find where a policy fails, what its failures share, and which step would have saved them."""
     if against_arg and against is None:
         raise ProtoxError("--against-arg goes with --against, which isn't given.")
-    result = protox_ray.audit(
-        subjects.environment(env, env_arg, wrapper, **subjects.names(feature_names, action_names)),
-        subjects.agent(agent, agent_arg, trust, vecnormalize),
-        against=None if against is None else subjects.agent(against, against_arg, trust, None),
-        out=out,
-        **o.settings(protox_ray.audit, set_, episodes=episodes, fail=fail, seed=seed)
-        | o.given(workers=workers, address=address),
-    )
-    summary.show(result)
+    other = None if against is None else subjects.agent(against, against_arg, trust)
+    chosen = settings(protox_ray.audit, episodes=episodes, fail=fail)
+    env = subjects.named(env, names)
+    summary.show(protox_ray.audit(env, agent, against=other, out=out, **chosen))

@@ -1,5 +1,7 @@
 """The `protox` program: messages to standard error, and the exit status."""
 
+import codecs
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -30,12 +32,31 @@ class _Messages(logging.Handler):
 
 _MESSAGES = _Messages()
 
+# Our own signs, for an encoding that lacks them, as Windows' does when output goes to a file.
+_IN_ASCII = str.maketrans(
+    {"−": "-", "≤": "<=", "≥": ">=", "→": "->", "≠": "!=", "·": "*", "×": "*", "±": "+/-"}
+    | {"“": '"', "”": '"', "…": "...", "²": "^2", "\u00a0": " ", "│": "|", "├": "|", "└": "`"}
+    | {"─": "-"}
+)
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end].translate(_IN_ASCII)
+    return lacking.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error("protox", _spell_out)
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 after a user's mistake, and with 130 after Ctrl-C."""
     log.setLevel(logging.INFO)
     log.addHandler(_MESSAGES)
     _MESSAGES.warned.clear()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="protox")
     try:
         app(arguments, prog_name="protox")
     except ProtoxError as error:

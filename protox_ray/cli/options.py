@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from protox_ray.cli.command import Flags
 from protox_ray.errors import ProtoxError
-from protox_ray.settings import merge, parse_assignments
+from protox_ray.settings import combine, parse_assignments
 
 _ENV, _AGENT, _DATA, _COMPUTE = "Environment", "Agent", "Demonstrations", "Where it runs"
 
@@ -106,9 +108,19 @@ def given(**flags: Any) -> dict[str, Any]:
 def settings(
     function: Callable[..., Any], assignments: list[str] | None, **flags: Any
 ) -> dict[str, Any]:
-    """The settings to call `function` with: `--set` pairs, with the flags laid over them."""
+    """The settings to call `function` with: `--set` pairs, and the flags that were given."""
     values = parse_assignments(assignments or ())
     for name, parameter in inspect.signature(function).parameters.items():
         if name in values and parameter.kind != parameter.VAR_KEYWORD:
             raise ProtoxError(f"{name!r} is an argument of the command, not a setting: see --help.")
-    return merge(values, given(**flags))
+    return combine(values, given(**flags))
+
+
+def _job(
+    set_: Set = None, seed: Seed = None, workers: Workers = None, address: Address = None
+) -> Callable[..., dict[str, Any]]:
+    return partial(settings, assignments=set_, seed=seed, workers=workers, address=address)
+
+
+# `settings`, with the flags of every command that computes filled in.
+Settings = Annotated[Callable[..., dict[str, Any]], Flags(_job)]

@@ -10,9 +10,10 @@ from protox_ray.cli import subjects, summary
 
 
 def tree(
-    env: o.Env = None,
-    agent: o.Agent = None,
-    data: o.Data = None,
+    *,
+    env: subjects.OptionalEnv,
+    agent: subjects.OptionalAgent,
+    data: subjects.OptionalData,
     out: o.Out = None,
     depth: Annotated[int | None, Option(help="Unset, the least that matches the agent.")] = None,
     sampler: Annotated[
@@ -36,30 +37,13 @@ def tree(
     ] = None,
     history: Annotated[int | None, Option(help="Also read this many earlier steps.")] = None,
     max_env_steps: Annotated[int | None, Option(help="A limit on real steps.")] = None,
-    feature_names: o.FeatureNames = None,
-    action_names: o.ActionNames = None,
-    set_: o.Set = None,
-    seed: o.Seed = None,
-    env_arg: o.EnvArg = None,
-    wrapper: o.Wrapper = None,
-    agent_arg: o.AgentArg = None,
-    trust: o.Trust = False,
-    vecnormalize: o.VecNormalize = None,
-    data_arg: o.DataArg = None,
-    workers: o.Workers = None,
-    address: o.Address = None,
+    names: subjects.Names,
+    settings: o.Settings,
 ) -> None:
     """Distil an oblique decision tree from an agent, or fit one to demonstrations."""
-    names = subjects.names(feature_names, action_names)
-    settings = o.settings(protox_ray.fit_tree, set_, depth=depth, sampler=sampler, learner=learner)
-    settings |= o.given(refine=refine or None, max_env_steps=max_env_steps, seed=seed)
-    settings |= o.given(max_terms=max_terms, ignore=ignore, view=view, history=history)
-    settings |= o.given(leaves=leaves, max_parameters=max_parameters)
-    result = protox_ray.fit_tree(
-        subjects.environment(env, env_arg, wrapper, **names),
-        subjects.agent(agent, agent_arg, trust, vecnormalize),
-        data=subjects.data(data, data_arg, **names),
-        out=out,
-        **settings | o.given(workers=workers, address=address),
-    )
-    summary.show(result)
+    flags = o.given(depth=depth, sampler=sampler, learner=learner, leaves=leaves)
+    flags |= o.given(max_parameters=max_parameters, max_terms=max_terms, ignore=ignore, view=view)
+    flags |= o.given(history=history, refine=refine or None, max_env_steps=max_env_steps)
+    env, data = subjects.named(env, names), subjects.named(data, names)
+    chosen = settings(protox_ray.fit_tree, **flags)
+    summary.show(protox_ray.fit_tree(env, agent, data=data, out=out, **chosen))

@@ -1,5 +1,6 @@
 """The commands in the order that a user meets them."""
 
+import io
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import protox_ray
+from protox_ray.cli.main import main
 from tests.toys import QUICK, QUIZ, slope
 
 SUBJECT = ("--env", QUIZ, "--agent", "tests.toys:slope", "--workers", 0)
@@ -53,9 +55,18 @@ def test_tree_prints_its_rules_in_the_users_names_and_progress_elsewhere(protox,
     assert "Searching for the agent's own rule" in outcome.err
 
 
-def test_a_flag_wins_over_the_same_setting(protox):
-    outcome = protox("evaluate", *SUBJECT, "--set", "episodes=5", "--episodes", 2, "--json")
+def test_a_setting_may_be_given_twice_if_both_agree(protox):
+    outcome = protox("evaluate", *SUBJECT, "--set", "episodes=2", "--episodes", 2, "--json")
     assert json.loads(outcome.out)["episodes"] == 2
+
+
+def test_a_console_that_lacks_our_signs_gets_them_spelt_out(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    quick = [f"--set={key}={value}" for key, value in QUICK.items()]
+    with pytest.raises(SystemExit, match="0"):
+        main(["tree", *map(str, SUBJECT), *quick, "--action-names=no,右", f"--out={tmp_path}"])
+    out.seek(0)
+    assert "-> \\u53f3" in out.read()
 
 
 def test_predict_prints_or_saves_the_same_actions(protox, made, tmp_path):

@@ -3,7 +3,9 @@
 import shlex
 
 import pytest
+from typer.main import get_command
 
+from protox_ray.cli.commands import app
 from protox_ray.distributed import cluster
 
 SUBJECT = "--env CartPole-v1 --agent tests.toys:balance"
@@ -15,6 +17,12 @@ MISTAKES = {
     f"tree {SUBJECT} --set dept=2": "Did you mean 'depth'?",
     f"tree {SUBJECT} --set depth": "write it as key=value",
     f"tree {SUBJECT} --set env=Acrobot-v1": "'env' is an argument of the command",
+    f"tree {SUBJECT} --set depth=2 --set depth=3": "'depth' is given twice",
+    f"tree {SUBJECT} --set workers=2 --workers 0": "'workers' is given twice",
+    f"tree {SUBJECT} --env-arg a.b=1 --env-arg a.b=2": "'a.b' is given twice",
+    f"tree {SUBJECT} --agent-arg source=other.zip": "'source' is given twice",
+    "tree --data a.csv --data-arg action_names=[a] --action-names b": "'action_names' is given",
+    "run --set tree=false --set tree.depth=2": "'tree' is given twice",
     f"tree {SUBJECT} --sampler bocks": "'bocks' for sampler",
     f"tree {SUBJECT} --feature-names a,b": "4",
     f"tree {SUBJECT} --workers -1": "-1 for workers",
@@ -79,3 +87,12 @@ def test_a_file_in_place_of_a_module_is_answered_with_the_modules_name(
     outcome = protox("evaluate", "--env", "worlds.py:make", "--agent", "tests.toys:balance")
     assert outcome.status == 2
     assert "worlds, in place of worlds.py" in outcome.err
+
+
+@pytest.mark.parametrize("command", get_command(app).commands.values(), ids=lambda c: c.name)
+def test_a_flag_that_takes_one_value_is_refused_a_second(protox, command):
+    for flag in command.params:
+        if flag.param_type_name == "option" and not (flag.multiple or flag.is_flag):
+            outcome = protox(command.name, flag.opts[0], 1, f"{flag.opts[0]}=2")
+            assert outcome.status == 2
+            assert outcome.err == f"Error: {flag.opts[0]} is given 2 times. Give it once.\n"
