@@ -12,7 +12,7 @@ from benchmarks.prototype_study import PAPER_PROTOTYPES
 from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
 from protox_ray.distributed.backend import Compute, InProcess, local_device
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder.embeddings import Embedder
 from protox_ray.prototypes.encoder.pretraining import load_vae, pretrain
 from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
@@ -29,7 +29,7 @@ def main() -> None:
     data = protox_ray.load_trajectories(demonstrations("pong", "repeating", FULL))
     splits, device = split_for_learning(data), local_device(Compute())
     train, select, test = (
-        Steps.of(data, rows, splits) for rows in (splits.train, splits.select, splits.test)
+        LabelledSteps.of(data, rows, splits) for rows in (splits.train, splits.select, splits.test)
     )
     shown = Demonstrations(train.compact(), select.compact())
     for steps in ENCODER_STEPS:

@@ -1,6 +1,6 @@
 """What `protox prototypes --workers 0` and `protox explain` cost. Run it on an idle machine.
 
-The yardstick is a ResNet-18 classifier's epoch on the same training states and cores.
+The baseline is a ResNet-18 classifier's epoch on the same training states and cores.
 """
 
 import argparse
@@ -37,11 +37,14 @@ def run(*arguments: object) -> tuple[float, float, str]:
 
 def resnet_epoch(path: Path) -> float:
     from benchmarks.baselines.cloning import clone
-    from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+    from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 
     data = protox_ray.load_trajectories(path)
     splits = split_for_learning(data)
-    few = (Steps.of(data, rows, splits) for rows in (splits.train[:TIMED_STEPS], splits.select[:1]))
+    few = (
+        LabelledSteps.of(data, rows, splits)
+        for rows in (splits.train[:TIMED_STEPS], splits.select[:1])
+    )
     rounds = clone(Demonstrations(*few), "resnet18", seed=0)
     steps = next(rounds).steps  # the first round also builds the network
     started = time.perf_counter()

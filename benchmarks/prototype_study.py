@@ -37,9 +37,9 @@ from protox_ray.data.recording.pictures import cells_at
 from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.backend import Compute, local_device
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder.encoder import has_bfloat16
-from protox_ray.prototypes.measure.figures import Examiner, look_up
+from protox_ray.prototypes.measure.figures import FidelityScorer, look_up
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.workers import one_thread
 
@@ -117,7 +117,7 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     data = protox_ray.load_trajectories(demonstrations(game, setting, size))
     splits = split_for_learning(data)
     train, select, test = (
-        Steps.of(data, rows, splits) for rows in (splits.train, splits.select, splits.test)
+        LabelledSteps.of(data, rows, splits) for rows in (splits.train, splits.select, splits.test)
     )
     shown = Demonstrations(train, select)
     rounds: Iterator[Round]
@@ -140,8 +140,8 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
         acted = fitted.policy.act(_ram(data, splits.test))
     else:
         acted = choices(fitted.policy, test)
-    examiner = Examiner(data.actions, test, test.labels, novel=look_up(train, test)[1])
-    return examiner.fidelities("fidelity", acted) | {"converged": fitted.converged}
+    scorer = FidelityScorer(data.actions, test, test.labels, novel=look_up(train, test)[1])
+    return scorer.fidelities("fidelity", acted) | {"converged": fitted.converged}
 
 
 def _ram(data: Trajectories, rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from benchmarks.baselines.budget import TOLERANCE, Round
 from benchmarks.baselines.fidelity import agreement
 from protox_ray.agents.policy import Policy
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.prototypes.encoder.soft_labels import soft_labels
 from protox_ray.prototypes.settings import EncoderSettings
@@ -51,7 +51,7 @@ def clone(
     torch.manual_seed(seed)
     settings = {"recipe": "paper", "encoder": network, "dimensions": train.action_count}
     encoder = Encoder(EncoderSettings.parse(settings)).to(device)
-    encoder.observe(torch.tensor(train.states[train.spread(SAMPLE)][:, -1], device=device))
+    encoder.observe(torch.tensor(train.states[train.sample_rows(SAMPLE)][:, -1], device=device))
     optimiser = torch.optim.AdamW(encoder.parameters(), 1e-3, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
         optimiser, "max", factor=0.3, patience=1, threshold=TOLERANCE, threshold_mode="abs"
@@ -71,7 +71,7 @@ def clone(
         yield Round(policy, fidelity, epoch * batches * BATCH)
 
 
-def _distinct(steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(steps: LabelledSteps) -> tuple[np.ndarray, np.ndarray]:
     """A row for each distinct state, and the commonest action there."""
     _, rows, inverse = np.unique(steps.states.identities(), return_index=True, return_inverse=True)
     votes = np.zeros((len(rows), steps.action_count), int)

@@ -27,7 +27,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.make import make_env
 from protox_ray.envs.observations.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 
 ENVS = 8
@@ -95,14 +95,14 @@ def transitions(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 class Discriminator:
     """Gives D, the probability that a transition is the agent's and not the imitator's."""
 
-    def __init__(self, shown: Steps, rng: np.random.Generator, device: str) -> None:
+    def __init__(self, shown: LabelledSteps, rng: np.random.Generator, device: str) -> None:
         pixels = Box(0, 255, (STACK + 1, SIDE, SIDE), np.uint8)
         self._network = nn.Sequential(NatureCNN(pixels, WIDTH), nn.Linear(WIDTH, 1)).to(device)
         self._optimiser = torch.optim.Adam(self._network.parameters(), 3e-4, fused=True)
         self._states, self._rng, self._device = shown.states, rng, device
         self._rows = np.flatnonzero(np.diff(shown.group) == 0)
         # What moves is a few pixels, which are lost against the background unless it is taken away.
-        sample = torch.tensor(shown.states[shown.spread(1000)][:, -1], device=device).float()
+        sample = torch.tensor(shown.states[shown.sample_rows(1000)][:, -1], device=device).float()
         self._background = sample.mean(dim=0)
         self._contrast = (sample - self._background).std().clamp(min=1)
 

@@ -12,7 +12,7 @@ from protox_ray.prototypes.layers.readouts import Readout, readout_for
 
 
 @dataclass(frozen=True)
-class Steps:
+class LabelledSteps:
     """The rows of one split.
 
     Attributes:
@@ -32,7 +32,7 @@ class Steps:
     @classmethod
     def of(
         cls, data: Trajectories, rows: np.ndarray, splits: Splits, readout: Readout | None = None
-    ) -> "Steps":
+    ) -> "LabelledSteps":
         readout = readout or readout_for(data.actions, data.action[splits.train])
         taken = data.action[rows]
         return cls(
@@ -52,7 +52,7 @@ class Steps:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def compact(self) -> "Steps":
+    def compact(self) -> "LabelledSteps":
         """The same steps with no frames but their own, to send to a trial."""
         return replace(self, states=self.states.compact())
 
@@ -62,7 +62,7 @@ class Steps:
             return float(np.mean(labels == self.labels))
         return Quantities.unbounded(self.outputs).fidelity(amounts, self.amounts)
 
-    def only(self, rows: np.ndarray) -> "Steps":
+    def only(self, rows: np.ndarray) -> "LabelledSteps":
         arrays = {name: getattr(self, name) for name in ("labels", "group", "scores", "amounts")}
         picked = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, states=self.states.only(rows), **picked)
@@ -71,12 +71,12 @@ class Steps:
         """Which rows are flip points: their action differs from the last step's (Section 4.3)."""
         return np.append(False, (np.diff(self.labels) != 0) & (np.diff(self.group) == 0))
 
-    def spread(self, count: int) -> np.ndarray:
+    def sample_rows(self, count: int) -> np.ndarray:
         """Up to `count` rows, the same on every call."""
         return np.sort(np.random.default_rng(0).permutation(len(self))[:count])
 
 
 @dataclass(frozen=True)
 class Demonstrations:
-    train: Steps
-    select: Steps
+    train: LabelledSteps
+    select: LabelledSteps

@@ -11,11 +11,11 @@ def default_count(action_count: int) -> int:
     return max(16, 2 * action_count)
 
 
-def shortfall(resemblance: float, yardstick: float, isometry_error: float = 0.0) -> float:
+def limit_penalty(resemblance: float, baseline: float, isometry_error: float = 0.0) -> float:
     """What a candidate's score loses for passing a limit: 1, and then as much as it passes it by.
 
     Fidelity is at most 1, so a candidate within the limits always beats one outside them.
     """
-    excess = max(0.0, resemblance - yardstick - RESEMBLANCE_SLACK)
+    excess = max(0.0, resemblance - baseline - RESEMBLANCE_SLACK)
     excess += max(0.0, isometry_error - ISOMETRY_LIMIT)
     return 1 + excess if excess else 0.0

@@ -10,7 +10,7 @@ import torch
 
 from protox_ray.data.splits import Splits
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder import pretraining
 from protox_ray.prototypes.encoder.embeddings import Embedder, Embeddings
 from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
@@ -52,8 +52,8 @@ class Trained:
     chosen: dict[str, Any]
     also_seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
-    def steps(self, rows: np.ndarray) -> Steps:
-        return Steps.of(self.data, rows, self.splits, self.model.readout)
+    def steps(self, rows: np.ndarray) -> LabelledSteps:
+        return LabelledSteps.of(self.data, rows, self.splits, self.model.readout)
 
     def similarities(self, rows: np.ndarray) -> np.ndarray:
         return _similarities(self.model.layers, self.embeddings, rows)
@@ -84,7 +84,10 @@ def train_model(
     splits = replace(splits, train=splits.train[:limit], select=splits.select[: limit // 5])
     readout = readout_for(data.actions, data.action[splits.train])
     shown = Demonstrations(
-        *(Steps.of(data, rows, splits, readout).compact() for rows in (splits.train, splits.select))
+        *(
+            LabelledSteps.of(data, rows, splits, readout).compact()
+            for rows in (splits.train, splits.select)
+        )
     )
     base = settings.part(EncoderSettings)
     train = partial(_pretrain, shown, base, seed)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from benchmarks.baselines.gaifo import Discriminator, gaifo, transitions
 from protox_ray.data.states import PixelStates
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from tests.prototypes import toys
 
 LENGTH = 8
@@ -39,7 +39,7 @@ def staying_in(lane, starts=(0, 1, 2)):
     lanes = np.column_stack([starts, np.full((3, LENGTH - 1), lane)]).ravel()
     group = np.arange(3).repeat(LENGTH)
     states = PixelStates.build((toys.frame_of(33 * at, 30)[None] for at in lanes), group)
-    return Steps(states, np.full(len(lanes), lane), group, 3)
+    return LabelledSteps(states, np.full(len(lanes), lane), group, 3)
 
 
 def moves_of(steps):

@@ -60,11 +60,11 @@ def test_whitening_changes_no_distance():
     inside = PrototypeLayers.start(
         white, torch.zeros(50, dtype=int), torch.arange(3), 2, torch.randn(4, 6)
     )
-    outside = whitening.left(inside)
+    outside = whitening.from_whitened(inside)
     torch.testing.assert_close(
         outside.distances(raw), inside.distances(white), atol=1e-2, rtol=1e-3
     )
-    torch.testing.assert_close(whitening.entered(outside).isometry, inside.isometry)
+    torch.testing.assert_close(whitening.to_whitened(outside).isometry, inside.isometry)
     torch.testing.assert_close(white.T @ white / 50, torch.eye(6), atol=0.2, rtol=0)
 
 

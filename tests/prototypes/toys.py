@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium import spaces
 
 from protox_ray.data.states import PixelStates
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 
 GROUND, BLOCK = 60, 12
 LENGTH = 30
@@ -78,7 +78,7 @@ def played(count, first_seed=0):
     arrays = episodes(count, first_seed)
     group = np.cumsum(arrays["episode_starts"]) - 1
     states = PixelStates.build(arrays["observations"][:, None], group)
-    return Steps(states, arrays["actions"], group, 3)
+    return LabelledSteps(states, arrays["actions"], group, 3)
 
 
 def demonstrations():
@@ -93,7 +93,7 @@ def plain_steps(greys, labels, group=None, action_count=3):
     """Steps whose states are one grey level throughout, or four if four are given."""
     stacks = np.array([np.broadcast_to(grey, 4) for grey in greys])
     group = np.zeros(len(stacks), int) if group is None else np.array(group)
-    return Steps(PixelStates(GREYS, stacks), np.array(labels), group, action_count)
+    return LabelledSteps(PixelStates(GREYS, stacks), np.array(labels), group, action_count)
 
 
 def lane_scores(states):

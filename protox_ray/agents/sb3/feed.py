@@ -24,7 +24,7 @@ _COUNTS = {spaces.Discrete: "n", spaces.MultiDiscrete: "nvec", spaces.MultiBinar
 
 
 @dataclass(frozen=True)
-class Feed:
+class Preprocessor:
     """Turns a batch of our states into the observations that SB3's `predict` took.
 
     Attributes:
@@ -52,7 +52,7 @@ class Feed:
 
 def set_up(
     saved: SavedModel, env: EnvSpec, statistics: Statistics | None
-) -> tuple[Interface, Feed, list[str]]:
+) -> tuple[Interface, Preprocessor, list[str]]:
     """The environment as the agent needs it, its feed, and any signs of a missing wrapper.
 
     It is refused if the two can't fit.
@@ -89,7 +89,7 @@ def set_up(
             )
     unscaled = {k: p for k, p in ours.items() if isinstance(p, spaces.Box) and k not in scalers}
     signs = {_sign_of_a_wrapper(saved, key, part, stack) for key, part in unscaled.items()}
-    return interface, Feed(shown, scalers, stack, restacked), sorted(filter(None, signs))
+    return interface, Preprocessor(shown, scalers, stack, restacked), sorted(filter(None, signs))
 
 
 def _one_frame(env: EnvSpec) -> dict[Any, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from protox_ray.agents.native import NOT_STARTED, lowest_choice
 from protox_ray.agents.policy import Policy, ScoringPolicy
-from protox_ray.agents.sb3.feed import Feed
+from protox_ray.agents.sb3.feed import Preprocessor
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.errors import ProtoxError
 
@@ -38,7 +38,7 @@ class SB3Policy(Policy):
     """A policy that takes states in raw units."""
 
     network: Actor
-    feed: Feed
+    feed: Preprocessor
     actions: Actions
     started: bool = False
     memory: Any = None

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from protox_ray.agents.normalization import by_key
 from protox_ray.agents.sb3.file import SavedModel
-from protox_ray.agents.sb3.network import rebuild
+from protox_ray.agents.sb3.rebuilding import rebuild
 from protox_ray.agents.sb3.spaces import is_image
 from protox_ray.errors import failing_as
 

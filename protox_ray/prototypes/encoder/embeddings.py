@@ -13,7 +13,7 @@ from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.rollouts.recording import STEPS_PER_PART
 
 # Applies an encoder to each piece of the demonstrations, and gives the embeddings in order.
-Spread = Callable[[Callable[[PixelStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
+EncodeAll = Callable[[Callable[[PixelStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Embeddings:
 
 @dataclass(frozen=True)
 class Embedder:
-    """Where states are embedded. With a GPU as its `device`, `spread` must stay in this process."""
+    """Where states are embedded. On a GPU, `encode_all` must stay in this process."""
 
-    spread: Spread
+    encode_all: EncodeAll
     device: str = "cpu"
 
     def __call__(self, encoder: Encoder, data: Trajectories) -> Embeddings:
@@ -46,7 +46,7 @@ class Embedder:
             index, pieces = np.arange(len(data)), data.parts or _pieces(states)
         table, done = np.empty((len(states), encoder.width), np.float32), 0
         with bar("Embedding", len(states)) as advance:
-            for block in self.spread(encoder.on(self.device).embed, pieces):
+            for block in self.encode_all(encoder.on(self.device).embed, pieces):
                 table[done : done + len(block)] = block
                 done += len(block)
                 advance(len(block))

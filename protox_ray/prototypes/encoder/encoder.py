@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from protox_ray.data.states import PixelStates
 from protox_ray.envs.observations.frames import SIDE, STACK
-from protox_ray.prototypes.encoder.networks import NETWORKS, PATCH, patches
+from protox_ray.prototypes.encoder.networks import BACKBONES, PATCH, patches
 from protox_ray.prototypes.settings import EncoderSettings
 
 COMPONENTS = 32
@@ -53,7 +53,7 @@ class Encoder(nn.Module):
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.network, self.feature_width, self._map_depth, map_width = NETWORKS[settings.encoder]()
+        self.network, self.feature_width, self._map_depth, map_width = BACKBONES[settings.encoder]()
         # Torch declares this form of `to` only from 2.14 on.
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         mapped = settings.embedding == "map"

@@ -22,7 +22,7 @@ def patches(states: Tensor) -> Tensor:
     return moved.flatten(3).permute(0, 3, 1, 2)
 
 
-class Network(NamedTuple):
+class Backbone(NamedTuple):
     """The first `map_depth` of the `layers` give a feature map, and the rest pool it."""
 
     layers: nn.Sequential
@@ -31,7 +31,7 @@ class Network(NamedTuple):
     map_width: int
 
 
-def compact() -> Network:
+def compact() -> Backbone:
     """Three convolutions, the first within each patch."""
     layers = nn.Sequential(
         *_convolution(STACK * PATCH**2, 32, kernel=1, stride=1),
@@ -44,10 +44,10 @@ def compact() -> Network:
         nn.Linear(48 * 8 * 8, 256),
         nn.ReLU(inplace=True),
     )
-    return Network(layers, 256, len(layers) - 3, 48 * 8 * 8)
+    return Backbone(layers, 256, len(layers) - 3, 48 * 8 * 8)
 
 
-def resnet18() -> Network:
+def resnet18() -> Backbone:
     """ResNet-18 (He et al., 2016) without its classifier."""
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
     layers = nn.Sequential(
@@ -59,10 +59,10 @@ def resnet18() -> Network:
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
     )
-    return Network(layers, widths[-1], len(layers) - 2, widths[-1] * 3 * 3)
+    return Backbone(layers, widths[-1], len(layers) - 2, widths[-1] * 3 * 3)
 
 
-NETWORKS = {"compact": compact, "resnet18": resnet18}
+BACKBONES = {"compact": compact, "resnet18": resnet18}
 
 
 def _convolution(

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from protox_ray.envs.observations.frames import STACK
 from protox_ray.prototypes import checkpoints, losses
-from protox_ray.prototypes.demonstrations import Demonstrations, Steps
+from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.prototypes.encoder.networks import GRID, PATCH
 from protox_ray.prototypes.encoder.quadruplets import QuadrupletSampler
@@ -54,7 +54,7 @@ class SiameseVAE(nn.Module):
         self.amounts = amounts
 
     @classmethod
-    def for_steps(cls, settings: EncoderSettings, steps: Steps) -> "SiameseVAE":
+    def for_steps(cls, settings: EncoderSettings, steps: LabelledSteps) -> "SiameseVAE":
         return cls(settings, steps.action_count, 0 if steps.amounts is None else steps.outputs)
 
     def terms(
@@ -105,7 +105,7 @@ class SiameseVAE(nn.Module):
         return (full * encoder.contrast + encoder.mean_frame).clamp(0, 255)
 
 
-def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: Steps) -> SiameseVAE:
+def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: LabelledSteps) -> SiameseVAE:
     vae = SiameseVAE.for_steps(settings, steps)
     vae.load_state_dict(checkpoints.under("vae", safetensors.torch.load(checkpoint)))
     return vae.eval()
@@ -117,7 +117,7 @@ def pretrain(
     """Train, reporting a few times. Going on from a report gives the same as never stopping."""
     train = data.train
     frames = torch.tensor(train.states.frames, device=device) if device != "cpu" else None
-    sample = torch.tensor(train.states[train.spread(SAMPLE)], device=device)
+    sample = torch.tensor(train.states[train.sample_rows(SAMPLE)], device=device)
     torch.manual_seed(seed)
     vae = SiameseVAE.for_steps(settings, train).to(device)
     vae.encoder.observe(sample[:, -1])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.demonstrations import LabelledSteps
 
 WINDOWS = 16
 STEPS_PER_WINDOW = 4
@@ -16,7 +16,7 @@ BATCH = WINDOWS * STEPS_PER_WINDOW
 class QuadrupletSampler:
     """Draws from `steps`; states at most `window` steps apart in one episode are close in time."""
 
-    steps: Steps
+    steps: LabelledSteps
     window: int
 
     @cached_property

@@ -6,7 +6,7 @@ from protox_ray.prototypes.demonstrations import Demonstrations
 from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.prototypes.layers.medoids import by_action, medoids, pairwise_distances
 from protox_ray.prototypes.measure.resemblance import MEDOID_SAMPLE, RESEMBLANCE_SLACK, Resemblance
-from protox_ray.prototypes.ranking import default_count, shortfall
+from protox_ray.prototypes.ranking import default_count, limit_penalty
 
 NEIGHBOURS = 6000
 SPREADS = (0.3, 0.4, 0.5, 0.65, 0.8, 1.0, 1.3)
@@ -16,10 +16,10 @@ class EncoderScorer:
     """The embedding's per-action medoids stand in for the prototypes that are still to come."""
 
     def __init__(self, data: Demonstrations) -> None:
-        self._data, self._known = data, data.train.spread(NEIGHBOURS)
+        self._data, self._known = data, data.train.sample_rows(NEIGHBOURS)
         self._resemblance = Resemblance(data.train, data.select)
         self._count = default_count(data.train.action_count)
-        self._yardstick = self._resemblance.of_medoids(self._count)
+        self._baseline = self._resemblance.of_medoids(self._count)
 
     def score(self, encoder: Encoder) -> dict[str, float]:
         """Choose the appearance part's spread for an encoder that is calibrated to a spread of 1.
@@ -38,7 +38,7 @@ class EncoderScorer:
         for spread in spreads if is_appearance.any() else (0.0,):
             known, asked = (np.where(is_appearance, spread * part, part) for part in even)
             resemblance = self._resemblance_of_medoids(known, asked)
-            if resemblance <= self._yardstick + RESEMBLANCE_SLACK / 2:
+            if resemblance <= self._baseline + RESEMBLANCE_SLACK / 2:
                 break
         nearest = np.concatenate(
             [pairwise_distances(block, known).argmin(axis=1) for block in np.array_split(asked, 8)]
@@ -49,7 +49,7 @@ class EncoderScorer:
             "appearance_spread": spread,
             "neighbour_accuracy": accuracy,
             "resemblance": resemblance,
-            "score": accuracy - shortfall(resemblance, self._yardstick),
+            "score": accuracy - limit_penalty(resemblance, self._baseline),
         }
 
     def _resemblance_of_medoids(self, known: np.ndarray, asked: np.ndarray) -> float:

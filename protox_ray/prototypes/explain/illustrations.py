@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from protox_ray.agents.policy import Policy
 from protox_ray.data.recording.pictures import data_uri, pictures_at
-from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.explain.evidence import evidence_for
 from protox_ray.prototypes.explain.importance import highlighted, importance_map
 from protox_ray.prototypes.explain.maps import marked_cells, state_map
@@ -60,7 +60,7 @@ def assess(
 
 
 def _gallery(
-    trained: Trained, train: Steps, test: Steps, similar: np.ndarray
+    trained: Trained, train: LabelledSteps, test: LabelledSteps, similar: np.ndarray
 ) -> list[dict[str, Any]]:
     model, data, rows = trained.model, trained.data, trained.splits.train
     sources, nearest = model.layers.sources.numpy(), similar.argmax(axis=1)
@@ -100,7 +100,11 @@ def _gallery(
 
 
 def _replay(
-    trained: Trained, test: Steps, similar: np.ndarray, acted: np.ndarray, agent: Policy | None
+    trained: Trained,
+    test: LabelledSteps,
+    similar: np.ndarray,
+    acted: np.ndarray,
+    agent: Policy | None,
 ) -> dict[str, Any]:
     """The start of the first test episode."""
     shown, model = np.flatnonzero(test.group == test.group[0])[:REPLAY_STEPS], trained.model
@@ -124,7 +128,7 @@ def _replay(
 
 
 def _flip_points(
-    trained: Trained, test: Steps, similar: np.ndarray, chosen: np.ndarray
+    trained: Trained, test: LabelledSteps, similar: np.ndarray, chosen: np.ndarray
 ) -> list[dict[str, Any]]:
     """Figure 6: both sides of the agent's commonest changes of action.
 
@@ -150,9 +154,9 @@ def _flip_points(
     return [{"before": side(at - 1), "after": side(at)} for at in shown]
 
 
-def _embedding(trained: Trained, test: Steps) -> dict[str, Any]:
+def _embedding(trained: Trained, test: LabelledSteps) -> dict[str, Any]:
     """Test states and prototypes on their first two principal axes, before and after A."""
-    layers, splits, shown = trained.model.layers, trained.splits, test.spread(MAPPED_STATES)
+    layers, splits, shown = trained.model.layers, trained.splits, test.sample_rows(MAPPED_STATES)
     rows = np.concatenate([splits.test[shown], splits.train[layers.sources.numpy()]])
     before = trained.embeddings[rows]
     after = before @ layers.isometry.detach().numpy().T

@@ -16,13 +16,13 @@ from protox_ray.prototypes.encoder.encoder import COMPONENTS
 from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.medoids import (
     by_action,
-    least_missed_first,
+    drop_least_useful,
     medoids,
     pairwise_distances,
 )
 from protox_ray.prototypes.layers.whitening import Whitening
 from protox_ray.prototypes.measure.resemblance import Resemblance
-from protox_ray.prototypes.ranking import PROTOTYPE_PRICE, default_count, shortfall
+from protox_ray.prototypes.ranking import PROTOTYPE_PRICE, default_count, limit_penalty
 from protox_ray.prototypes.settings import WIDEST_ISOMETRY, LayerSettings
 from protox_ray.seeds import Purpose, generator
 from protox_ray.workers import Report
@@ -78,7 +78,7 @@ def fit_layers(
     examples = _Examples(embeddings, labels, amounts)
     if resume:
         layers, done = load_layers(resume).to(device), int(safetensors.torch.load(resume)["cycles"])
-        layers = whitening.entered(layers) if whitening else layers
+        layers = whitening.to_whitened(layers) if whitening else layers
     else:
         rows = torch.tensor(_starting_rows(embedded, settings.per_action, seed), device=device)
         matrix = whitening.start(raw) if whitening else None
@@ -97,8 +97,8 @@ def fit_layers(
         _fit_weights(layers, examples)
         if whitening:  # so free an A lets prototypes stray far from any state, and projection hurts
             _train(layers, examples, settings, rng, pinned=embeddings[layers.sources])
-            layers = layers.standing_on(layers.sources, embeddings)
-        stored = whitening.left(layers) if whitening else layers
+            layers = layers.placed_at(layers.sources, embeddings)
+        stored = whitening.from_whitened(layers) if whitening else layers
         tensors = checkpoints.prefixed("layers", stored.state_dict())
         metrics |= _score(stored, held_out, resemblance) | {"steps": cycle * EPOCHS_PER_PROJECTION}
         checkpoint = checkpoints.dump_tensors(tensors | {"cycles": torch.tensor(cycle)})
@@ -147,7 +147,7 @@ def _train(
 def _pruned(layers: PrototypeLayers, examples: _Examples, count: int) -> PrototypeLayers:
     """Drop the prototypes whose states have another of their action nearby."""
     parts = (layers.distances(examples.embeddings), examples.labels, layers.owners)
-    kept = least_missed_first(by_action(*(part.cpu().numpy() for part in parts)), count)
+    kept = drop_least_useful(by_action(*(part.cpu().numpy() for part in parts)), count)
     return layers.only(torch.tensor(kept, device=layers.owners.device))
 
 
@@ -183,7 +183,7 @@ def _score(layers: PrototypeLayers, held_out: Tensor, resemblance: Resemblance) 
         resemblance.of(nearest[resemblance.rows]),
         losses.isometry_error(layers.isometry),
     )
-    penalty = shortfall(likeness, resemblance.of_medoids(len(layers)), error)
+    penalty = limit_penalty(likeness, resemblance.of_medoids(len(layers)), error)
     return {
         "fidelity": fidelity,
         "count": len(layers),

@@ -94,9 +94,9 @@ class PrototypeLayers(nn.Module):
         distances = self.distances(embeddings)
         if labels is not None:
             distances.masked_fill_(labels[:, None] != self.owners, torch.inf)
-        return self.standing_on(distances.argmin(dim=0), embeddings)
+        return self.placed_at(distances.argmin(dim=0), embeddings)
 
-    def standing_on(self, rows: Tensor, embeddings: Tensor) -> "PrototypeLayers":
+    def placed_at(self, rows: Tensor, embeddings: Tensor) -> "PrototypeLayers":
         moved = embeddings[rows] @ self.isometry.T
         return PrototypeLayers(self.isometry, moved, self.weights, self.owners, rows)
 

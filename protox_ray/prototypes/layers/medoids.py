@@ -41,7 +41,7 @@ def medoids(distances: np.ndarray, count: int) -> np.ndarray:
     return np.unique(chosen)
 
 
-def least_missed_first(distances: np.ndarray, count: int) -> np.ndarray:
+def drop_least_useful(distances: np.ndarray, count: int) -> np.ndarray:
     """The `count` columns left after dropping, one by one, the one whose loss costs least."""
     kept = np.arange(distances.shape[1])
     while len(kept) > count:

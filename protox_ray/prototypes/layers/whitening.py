@@ -39,10 +39,10 @@ class Whitening:
         axes = torch.pca_lowrank(embeddings, min(ROWS, len(embeddings)), center=False)[2]
         return axes.T @ self.lower
 
-    def entered(self, layers: PrototypeLayers) -> PrototypeLayers:
+    def to_whitened(self, layers: PrototypeLayers) -> PrototypeLayers:
         return _with(layers, layers.isometry @ self.lower)
 
-    def left(self, layers: PrototypeLayers) -> PrototypeLayers:
+    def from_whitened(self, layers: PrototypeLayers) -> PrototypeLayers:
         matrix = torch.linalg.solve_triangular(self.lower, layers.isometry, upper=False, left=False)
         return _with(layers, matrix)
 

@@ -7,7 +7,7 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.actions import Actions
 from protox_ray.intervals import share_ci95
-from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.explain.maps import PATCHES, spread_over_pixels, state_map, strongest
 from protox_ray.prototypes.model import PrototypeModel
 
@@ -15,13 +15,13 @@ from protox_ray.prototypes.model import PrototypeModel
 TESTED_STATES = {"compact": 200, "resnet18": 50}
 
 
-def blanking_test(model: PrototypeModel, agent: Policy, test: Steps) -> dict[str, Any]:
+def blanking_test(model: PrototypeModel, agent: Policy, test: LabelledSteps) -> dict[str, Any]:
     """For four kinds of map, the share of test states in which blanking changes the agent's action.
 
     Blanking puts the mean frame over the 5% of pixels that the map rates highest. The maps are the
     `model`'s, the `agent`'s own, the `busiest` pixels (farthest from the mean frame) and `random`.
     """
-    rows = test.spread(TESTED_STATES[model.card.encoder.encoder])
+    rows = test.sample_rows(TESTED_STATES[model.card.encoder.encoder])
     states, background, actions = test.states[rows], model.background, model.actions
     rng = np.random.default_rng(0)
     maps = {

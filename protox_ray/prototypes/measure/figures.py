@@ -8,7 +8,7 @@ import numpy as np
 from protox_ray.data.states import PixelStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.prototypes import losses
-from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.explain.evidence import evidence_for
 from protox_ray.prototypes.measure.resemblance import Resemblance, half_size
 from protox_ray.prototypes.model import PrototypeModel
@@ -19,7 +19,7 @@ NEIGHBOUR_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
-class Examiner:
+class FidelityScorer:
     """Gives the fidelity of anything that acts in the `test` steps, where the agent has `taken`.
 
     Attributes:
@@ -27,7 +27,7 @@ class Examiner:
     """
 
     actions: Actions
-    test: Steps
+    test: LabelledSteps
     taken: np.ndarray
     novel: np.ndarray
 
@@ -54,8 +54,8 @@ class Examiner:
 def measure(
     model: PrototypeModel,
     similar: np.ndarray,
-    train: Steps,
-    test: Steps,
+    train: LabelledSteps,
+    test: LabelledSteps,
     taken: tuple[np.ndarray, np.ndarray],
     also_seen: np.ndarray | None = None,
 ) -> dict[str, Any]:
@@ -75,23 +75,23 @@ def measure(
     looked_up[novel] = constant[novel]
     if also_seen is not None and len(also_seen):
         novel = novel & ~np.isin(test.states.hashes(), also_seen)
-    examiner = Examiner(actions, test, wanted, novel)
-    asked = test.spread(NEIGHBOUR_SAMPLE)
+    scorer = FidelityScorer(actions, test, wanted, novel)
+    asked = test.sample_rows(NEIGHBOUR_SAMPLE)
     neighbour, distance = nearest_in_pixels(train.states, test.states.only(asked))
     is_asked, copied = np.isin(np.arange(len(test)), asked), constant.copy()
     copied[asked] = known[neighbour]
     resemblance, sources = Resemblance(train, test), model.layers.sources.numpy()
     quartiles = np.array_split(np.argsort(distance, kind="stable"), min(4, len(asked)))
     # Within a band of quantities there is little variance to explain, so there it is the band.
-    by_group = Examiner(Choice.among(range(test.action_count)), test, test.labels, novel)
+    by_group = FidelityScorer(Choice.among(range(test.action_count)), test, test.labels, novel)
     return {
         "count": len(model.layers),
         "discrete": actions.discrete,
-        **examiner.fidelities("fidelity", acted),
+        **scorer.fidelities("fidelity", acted),
         "novel_share": float(novel.mean()),
-        **examiner.fidelity("lookup_fidelity", looked_up),
-        **examiner.fidelities("neighbour_fidelity", copied, is_asked),
-        **examiner.fidelity("constant_fidelity", constant),
+        **scorer.fidelity("lookup_fidelity", looked_up),
+        **scorer.fidelities("neighbour_fidelity", copied, is_asked),
+        **scorer.fidelity("constant_fidelity", constant),
         "resemblance": resemblance.of(sources[similar.argmax(axis=1)][resemblance.rows]),
         "medoid_resemblance": resemblance.of_medoids(len(sources)),
         "isometry_error": losses.isometry_error(model.layers.isometry),
@@ -105,14 +105,14 @@ def measure(
         ],
         "by_distance": [
             {"distance": float(distance[rows].mean())}
-            | examiner.fidelity("fidelity", acted, asked[rows])
-            | examiner.fidelity("neighbour_fidelity", copied, asked[rows])
+            | scorer.fidelity("fidelity", acted, asked[rows])
+            | scorer.fidelity("neighbour_fidelity", copied, asked[rows])
             for rows in quartiles
         ],
     }
 
 
-def look_up(train: Steps, test: Steps) -> tuple[np.ndarray, np.ndarray]:
+def look_up(train: LabelledSteps, test: LabelledSteps) -> tuple[np.ndarray, np.ndarray]:
     """The training row that a lookup table copies for each test state, and whether that is novel.
 
     The table holds each training state's commonest action, and guesses the commonest of all.
@@ -126,7 +126,7 @@ def look_up(train: Steps, test: Steps) -> tuple[np.ndarray, np.ndarray]:
     return np.where(novel, _typical_row(train), rows[asked, votes[asked].argmax(axis=1)]), novel
 
 
-def _typical_row(steps: Steps) -> int:
+def _typical_row(steps: LabelledSteps) -> int:
     """One with the commonest action."""
     return int(np.argmax(steps.labels == np.bincount(steps.labels).argmax()))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from protox_ray.prototypes.demonstrations import Steps
+from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.layers.medoids import by_action, medoids, pairwise_distances
 
 # A model may resemble its states this much less than the pixel medoids do.
@@ -20,7 +20,7 @@ def half_size(frames: np.ndarray) -> np.ndarray:
     return ((rows[..., ::2] + rows[..., 1::2]) / 4).reshape(len(frames), -1)
 
 
-def _newest(steps: Steps, rows: np.ndarray) -> np.ndarray:
+def _newest(steps: LabelledSteps, rows: np.ndarray) -> np.ndarray:
     return half_size(steps.states.frames[steps.states.stacks[rows, -1]])
 
 
@@ -33,12 +33,12 @@ class Resemblance:
     prototype tells nothing beyond the action.
     """
 
-    train: Steps
-    held_out: Steps
+    train: LabelledSteps
+    held_out: LabelledSteps
 
     @cached_property
     def rows(self) -> np.ndarray:
-        return self.held_out.spread(MEASURED_STATES)
+        return self.held_out.sample_rows(MEASURED_STATES)
 
     @cached_property
     def _frames(self) -> np.ndarray:
@@ -63,12 +63,12 @@ class Resemblance:
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Training rows that may be medoids, their frames, and the distances among them."""
-        sample = self.train.spread(MEDOID_SAMPLE)
+        sample = self.train.sample_rows(MEDOID_SAMPLE)
         frames, labels = _newest(self.train, sample), self.train.labels[sample]
         return sample, frames, by_action(pairwise_distances(frames, frames), labels, labels)
 
     def of_medoids(self, count: int) -> float:
-        """The yardstick: per-action pixel medoids, each state taking its own action's nearest."""
+        """The baseline: per-action pixel medoids, each state taking its own action's nearest."""
         sample, frames, among = self._candidates
         chosen = medoids(among, count)
         distances = pairwise_distances(self._frames, frames[chosen])

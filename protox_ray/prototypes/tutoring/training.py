@@ -124,14 +124,14 @@ class _Batches:
         return scores[:, : len(self._values)]
 
 
-class _Pupil(nn.Module):
+class _Student(nn.Module):
     """The model's parts that learn, and a head that reads the answers directly off the features.
 
     That head is thrown away. It gives the network a plainer gradient than the similarities do.
     """
 
     frames: Tensor
-    looks: Tensor
+    appearances: Tensor
 
     def __init__(self, model: PrototypeModel) -> None:
         super().__init__()
@@ -139,7 +139,7 @@ class _Pupil(nn.Module):
         self.direct = nn.Linear(self.encoder.feature_width, len(model.actions))
         self.readout: Readout = model.readout
         self.register_buffer("frames", torch.tensor(model.frames))
-        self.register_buffer("looks", _looks(self.frames))
+        self.register_buffer("appearances", _appearance(self.frames))
 
     def terms(self, batch: _Batch, tethered: Tensor | None) -> dict[str, Tensor]:
         """With no prototypes `tethered`, each is exactly its state's embedding."""
@@ -151,15 +151,15 @@ class _Pupil(nn.Module):
         points, anchors = (embeddings @ layers.isometry.detach().T).tensor_split([count])
         distances = torch.cdist(points, anchors if tethered is None else layers.prototypes)
         terms = {
-            "answers": self._misfit(losses.evidence(distances, layers.weights), batch),
-            "direct": self._misfit(self.direct(features[:count]), batch),
-            "resemblance": self._unlikeness(distances[: batch.real], batch),
+            "answers": self._imitation_loss(losses.evidence(distances, layers.weights), batch),
+            "direct": self._imitation_loss(self.direct(features[:count]), batch),
+            "resemblance": self._resemblance_loss(distances[: batch.real], batch),
         }
         if tethered is not None:
             terms["tether"] = (anchors - layers.prototypes[tethered]).square().sum(dim=1).mean()
         return terms
 
-    def _misfit(self, evidence: Tensor, batch: _Batch) -> Tensor:
+    def _imitation_loss(self, evidence: Tensor, batch: _Batch) -> Tensor:
         if batch.wanted is None:
             return _mean_cross_entropy(evidence, batch.groups)
         if not isinstance(self.readout, Vote):
@@ -170,10 +170,10 @@ class _Pupil(nn.Module):
         )
         return soft + sharp
 
-    def _unlikeness(self, distances: Tensor, batch: _Batch) -> Tensor:
+    def _resemblance_loss(self, distances: Tensor, batch: _Batch) -> Tensor:
         """How surely the nearest prototype isn't the one of the right group that looks nearest."""
         own = batch.groups[: batch.real, None] == self.layers.owners
-        apart = torch.cdist(_looks(batch.states[: batch.real]), self.looks)
+        apart = torch.cdist(_appearance(batch.states[: batch.real]), self.appearances)
         likest = apart.masked_fill(~own, torch.inf).argmin(dim=1)
         return _mean_cross_entropy(-distances / NEARNESS, likest.where(own.any(dim=1), -1))
 
@@ -183,11 +183,13 @@ class _Pupil(nn.Module):
         if batch.wanted is not None and isinstance(self.readout, Vote):
             evidence = self.layers(self.encoder.eval()(batch.states))
             factors = torch.logspace(-3, 1, 41)
-            misfits = torch.stack([self._misfit(factor * evidence, batch) for factor in factors])
-            self.layers.weights.mul_(factors[int(misfits.argmin())])
+            errors = torch.stack(
+                [self._imitation_loss(factor * evidence, batch) for factor in factors]
+            )
+            self.layers.weights.mul_(factors[int(errors.argmin())])
 
 
-def _looks(states: Tensor) -> Tensor:
+def _appearance(states: Tensor) -> Tensor:
     """What resemblance compares: the newest frame at half size."""
     return F.avg_pool2d(states[:, -1].float(), 2).flatten(1)
 
@@ -201,10 +203,10 @@ def tutored(
     model: PrototypeModel, lessons: Lessons, steps: int, seed: int, device: str, advance: Advance
 ) -> PrototypeModel:
     torch.manual_seed(seed)
-    pupil, batches = _Pupil(model).to(device), _Batches(lessons, model, device)
-    rng, layers = generator(seed, Purpose.REFINEMENT), pupil.layers
-    pupil.rescale(batches.draw(rng))
-    network = [*pupil.encoder.parameters(), *pupil.direct.parameters()]
+    student, batches = _Student(model).to(device), _Batches(lessons, model, device)
+    rng, layers = generator(seed, Purpose.REFINEMENT), student.layers
+    student.rescale(batches.draw(rng))
+    network = [*student.encoder.parameters(), *student.direct.parameters()]
     groups = [
         {"params": network, "lr": LEARNING_RATES["encoder"], "weight_decay": WEIGHT_DECAY},
         *(
@@ -216,9 +218,9 @@ def tutored(
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: warm_cosine(step, steps))
     for step in range(steps):
         exact = step >= (1 - EXACT_SHARE) * steps
-        pupil.train(not exact)  # the last steps also fix the batch statistics
+        student.train(not exact)  # the last steps also fix the batch statistics
         turn = torch.arange(step * TETHERED, (step + 1) * TETHERED, device=device) % len(layers)
-        terms = pupil.terms(batches.draw(rng), None if exact else turn)
+        terms = student.terms(batches.draw(rng), None if exact else turn)
         optimiser.zero_grad()
         torch.stack([TERM_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
         optimiser.step()
@@ -226,7 +228,7 @@ def tutored(
         if step % CHECK_EVERY == 0 or step == steps - 1:
             checkpoints.mean_losses([{name: term.detach() for name, term in terms.items()}])
         advance(1)
-    encoder, layers = pupil.encoder.cpu(), layers.cpu()
+    encoder, layers = student.encoder.cpu(), layers.cpu()
     points = torch.tensor(encoder.embed(model.frames)) @ layers.isometry.T
     settled = PrototypeLayers(
         layers.isometry, points, layers.weights, layers.owners, layers.sources

@@ -72,7 +72,7 @@ def test_a_twentieth_of_the_pixels_is_marked_however_many_tie():
 
 def test_blanking_tells_a_map_of_the_agents_reasons_from_one_of_bright_things():
     frames = np.array([lit(first, 30)[0] for first in range(80, 120)])
-    test = toys.Steps(
+    test = toys.LabelledSteps(
         toys.PixelStates.build(frames[:, None], np.arange(40)), np.zeros(40, int), np.arange(40), 2
     )
     card = SimpleNamespace(encoder=SimpleNamespace(encoder="compact"))

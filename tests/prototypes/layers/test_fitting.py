@@ -6,8 +6,8 @@ import torch
 
 from protox_ray.prototypes.demonstrations import Demonstrations
 from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
-from protox_ray.prototypes.layers.medoids import least_missed_first, medoids, pairwise_distances
-from protox_ray.prototypes.ranking import shortfall
+from protox_ray.prototypes.layers.medoids import drop_least_useful, medoids, pairwise_distances
+from protox_ray.prototypes.ranking import limit_penalty
 from protox_ray.prototypes.settings import LayerSettings
 from tests.prototypes.toys import plain_steps
 
@@ -75,13 +75,13 @@ def test_medoids_are_the_middles_of_groups():
 def test_the_first_prototype_to_go_is_the_one_with_the_best_stand_in():
     # Without each column in turn, the states' distances grow by 2, 1 and 8.
     distances = np.array([[0, 2, 9], [2, 1, 9], [9, 8, 0]])
-    assert least_missed_first(distances, 2).tolist() == [0, 2]
+    assert drop_least_useful(distances, 2).tolist() == [0, 2]
 
 
 def test_a_candidate_past_a_limit_loses_more_than_fidelity_can_give():
-    assert shortfall(0.84, yardstick=0.8, isometry_error=0.25) == 0
-    assert shortfall(0.95, yardstick=0.8) == pytest.approx(1.1)
-    assert shortfall(0.8, yardstick=0.8, isometry_error=0.45) == pytest.approx(1.2)
+    assert limit_penalty(0.84, baseline=0.8, isometry_error=0.25) == 0
+    assert limit_penalty(0.95, baseline=0.8) == pytest.approx(1.1)
+    assert limit_penalty(0.8, baseline=0.8, isometry_error=0.45) == pytest.approx(1.2)
 
 
 @needs_cuda
