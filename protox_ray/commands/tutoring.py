@@ -45,7 +45,7 @@ def tutoring_stage(
 def _tutored_files(
     workspace: Workspace, trained: "Trained", tutor: Tutor, settings: TutoringSettings
 ) -> dict[str, bytes]:
-    from protox_ray.prototypes.tutoring.training import Lessons
+    from protox_ray.prototypes.tutoring.training import tutored
 
     seed, steps, seen = workspace.job.seed, settings.agent_steps or 0, np.empty(0, np.int64)
     sources = [_demonstrated(trained, tutor)]
@@ -57,9 +57,9 @@ def _tutored_files(
             playing = tutor.agent, trained.model, settings.fresh_steps, seed
             sources.append(fresh_states(*playing, workers, advance))
         seen = np.unique(sources[-1].states.hashes())
-    train = partial(_train, trained.model, Lessons(sources, tutor.on_stacks), steps, seed)
+    train = partial(tutored, trained.model, sources, tutor.on_stacks, steps, seed)
     with bar("Learning from the agent", steps) as advance:
-        files = workspace.backend.train(train, [], advance, small=False)
+        files = workspace.backend.train(partial(_files_of, train), [], advance, small=False)
     hashes = io.BytesIO()
     np.save(hashes, seen)
     return files | {_FRESH_HASHES: hashes.getvalue()}
@@ -74,15 +74,5 @@ def _demonstrated(trained: "Trained", tutor: Tutor) -> Answered:
     return Answered(states, data.action[rows], None if data.scores is None else data.scores[rows])
 
 
-def _train(
-    model: Any,
-    lessons: Any,
-    steps: int,
-    seed: int,
-    device: str,
-    _: Sequence[Path],
-    advance: Advance,
-) -> dict[str, bytes]:
-    from protox_ray.prototypes.tutoring.training import tutored
-
-    return tutored(model, lessons, steps, seed, device, advance).files()
+def _files_of(train: Any, device: str, _: Sequence[Path], advance: Advance) -> dict[str, bytes]:
+    return train(device, advance).files()

@@ -116,7 +116,8 @@ class Cluster:
         from protox_ray.distributed import tuning
 
         space, pin = experiment.search_space, self._pin(experiment.folder)
-        resources = self._share(space.trials, gpus=space.gpus_per_trial, pin=pin, user="trials")
+        gpus = 0 if space.target == "tree" else space.gpus_per_trial
+        resources = self._share(space.trials, gpus=gpus, pin=pin, user="trials")
         return tuning.search(experiment, self._compute, resources, self._setup, watch)
 
     def _share(

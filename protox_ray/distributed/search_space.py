@@ -45,7 +45,7 @@ class SearchSpace(Settings):
     Attributes:
         samples: Random draws; each is repeated for every point of the grid.
         scheduler: `asha` stops the weaker trials early.
-        gpus_per_trial: On a cluster with GPUs. A fraction lets trials share one.
+        gpus_per_trial: On a cluster with GPUs. A fraction lets trials share one. Trees use none.
     """
 
     format_version: Literal[1] = 1
@@ -54,6 +54,13 @@ class SearchSpace(Settings):
     scheduler: Literal["fifo", "asha"] = "fifo"
     gpus_per_trial: float = Field(1, ge=0, le=1)
     space: dict[str, Dimension]
+
+    @model_validator(mode="after")
+    def _trees_use_no_gpu(self) -> Self:
+        asked = "gpus_per_trial" in self.model_fields_set and self.gpus_per_trial
+        if self.target == "tree" and asked:
+            raise ValueError("a tree's trials use no GPU, so leave out gpus_per_trial")
+        return self
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -84,7 +84,7 @@ def search(
 @contextmanager
 def _signal_handlers_kept() -> Iterator[None]:
     """Tune leaves its own handlers behind, and they would swallow the next Ctrl-C."""
-    ours = signal.Signals if threading.current_thread() is threading.main_thread() else ()
+    ours = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.getsignal(number) for number in ours}
     try:
         yield

@@ -1,6 +1,7 @@
 """Opening the agent behind some pictures, to ask it about them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from protox_ray.envs.observations.stored_frames import stored_frames
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
-from protox_ray.progress import log
 from protox_ray.prototypes.explain.maps import as_explained, state_map
 from protox_ray.prototypes.tutoring.tutor import Tutor
 
@@ -52,18 +52,19 @@ def _stand_ins(actions: Actions) -> Iterator[EnvSpec]:
             yield stored_frames(choices=max(actions.values) + 1 + more)
 
 
-def check_authorship(tutor: Tutor, data: Trajectories, name: str) -> None:
-    """Refuse to learn from one agent and be measured against another."""
+def check_authorship(tutor: Tutor, data: Trajectories, name: str) -> Tutor:
+    """Refuse to learn from one agent and be measured against another. A small gap is a caution."""
     fidelity = tutor.fidelity_on(data)
     if fidelity is None or fidelity >= FULL_FIDELITY:
-        return
+        return tutor
     found = f"Asked about the frames of {data.source}, {name} has a fidelity of {fidelity:.2f}"
     if fidelity < LEAST_FIDELITY:
         raise ProtoxError(
             f"{found} to the recorded actions. So another agent made them, or they were sampled, "
             "or it sees other pictures. Record it with `protox record`, or leave out --agent."
         )
-    log.warning("%s, not 1. The model will follow the agent, and be tested on the file.", found)
+    caution = f"{found}, not 1. The model follows the agent, and its fidelity is to the file."
+    return replace(tutor, agent=replace(tutor.agent, cautions=(*tutor.agent.cautions, caution)))
 
 
 def agents_map(model: Any, state: np.ndarray, agent: Any, env: Any) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder.encoder import Encoder
-from protox_ray.prototypes.explain.evidence import evidence_for
 from protox_ray.prototypes.explain.maps import as_explained, state_map
 from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.medoids import pairwise_distances
@@ -120,7 +119,7 @@ class PrototypeModel(Model):
         self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None
     ) -> np.ndarray:
         """Each action's evidence, (states, actions)."""
-        return evidence_for(self.similarities(states), self.weights)
+        return self.similarities(states) @ self.weights
 
     def decide(self, states: PixelStates | np.ndarray, masks: np.ndarray | None = None) -> Decision:
         return self.readout.decide(self.scores(states))
@@ -142,14 +141,14 @@ class PrototypeModel(Model):
     def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
         """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence."""
         (similar,), actions = self.similarities(state[None]), self.actions
-        evidence = evidence_for(similar, self.weights)
+        evidence = similar @ self.weights
         (action,) = self.readout.decide(evidence[None]).actions.tolist()
         return {
             "action": action,
             "action_name": actions.describe(action),
             "action_names": list(actions.names),
             "evidence": evidence.tolist(),
-            **self.readout.account(similar, self.weights),
+            "runner_up": self.readout.runner_up(similar, self.weights),
             **as_explained(self.state_map(state)),
             "familiar": bool(similar.max() >= self.card.familiar_similarity),
             "prototypes": [

@@ -90,7 +90,7 @@ def train_model(
         )
     )
     base = settings.part(EncoderSettings)
-    train = partial(_pretrain, shown, base, seed)
+    train = partial(_trial, pretraining.pretrain, shown, base, seed)
     encoder_choices, checkpoint = search("encoder", train, pretraining.REPORTS)
     vae = pretraining.load_vae(checkpoint, base.replace(**encoder_choices), shown.train)
     embeddings = embed(vae.encoder, data)
@@ -99,7 +99,7 @@ def train_model(
         used = np.sort(np.unique(shown.train.states.identities(), return_index=True)[1])
         shown = replace(shown, train=shown.train.only(used))
     embedded = Embedded(shown, embeddings[splits.train[used]], embeddings[splits.select])
-    train = partial(_fit, embedded, settings.part(LayerSettings), seed)
+    train = partial(_trial, fit_layers, embedded, settings.part(LayerSettings), seed)
     layer_choices, checkpoint = search("protox", train, settings.projections)
     fitted = load_layers(checkpoint)
     fitted.sources = torch.tensor(used)[fitted.sources]
@@ -129,23 +129,13 @@ def _familiar_similarity(layers: PrototypeLayers, embeddings: Embeddings, splits
     return float(np.quantile(nearest, UNFAMILIAR_SHARE))
 
 
-def _pretrain(
-    data: Demonstrations,
-    settings: EncoderSettings,
+def _trial(
+    train: Callable[..., Iterator[Report]],
+    data: Demonstrations | Embedded,
+    settings: EncoderSettings | LayerSettings,
     seed: int,
     changes: dict[str, Any],
     device: str,
     resume: bytes | None,
 ) -> Iterator[Report]:
-    return pretraining.pretrain(data, settings.replace(**changes), seed, device, resume)
-
-
-def _fit(
-    embedded: Embedded,
-    settings: LayerSettings,
-    seed: int,
-    changes: dict[str, Any],
-    device: str,
-    resume: bytes | None,
-) -> Iterator[Report]:
-    return fit_layers(embedded, settings.replace(**changes), seed, device, resume)
+    return train(data, settings.replace(**changes), seed, device, resume)

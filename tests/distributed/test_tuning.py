@@ -1,5 +1,6 @@
 """Searches on Ray Tune."""
 
+import enum
 import logging
 import signal
 from collections import Counter
@@ -9,6 +10,7 @@ import ray
 
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
+from protox_ray.distributed.tuning import _signal_handlers_kept
 from protox_ray.errors import ProtoxError
 from tests.distributed.counting import (
     ALWAYS_DIES,
@@ -101,3 +103,25 @@ def test_a_gpu_that_torch_cant_use_costs_a_trial_no_thread(tmp_path, monkeypatch
     monkeypatch.setattr("protox_ray.distributed.tuning.search", lambda *arguments: arguments[2])
     assert search(experiment(tmp_path, {"grid": [1]}, gpus_per_trial=1)) == {"CPU": 2}
     assert "Ray counts a GPU on this machine, but torch can't use it" in caplog.text
+
+
+def test_a_tree_sweep_asks_for_no_gpu(tmp_path, monkeypatch):
+    nodes = {"another": {"CPU": 2, "GPU": 1}}
+    monkeypatch.setattr("protox_ray.distributed.cluster.live_nodes", lambda: nodes)
+    monkeypatch.setattr("protox_ray.distributed.cluster.Cluster._pin", lambda *_: {})
+    monkeypatch.setattr("protox_ray.distributed.tuning.search", lambda *arguments: arguments[2])
+    assert search(experiment(tmp_path, {"grid": [1]})) == {"CPU": 1, "GPU": 1}
+    trees = experiment(tmp_path, {"grid": [1]}, target="tree")
+    assert search(trees) == {"CPU": 2}
+    assert trees.search_space.without({"x"}).target == "tree"
+    with pytest.raises(ProtoxError, match="use no GPU"):
+        experiment(tmp_path, {"grid": [1]}, target="tree", gpus_per_trial=0.5)
+
+
+def test_handlers_are_kept_where_a_signals_name_has_no_valid_number(monkeypatch):
+    """Windows lists CTRL_C_EVENT, which is 0, among its signals."""
+    monkeypatch.setattr(signal, "Signals", enum.IntEnum("Signals", {"CTRL_C_EVENT": 0}))
+    before = signal.getsignal(signal.SIGINT)
+    with _signal_handlers_kept():
+        signal.signal(signal.SIGINT, lambda *_: None)
+    assert signal.getsignal(signal.SIGINT) is before

@@ -1,6 +1,7 @@
 """f_θ: from a state to its embedding."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from functools import cache
 from itertools import pairwise, starmap
@@ -34,6 +35,19 @@ def has_bfloat16(device: str) -> bool:
     # Older torch can't say.
     capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16"))
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """A GPU's usual rounding of convolutions would give other figures than the CPU does later.
+
+    `cudnn.flags` won't do: it resets each flag that it isn't given, such as `deterministic`.
+    """
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 class Encoder(nn.Module):
@@ -147,9 +161,7 @@ class Encoder(nn.Module):
         self.eval()
         batches = (states[start : start + BATCH] for start in range(0, len(states), BATCH))
         device = self.centre.device
-        # A GPU's usual rounding of convolutions would give other figures than the CPU does later.
-        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with exact if device.type == "cuda" else nullcontext():
+        with _without_tf32() if device.type == "cuda" else nullcontext():
             return torch.cat([self(torch.tensor(b, device=device)) for b in batches]).cpu().numpy()
 
     def on(self, device: str) -> "Encoder":

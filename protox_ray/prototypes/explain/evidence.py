@@ -7,11 +7,6 @@ import numpy as np
 SPELT_OUT = 3
 
 
-def evidence_for(similarities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each action's evidence (…, actions), from similarities (…, prototypes)."""
-    return similarities @ weights
-
-
 def contenders(evidence: np.ndarray, chosen: int | None = None) -> list[int]:
     """The chosen action, by default the one with the most evidence, and the runner-up."""
     ranked = np.argsort(-evidence, kind="stable").tolist()
@@ -35,7 +30,7 @@ def reasoning(
         The inner lists have a number for each of `actions`: the chosen one and the runner-up, or
         every part of a quantity. `rest` is the evidence of the `others`, which aren't spelt out.
     """
-    evidence = evidence_for(similarities, weights)
+    evidence = similarities @ weights
     columns = contenders(evidence, chosen) if discrete else list(range(len(evidence)))
     terms = similarities[:, None] * weights[:, columns]
     pull = terms[:, 0] - terms[:, 1] if discrete else np.linalg.norm(terms, axis=1)

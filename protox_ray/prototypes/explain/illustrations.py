@@ -9,7 +9,6 @@ from sklearn.decomposition import PCA
 from protox_ray.agents.policy import Policy
 from protox_ray.data.recording.pictures import data_uri, pictures_at
 from protox_ray.prototypes.demonstrations import LabelledSteps
-from protox_ray.prototypes.explain.evidence import evidence_for
 from protox_ray.prototypes.explain.importance import highlighted, importance_map
 from protox_ray.prototypes.explain.maps import marked_cells, state_map
 from protox_ray.prototypes.layers.medoids import pairwise_distances
@@ -40,7 +39,7 @@ def assess(
     data, splits, readout = trained.data, trained.splits, model.readout
     train, test = trained.steps(splits.train), trained.steps(splits.test)
     similar = trained.similarities(splits.test)
-    acted = readout.decide(evidence_for(similar, model.weights)).actions
+    acted = readout.decide(similar @ model.weights).actions
     chosen = readout.groups(acted)
     confusion = np.zeros((test.action_count,) * 2, int)
     np.add.at(confusion, (test.labels, chosen), 1)

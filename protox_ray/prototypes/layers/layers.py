@@ -67,15 +67,11 @@ class PrototypeLayers(nn.Module):
     ) -> dict[str, Tensor]:
         """The five terms of equation 7, unweighted. `power` is that of the representability."""
         distances, own = self.distances(embeddings, pinned), labels[:, None] == self.owners
-        terms = (
-            {"cross_entropy": losses.cross_entropy(distances, self.weights, labels)}
-            if amounts is None
-            else {
-                "squared_error": losses.squared_error(
-                    losses.evidence(distances, self.weights), amounts
-                )
-            }
-        )
+        if amounts is None:
+            terms = {"cross_entropy": losses.cross_entropy(distances, self.weights, labels)}
+        else:
+            evidence = losses.evidence(distances, self.weights)
+            terms = {"squared_error": losses.squared_error(evidence, amounts)}
         terms |= {
             "separation": losses.separation(distances, own),
             "clustering": losses.clustering(distances, own),
@@ -97,8 +93,7 @@ class PrototypeLayers(nn.Module):
         return self.placed_at(distances.argmin(dim=0), embeddings)
 
     def placed_at(self, rows: Tensor, embeddings: Tensor) -> "PrototypeLayers":
-        moved = embeddings[rows] @ self.isometry.T
-        return PrototypeLayers(self.isometry, moved, self.weights, self.owners, rows)
+        return self.replace(prototypes=embeddings[rows] @ self.isometry.T, sources=rows)
 
     @torch.no_grad()
     def merged(self, identities: Tensor) -> "PrototypeLayers":
@@ -109,8 +104,10 @@ class PrototypeLayers(nn.Module):
         identity = identities[self.sources]
         first = (identity[:, None] == identity).int().argmax(dim=1)
         summed = torch.zeros_like(self.weights).index_add_(0, first, self.weights)
-        whole = PrototypeLayers(self.isometry, self.prototypes, summed, self.owners, self.sources)
-        return whole.only(first.unique())
+        return self.replace(weights=summed).only(first.unique())
+
+    def replace(self, **changes: Tensor) -> "PrototypeLayers":
+        return PrototypeLayers(**self.state_dict() | changes)
 
     def only(self, kept: Tensor) -> "PrototypeLayers":
         parts = (self.prototypes, self.weights, self.owners, self.sources)

@@ -49,17 +49,17 @@ class Readout(ABC):
     def groups(self, actions: np.ndarray) -> np.ndarray:
         """Each action's group, as a position in `group_names`."""
 
-    @abstractmethod
     def amounts(self, actions: np.ndarray) -> np.ndarray | None:
         """What the evidence should be, in `unit`s, where it is more than a vote for the group."""
+        return None
 
     @abstractmethod
     def decide(self, evidence: np.ndarray) -> Decision:
         """From evidence (states, len(actions))."""
 
-    @abstractmethod
-    def account(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        """What an explanation of one state says beyond its sums."""
+    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any] | None:
+        """The choice that came second in one state, where there are choices."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -76,23 +76,18 @@ class Vote(Readout):
     def groups(self, actions: np.ndarray) -> np.ndarray:
         return self.actions.index(actions)
 
-    def amounts(self, actions: np.ndarray) -> None:
-        return None
-
     def decide(self, evidence: np.ndarray) -> Decision:
         return Decision(self.actions.best(evidence), evidence)
 
-    def account(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        """The runner-up lost by `margin`, and `prototype` gave the largest part of that."""
+    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        """It lost by `margin`, and `prototype` gave the largest part of that."""
         best, second = contenders(similarities @ weights)
         leads = similarities * (weights[:, best] - weights[:, second])
         return {
-            "runner_up": {
-                "action": self.actions.values[second],
-                "action_name": self.actions.names[second],
-                "margin": float(leads.sum()),
-                "prototype": int(leads.argmax()),
-            }
+            "action": self.actions.values[second],
+            "action_name": self.actions.names[second],
+            "margin": float(leads.sum()),
+            "prototype": int(leads.argmax()),
         }
 
 
@@ -120,9 +115,6 @@ class Sum(Readout):
 
     def decide(self, evidence: np.ndarray) -> Decision:
         return Decision(np.clip(evidence, *self.actions.bounds()))
-
-    def account(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        return {"runner_up": None}
 
 
 def readout_for(actions: Actions, taken: np.ndarray) -> Readout:

@@ -40,12 +40,8 @@ class Whitening:
         return axes.T @ self.lower
 
     def to_whitened(self, layers: PrototypeLayers) -> PrototypeLayers:
-        return _with(layers, layers.isometry @ self.lower)
+        return layers.replace(isometry=layers.isometry @ self.lower)
 
     def from_whitened(self, layers: PrototypeLayers) -> PrototypeLayers:
         matrix = torch.linalg.solve_triangular(self.lower, layers.isometry, upper=False, left=False)
-        return _with(layers, matrix)
-
-
-def _with(layers: PrototypeLayers, matrix: Tensor) -> PrototypeLayers:
-    return PrototypeLayers(matrix, layers.prototypes, layers.weights, layers.owners, layers.sources)
+        return layers.replace(isometry=matrix)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.actions import Actions
 from protox_ray.intervals import share_ci95
 from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.explain.maps import PATCHES, spread_over_pixels, state_map, strongest
@@ -31,15 +30,10 @@ def blanking_test(model: PrototypeModel, agent: Policy, test: LabelledSteps) -> 
         "random": [spread_over_pixels(rng.random(len(PATCHES))) for _ in states],
     }
     figures: dict[str, Any] = {"states": len(rows)}
+    taken = agent.act(states)
     for name, importances in maps.items():
         marked = np.array([strongest(importance) for importance in importances])
-        changed = _changes(agent, actions, states, np.where(marked[:, None], background, states))
+        changed = actions.differ(agent.act(np.where(marked[:, None], background, states)), taken)
         figures[name] = float(changed.mean())
         figures[f"{name}_ci95"] = share_ci95(changed, test.group[rows])
     return figures
-
-
-def _changes(
-    agent: Policy, actions: Actions, states: np.ndarray, blanked: np.ndarray
-) -> np.ndarray:
-    return actions.differ(agent.act(blanked), agent.act(states))

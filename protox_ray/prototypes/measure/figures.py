@@ -9,7 +9,6 @@ from protox_ray.data.states import PixelStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import LabelledSteps
-from protox_ray.prototypes.explain.evidence import evidence_for
 from protox_ray.prototypes.measure.resemblance import Resemblance, half_size
 from protox_ray.prototypes.model import PrototypeModel
 
@@ -66,7 +65,7 @@ def measure(
         also_seen: The hashes of any other states that the model learnt from. They aren't novel.
     """
     (known, wanted), actions, readout = taken, model.actions, model.readout
-    acted = readout.decide(evidence_for(similar, model.weights)).actions
+    acted = readout.decide(similar @ model.weights).actions
     remembered, novel = look_up(train, test)
     constant = known[[_typical_row(train)] * len(test)]
     if not actions.discrete:

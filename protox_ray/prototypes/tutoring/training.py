@@ -7,7 +7,7 @@ prototype is held to the one that looks most like it among those of its action.
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from protox_ray.progress import Advance
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder.pretraining import warm_cosine
 from protox_ray.prototypes.encoder.soft_labels import temperature_for
-from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.readouts import Readout, Vote
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.prototypes.tutoring.alterations import altered
@@ -57,26 +56,14 @@ class _Batch(NamedTuple):
     real: int
 
 
-@dataclass(frozen=True)
-class Lessons:
-    """What there is to learn from.
-
-    Attributes:
-        sources: The demonstrations' training steps, and any fresh ones.
-        agent: Takes stacks of frames. Without it, no state is altered.
-    """
-
-    sources: Sequence[Answered]
-    agent: Policy | None
-
-
 class _Batches:
     """Draws states evenly among the distinct ones, and puts the agent's answers as evidence."""
 
-    def __init__(self, lessons: Lessons, model: PrototypeModel, device: str) -> None:
-        self._lessons, self._readout, self._device = lessons, model.readout, device
-        self._background = model.background
-        sources = lessons.sources
+    def __init__(
+        self, sources: Sequence[Answered], agent: Policy | None, model: PrototypeModel, device: str
+    ) -> None:
+        self._sources, self._agent, self._device = sources, agent, device
+        self._readout, self._background = model.readout, model.background
         self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
         self._shares = np.array([len(rows) for rows in self._rows]) / sum(map(len, self._rows))
         scores = [source.scores for source in sources]
@@ -87,7 +74,7 @@ class _Batches:
     def draw(self, rng: np.random.Generator) -> _Batch:
         parts = []
         counts = rng.multinomial(BATCH, self._shares)
-        for source, distinct, count in zip(self._lessons.sources, self._rows, counts, strict=True):
+        for source, distinct, count in zip(self._sources, self._rows, counts, strict=True):
             rows = distinct[rng.integers(len(distinct), size=count)]
             scores = None if source.scores is None else source.scores[rows]
             parts.append(
@@ -96,7 +83,7 @@ class _Batches:
         order = rng.permutation(BATCH)
         states, groups, wanted = (np.concatenate(part)[order] for part in zip(*parts, strict=True))
         real = BATCH
-        if agent := self._lessons.agent:
+        if agent := self._agent:
             real -= ALTERED
             states[real:] = altered(states[real:], self._background, rng)
             groups[real:], wanted[real:] = self._targets(agent.decide(states[real:]))
@@ -200,10 +187,22 @@ def _mean_cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def tutored(
-    model: PrototypeModel, lessons: Lessons, steps: int, seed: int, device: str, advance: Advance
+    model: PrototypeModel,
+    sources: Sequence[Answered],
+    agent: Policy | None,
+    steps: int,
+    seed: int,
+    device: str,
+    advance: Advance,
 ) -> PrototypeModel:
+    """The model after `steps` more steps.
+
+    Args:
+        sources: The demonstrations' training steps, and any fresh ones.
+        agent: Takes stacks of frames. Without it, no state is altered.
+    """
     torch.manual_seed(seed)
-    student, batches = _Student(model).to(device), _Batches(lessons, model, device)
+    student, batches = _Student(model).to(device), _Batches(sources, agent, model, device)
     rng, layers = generator(seed, Purpose.REFINEMENT), student.layers
     student.rescale(batches.draw(rng))
     network = [*student.encoder.parameters(), *student.direct.parameters()]
@@ -230,7 +229,4 @@ def tutored(
         advance(1)
     encoder, layers = student.encoder.cpu(), layers.cpu()
     points = torch.tensor(encoder.embed(model.frames)) @ layers.isometry.T
-    settled = PrototypeLayers(
-        layers.isometry, points, layers.weights, layers.owners, layers.sources
-    )
-    return replace(model, encoder=encoder, layers=settled)
+    return replace(model, encoder=encoder, layers=layers.replace(prototypes=points))

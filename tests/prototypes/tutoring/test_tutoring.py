@@ -16,7 +16,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.progress import ignore
 from protox_ray.prototypes.settings import ModelSettings
 from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
-from protox_ray.prototypes.tutoring.training import Lessons, tutored
+from protox_ray.prototypes.tutoring.training import tutored
 from protox_ray.prototypes.tutoring.tutor import OnStacks
 from tests.prototypes import toys
 from tests.prototypes.explain.test_maps import Acting
@@ -174,6 +174,6 @@ def test_steps_with_the_agent_scale_with_those_that_the_user_set():
 def test_a_model_that_is_tutored_on_a_gpu_comes_back_without_it(lanes_model):
     agent = Acting(lambda states: toys.lane_scores(states).argmax(axis=1))
     source = Answered.by(agent, toys.played(8).states)
-    model = tutored(lanes_model, Lessons([source], agent), 200, 0, "cuda", ignore)
+    model = tutored(lanes_model, [source], agent, 200, 0, "cuda", ignore)
     unseen = toys.played(2, first_seed=500)
     assert np.mean(model.act(unseen.states) == unseen.labels) >= 0.95
