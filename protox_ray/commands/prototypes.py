@@ -119,7 +119,7 @@ def run_prototypes(
     source = AgentSpec.parse(agent)
     _check_explainable(steps)
     tutor = open_tutor(source, spec, steps.actions)
-    check_authorship(tutor, steps, source.name)
+    tutor = check_authorship(tutor, steps, source.name)
     plan = plan_prototypes(steps, spec, settings, spaces, job, tutor)
     asked = identity(tutor.agent, source)
     plan = replace(

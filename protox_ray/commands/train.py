@@ -11,6 +11,7 @@ import numpy as np
 from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.training.env import mask_cautions
 from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
@@ -149,8 +150,8 @@ def _train(
         files = _contents(Path(scratch), "") | _as_the_agent(paths[best])
     figures = {"agent": summarise_returns(returns), "checkpoint": paths[best].name}
     used = {"env": interface.spec, "seed": workspace.job.seed, "train": settings}
-    weak = weakness(agents[best], returns)
-    stage.commit(files | result_file(figures, inputs=[agents[best], *weak], **used))
+    cautions = *weakness(agents[best], returns), *mask_cautions(agents[best])
+    stage.commit(files | result_file(figures, inputs=[agents[best], *cautions], **used))
 
 
 def open_trained(source: str, env: EnvSpec) -> Agent:

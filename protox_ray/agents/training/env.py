@@ -7,12 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TransformAction
 
-from protox_ray.agents.native import lowest_choice
+from protox_ray.agents.native import has_mask, lowest_choice
+from protox_ray.agents.policy import Agent
+from protox_ray.agents.sb3.policy import SB3Policy
 from protox_ray.envs.actions import Choices, actions_of
 from protox_ray.envs.make import make_for_learning
 from protox_ray.envs.masks import checked_mask, mask_source
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.progress import log
 
 
 def training_env(spec: EnvSpec) -> gymnasium.Env:
@@ -26,11 +27,14 @@ def training_env(spec: EnvSpec) -> gymnasium.Env:
     return TransformAction(env, lambda action: actions.for_env(action + lowest, own), flat)
 
 
-def warn_of_ignored_mask() -> None:
-    """Some masks are only advice, as Taxi's is, so this is no refusal."""
-    log.warning(
+def mask_cautions(trained: Agent) -> tuple[str, ...]:
+    """Some masks are only advice, as Taxi's is, so training that ignores one isn't refused."""
+    policy = trained.policy
+    if (isinstance(policy, SB3Policy) and policy.network.masked) or not has_mask(trained.interface):
+        return ()
+    return (
         "The environment has an action mask, which this training ignores, so the agent may choose "
-        "what it rules out. To keep to it, use --algo ppo with --library sb3 and the contrib extra."
+        "what it rules out. To keep to it, use --algo ppo, --library sb3 and the contrib extra.",
     )
 
 

@@ -11,8 +11,7 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune.registry import register_env
 
-from protox_ray.agents.native import has_mask
-from protox_ray.agents.training.env import training_env, warn_of_ignored_mask
+from protox_ray.agents.training.env import training_env
 from protox_ray.agents.training.presets import RLLIB_DEFAULT, RLLIB_PRESETS, Preset
 from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.curves import curves_in
@@ -31,8 +30,6 @@ def configure(interface: Interface, settings: TrainSettings, seed: int) -> PPOCo
     """PPO's configuration, or a refusal. Ray needn't be running yet."""
     if interface.features is None:
         raise ProtoxError("RLlib training is for agents that see numbers. Use --library sb3.")
-    if has_mask(interface):
-        warn_of_ignored_mask()
     preset = preset_for(interface)
     connector = (lambda *_, **__: MeanStdFilter()) if preset.normalize else None
     with failing_as("RLlib can't take these hyperparameters"):

@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from protox_ray.agents.native import has_mask
 from protox_ray.agents.sb3.spaces import is_image
-from protox_ray.agents.training.env import OffersMask, training_env, warn_of_ignored_mask
+from protox_ray.agents.training.env import OffersMask, training_env
 from protox_ray.agents.training.presets import SB3_ATARI_PPO, SB3_DEFAULTS, SB3_PRESETS, Preset
 from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.envs.actions import Actions, Choice, Quantities
@@ -127,8 +127,6 @@ def train_sb3(
         save_model(model, saved[done])
 
     assert model.env is not None
-    if model.env.has_attr("action_masks") and "Maskable" not in type(model).__name__:
-        warn_of_ignored_mask()
     model.set_logger(configure(str(curves), ["tensorboard"]))
     try:
         with failing_as("Training failed"):

@@ -58,16 +58,18 @@ def test_ppo_learns_the_best_of_several_choices(tmp_path, takes, best):
 @pytest.mark.parametrize(
     "env", [odd(Guarded), odd(Guarded, takes="switches"), world(sees="masked dict")]
 )
-def test_ppo_learns_within_a_mask(tmp_path, caplog, env):
+def test_ppo_learns_within_a_mask(tmp_path, env):
     pytest.importorskip("sb3_contrib")
-    protox_ray.train(env, out=tmp_path, steps=128, hyperparameters=BRISK, workers=0)
+    result = protox_ray.train(env, out=tmp_path, steps=128, hyperparameters=BRISK, workers=0)
     assert open_agent(AgentSpec(source=tmp_path), EnvSpec.parse(env)).policy.network.masked
-    assert "ignores" not in caplog.text
+    assert "ignores" not in str(result["cautions"])
 
 
-def test_an_algorithm_that_ignores_the_mask_says_so(tmp_path, caplog):
-    protox_ray.train(world(sees="masked dict"), out=tmp_path, algo="a2c", steps=40, workers=0)
-    assert "action mask, which this training ignores" in caplog.text
+def test_an_algorithm_that_ignores_the_mask_says_so(tmp_path):
+    result = protox_ray.train(
+        world(sees="masked dict"), out=tmp_path, algo="a2c", steps=40, workers=0
+    )
+    assert "action mask, which this training ignores" in str(result["cautions"])
 
 
 def test_pictures_that_do_not_run_to_255_are_learnt_from_as_they_are():

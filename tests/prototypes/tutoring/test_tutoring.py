@@ -96,6 +96,16 @@ def test_an_agent_that_didnt_make_the_demonstrations_is_refused(lamplit, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
+def test_an_agent_that_made_most_of_the_demonstrations_gets_a_stored_caution(tmp_path):
+    arrays = toys.lamplit(4)
+    arrays["actions"][::5] = (arrays["actions"][::5] + 1) % 3
+    np.savez(tmp_path / "steps.npz", **arrays)
+    result = protox_ray.fit_prototypes(
+        tmp_path / "steps.npz", agent=toys.by_the_block, agent_steps=0, out=tmp_path / "o", **BRIEF
+    )
+    assert any("fidelity of 0.80, not 1" in caution for caution in result["cautions"])
+
+
 def test_steps_for_an_agent_that_isnt_given_are_refused(lamplit, tmp_path):
     with pytest.raises(protox_ray.ProtoxError, match="agent_steps goes with --agent"):
         protox_ray.fit_prototypes(lamplit, agent_steps=5, out=tmp_path, **BRIEF)
