@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
+
 from protox_ray.errors import ProtoxError, failing_as
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
@@ -12,6 +14,16 @@ Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 class NewerFormatError(ProtoxError):
     """A later release wrote this file. It isn't damaged, so it must not be made again."""
+
+
+class Record(BaseModel):
+    """A frozen part of a result. A field has an alias where its stored name is Python's own."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
+
+    def stored(self, **options: Any) -> dict[str, Any]:
+        """As JSON's types. The options are those of `model_dump`."""
+        return self.model_dump(mode="json", by_alias=True, **options)
 
 
 @dataclass(frozen=True)

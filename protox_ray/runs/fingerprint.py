@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import cloudpickle
@@ -141,6 +141,7 @@ class _Sketch(cloudpickle.Pickler):
 
     def __init__(self) -> None:
         self.hash, self._modules = hashlib.sha256(), set[str]()
+        self._functions: list[FunctionType] = []
         super().__init__(SimpleNamespace(write=self.hash.update))
 
     @classmethod
@@ -148,12 +149,20 @@ class _Sketch(cloudpickle.Pickler):
         sketch = cls()
         with suppress(Exception):  # what can't be pickled is known by its files alone
             sketch.dump(value)
+        for function in sketch._functions:  # it grows, by the functions that these call
+            for held in _globals_of(function):
+                with suppress(Exception):
+                    sketch.dump(held)
         return sketch
 
     def reducer_override(self, value: Any) -> Any:
         """Code is what it does, whichever line or notebook cell it was written in."""
         if isinstance(value, type | FunctionType):
             self._modules.add(str(value.__module__))
+            if not is_installed(str(value.__module__)):
+                parts = vars(value).values() if isinstance(value, type) else [value]
+                functions = (part for part in parts if isinstance(part, FunctionType))
+                self._functions += [each for each in functions if each not in self._functions]
         if isinstance(value, CodeType):
             return tuple, ((value.co_code, value.co_consts, value.co_names),)
         return super().reducer_override(value)
@@ -162,6 +171,19 @@ class _Sketch(cloudpickle.Pickler):
         """A hash of the user's own among those modules. A script's classes are stored whole."""
         own = sorted(name for name in self._modules - {"__main__"} if not is_installed(name))
         return digest_code(own) if own else None
+
+
+def _globals_of(function: FunctionType) -> Iterator[Any]:
+    """What it reads in the user's modules, such as weights that one loaded as it was imported."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    names = sorted({name for code in codes for name in code.co_names})
+    for value in (function.__globals__[name] for name in names if name in function.__globals__):
+        if not isinstance(value, ModuleType):
+            yield value
+        elif not is_installed(value.__name__):
+            yield from (vars(value)[name] for name in names if name in vars(value))
 
 
 def _sketch_of_function(agent: Agent, source: AgentSpec | None) -> Unsure:
