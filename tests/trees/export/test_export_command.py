@@ -13,7 +13,8 @@ import protox_ray
 from protox_ray import ProtoxError
 from tests.toys import QUICK, QUIZ, named, slope, stump
 
-BALANCE = named(stump([0.1, 0.3, 3, 1], 0, 0, 1), ["x", "v", "angle", "spin"], ["left", "right"])
+FEATURES = ["position", "velocity", "angle", "spin"]
+BALANCE = named(stump([0.1, 0.3, 3, 1], 0, 0, 1), FEATURES, ["left", "right"])
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,6 @@ from protox_ray.trees.learn.linear.pruning import pruned, thin
 from protox_ray.trees.learn.linear.soft import Table, accumulate
 from protox_ray.trees.learn.linear.splitting import best_split
 from protox_ray.trees.model.simplify import without_spare_digits
-from protox_ray.trees.search.ladder import Ladder
-from protox_ray.trees.settings import TreeSettings
 from tests.trees.specimens import specimen
 
 X = np.random.default_rng(0).normal(size=(1000, 4))
