@@ -18,6 +18,9 @@ _URI = re.compile(r"://[^\s'\"]+")
 _LOGIN = re.compile(r"^://[^/@:?]*:(?!\d{2,5}/)[^?]*?@(?![^/?]*@)")
 _SECRET_OPTION = re.compile(r"(?:[\w-]*(?:secret|token|password|key)[\w-]*|sig)=", re.IGNORECASE)
 
+# What someone else's code can end in. A simulator that calls `sys.exit` has failed like any other.
+FAILURES = (Exception, SystemExit)
+
 
 class ProtoxError(Exception):
     """Input that can't be used. The message names the value and the remedy."""
@@ -48,7 +51,7 @@ def failing_as(what: str) -> Iterator[None]:
         yield
     except ProtoxError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         if fault := machine_fault(error):
             what = f"{_ACCUSATION.split(what)[0]}: {fault}"
         cause = str(error).strip().partition("\n")[0]
@@ -70,7 +73,7 @@ def machine_fault(error: BaseException) -> str | None:
     return machine_fault(error.__cause__) if error.__cause__ else None
 
 
-def raised_by(culprit: str, error: Exception) -> str:
+def raised_by(culprit: str, error: BaseException) -> str:
     """The start of a message: that `culprit` raised `error`, unless the machine is at fault."""
     fault = machine_fault(error)
     return f"{fault.capitalize()} ({error!r})" if fault else f"{culprit} raised {error!r}"

@@ -11,6 +11,24 @@ def ci95(values: np.ndarray) -> float | None:
     return float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
 
 
+def lead_ci95(ours: np.ndarray, theirs: np.ndarray, *, paired: bool) -> float | None:
+    """Half the width of the 95% interval for `ours.mean() - theirs.mean()`.
+
+    Args:
+        paired: Whether the two values at each place are from one start. If not, it is Welch's.
+    """
+    if paired:
+        return ci95(ours - theirs)
+    counts = np.array([len(ours), len(theirs)])
+    if counts.min() < 2:
+        return None
+    variances = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / counts
+    if not variances.any():
+        return 0.0
+    freedom = 1 / ((variances / variances.sum()) ** 2 / (counts - 1)).sum()
+    return float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+
+
 def ratio_ci95(above: np.ndarray, below: np.ndarray, episodes: np.ndarray) -> float | None:
     """Half the width of the 95% interval for `above.sum() / below.sum()`, each a value a step.
 

@@ -1,5 +1,9 @@
 """Where all randomness comes from. Seeds belong to episodes and fits, never to workers."""
 
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 import numpy as np
@@ -43,3 +47,28 @@ def many_seeds(seed: int, split: Split, count: int) -> list[int]:
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:
     """An independent random stream for each seed, purpose and key."""
     return np.random.default_rng([seed, purpose, *key])
+
+
+def seed_global_generators(seed: int) -> None:
+    """For environments and agents that draw from Python's, NumPy's or torch's own."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed % 2**64)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed % 2**64)
+
+
+@contextmanager
+def restoring_global_generators() -> Iterator[None]:
+    """The program that called us draws the same numbers afterwards as if it hadn't."""
+    torch = sys.modules.get("torch")
+    python, numpy = random.getstate(), np.random.get_state()
+    tensor = torch.get_rng_state() if torch else None
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        if torch:
+            torch.set_rng_state(tensor)

@@ -1,8 +1,11 @@
 """How algorithms ask for parallel work without knowing about Ray."""
 
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from threadpoolctl import threadpool_limits
@@ -47,6 +50,48 @@ class WorkerLostError(ProtoxError):
     def __init__(self, task: object, cause: str) -> None:
         super().__init__(f"Gave up on {task}: {cause}")
         self.task, self.cause = task, cause
+
+
+class _Overdue(BaseException):
+    """No `except Exception` in a user's code stops it."""
+
+
+@dataclass(frozen=True)
+class TimedMap:
+    """A `Map` in this process, which interrupts a task that takes more than `seconds`."""
+
+    seconds: float
+
+    @staticmethod
+    def is_possible() -> bool:
+        """It takes a signal, which Windows lacks and only the main thread gets."""
+        return hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
+
+    def __call__(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], /
+    ) -> Iterator[Result]:
+        return (self._run(function, task) for task in tasks)
+
+    def _run(self, function: Callable[[Task], Result], task: Task) -> Result:
+        def interrupt(*_: object) -> None:
+            raise _Overdue
+
+        handler = signal.signal(signal.SIGALRM, interrupt)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, min(self.seconds, 1e8))
+            return function(task)
+        except _Overdue:
+            cause = f"it gave no answer in {self.seconds:g} s (the `timeout` setting)."
+            raise WorkerLostError(task, cause) from None
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, handler)
+
+
+def in_this_process(workers: Map) -> Map:
+    """For work that can't be shared out. It keeps the workers' time limit, where it can."""
+    seconds = getattr(workers, "seconds", None)
+    return TimedMap(seconds) if seconds and TimedMap.is_possible() else map
 
 
 def chunks(items: Sequence[Task], size: int) -> list[Sequence[Task]]:

@@ -10,9 +10,10 @@ import numpy as np
 
 from benchmarks.baselines.budget import Round
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.console import ram_of
 from protox_ray.errors import ProtoxError
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.loop import roll_out
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learn.learners import grow_tree
 from protox_ray.trees.learn.samples import Samples
@@ -55,14 +56,14 @@ def _gather(
         raise ProtoxError("VIPER needs an agent that gives a score to each discrete action.")
 
     def visits(seed: int) -> Iterator[tuple[np.ndarray, int, float]]:
-        with new_games(interface, [seed]) as groups:
-            (game,) = next(groups)
-            if (ram := memory(game.env)) is None:
+        with open_batches(interface, [seed]) as batches:
+            batch = next(batches)
+            if (ram := memory(batch.env(0))) is None:
                 raise ProtoxError(f"{interface.spec.id} has no RAM for VIPER to read.")
-            driver = teacher if player is None else _OnMemory(player, partial(memory, game.env))
-            for _, step in roll_out([game], driver, teacher):
-                yield ram, step.label, np.ptp(step.scores.astype(float))
-                ram = memory(game.env)
+            driver = teacher if player is None else _OnMemory(player, partial(memory, batch.env(0)))
+            for step in roll_out(batch, driver, teacher):
+                yield ram, step.labels[0], np.ptp(step.scores.astype(float))
+                ram = memory(batch.env(0))
 
     taken = islice(chain.from_iterable(map(visits, episodes)), steps)
     rams, labels, stakes = map(np.array, zip(*taken, strict=True))

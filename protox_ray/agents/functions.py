@@ -13,11 +13,13 @@ from typing import Any, Self
 import numpy as np
 
 from protox_ray.agents.masking import implied_masks, refuse_forbidden
-from protox_ray.agents.native import native_batch, one_of
-from protox_ray.agents.policy import Agent, Policy
+from protox_ray.agents.native import native_batch
+from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Choice
+from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.observations.flattening import rows_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_object, is_reference
@@ -71,8 +73,15 @@ class FunctionPolicy(Policy):
         return replace(self, function=function, reset=reset)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        return self._act(native_batch(self.interface.observation_space, states), states, masks)
+
+    def respond(self, seen: Seen) -> Decision:
+        """As in the user's own loop, nothing is changed on its way to the function, or back."""
+        return Decision(self._act(seen.native, seen.observations, seen.masks))
+
+    def _act(self, batch: Any, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         # The function may write to what it is given.
-        batch = native_batch(self.interface.observation_space, states.copy())
+        batch = batch.copy() if isinstance(batch, np.ndarray) else deepcopy(batch)
         if self.mask is None or (masks is None and self.mask.default is not self.mask.empty):
             return self._ask(self.function, batch, len(states))
         if masks is None:
@@ -87,9 +96,9 @@ class FunctionPolicy(Policy):
     def _ask(self, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
         actions = self.interface.actions
         if self.batched:
-            return actions.checked(_plain(function(batch)), count)
+            return self._checked(answer := _plain(function(batch)), count, answer)
         # Copied, since a function may fill one array again and again.
-        given = [copy(_plain(function(one_of(batch, row)))) for row in range(count)]
+        given = [copy(_plain(function(rows_of(batch, row)))) for row in range(count)]
         # This runs at every step, and checking an action costs more than most functions do.
         if type(actions) is Choice and all(
             type(a) in _WHOLE and a in actions.values for a in given
@@ -97,8 +106,21 @@ class FunctionPolicy(Policy):
             return np.array(given)
         if not any(isinstance(action, tuple) for action in given):
             with suppress(ProtoxError, ValueError):  # one by one, the message names the wrong one
-                return actions.checked(given, count)
-        return np.concatenate([actions.checked(action, 1) for action in given])
+                return self._checked(given, count, given[0])
+        return np.concatenate([self._checked(action, 1, action) for action in given])
+
+    def _checked(self, given: Any, count: int, example: Any) -> np.ndarray:
+        """An array keeps its type. Python's own numbers have none, and get that of the space."""
+        checked, space = (
+            self.interface.actions.checked(given, count, clip=False),
+            self.interface.action_space,
+        )
+        untyped = not (isinstance(example, np.ndarray) and example.dtype.kind == "f")
+        return (
+            checked.astype(space.dtype)
+            if untyped and np.dtype(space.dtype).kind == "f"
+            else checked
+        )
 
 
 def _plain(action: Any) -> Any:

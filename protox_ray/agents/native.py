@@ -1,16 +1,14 @@
 """Between our batches and the observations and actions that an agent knows."""
 
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from protox_ray.envs.actions import Actions, DiscreteActions, Quantities, actions_of
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_env
-from protox_ray.envs.masks import mask_source
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.errors import ProtoxError
 
 NOT_STARTED = "The agent has a memory, so it can't be asked about a state outside an episode."
 
@@ -18,7 +16,14 @@ NOT_STARTED = "The agent has a memory, so it can't be asked about a state outsid
 def native_batch(space: Space, states: np.ndarray) -> Any:
     """A batch of our states in the environment's own form: an array, or a dict or tuple of them."""
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return states.reshape(len(states), *space.shape).astype(space.dtype, copy=False)
+        shaped = states.reshape(len(states), *space.shape)
+        typed = shaped.astype(space.dtype, copy=False)
+        # An environment may show fractions, or large numbers, where its space says that it won't.
+        return (
+            typed
+            if typed is shaped or typed.dtype.kind == "f" or (typed == shaped).all()
+            else shaped
+        )
     if isinstance(space, spaces.Discrete):
         return states.argmax(axis=1) + space.start
     if isinstance(space, spaces.MultiDiscrete):
@@ -100,5 +105,6 @@ def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
 
 def has_mask(interface: Interface) -> bool:
     """Whether the environment says which actions it allows. Only a reset tells."""
-    with closing(make_env(interface.spec)) as env, failing_as(f"Can't reset {interface.spec.id}"):
-        return mask_source(env, interface.actions, env.reset(seed=0)[1]) is not None
+    with open_batches(interface, [0]) as batches:
+        batch = next(batches)
+        return batch.masks(batch.observe()[1]) is not None

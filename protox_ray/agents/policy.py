@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from protox_ray.envs.actions import Choice
+from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import failing_as
 
@@ -25,9 +26,11 @@ class Policy(ABC):
 
     Attributes:
         looks_past_view: Whether it is given the observations of a game that has a view.
+        batched: Whether a batch of states costs it less than as many calls.
     """
 
     looks_past_view = False
+    batched = True
 
     @abstractmethod
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
@@ -42,6 +45,14 @@ class Policy(ABC):
     def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
         """The actions with their scores, from one pass through the network."""
         return Decision(self.act(states, masks))
+
+    def respond(self, seen: Seen) -> Decision:
+        """What the loop asks at each step. Quantities come in the type that their space has."""
+        actions, scores = self.decide(seen.states, seen.masks)
+        if actions.dtype.kind == "f" and actions.dtype != seen.action_type:
+            actions = actions if seen.action_type.kind == "f" else np.rint(actions)
+            actions = actions.astype(seen.action_type)
+        return Decision(actions, scores)
 
     @property
     def remembers(self) -> bool:

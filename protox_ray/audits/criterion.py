@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from protox_ray.audits.outcomes import Outcome
-from protox_ray.rollouts.game import Ending
+from protox_ray.rollouts.episodes import Ending
 from protox_ray.trees.model.digits import number
 
 # Tukey's "far out": this many spreads under the lower quartile.

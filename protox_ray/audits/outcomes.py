@@ -1,18 +1,18 @@
 """Playing episodes, and keeping only what an audit needs of each."""
 
-import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.game import Ending, Game
-from protox_ray.rollouts.loop import Step, new_games, roll_out
-from protox_ray.rollouts.runner import EPISODES_PER_TASK
+from protox_ray.rollouts.episodes import Columns, Ending, play
+from protox_ray.rollouts.loop import Step
+from protox_ray.rollouts.runner import batching
 from protox_ray.workers import chunks
 
 
@@ -69,21 +69,33 @@ class Played(NamedTuple):
     keys: list[str]
 
 
-@dataclass
 class _Notes:
-    """What is gathered of a game while it is played."""
+    """What is gathered of a batch while it is played."""
 
-    flagged: int | None = None
-    has_key: bool = False
-    checksum: int = 0
-    steps: list[tuple[Any, ...]] = field(default_factory=list)
+    def __init__(self, key: str | None, traced: bool, features: bool, count: int) -> None:
+        self._key, self._traced, self._features = key, traced, features
+        self._flagged: list[int | None] = [None] * count
+        self._has_key, self._checksums = [False] * count, [0] * count
+        self._keys: list[list[str]] = [[]] * count
+        self._columns = Columns()
 
-    def take(self, game: Game, step: Step, key: str | None) -> None:
-        self.checksum = zlib.crc32(step.observation.data, self.checksum)
-        if self.flagged is None and key in game.info:
-            value, self.has_key = game.info[key], True
-            if value.any() if isinstance(value, np.ndarray) else value:
-                self.flagged = game.steps
+    def read(self, step: Step) -> None:
+        for row, episode in enumerate(step.episodes.tolist()):
+            info, shown = step.info.of(row), step.seen.observations[row]
+            self._checksums[episode] = zlib.crc32(shown.data, self._checksums[episode])
+            if self._flagged[episode] is None and self._key in info:
+                self._has_key[episode] = True
+                self._flagged[episode] = step.time + 1 if np.any(info[self._key]) else None
+            if step.ended[row]:
+                self._keys[episode] = list(map(str, info))
+        if self._traced:
+            states = step.seen.states if self._features else None
+            self._columns.add(step, step.actions, step.labels, states, step.seen.masks)
+
+    def finish(self) -> list[Any]:
+        columns = self._columns.by_episode() if self._traced else [[None] * 4] * len(self._keys)
+        watched = zip(self._flagged, self._has_key, self._checksums, strict=True)
+        return list(zip(watched, columns, self._keys, strict=True))
 
 
 @dataclass(frozen=True)
@@ -108,33 +120,14 @@ class Observer:
     def _play(
         self, policy: Policy, seeds: Sequence[int], labeller: Policy | None, traced: bool
     ) -> list[Played]:
-        together = all(player.plays_side_by_side for player in (policy, labeller or policy))
-        width = EPISODES_PER_TASK if self.interface.task and together else 1
+        size, width = batching(self.interface, [policy, labeller])
+        reader = partial(_Notes, self.key, traced, bool(self.interface.features))
         played = []
-        for batch in chunks(seeds, EPISODES_PER_TASK if self.interface.features else 1):
-            with new_games(self.interface, batch, width=width) as groups:
-                for games in groups:
-                    played += self._play_together(games, policy, labeller, traced)
+        for chunk in chunks(seeds, size):
+            for e in play(
+                self.interface, policy, chunk, width=width, labeller=labeller, reader=reader
+            ):
+                watched, columns, keys = e.notes
+                outcome = Outcome(e.seed, e.total, e.steps, e.ending, *watched, e.seconds / e.steps)
+                played.append(Played(outcome, *columns, keys))
         return played
-
-    def _play_together(
-        self, games: list[Game], policy: Policy, labeller: Policy | None, traced: bool
-    ) -> list[Played]:
-        notes = {game: _Notes() for game in games}
-        started = time.process_time()
-        for game, step in roll_out(games, policy, labeller):
-            notes[game].take(game, step, self.key)
-            if traced:
-                state = step.view if self.interface.features else None
-                notes[game].steps.append((step.executed, step.label, state, step.mask))
-        pace = (time.process_time() - started) / sum(game.steps for game in games)
-        return [self._finished(game, notes[game], pace) for game in games]
-
-    def _finished(self, game: Game, notes: _Notes, pace: float) -> Played:
-        watched = notes.flagged, notes.has_key, notes.checksum
-        outcome = Outcome(game.seed, game.total, game.steps, game.ending, *watched, pace)
-        columns = list(zip(*notes.steps, strict=True)) or [()] * 4
-        shape = (-1, *self.interface.actions.shape)
-        actions, labels = (np.reshape(column, shape) for column in columns[:2])
-        states, masks = (np.array(c) if c and c[0] is not None else None for c in columns[2:])
-        return Played(outcome, actions, labels, states, masks, list(map(str, game.info)))

@@ -58,7 +58,7 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
         "endings": [episode.ending for episode in episodes],
     }
     if any(_SUCCESS in episode.info for episode in episodes):
-        successes = [bool(episode.info.get(_SUCCESS)) for episode in episodes]
+        successes = [e.ending != "cut" and bool(e.info.get(_SUCCESS)) for e in episodes]
         figures |= {_SUCCESS: successes, "success_rate": float(np.mean(successes))}
     return figures
 

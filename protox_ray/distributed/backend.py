@@ -21,7 +21,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
-from protox_ray.workers import Map, Result, one_thread
+from protox_ray.workers import Map, Result, TimedMap, one_thread
 
 
 class Compute(Settings):
@@ -43,6 +43,11 @@ class Compute(Settings):
     @property
     def cluster_address(self) -> str | None:
         return self.address or os.environ.get("RAY_ADDRESS")
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the user has set a `timeout`."""
+        return self.timeout != Compute.model_fields["timeout"].default
 
 
 def is_remote(compute: Compute) -> bool:
@@ -106,7 +111,7 @@ class InProcess:
     @contextmanager
     def pool(self) -> Iterator[Map]:
         with one_thread():
-            yield map
+            yield TimedMap(self.compute.timeout) if self.compute.is_timed else map
 
     def cpus(self) -> int:
         return 1

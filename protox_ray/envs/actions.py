@@ -19,6 +19,8 @@ from protox_ray.settings import Settings
 
 # Quantities disagree when they are apart by this share of the range of the agent's.
 FAR_APART = 0.25
+# A Box of whole numbers is taken for choices, where none of its parts has more values than this.
+MOST_CHOICES = 256
 
 # One action, as JSON holds it.
 Action = int | list[int] | list[float]
@@ -48,8 +50,12 @@ class Actions(Settings):
             raise ProtoxError(f"Give {len(self)} different action names, not {list(names)}.")
         return self if names is None else self.replace(names=names)
 
-    def checked(self, given: Any, count: int) -> np.ndarray:
-        """What an agent gave for `count` states as a batch, refusing what isn't an action."""
+    def checked(self, given: Any, count: int, *, clip: bool = True) -> np.ndarray:
+        """What an agent gave for `count` states as a batch, refusing what isn't an action.
+
+        Args:
+            clip: Whether quantities are brought within their bounds, as libraries do for a network.
+        """
         if isinstance(given, tuple) and any(np.ndim(part) or part is None for part in given):
             raise ProtoxError("The agent gave a tuple of results in place of the action alone.")
         values, size = np.asarray(given), self.shape[0] if self.shape else 1
@@ -57,14 +63,14 @@ class Actions(Settings):
             raise ProtoxError(f"The agent gave {given!r:.80} where an action is {size} number(s).")
         if not np.isfinite(values).all():
             raise ProtoxError("The agent gave NaN or infinity as its action.")
-        return self._within_range(values.reshape(count, *self.shape))
+        return self._within_range(values.reshape(count, *self.shape), clip)
 
     def for_env(self, action: Any, space: Space) -> Any:
         """One action in the type that the environment takes."""
         return np.array(action, space.dtype).reshape(space.shape or ())
 
     @abstractmethod
-    def _within_range(self, actions: np.ndarray) -> np.ndarray: ...
+    def _within_range(self, actions: np.ndarray, clip: bool) -> np.ndarray: ...
 
     @abstractmethod
     def fits(self, offered: "Actions") -> bool:
@@ -145,7 +151,7 @@ class DiscreteActions(Actions):
     def _columns(self, actions: np.ndarray) -> Iterator[tuple["Choice", np.ndarray]]:
         return zip(self.parts, actions.reshape(len(actions), -1).T, strict=True)
 
-    def _within_range(self, actions: np.ndarray) -> np.ndarray:
+    def _within_range(self, actions: np.ndarray, clip: bool) -> np.ndarray:
         for part, column in self._columns(actions):
             if wrong := set(column.tolist()).difference(part.values):
                 raise ProtoxError(
@@ -229,9 +235,6 @@ class Choice(DiscreteActions):
     def parts(self) -> tuple["Choice", ...]:
         return (self,)
 
-    def for_env(self, action: Any, space: Space) -> int:
-        return int(action)
-
     def index(self, actions: np.ndarray) -> np.ndarray:
         """Actions as positions in `values`."""
         return np.searchsorted(np.array(self.values), actions)
@@ -308,8 +311,9 @@ class Quantities(Actions):
         high = [np.inf if bound is None else bound for bound in self.high]
         return np.array(low), np.array(high)
 
-    def _within_range(self, actions: np.ndarray) -> np.ndarray:
-        return np.clip(actions, *self.bounds()).astype(np.result_type(actions, np.float32))
+    def _within_range(self, actions: np.ndarray, clip: bool) -> np.ndarray:
+        within = np.clip(actions, *self.bounds()) if clip else actions
+        return within.astype(np.result_type(actions, np.float32))
 
     def fits(self, offered: Actions) -> bool:
         return isinstance(offered, Quantities) and len(self) == len(offered)
@@ -370,7 +374,10 @@ def actions_of(space: Space) -> Actions:
         return Choices.among([range(start, start + count) for start, count in ranges])
     if isinstance(space, spaces.MultiBinary):
         return Choices.among([(0, 1)] * spaces.flatdim(space))
-    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+    if isinstance(space, spaces.Box):
+        ends = list(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
+        if space.low.dtype.kind != "f" and all(high - low < MOST_CHOICES for low, high in ends):
+            return Choices.among([range(low, high + 1) for low, high in ends])
         low, high = (
             [float(bound) if np.isfinite(bound) else None for bound in side.flat]
             for side in (space.low, space.high)
@@ -378,7 +385,7 @@ def actions_of(space: Space) -> Actions:
         return Quantities.unbounded(len(low)).replace(low=low, high=high)
     raise ProtoxError(
         f"{type(space).__name__} actions aren't supported, and this environment takes {space}. "
-        "Wrap it so that it takes Discrete, MultiDiscrete or MultiBinary ones, or a Box of floats."
+        "Wrap it so that it takes Discrete, MultiDiscrete or MultiBinary ones, or a Box."
     )
 
 

@@ -1,27 +1,30 @@
 """What an environment shows and accepts, found by making it once."""
 
-import sys
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.digest import digest_files
+from protox_ray.digest import digest_code
 from protox_ray.envs.actions import Actions, Choice, actions_of
 from protox_ray.envs.atari import games as atari
-from protox_ray.envs.cautions import cautions_about
+from protox_ray.envs.findings import Findings
 from protox_ray.envs.live import Live
 from protox_ray.envs.make import added_wrappers, layers, make_native, time_limit
 from protox_ray.envs.observations.names import meanings, named_by_key
 from protox_ray.envs.observations.spaces import Feature, features_of, renamed, shows_pictures
 from protox_ray.envs.observations.view_functions import Layout
-from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec, Preprocessing
+from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks.standard import Task, task_of
+from protox_ray.envs.wrapper_checks import check_wrappers
 from protox_ray.progress import log
+
+# Where we cut an episode that nothing else ends. Under a limit on steps each episode has its most
+# set aside before it starts, so there the cut comes sooner.
+STEP_CAP, BUDGETED_STEP_CAP = 100_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,10 @@ class Interface:
         horizon: The most steps that an episode can take.
         capped: Whether that limit is ours, because the environment has none.
         solved: The mean return at which the task counts as solved, where known.
+        reward_threshold: That of its registration, unless arguments or wrappers change the task.
         task: Set only when this is a standard task with nothing changed.
         digest: Changes when the file that defines the environment or one of its wrappers does.
-        cautions: Sentences on how its wrappers may not be doing what they did at home.
+        findings: What playing has shown. Copies of this record share them.
         view: Set where the observations and features are those of a tree's view.
     """
 
@@ -65,13 +69,28 @@ class Interface:
     solved: float | None
     task: Task | None
     digest: str
-    cautions: tuple[str, ...] = ()
+    reward_threshold: float | None = None
+    findings: Findings = field(default_factory=Findings, compare=False)
     view: View | None = None
 
     @property
     def original(self) -> "Interface":
         """The environment as an agent sees it."""
         return self if self.view is None else self.view.original
+
+    @property
+    def follows_seed(self) -> bool:
+        """Whether two policies can meet the same episode. It is known once one has been played."""
+        return self.findings.follows_seed
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """Sentences on what limits the meaning of its figures. Playing may add to them."""
+        return tuple(self.findings.cautions)
+
+    def under(self, step_limit: int | None) -> "Interface":
+        """As it is played where there are only so many steps to spend."""
+        return replace(self, horizon=BUDGETED_STEP_CAP) if step_limit and self.capped else self
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's lowest and highest possible value."""
@@ -84,26 +103,28 @@ def inspect_env(spec: EnvSpec) -> Interface:
     """Describe an environment, or refuse it by name."""
     with closing(make_native(spec, render=True)) as env:
         pictures = shows_pictures(env.observation_space)
+        sees_pixels = pictures or spec.preprocessing.frames
         limit = time_limit(env) or (atari.HORIZON if atari.is_atari(spec.id) else None)
         unchanged = not (spec.args or spec.wrappers)
         task = task_of(spec.id) if unchanged else None
         threshold = env.spec.reward_threshold if env.spec and unchanged else None
+        findings = Findings()
         interface = Interface(
             spec=spec,
             observation_space=env.observation_space,
             action_space=env.action_space,
-            features=None if pictures or spec.preprocessing.frames else _named_features(spec, env),
+            features=None if sees_pixels else _named_features(spec, env, findings),
             actions=_named_actions(spec, env),
             has_frames=pictures or env.render_mode == "rgb_array",
-            horizon=limit or DEFAULT_STEP_CAP,
+            horizon=limit or STEP_CAP,
             capped=limit is None,
             solved=task.solved if task else threshold,
             task=task if spec.preprocessing == Preprocessing() else None,
             digest=_source_digest(spec, env),
-            cautions=cautions_about(spec, env),
+            reward_threshold=threshold,
+            findings=findings,
         )
-    for caution in interface.cautions:
-        log.warning("%s", caution)
+        check_wrappers(spec, env)
     return interface
 
 
@@ -112,12 +133,11 @@ def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
     if isinstance(spec.id, Live):
         names.append(getattr(spec.id.source, "func", spec.id.source).__module__)
-    theirs = (name for name in names if name and not name.startswith("protox_ray."))
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in theirs)
-    return digest_files(Path(file) for file in files if file and Path(file).is_file())
+    named = [spec.id.rpartition(":")[0], *(w.name.rpartition(":")[0] for w in spec.wrappers)]
+    return digest_code(names, named, [spec.args, *(wrapper.args for wrapper in spec.wrappers)])
 
 
-def _named_features(spec: EnvSpec, env: gymnasium.Env) -> tuple[Feature, ...]:
+def _named_features(spec: EnvSpec, env: gymnasium.Env, findings: Findings) -> tuple[Feature, ...]:
     features = features_of(env.observation_space)
     stack = spec.preprocessing.stack
     if isinstance(spec.feature_names, dict):
@@ -130,13 +150,12 @@ def _named_features(spec: EnvSpec, env: gymnasium.Env) -> tuple[Feature, ...]:
     named = renamed(features, names)
     space = env.observation_space
     if spec.feature_names and not (isinstance(space, spaces.Box) and len(space.shape) == 1):
-        # Gymnasium sorts a Dict's keys, so its order is seldom the one that the user wrote.
-        say = log.warning if isinstance(space, spaces.Dict) else log.info
-        say(
-            "The feature names go in order: %.2000s. If that isn't what you meant, give them by "
-            "key, or by rows and columns.",
-            meanings(features, named),
+        order = (
+            f"The feature names go in order: {meanings(features, named):.2000}. If that isn't what "
+            "you meant, give them by key, or by rows and columns."
         )
+        # Gymnasium sorts a Dict's keys, so its order is seldom the one that the user wrote.
+        (findings.caution if isinstance(space, spaces.Dict) else log.info)(order)
     return named
 
 

@@ -14,6 +14,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from protox_ray.errors import ProtoxError, failing_as
 
 COMPARED_STEPS = 20
+SMALL_BYTES = 2**20
 
 _REMEDY = "Give a function that makes a new one each time it is called"
 
@@ -51,6 +52,24 @@ def digest_of(source: Any) -> str:
     hasher = _Hasher()
     hasher.dump(source)
     return hasher.digest()
+
+
+def is_small_plain_object(env: Any) -> bool:
+    """Whether it is a little Python and NumPy data: no connection, engine or large table."""
+
+    class Scales:
+        weight = 0
+
+        def write(self, data: Any) -> None:
+            self.weight += memoryview(data).nbytes
+            if self.weight > SMALL_BYTES:
+                raise OverflowError
+
+    try:
+        cloudpickle.dump(env, Scales())
+    except Exception:
+        return False
+    return not _copies_in_its_own_way(env.unwrapped)
 
 
 def _name_of(source: Any) -> str:

@@ -22,28 +22,39 @@ from protox_ray.envs.observations.frames import LastFrames
 from protox_ray.envs.observations.spaces import features_of, shows_pictures
 from protox_ray.envs.observations.stacking import JoinedObservations
 from protox_ray.envs.registry import OLD_GYM, check_registered
-from protox_ray.envs.spec import DEFAULT_STEP_CAP, EnvSpec
+from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks import mujoco as mujoco_tasks
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_module, import_object
 
+# A library learns from whole episodes, so one without a time limit gets this.
+LEARNING_STEPS = 10_000
 
-def make_env(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
-    """The environment as we play it: with a time limit, showing a picture or a flat vector.
+
+def make_for_play(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
+    """The environment as its policy sees it. A game pays its own score.
 
     Args:
         watched: Whether anything will read its observations. If not, a game may draw none.
     """
     env = make_native(spec, render=render or spec.preprocessing.frames, watched=watched)
+    for layer in layers(env):
+        atari.restore_score(layer)
+    return LastFrames(env) if spec.preprocessing.frames else env
+
+
+def make_env(spec: EnvSpec) -> gymnasium.Env:
+    """The environment with a time limit, showing a picture or a flat vector."""
+    env = make_native(spec)
     space = env.observation_space
     flat = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
     if not (flat or shows_pictures(space)):
         features_of(space)  # refuses what we can't name, before Gymnasium fails to flatten it
         env = FlattenObservation(env)
     if time_limit(env) is None:
-        env = TimeLimit(env, atari.HORIZON if atari.is_atari(spec.id) else DEFAULT_STEP_CAP)
-    return LastFrames(env) if spec.preprocessing.frames else env
+        env = TimeLimit(env, atari.HORIZON if atari.is_atari(spec.id) else LEARNING_STEPS)
+    return env
 
 
 def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
@@ -77,8 +88,7 @@ def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) ->
         return env
     if spec.preprocessing.stack > 1:
         env = JoinedObservations(env, spec.preprocessing.stack, spec.preprocessing.padding)
-    by_lives = atari.is_atari(spec.id) and env.has_wrapper_attr("was_real_done")
-    return atari.WholeGames(env) if by_lives else env
+    return atari.WholeGames(env) if env.has_wrapper_attr("was_real_done") else env
 
 
 def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:

@@ -33,7 +33,7 @@ def mask_source(env: gymnasium.Env, actions: Actions, info: dict[str, Any]) -> M
     shown = next((layer.observation_space for layer in layers(env) if _shows_dict(layer)), None)
     if not (isinstance(shown, spaces.Dict) and shown.keys() & MASK_KEYS):
         return None  # its other parts may have no size, as a mission in words has none
-    if env.observation_space.shape == (spaces.flatdim(shown),):
+    if env.observation_space is shown or env.observation_space.shape == (spaces.flatdim(shown),):
         columns = mask_columns(shown)
         return (lambda observation, info: observation[columns]) if columns else None
     return None

@@ -8,8 +8,6 @@ from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model
 from protox_ray.envs.live import Live
 from protox_ray.settings import Settings
 
-DEFAULT_STEP_CAP = 10_000
-
 
 class Wrapper(Settings):
     """A wrapper class named as `module:name`, with its keyword arguments."""

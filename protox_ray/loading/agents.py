@@ -33,13 +33,6 @@ def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False, ours: boo
         return opened
     if opened.statistics:
         log.info("Scaling observations by %s", opened.statistics)
-    if opened.interface.capped:
-        log.warning(
-            "%s has no time limit, so its episodes are cut at %s steps. "
-            "Set another with --env-arg max_episode_steps=N.",
-            env.id,
-            f"{opened.interface.horizon:,}",
-        )
     return opened
 
 

@@ -17,9 +17,11 @@ from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-from protox_ray.rollouts.loop import decide, new_games, observe
+from protox_ray.rollouts.loop import decide
+from protox_ray.rollouts.views import Viewer
 
 # Far from the seeds that users play. No step is taken, so none counts against a budget.
 SEEDS = (0, 10**9, 10**9 + 1, 10**9 + 2)
@@ -83,14 +85,14 @@ def tried(agent: Agent, *, refuse_hidden_memory: bool) -> Agent:
 
 def _questions(agent: Agent) -> _Questions:
     """A failure in the first state is raised here. Other seeds are only ours to try."""
-    with new_games(agent.interface, SEEDS) as groups:
-        first = next(groups)
-        seen = [observe(first)]
-        decide(agent.policy.start(1), *seen[0], first)
+    with open_batches(agent.interface, SEEDS) as batches:
+        first = next(batches)
+        seen = [Viewer(first).look()]
+        decide(agent.policy.start(1), seen[0], first)
         with suppress(ProtoxError):
-            seen.extend(map(observe, groups))
-    starts, masks = (None if c[0] is None else np.concatenate(c) for c in zip(*seen, strict=True))
-    assert starts is not None
+            seen.extend(Viewer(batch).look() for batch in batches)
+    starts = np.concatenate([start.states for start in seen])
+    masks = None if seen[0].masks is None else np.concatenate([start.masks for start in seen])
     made_up = made_up_states(agent.interface.observation_space, MADE_UP_STATES)
     if made_up.dtype.kind == "f" and made_up.ndim == 2:
         half = len(made_up) // 2

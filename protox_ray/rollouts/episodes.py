@@ -1,17 +1,24 @@
 """Whole episodes, played in one process."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
+from protox_ray.envs.batches.batch import EnvBatch
+from protox_ray.envs.batches.info import number_in
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.game import Ending, Game
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.loop import Step, roll_out
+from protox_ray.rollouts.views import needs_observations
 from protox_ray.rows import Rows
+
+# The task ended it, its time limit did, or we did, at the horizon.
+Ending = Literal["terminated", "truncated", "cut"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class Trace(Rows):
     Attributes:
         states: (steps, features), as a tree reads them.
         masks: Where the environment has them.
-        labels, scores: What a policy that rode along chose, and its scores if it has any.
+        labels, scores: What a labeller chose, and its scores if it has any.
         rewards: Those of the steps that were taken from the states.
     """
 
@@ -30,13 +37,6 @@ class Trace(Rows):
     labels: np.ndarray | None = None
     scores: np.ndarray | None = None
     rewards: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, steps: Sequence[tuple[Any, ...]], labelled: bool) -> Self:
-        """From each step's `traced`."""
-        views, masks, labels, scores, rewards = zip(*steps, strict=True)
-        columns = (masks, labels, scores, rewards) if labelled else (masks, [None], [None], rewards)
-        return cls(np.array(views), *(None if c[0] is None else np.array(c) for c in columns))
 
 
 class Episode(NamedTuple):
@@ -47,6 +47,7 @@ class Episode(NamedTuple):
         info: The single numbers and flags in the info of its last step.
         seconds: Its share of the time that playing took.
         trace: There if it was asked for.
+        notes: What a `Reader` made of it.
     """
 
     seed: int
@@ -56,6 +57,52 @@ class Episode(NamedTuple):
     info: dict[str, float]
     seconds: float
     trace: Trace | None
+    notes: Any = None
+
+
+class Reader(Protocol):
+    """Follows one batch. It is made where the batch is played, from its number of episodes."""
+
+    def read(self, step: Step) -> None: ...
+
+    def finish(self) -> Sequence[Any]:
+        """Something for each episode."""
+
+
+class Columns:
+    """Gathers arrays that have a row for each running episode, and sorts them by episode."""
+
+    def __init__(self) -> None:
+        self._steps: list[tuple[np.ndarray | None, ...]] = []
+
+    def add(self, step: Step, *columns: np.ndarray | None) -> None:
+        self._steps.append((step.episodes, *columns))
+
+    def by_episode(self) -> list[tuple[Any, ...]]:
+        """For each episode, each column with a row for each of its steps, or None as given."""
+        episodes, *columns = (
+            None if steps[0] is None else np.concatenate(steps)
+            for steps in zip(*self._steps, strict=True)
+        )
+        assert episodes is not None
+        places = np.split(np.argsort(episodes, kind="stable"), np.bincount(episodes).cumsum()[:-1])
+        return [tuple(None if c is None else c[rows] for c in columns) for rows in places]
+
+
+def batches_for(
+    interface: Interface,
+    seeds: Sequence[int],
+    players: Iterable[Policy | None],
+    *,
+    width: int = 1,
+    render: bool = False,
+) -> AbstractContextManager[Iterator[EnvBatch]]:
+    """`open_batches`, no wider than these policies can play, and showing what they look at."""
+    policies = [player for player in players if player is not None]
+    if not all(policy.plays_side_by_side for policy in policies):
+        width = 1
+    watched = render or needs_observations(interface) or any(p.looks_past_view for p in policies)
+    return open_batches(interface, seeds, width=width, render=render, watched=watched)
 
 
 def play(
@@ -66,41 +113,53 @@ def play(
     width: int = 1,
     traced: bool = False,
     labeller: Policy | None = None,
+    reader: Callable[[int], Reader] | None = None,
 ) -> list[Episode]:
     """Play an episode for each seed, `width` in step with each other. No policy acts at random.
 
     Args:
-        labeller: Labels each step of the traces. It may be `policy` itself.
+        labeller: Labels each step. It may be `policy` itself.
     """
-    if not all(player.plays_side_by_side for player in (policy, labeller) if player is not None):
-        width = 1
-    noise = float(policy is None)
-    with new_games(
-        interface, seeds, width=width, noise=noise, players=(policy, labeller)
-    ) as groups:
-        return [e for games in groups for e in _play_together(games, policy, traced, labeller)]
+    with batches_for(interface, seeds, (policy, labeller), width=width) as batches:
+        return [e for batch in batches for e in play_batch(batch, policy, traced, labeller, reader)]
 
 
-def _play_together(
-    games: list[Game], policy: Policy | None, traced: bool, labeller: Policy | None
+def play_batch(
+    batch: EnvBatch,
+    policy: Policy | None,
+    traced: bool = False,
+    labeller: Policy | None = None,
+    reader: Callable[[int], Reader] | None = None,
 ) -> list[Episode]:
-    taken: dict[Game, list[tuple[Any, ...]]] = {game: [] for game in games}
-    started = time.monotonic()
-    for game, step in roll_out(games, policy, labeller):
+    count, started = len(batch), time.monotonic()
+    totals, columns = np.zeros(count), Columns()
+    endings: dict[int, tuple[int, Ending, dict[str, float]]] = {}
+    reading = None if reader is None else reader(count)
+    for step in roll_out(batch, policy, labeller):
+        totals[step.episodes] += step.rewards
         if traced:
-            taken[game].append(step.traced)
-    pace = (time.monotonic() - started) / sum(game.steps for game in games)
+            labelled = (None, None) if labeller is None else (step.labels, step.scores)
+            columns.add(step, step.seen.states, step.seen.masks, *labelled, step.rewards)
+        if reading is not None:
+            reading.read(step)
+        for row in step.ended.nonzero()[0].tolist():
+            endings[int(step.episodes[row])] = step.time + 1, *_last_step(step, row)
+    pace = (time.monotonic() - started) / sum(steps for steps, _, _ in endings.values())
+    traces = [Trace(*episode) for episode in columns.by_episode()] if traced else [None] * count
+    notes = [None] * count if reading is None else reading.finish()
     return [
-        finished(game, pace, Trace.of(steps, labeller is not None) if traced else None)
-        for game, steps in taken.items()
+        Episode(seed, total, *endings[i], pace * endings[i][0], traces[i], notes[i])
+        for i, (seed, total) in enumerate(zip(batch.seeds, totals.tolist(), strict=True))
     ]
 
 
-def finished(game: Game, pace: float = 0.0, trace: Trace | None = None) -> Episode:
-    """A game that is over, whose steps took `pace` seconds each."""
-    numbers = int | float | np.bool_ | np.integer | np.floating
-    info = {key: float(value) for key, value in game.info.items() if isinstance(value, numbers)}
-    return Episode(game.seed, game.total, game.steps, game.ending, info, pace * game.steps, trace)
+def _last_step(step: Step, row: int) -> tuple[Ending, dict[str, float]]:
+    """An episode that the task ended at the very time limit counts as terminated."""
+    numbers = ((key, number_in(value)) for key, value in step.info.of(row).items())
+    info = {key: number for key, number in numbers if number is not None}
+    if step.terminated[row]:
+        return "terminated", info
+    return "truncated" if step.truncated[row] else "cut", info
 
 
 def returns_of(episodes: Sequence[Episode]) -> np.ndarray:

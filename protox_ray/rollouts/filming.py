@@ -13,12 +13,13 @@ from PIL import Image
 
 from protox_ray.agents.policy import Agent
 from protox_ray.data.recording.pictures import data_uri
+from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_native
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-from protox_ray.rollouts.game import Game
-from protox_ray.rollouts.loop import Step, new_games, roll_out
+from protox_ray.rollouts.episodes import Columns, Trace, batches_for
+from protox_ray.rollouts.loop import roll_out
 
 MAX_SIDE = 360
 OPENGL_SECONDS = 300
@@ -28,12 +29,12 @@ class Take(NamedTuple):
     """Picture `i` is the state in which step `i` is taken.
 
     Attributes:
-        steps: Without their observations, and without their views if those are pictures.
+        trace: Labelled by the agent. Its states have no columns if they are pictures.
         frames: Pairs of a step and its picture, as a data URI.
         fault: Why the pictures stopped, if they did.
     """
 
-    steps: list[Step]
+    trace: Trace
     frames: list[tuple[int, str]]
     fault: str | None = None
 
@@ -50,16 +51,16 @@ def film(agent: Agent, seed: int, shown: Container[int], most_steps: int | None 
 def _record(
     agent: Agent, seed: int, shown: Container[int], most_steps: int | None, pictures: bool
 ) -> Take:
-    interface, nothing = agent.interface, np.empty(0)
-    camera, steps = _Camera(working=pictures and interface.has_frames), []
-    with new_games(interface, [seed], render=camera.working) as groups:
-        (game,) = next(groups)
-        camera.shoot(game, wanted=0 in shown)
-        for _, step in islice(roll_out([game], agent.policy), most_steps):
-            view = step.view if interface.features else nothing
-            steps.append(step._replace(observation=nothing, view=view))
-            camera.shoot(game, wanted=game.steps in shown or game.over)
-    return Take(steps, camera.frames, camera.fault)
+    interface, columns = agent.interface, Columns()
+    camera = _Camera(working=pictures and interface.has_frames)
+    with batches_for(interface, [seed], [agent.policy], render=camera.working) as batches:
+        batch = next(batches)
+        camera.shoot(batch, wanted=0 in shown)
+        for step in islice(roll_out(batch, agent.policy), most_steps):
+            states = step.seen.states if interface.features else np.empty((1, 0))
+            columns.add(step, states, step.seen.masks, step.labels, step.scores, step.rewards)
+            camera.shoot(batch, wanted=batch.time in shown or step.ended[0])
+    return Take(Trace(*columns.by_episode()[0]), camera.frames, camera.fault)
 
 
 class _Camera:
@@ -70,17 +71,17 @@ class _Camera:
         self.frames: list[tuple[int, str]] = []
         self.fault: str | None = None
 
-    def shoot(self, game: Game, wanted: bool) -> None:
+    def shoot(self, batch: EnvBatch, wanted: bool) -> None:
         if not (self.working and wanted):
             return
         try:
-            grey, rendered = game.pictures()
+            grey, rendered = batch.pictures(0)
         except ProtoxError as error:
             self.working, self.fault = False, str(error)
             return
         picture = Image.fromarray(grey if rendered is None else rendered)
         picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
-        self.frames.append((game.steps, data_uri(np.asarray(picture))))
+        self.frames.append((batch.time, data_uri(np.asarray(picture))))
 
 
 def _uses_opengl(interface: Interface) -> bool:

@@ -1,146 +1,122 @@
 """The one loop that plays. Evaluation, recording, exploration and audits all read its steps."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from itertools import repeat
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import NamedTuple
 
-import gymnasium
 import numpy as np
 
 from protox_ray.agents.policy import Decision, Policy
-from protox_ray.envs.atari.objects import OBJECTS
-from protox_ray.envs.interface import Interface
-from protox_ray.envs.make import make_env
-from protox_ray.errors import ProtoxError, raised_by
-from protox_ray.rollouts.game import Game
-from protox_ray.rollouts.views import ViewedGame
-from protox_ray.workers import chunks
+from protox_ray.envs.actions import DiscreteActions
+from protox_ray.envs.batches.batch import EnvBatch, Seen
+from protox_ray.envs.batches.info import Infos
+from protox_ray.errors import FAILURES, ProtoxError, raised_by
+from protox_ray.rollouts.views import Viewer
+from protox_ray.seeds import Purpose, generator
 
 
 class Step(NamedTuple):
-    """What was seen, chosen and done at one step.
+    """One step of a batch. Each array has a row for each episode that took it.
 
     Attributes:
-        observation: What the driver sees, as a flat vector or a picture.
-        view: What a tree reads.
-        mask: The actions that were allowed, if the environment says.
-        label: The choice of the labeller, or of the driver if nobody rides along.
-        scores: That policy's score for each action, if it has any.
-        executed: What the environment was given: the driver's choice, or noise.
+        episodes: Which episode each row is, as its place in the batch.
+        time: The number of the step, from 0.
+        seen: The states in which it was taken.
+        labels, scores: The labeller's choices, or else the driver's, and its scores if it has any.
+        actions: What the environment was given: the driver's choices, or noise.
+        ended: Whether it was the last. One that is neither terminated nor truncated, we cut.
+        info: What came with the rewards. Read it before the next step.
+        last_states: Gives the states and the observations that followed it in the rows that
+            `ended`, NaN where the environment shows none that can be read. Call it once at most,
+            before the next step.
     """
 
-    observation: np.ndarray
-    view: np.ndarray
-    mask: np.ndarray | None
-    label: Any
+    episodes: np.ndarray
+    time: int
+    seen: Seen
+    labels: np.ndarray | None
     scores: np.ndarray | None
-    executed: Any
-    reward: float
-
-    @property
-    def traced(self) -> tuple[Any, ...]:
-        """What a trace keeps. The observation is left out, since it may be a stack of pictures."""
-        return self.view, self.mask, self.label, self.scores, self.reward
-
-
-@contextmanager
-def new_games(
-    interface: Interface,
-    seeds: Sequence[int],
-    *,
-    width: int = 1,
-    noise: float = 0.0,
-    render: bool = False,
-    players: Sequence[Policy | None] = (),
-) -> Iterator[Iterator[list[Game]]]:
-    """A game for each seed, in groups of `width`. Finish a group before you take the next.
-
-    The environments are new, so nothing that this process played before can change the result.
-
-    Args:
-        players: Any that look past a view must be named, or a game of objects draws no pictures.
-    """
-    by_ram = interface.view is not None and interface.spec.preprocessing.view == OBJECTS
-    watched = render or not by_ram or any(p is not None and p.looks_past_view for p in players)
-
-    def start(env: gymnasium.Env, seed: int) -> Game:
-        if interface.view is None:
-            return Game(env, interface.actions, seed, noise)
-        return ViewedGame(env, interface, seed, noise)
-
-    with ExitStack() as stack:
-        envs = [
-            stack.enter_context(closing(make_env(interface.spec, render=render, watched=watched)))
-            for _ in seeds[:width]
-        ]
-        yield (list(map(start, envs, group)) for group in chunks(seeds, width))
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    ended: np.ndarray
+    info: Infos
+    last_states: Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 def roll_out(
-    games: Sequence[Game], driver: Policy | None, labeller: Policy | None = None
-) -> Iterator[tuple[Game, Step]]:
-    """Play new games to their ends, in step with each other, and yield each step once it is taken.
+    batch: EnvBatch, driver: Policy | None, labeller: Policy | None = None, noise: float = 0.0
+) -> Iterator[Step]:
+    """Play a new batch to its end, or to the horizon, and yield each step once it is taken.
 
     Args:
-        driver: Chooses the actions. Without one, the games must be all noise.
+        driver: Chooses the actions. Without one, they are all random.
         labeller: Sees every state as it comes, and says what it would have done. That is the only
             way to ask a policy with memory about states that another one led to.
+        noise: The share of the driver's actions that are replaced by random ones.
     """
-    driving = None if driver is None else driver.start_from([game.seed for game in games])
-    riding = None if labeller is None or labeller is driver else labeller.start(len(games))
-    live, apart = list(games), driver is not None and driver.looks_past_view
-    while live:
-        states, masks = observe(live)
-        driven = None if driving is None else decide(driving, states, masks, live)
-        labelled = driven if riding is None else decide(riding, states, masks, live)
-        actions = repeat(None) if driven is None else driven.actions.tolist()
-        labels, scores = labelled or (repeat(None), None)
-        rows = zip(live, states, actions, labels, repeat(None) if scores is None else scores)  # noqa: B905
-        for game, state, action, label, score in rows:
-            seen, mask = game.observation if apart else state, game.mask
-            yield game, Step(seen, state, mask, label, score, *game.step(action))
-        going = [not game.over for game in live]
-        if not all(going):
-            live = [game for game in live if not game.over]
-            for policy in (p for p in (driving, riding) if p is not None):
-                policy.keep(np.array(going))
+    driving = None if driver is None else driver.start_from(batch.seeds)
+    labelling = None if labeller is None or labeller is driver else labeller.start(len(batch))
+    random = _RandomActions(batch, noise if driver is not None else 1.0)
+    viewer, horizon = Viewer(batch), batch.interface.horizon
 
+    def last_states() -> tuple[np.ndarray, np.ndarray]:
+        return viewer.last_states(np.flatnonzero(ended), seen)
 
-def observe(games: Sequence[Game]) -> tuple[np.ndarray, np.ndarray | None]:
-    """The games' current states as one batch, checked, and their masks if they have any."""
-    states = _observations(games)
-    if games[0].view is not None:
-        states = np.array([game.view for game in games])
-    return states, None if games[0].mask is None else np.array([game.mask for game in games])
-
-
-def _observations(games: Sequence[Game]) -> np.ndarray:
-    try:
-        states = np.array([game.observation for game in games])
-    except ValueError:  # their shapes differ
-        states = np.empty(0)
-    if states.shape != (len(games), *(games[0].shape or ())):
-        culprit = next(game for game in games if np.shape(game.observation) != game.shape)
-        raise culprit.failure(
-            f"The environment showed the shape {np.shape(culprit.observation)}, "
-            f"not its space's {culprit.shape},"
+    while True:
+        seen, time = viewer.look(), batch.time
+        driven = None if driving is None else decide(driving, seen, batch)
+        labelled = driven if labelling is None else decide(labelling, seen, batch)
+        actions = random.mixed_into(driven, seen)
+        rewards, terminated, truncated = batch.step(actions)
+        ended = terminated | truncated if batch.time < horizon else np.ones(len(batch), bool)
+        labels, scores = labelled or (None, None)
+        yield Step(
+            *(batch.episodes, time, seen, labels, scores, actions),
+            *(rewards, terminated, truncated, ended, batch.info, last_states),
         )
-    if states.dtype.kind == "f" and np.count_nonzero(np.isfinite(states)) < states.size:
-        culprit = next(game for game in games if not np.isfinite(game.observation).all())
-        raise culprit.failure("The environment showed NaN or infinity")
-    return states
+        if over := np.count_nonzero(ended):
+            if over == len(ended):
+                return
+            for going_on in (batch, driving, labelling):
+                if going_on is not None:
+                    going_on.keep(~ended)
 
 
-def decide(
-    policy: Policy, states: np.ndarray, masks: np.ndarray | None, games: Sequence[Game]
-) -> Decision:
+def decide(policy: Policy, seen: Seen, batch: EnvBatch) -> Decision:
     """The policy's actions; if it fails, the message says in which episode."""
-    if policy.looks_past_view:
-        states = _observations(games)
     try:
-        return policy.decide(states, masks)
+        return policy.respond(seen)
     except ProtoxError as error:
-        raise games[0].failure(str(error).removesuffix(".")) from error
-    except Exception as error:
-        raise games[0].failure(raised_by("The agent", error)) from error
+        raise batch.failure(0, str(error).removesuffix(".")) from error
+    except FAILURES as error:
+        raise batch.failure(0, raised_by("The agent", error)) from error
+
+
+class _RandomActions:
+    """Takes the place of a share of a batch's actions. Each episode's seed decides which."""
+
+    def __init__(self, batch: EnvBatch, share: float) -> None:
+        self._batch, self._share = batch, share
+        seeds = batch.seeds if share else ()
+        self._generators = [generator(seed, Purpose.NOISE) for seed in seeds]
+        self._spaces = [deepcopy(batch.interface.action_space) for _ in seeds]
+        for space, seed in zip(self._spaces, seeds, strict=True):
+            space.seed(seed)
+
+    def mixed_into(self, driven: Decision | None, seen: Seen) -> np.ndarray:
+        if driven is not None and not self._share:
+            return driven.actions
+        kind = self._batch.interface.actions
+        blank = np.empty((len(self._batch), *kind.shape), seen.action_type)
+        actions = blank if driven is None else driven.actions.copy()
+        for row, episode in enumerate(self._batch.episodes.tolist()):
+            if self._generators[episode].random() >= self._share:
+                continue
+            if seen.masks is None:
+                actions[row] = np.reshape(self._spaces[episode].sample(), kind.shape)
+            else:
+                assert isinstance(kind, DiscreteActions)
+                actions[row] = kind.sample(seen.masks[row], self._generators[episode])
+        return actions

@@ -15,8 +15,10 @@ from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.episodes import batches_for
+from protox_ray.rollouts.loop import roll_out
 from protox_ray.rollouts.tape import Tape
+from protox_ray.rollouts.trial import workers_for
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.settings import Settings
 from protox_ray.workers import Map
@@ -111,6 +113,7 @@ def record(
     schedule: Sequence[NumberedEpisode] = _Schedule(seed, max(settings.steps, len(Split)))
     if settings.seeds:
         schedule = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
+    workers = workers_for(agent.interface, workers, agent.policy)
     if workers is map and _gains_from_batches(agent):
         tables = _side_by_side(agent, settings, schedule)
     else:
@@ -174,9 +177,8 @@ def _record_together(
 ) -> list[pa.Table]:
     interface, seeds = agent.interface, [episode.seed for episode in episodes]
     frames = settings.keeps_frames(interface)
-    with new_games(interface, seeds, width=len(seeds), noise=settings.noise, render=frames) as new:
-        tapes = {game: Tape(game, interface, frames) for game in next(new)}
-        for game, step in roll_out(list(tapes), agent.policy):
-            tapes[game].add(step)
-    pairs = zip(tapes.values(), episodes, strict=True)
-    return [tape.table(episode.number, episode.split) for tape, episode in pairs]
+    with batches_for(interface, seeds, [agent.policy], width=len(seeds), render=frames) as batches:
+        tape = Tape(batch := next(batches), frames)
+        for step in roll_out(batch, agent.policy, noise=settings.noise):
+            tape.add(step)
+    return tape.tables([(episode.number, episode.split) for episode in episodes])

@@ -11,7 +11,8 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
-from protox_ray.rollouts.episodes import Episode, Trace, play, returns_of, trace_of
+from protox_ray.rollouts.episodes import Episode, Reader, Trace, play, returns_of, trace_of
+from protox_ray.rollouts.trial import workers_for
 from protox_ray.workers import Map, WorkerLostError, chunks
 
 # A network's output varies in its last digits with its batch, so batches are fixed by these
@@ -19,6 +20,11 @@ from protox_ray.workers import Map, WorkerLostError, chunks
 EPISODES_PER_TASK = 10
 PIXEL_EPISODES_PER_TASK = 1
 CLOSED_FORM_EPISODES_PER_TASK = 100  # their steps cost far less than a call of the network
+
+_CUT = (
+    "Some episodes hadn't ended after {:,} steps, and we cut them there. Their returns are of that "
+    "part only, and they count as no success. To set a limit, give --env-arg max_episode_steps=N."
+)
 
 
 class OutOfStepsError(Exception):
@@ -38,7 +44,7 @@ class StepBudget:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Chunk:
     """The episodes that one worker plays in one go."""
 
     policy: int
@@ -54,8 +60,8 @@ class Runner:
     """The real environment, spread over workers.
 
     Attributes:
-        player: Plays a batch. Any other than `play` is a faster way to the same episodes.
-        least_tasks: Batches are made smaller where there would be fewer than this.
+        player: Plays a chunk. Any other than `play` is a faster way to the same episodes.
+        least_tasks: Chunks are made smaller where there would be fewer than this.
     """
 
     interface: Interface
@@ -79,36 +85,37 @@ class Runner:
         *,
         traced: bool = False,
         labeller: Policy | None = None,
+        reader: Callable[[int], Reader] | None = None,
         advance: Advance = ignore,
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
-        size, width = _batching(self.interface)
-        options = {"width": width, "traced": traced, "labeller": labeller}
-        work = partial(_play_batch, partial(self.player, self.interface, **options), policies)
+        workers = self._workers(next(iter(policies), None))
+        size, width = batching(self.interface, [*policies, labeller])
+        options = {"width": width, "traced": traced, "labeller": labeller, "reader": reader}
+        work = partial(_play_chunk, partial(self.player, self.interface, **options), policies)
         played: list[list[Episode]] = [[] for _ in policies]
         waiting = [(index, seed) for index in range(len(policies)) for seed in seeds]
         while waiting:
             count = self.budget.affords(self.interface.horizon, len(waiting))
             if count < 1:
                 raise OutOfStepsError
-            batches = _batches(waiting[:count], min(size, ceil(count / self.least_tasks)))
-            for batch, episodes in zip(batches, self._run(work, batches), strict=True):
+            tasks = _chunks(waiting[:count], min(size, ceil(count / self.least_tasks)))
+            for chunk, episodes in zip(tasks, _run(workers, work, tasks), strict=True):
                 self.budget.spent += sum(episode.steps for episode in episodes)
-                played[batch.policy] += episodes
+                played[chunk.policy] += episodes
                 advance(len(episodes))
             waiting = waiting[count:]
+        if self.interface.capped and any(e.ending == "cut" for group in played for e in group):
+            self.interface.findings.caution(_CUT.format(self.interface.horizon))
         return played
 
-    def _run(
-        self, work: Callable[[Batch], list[Episode]], batches: Sequence[Batch]
-    ) -> Iterator[list[Episode]]:
-        try:
-            yield from self.map(work, batches)
-        except WorkerLostError as error:
-            lost = error.task
-            if isinstance(lost, Batch) and len(lost.seeds) > 1:  # play them apart, to name the one
-                list(self.map(work, [Batch(lost.policy, [seed]) for seed in lost.seeds]))
-            raise
+    def _workers(self, policy: Policy | None) -> Map:
+        """The environment's trial is paid for by whoever plays first."""
+        findings, budget = self.interface.findings, self.budget
+        paid = findings.trial_steps or 0
+        workers = workers_for(self.interface, self.map, policy, budget.limit)
+        budget.spent += (findings.trial_steps or 0) - paid
+        return workers
 
     def returns(
         self, policies: Sequence[Policy | None], seeds: Sequence[int], advance: Advance = ignore
@@ -130,24 +137,40 @@ class Runner:
         return returns_of(played), trace_of(played)
 
 
-def _batching(interface: Interface) -> tuple[int, int]:
+def _run(
+    workers: Map, work: Callable[[Chunk], list[Episode]], tasks: Sequence[Chunk]
+) -> Iterator[list[Episode]]:
+    try:
+        yield from workers(work, tasks)
+    except WorkerLostError as error:
+        lost = error.task
+        if isinstance(lost, Chunk) and len(lost.seeds) > 1:  # play them apart, to name the one
+            list(workers(work, [Chunk(lost.policy, [seed]) for seed in lost.seeds]))
+        raise
+
+
+def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[int, int]:
     """How many episodes go to a worker at once, and how many of those it plays side by side."""
     if has_dynamics(interface):
         return CLOSED_FORM_EPISODES_PER_TASK, CLOSED_FORM_EPISODES_PER_TASK
-    if interface.task:
-        return EPISODES_PER_TASK, EPISODES_PER_TASK
-    # A simulator that we don't know may allow only one copy in a process.
-    return EPISODES_PER_TASK if interface.original.features else PIXEL_EPISODES_PER_TASK, 1
+    if not interface.original.features:
+        return PIXEL_EPISODES_PER_TASK, 1
+    # A simulator may allow only one copy in a process, and a user's function or view may hold on
+    # to the one that it is played in.
+    batched = all(policy is None or policy.batched for policy in policies)
+    viewed = interface.view is not None and interface.view.layout is not None
+    together = interface.task or (interface.findings.side_by_side and batched and not viewed)
+    return EPISODES_PER_TASK, EPISODES_PER_TASK if together else 1
 
 
-def _batches(episodes: Sequence[tuple[int, int]], size: int) -> list[Batch]:
+def _chunks(episodes: Sequence[tuple[int, int]], size: int) -> list[Chunk]:
     seeds: dict[int, list[int]] = {}
     for policy, seed in episodes:
         seeds.setdefault(policy, []).append(seed)
-    return [Batch(policy, chunk) for policy in seeds for chunk in chunks(seeds[policy], size)]
+    return [Chunk(policy, chunk) for policy in seeds for chunk in chunks(seeds[policy], size)]
 
 
-def _play_batch(
-    player: Callable[..., list[Episode]], policies: Sequence[Policy | None], batch: Batch
+def _play_chunk(
+    player: Callable[..., list[Episode]], policies: Sequence[Policy | None], chunk: Chunk
 ) -> list[Episode]:
-    return player(policies[batch.policy], batch.seeds)
+    return player(policies[chunk.policy], chunk.seeds)

@@ -1,6 +1,7 @@
-"""What is stored of one episode, gathered as it is played."""
+"""What is stored of a batch's episodes, gathered as they are played."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,29 @@ import pyarrow as pa
 from protox_ray.data.recording.parquet import BYTE_COLUMNS, Header, to_table
 from protox_ray.data.recording.pictures import to_palette_pngs, to_png
 from protox_ray.envs.atari.games import is_plain_game
+from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
-from protox_ray.envs.interface import Interface
-from protox_ray.envs.observations.frames import current_frame
-from protox_ray.rollouts.game import Game
+from protox_ray.rollouts.episodes import Columns
 from protox_ray.rollouts.loop import Step
 from protox_ray.seeds import Split
 
 # The network empties the processor's cache at each step, so compressing is quicker in runs.
 SCREENS_AT_ONCE = 16
 
-_NOTHING = np.empty(0)
-
 
 class _Camera:
     """Stores what a game shows, and its console's memory, before the next action changes them."""
 
-    def __init__(self, game: Game) -> None:
-        self._game = game
+    def __init__(self, env: Any) -> None:
+        self._env = env
         self._cells: dict[str, list[bytes]] = defaultdict(list)
 
-    def take(self) -> None:
-        frame, rendered = self._game.pictures()
+    def take(self, batch: EnvBatch, row: int) -> None:
+        frame, rendered = batch.pictures(row)
         self._cells["frame"].append(frame.tobytes())
         if rendered is not None:
             self._cells["colour"].append(to_png(rendered))
-        if (ram := ram_of(self._game.env)) is not None:
+        if (ram := ram_of(self._env)) is not None:
             self._cells["ram"].append(ram.tobytes())
 
     def columns(self) -> dict[str, list[bytes]]:
@@ -44,22 +42,22 @@ class _Camera:
 class _AtariCamera(_Camera):
     """The same pixels for a tenth of the work, where none of the user's wrappers can alter them."""
 
-    def __init__(self, game: Game) -> None:
-        super().__init__(game)
-        self._console = game.env.get_wrapper_attr("ale")
-        self._in_grey_frames = game.env.has_wrapper_attr("atari_screen")
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._console = env.get_wrapper_attr("ale")
+        self._in_grey_frames = env.has_wrapper_attr("atari_screen")
         self._screen: AtariScreen = (
-            game.env.get_wrapper_attr("atari_screen")
+            env.get_wrapper_attr("atari_screen")
             if self._in_grey_frames
             else AtariScreen(self._console)
         )
         self._waiting: list[np.ndarray] = []
 
-    def take(self) -> None:
+    def take(self, batch: EnvBatch, row: int) -> None:
         if self._in_grey_frames:
-            frame = self._game.observation[-1]
+            frame = batch.observation(row)[-1]
         else:
-            frame = current_frame(self._game.env, self._game.observation)
+            frame = batch.pictures(row, colour=False)[0]
             self._screen.read()
         self._cells["frame"].append(frame.tobytes())
         self._cells["ram"].append(self._console.getRAM().tobytes())
@@ -77,56 +75,58 @@ class _AtariCamera(_Camera):
 
 
 class Tape:
-    """Follows a game from its start. Give it each step as soon as that is taken."""
+    """Follows a batch from its start. Give it each step as soon as that is taken."""
 
-    def __init__(self, game: Game, interface: Interface, with_pictures: bool) -> None:
-        self._game, self._interface = game, interface
-        self._steps: list[Step] = []
-        self._camera: _Camera | None = None
-        if with_pictures:
-            quick = is_plain_game(interface.spec) and game.env.render_mode == "rgb_array"
-            self._camera = _AtariCamera(game) if quick else _Camera(game)
-            self._camera.take()
+    def __init__(self, batch: EnvBatch, with_pictures: bool) -> None:
+        self._batch, self._columns = batch, Columns()
+        self._cameras: list[_Camera] = []
+        for row in range(len(batch) * with_pictures):
+            env = batch.env(row)
+            quick = is_plain_game(batch.interface.spec) and env.render_mode == "rgb_array"
+            self._cameras.append(_AtariCamera(env) if quick else _Camera(env))
+            self._cameras[row].take(batch, row)
 
     def add(self, step: Step) -> None:
-        if not self._interface.features:  # the camera has the newest frame; let the stack go
-            step = Step(_NOTHING, _NOTHING, *step[2:])
-        self._steps.append(step)
-        if self._camera and not self._game.over:
-            self._camera.take()
-
-    def table(self, number: int, split: Split) -> pa.Table:
-        """The rows of a game that is over."""
-        game, interface, steps = self._game, self._interface, self._steps
-        places, first = np.arange(len(steps)), steps[0]
-        columns: dict[str, Any] = {
-            "episode": np.full(len(steps), number),
-            "step": places,
-            "split": np.full(len(steps), split, np.int8),
-        }
-        if interface.features:
-            columns["observation"] = [step.observation for step in steps]
-        if self._camera:
-            columns |= self._camera.columns()
-        if first.mask is not None:
-            columns["mask"] = [step.mask for step in steps]
+        interface, scores = self._batch.interface, step.scores
         # A prototype model scores only the actions that its demonstrations showed.
-        scored = first.scores is not None and len(first.scores) == len(interface.actions)
-        if scored and self._camera:
-            columns["scores"] = np.array([step.scores for step in steps], np.float32)
-        labels = np.array([step.label for step in steps])
-        executed = np.array([step.executed for step in steps], labels.dtype)
-        columns |= {
-            "action": labels,
-            "executed_action": executed.reshape(labels.shape),
-            "reward": [step.reward for step in steps],
-            "terminated": (places == places[-1]) & bool(game.terminated),
-            "truncated": (places == places[-1]) & bool(game.truncated),
-        }
+        scored = self._cameras and scores is not None and scores.shape[1] == len(interface.actions)
+        self._columns.add(
+            step,
+            step.seen.states if interface.features else None,
+            step.seen.masks,
+            scores if scored else None,
+            *(step.labels, step.actions, step.rewards, step.terminated),
+            step.truncated | (step.ended & ~step.terminated),
+        )
+        for row in np.flatnonzero(~step.ended).tolist() if self._cameras else ():
+            self._cameras[step.episodes[row]].take(self._batch, row)
+
+    def tables(self, names: Sequence[tuple[int, Split]]) -> list[pa.Table]:
+        """The rows of each episode, under its number and split, once the batch is over."""
+        interface = self._batch.interface
         header = Header(
             env=interface.spec.id,
             features=interface.features,
             actions=interface.actions,
             preprocessing=interface.spec.preprocessing,
         )
-        return to_table(columns, header)
+        tables = []
+        for place, episode in enumerate(self._columns.by_episode()):
+            states, masks, scores, labels, actions, rewards, terminated, truncated = episode
+            number, split = names[place]
+            columns = {
+                "episode": np.full(len(labels), number),
+                "step": np.arange(len(labels)),
+                "split": np.full(len(labels), split, np.int8),
+                "observation": states,
+                **(self._cameras[place].columns() if self._cameras else {}),
+                "mask": masks,
+                "scores": None if scores is None else scores.astype(np.float32),
+                "action": labels,
+                "executed_action": actions,
+                "reward": rewards,
+                "terminated": terminated,
+                "truncated": truncated,
+            }
+            tables.append(to_table({k: c for k, c in columns.items() if c is not None}, header))
+        return tables

@@ -1,21 +1,20 @@
 """Views: what a tree reads, where that isn't just what its agent sees."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.agents.native import native_batch, one_of
 from protox_ray.envs.atari import games as atari
 from protox_ray.envs.atari.objects import GAMES, OBJECTS, Objects
+from protox_ray.envs.batches.batch import EnvBatch, Seen
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface, View
-from protox_ray.envs.make import make_env
 from protox_ray.envs.observations.history import with_history
-from protox_ray.envs.observations.spaces import Feature, plain_features, shows_pictures
+from protox_ray.envs.observations.spaces import Feature, plain_features
 from protox_ray.envs.observations.view_functions import (
     Layout,
     ViewFunction,
@@ -23,11 +22,10 @@ from protox_ray.envs.observations.view_functions import (
     layout_of,
     numbers_in,
 )
-from protox_ray.errors import ProtoxError, raised_by
-from protox_ray.rollouts.game import Game
+from protox_ray.errors import FAILURES, ProtoxError, raised_by
 
-# Gives the features of a game's current state. One is made for each episode.
-Reader = Callable[[Game], np.ndarray]
+# Gives the features of one row's current state.
+RowReader = Callable[[int], Any]
 
 
 def viewed(interface: Interface, view: str | None, history: int) -> Interface:
@@ -68,81 +66,106 @@ def objects_of(interface: Interface) -> Objects:
     return GAMES[game]
 
 
+def needs_observations(interface: Interface) -> bool:
+    """Whether a tree's states are made from them. A game of objects need draw no pictures."""
+    return interface.view is None or interface.spec.preprocessing.view != OBJECTS
+
+
 def _first_look(interface: Interface, view: str) -> tuple[tuple[Feature, ...], Layout]:
     """A function's names are found by asking it about an episode's first state."""
-    with closing(make_env(interface.spec)) as env:
-        game = Game(env, interface.actions, seed=0)
-        shown = _started(view, interface)(game)
+    with open_batches(interface, [0]) as batches:
+        batch = next(batches)
+        shown = _ask(view, batch, 0)
         try:
-            numbers_in(shown, layout := layout_of(shown))
-            return features_in(shown), layout
+            features, layout = features_in(shown), layout_of(shown)
+            numbers_in(shown, layout)
         except ValueError as error:
-            raise game.failure(f"Can't use what the view {view} gave ({error})") from error
+            raise batch.failure(0, f"Can't use what the view {view} gave ({error})") from error
+    return features, layout
 
 
-def _started(view: str, original: Interface) -> Callable[[Game], Any]:
-    """A user's view, ready for a new episode. It gets the environment's own observation."""
+def _ask(view: str, batch: EnvBatch, row: int) -> Any:
+    """A user's view gets the environment's own observation, in a copy that it may write to."""
     assert isinstance(view, ViewFunction)
-    space, pictures = original.observation_space, shows_pictures(original.observation_space)
-
-    def ask(game: Game) -> Any:
-        seen = np.array(game.observation)  # a copy, which the view may write to
-        seen = seen if pictures else one_of(native_batch(space, seen[None]), 0)
-        try:
-            if not game.steps and hasattr(view.function, "reset"):
-                view.function.reset()
-            return view(seen, game.info, game.env)
-        except Exception as error:
-            raise game.failure(raised_by(f"The view {view}", error)) from error
-
-    return ask
+    try:
+        if not batch.time and hasattr(view.function, "reset"):
+            view.function.reset()
+        return view(batch.observation(row), batch.info.of(row), batch.env(row))
+    except FAILURES as error:
+        raise batch.failure(row, raised_by(f"The view {view}", error)) from error
 
 
-def _function_reader(view: str, setup: View) -> Reader:
-    ask, layout = _started(view, setup.original), setup.layout
-    assert layout is not None
-
-    def read(game: Game) -> np.ndarray:
-        shown = ask(game)
+def _function_reader(view: str, layout: Layout, batch: EnvBatch) -> RowReader:
+    def read(row: int) -> np.ndarray:
+        shown = _ask(view, batch, row)
         try:
             return numbers_in(shown, layout)
         except ValueError as error:
-            raise game.failure(f"Can't use what the view {view} gave ({error})") from error
+            raise batch.failure(row, f"Can't use what the view {view} gave ({error})") from error
 
     return read
 
 
-def _object_reader(objects: Objects, env: gymnasium.Env) -> Reader:
-    readings, console = objects.readings.values(), env.get_wrapper_attr("ale")
-    ram = console.getRAM().tobytes()
+def _object_reader(objects: Objects, batch: EnvBatch) -> RowReader:
+    consoles = [batch.env(row).get_wrapper_attr("ale") for row in range(len(batch))]
+    rams = [console.getRAM().tobytes() for console in consoles]
 
-    def read(game: Game) -> np.ndarray:
-        nonlocal ram
-        before, ram = ram, console.getRAM().tobytes()
-        return np.array([reading.of(ram, before) for reading in readings], float)
+    def read(row: int) -> list[int]:
+        episode = batch.episodes[row]
+        before, rams[episode] = rams[episode], consoles[episode].getRAM().tobytes()
+        return [reading.of(rams[episode], before) for reading in objects.readings.values()]
 
     return read
 
 
-class ViewedGame(Game):
-    """A game that keeps its `view` up to date beside its observation."""
+class Viewer:
+    """Looks at a batch once a step, and keeps the earlier steps that its states hold."""
 
-    view: np.ndarray
+    def __init__(self, batch: EnvBatch) -> None:
+        self._batch, interface = batch, batch.interface
+        self._action_type = np.dtype(interface.action_space.dtype)
+        self._read: RowReader | None = None
+        self._states: np.ndarray | None = None
+        self._history = 0
+        if interface.view is not None:
+            view, layout = interface.spec.preprocessing.view, interface.view.layout
+            self._history = interface.spec.preprocessing.history
+            if view is not None and layout is not None:
+                self._read = _function_reader(view, layout, batch)
+            elif view is not None:
+                self._read = _object_reader(objects_of(interface), batch)
 
-    def __init__(self, env: gymnasium.Env, interface: Interface, seed: int, noise: float) -> None:
-        super().__init__(env, interface.actions, seed, noise)
-        assert interface.view is not None
-        view, history = interface.spec.preprocessing.view, interface.spec.preprocessing.history
-        self._read: Reader = lambda game: game.observation
-        if view == OBJECTS:
-            self._read = _object_reader(objects_of(interface), env)
-        elif view is not None:
-            self._read = _function_reader(view, interface.view)
-        self.view = np.tile(self._read(self), history + 1)
+    def look(self) -> Seen:
+        native, observations = self._batch.observe()
+        states = self._viewed(None, observations)
+        return Seen(
+            native, observations, states, self._batch.masks(observations), self._action_type
+        )
 
-    def step(self, action: Any) -> tuple[Any, float]:
-        outcome = super().step(action)
-        if not self.over:
-            latest = self._read(self)
-            self.view = np.concatenate([latest, self.view[: -len(latest)]])
-        return outcome
+    def last_states(self, rows: np.ndarray, before: Seen) -> tuple[np.ndarray, np.ndarray]:
+        """Of rows that are over. Nobody acts on those, so an environment may show anything."""
+        if len(rows):
+            with suppress(ProtoxError):
+                _, observations = self._batch.observe(rows)
+                return self._viewed(rows, observations), observations
+        if len(rows) > 1:
+            states, shown = zip(*(self.last_states(row[None], before) for row in rows), strict=True)
+            return np.concatenate(states), np.concatenate(shown)
+        unknown = np.float32("nan")
+        return before.states[rows] * unknown, before.observations[rows] * unknown
+
+    def _viewed(self, rows: np.ndarray | None, observations: np.ndarray) -> np.ndarray:
+        latest, batch = observations, self._batch
+        if self._read is not None:
+            every = range(len(batch)) if rows is None else rows.tolist()
+            latest = np.array([self._read(row) for row in every], float)
+        if not self._history:
+            return latest
+        if self._states is None:
+            self._states = np.tile(latest, self._history + 1)
+            return self._states.copy()
+        episodes = batch.episodes if rows is None else batch.episodes[rows]
+        states = np.hstack([latest, self._states[episodes, : -latest.shape[1]]])
+        self._states = self._states.astype(states.dtype, copy=False)
+        self._states[episodes] = states
+        return states

@@ -34,7 +34,7 @@ def test_a_function_gets_the_environments_own_observations(sees):
         ("choice", np.array([2.0]), 20),
         ("choice", torch.tensor(2), 20),
         ("torques", (1, 2.5), 35),
-        ("torques", torch.tensor([[9.0, 9.0]], requires_grad=True), 70),  # clipped to 2 and 5
+        ("torques", torch.tensor([[2.0, 5.0]], requires_grad=True), 70),
     ],
 )
 def test_an_action_in_any_usual_form_reaches_the_environment(takes, action, total):

@@ -98,11 +98,12 @@ def test_an_environment_registered_in_a_notebook_reaches_ray_workers(monkeypatch
 
 
 @pytest.mark.usefixtures("user_module")
-def test_an_endless_environment_is_cut_at_the_stated_cap_or_at_the_users(protox):
+def test_an_endless_environment_is_cut_at_the_cap_or_at_the_users_limit(protox, monkeypatch):
+    monkeypatch.setattr("protox_ray.envs.interface.STEP_CAP", 1000)
     command = "evaluate", "--env", "shop:Till", "--agent", "shop:act", "--episodes", 1
     capped = protox(*command, "--workers", 0)
-    assert "10000.0" in capped.out
-    assert "cut at 10,000 steps" in capped.err
+    assert "1000.0" in capped.out
+    assert "after 1,000 steps, and we cut" in capped.out + capped.err
     limited = protox(*command, "--workers", 0, "--env-arg", "max_episode_steps=7")
     assert "Return 7.0" in limited.out
     assert "Warning" not in limited.err

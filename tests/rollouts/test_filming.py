@@ -24,7 +24,7 @@ def filmed(env, agent, steps):
 
 def test_a_task_that_cannot_render_after_all_is_played_without_pictures(caplog):
     take = filmed(Blind, name_corner, 5)
-    assert (len(take.steps), take.frames) == (5, [])
+    assert (len(take.trace), take.frames) == (5, [])
     assert "no display" in caplog.text
 
 
@@ -49,5 +49,5 @@ def test_a_graphics_driver_that_crashes_costs_only_the_pictures(monkeypatch, cap
 
     monkeypatch.setenv("MUJOCO_GL", "glfw")
     take = filmed(lambda render_mode=None: Crashing(render_mode=render_mode), lambda s: [1, 1], 4)
-    assert (len(take.steps), take.frames) == (4, [])
+    assert (len(take.trace), take.frames) == (4, [])
     assert "EGL or OSMesa" in caplog.text

@@ -16,9 +16,10 @@ from protox_ray.audits.failures.replays import as_seen_by
 from protox_ray.audits.failures.tally import KEPT_SEEDS, Failures, Tally
 from protox_ray.audits.outcomes import Observer, Played
 from protox_ray.envs.actions import Actions, Choice
+from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.loop import new_games, observe
 from protox_ray.rollouts.runner import EPISODES_PER_TASK
+from protox_ray.rollouts.views import Viewer
 from protox_ray.trees.model.rules import one_line
 from protox_ray.trees.search.teacher import merged
 from protox_ray.workers import Map, chunks
@@ -107,8 +108,8 @@ class Describer:
 
 
 def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
-    with new_games(interface, seeds) as groups:
-        return np.concatenate([observe(games)[0] for games in groups])
+    with open_batches(interface, seeds) as batches:
+        return np.concatenate([Viewer(batch).look().states for batch in batches])
 
 
 def _trace(agents: Sequence[Agent], key: str | None, seeds: Sequence[int]) -> list[Played]:

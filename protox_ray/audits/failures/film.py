@@ -38,12 +38,13 @@ def film(agents: Sequence[Agent], case: Case) -> dict[str, Any]:
 
 
 def _take(agent: Agent, seed: int, shown: set[int]) -> dict[str, Any]:
-    steps, frames, _ = filming.film(agent, seed, shown)
-    shape = agent.interface.actions.shape
+    trace, frames, _ = filming.film(agent, seed, shown)
+    assert trace.labels is not None
+    assert trace.rewards is not None
     return {
-        "actions": [np.reshape(step.executed, shape).tolist() for step in steps],
-        "rewards": [float(f"{step.reward:.6g}") for step in steps],
-        "states": np.array([step.view for step in steps], float),
+        "actions": trace.labels.tolist(),
+        "rewards": [float(f"{reward:.6g}") for reward in trace.rewards],
+        "states": trace.states.astype(float),
         "frames": frames,
     }
 

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, Policy
+from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.audits.outcomes import Observer, Played
 from protox_ray.envs.actions import Action, Actions, DiscreteActions
+from protox_ray.envs.batches.batch import Seen
 
 # Whether an episode can be played again, and if it can't, what is to blame.
 Replay = Literal["replays", "environment_differs", "policy_differs", "did_not_recur"]
@@ -56,15 +57,18 @@ class Script(Policy):
         return started
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        step = next(self._clock)
+        raise NotImplementedError("a script is only ever played by the loop")
+
+    def respond(self, seen: Seen) -> Decision:
+        step, masks = next(self._clock), seen.masks
         given = self.script[step : step + 1]
         if len(given) and step >= self.firm and masks is not None:
             assert isinstance(self.actions, DiscreteActions)
             given = given[self.actions.allowed(given, masks)]
         if len(given) and not self._watches:
-            return given
-        own = self.policy.decide(states, masks).actions
-        return given if len(given) else own
+            return Decision(given)
+        own = self.policy.respond(seen).actions
+        return Decision(given if len(given) else own)
 
 
 def changed(agents: Sequence[Agent], taken: np.ndarray, change: Change) -> Agent:

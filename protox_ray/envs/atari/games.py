@@ -156,6 +156,14 @@ def _as_sb3_does(console: gymnasium.Env, preprocessing: Preprocessing) -> gymnas
     return WholeGames(JoinedObservations(env, preprocessing.stack, None))
 
 
+def restore_score(wrapper: Any) -> None:
+    """Undo what a wrapper does for training's sake: clipping rewards, or ending at a lost life."""
+    if type(wrapper).__name__ == "ClipRewardEnv" and wrapper.has_wrapper_attr("ale"):
+        wrapper.reward = float
+    if isinstance(wrapper, AtariPreprocessing):
+        wrapper.terminal_on_life_loss = False
+
+
 class _Borrowed(gymnasium.Wrapper):
     """A console that is kept for the next game once it is closed.
 

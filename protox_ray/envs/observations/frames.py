@@ -62,10 +62,9 @@ def render(env: gymnasium.Env) -> np.ndarray:
 
 
 def current_frame(
-    env: gymnasium.Env, observation: np.ndarray, rendered: np.ndarray | None = None
+    env: Any, space: gymnasium.Space, observation: np.ndarray, rendered: np.ndarray | None = None
 ) -> np.ndarray:
     """The newest frame of a pixel observation, or else what the environment renders."""
-    space = env.observation_space
     if isinstance(space, gymnasium.spaces.Box) and is_picture(space.shape):
         if observation.dtype != np.uint8:
             if space.low.min() < 0 or space.high.max() > 255:
@@ -89,12 +88,15 @@ class LastFrames(gymnasium.Wrapper):
         self._frames: deque[np.ndarray] = deque(maxlen=STACK)
         self.stack_size = STACK
 
+    def _frame(self, observation: np.ndarray) -> np.ndarray:
+        return current_frame(self.env, self.env.observation_space, observation)
+
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        self._frames.extend([current_frame(self.env, observation)] * STACK)
+        self._frames.extend([self._frame(observation)] * STACK)
         return np.stack(self._frames), info
 
     def step(self, action: Any) -> Any:
         observation, *outcome = self.env.step(action)
-        self._frames.append(current_frame(self.env, observation))
+        self._frames.append(self._frame(observation))
         return np.stack(self._frames), *outcome

@@ -15,7 +15,7 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from protox_ray.digest import digest_files
+from protox_ray.digest import digest_code
 from protox_ray.envs.atari.objects import OBJECTS
 from protox_ray.envs.live import digest_of
 from protox_ray.envs.observations.spaces import MAX_FEATURES, Feature, name_of
@@ -53,9 +53,9 @@ class ViewFunction(str):
 
     def digest(self) -> str:
         """Changes with the function's file, or where it has none, with its code and its values."""
-        file = _file_of(getattr(self.function, "func", self.function))
+        module = getattr(getattr(self.function, "func", self.function), "__module__", "")
         with failing_as(f"Can't copy the view {self} for each worker"):
-            return digest_files([file]) + digest_of(self.function)
+            return digest_code([module]) + digest_of(self.function)
 
 
 def given_view(view: str | Callable[..., Any]) -> str:
@@ -135,16 +135,15 @@ def _arguments_of(function: Callable[..., Any], name: str) -> tuple[int, ...]:
 
 def features_in(shown: Any) -> tuple[Feature, ...]:
     """The features of what a view gave. A value that is true or false is a flag."""
-    features = tuple(
+    if not 0 < (size := sum(values.size for _, values in _parts(shown))) <= MAX_FEATURES:
+        raise ValueError(f"it has {size:,} numbers, not 1 to {MAX_FEATURES:,}")
+    return tuple(
         Feature(name=name_of(path), path=path, equals=1, low=0, high=1, whole=True)
         if values.dtype.kind == "b"
         else Feature(name=name_of(path), path=path)
         for key, values in _parts(shown)
         for path in ((key, *index) for index in np.ndindex(values.shape))
     )
-    if not 0 < len(features) <= MAX_FEATURES:
-        raise ValueError(f"it has {len(features):,} numbers, not 1 to {MAX_FEATURES:,}")
-    return features
 
 
 def layout_of(shown: Any) -> Layout:

@@ -11,10 +11,12 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.data.states import FrameStore, PixelStates
-from protox_ray.envs.observations.frames import STACK, current_frame
+from protox_ray.envs.batches.batch import EnvBatch, Seen
+from protox_ray.envs.batches.starting import open_batches
+from protox_ray.envs.observations.frames import STACK
 from protox_ray.progress import Advance
-from protox_ray.rollouts.game import Game
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.loop import roll_out
+from protox_ray.rollouts.trial import workers_for
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.workers import Map, chunks
 
@@ -56,25 +58,28 @@ class _Episode(NamedTuple):
 
 
 class _Relay(Policy):
-    """Hands the controls of one game back and forth, and asks the agent at every step."""
+    """Hands the controls of one episode back and forth, and asks the agent at every step."""
 
-    def __init__(self, game: Game, agent: Policy, model: Policy) -> None:
-        self._game, self._agent, self._model = game, agent.start(1), model
-        self._rng, self._models_turn = generator(game.seed, Purpose.SAMPLES), False
+    def __init__(self, batch: EnvBatch, agent: Policy, model: Policy) -> None:
+        self._batch, self._agent, self._model = batch, agent.start(1), model
+        self._rng, self._models_turn = generator(batch.seeds[0], Purpose.SAMPLES), False
         self._stack: deque[np.ndarray] = deque(maxlen=STACK)
         self.frames: list[np.ndarray] = []
         self.decisions: list[Decision] = []
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        frame = current_frame(self._game.env, self._game.observation)
+        raise NotImplementedError("a relay is only ever played by the loop")
+
+    def respond(self, seen: Seen) -> Decision:
+        frame, _ = self._batch.pictures(0, colour=False)
         self._stack.extend([frame] * (1 if self._stack else STACK))
         self.frames.append(frame)
-        self.decisions.append(self._agent.decide(states, masks))
+        self.decisions.append(self._agent.respond(seen))
         if self._rng.random() < 1 / (MODEL_TURN if self._models_turn else AGENT_TURN):
             self._models_turn = not self._models_turn
-        if self._models_turn and masks is None:  # the model knows of no masks
-            return self._model.act(np.stack(self._stack)[None])
-        return self.decisions[-1].actions
+        if self._models_turn and seen.masks is None:  # the model knows of no masks
+            return self._model.respond(seen._replace(states=np.stack(self._stack)[None]))
+        return self.decisions[-1]
 
 
 def fresh_states(
@@ -96,6 +101,7 @@ def fresh_states(
 def _episodes(
     agent: Agent, model: Policy, steps: int, seed: int, workers: Map
 ) -> Iterator[_Episode]:
+    workers = workers_for(agent.interface, workers, agent.policy)
     play = partial(_play, agent, model, min(steps, LONGEST_EPISODE))
     for batch in chunks(range(FIRST_EPISODE, FIRST_EPISODE + steps), EPISODES_AT_ONCE):
         for episode in workers(play, episode_seeds(seed, Split.TRAIN, len(batch), batch[0])):
@@ -107,10 +113,10 @@ def _episodes(
 
 def _play(agent: Agent, model: Policy, longest: int, seed: int) -> _Episode:
     rendered = agent.interface.features is not None
-    with new_games(agent.interface, [seed], noise=NOISE, render=rendered) as groups:
-        (game,) = next(groups)
-        relay = _Relay(game, agent.policy, model)
-        for _ in roll_out([game], relay):
-            if game.steps == longest:
+    with open_batches(agent.interface, [seed], render=rendered) as batches:
+        batch = next(batches)
+        relay = _Relay(batch, agent.policy, model)
+        for _ in roll_out(batch, relay, noise=NOISE):
+            if batch.time == longest:
                 break
     return _Episode(np.array(relay.frames), relay.decisions)

@@ -7,7 +7,6 @@ from math import ceil, inf
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.make import make_native
 from protox_ray.progress import bar, log
-from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.filming import film
 from protox_ray.trees.distil import Distilled
 from protox_ray.trees.measure.figures import Measured, episode_of_each_step, replay_of, replayed
@@ -38,9 +37,11 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
             take = film(agent, tests[replayed(episode_of_each_step(tests))].seed, shown, steps)
     except KeyboardInterrupt:  # all else is done, and is worth more than the pictures
         return measured
-    trace = Trace.of([step.traced for step in take.steps], labeller_for(agent.policy) is not None)
+    trace = take.trace
+    if labeller_for(agent.policy) is None:
+        trace = replace(trace, labels=None, scores=None)
     pictures = {"stride": stride, "frames": [uri for step, uri in take.frames if step in shown]}
-    search = measured.figures["search"] | {"env_steps": distilled.env_steps + len(take.steps)}
+    search = measured.figures["search"] | {"env_steps": distilled.env_steps + len(trace)}
     return replace(
         measured,
         figures=measured.figures | {"search": search},

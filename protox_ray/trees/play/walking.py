@@ -20,8 +20,7 @@ from protox_ray.envs.compiled.walkers import (
     step,
 )
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.episodes import Episode, Trace, play
-from protox_ray.rollouts.game import Ending
+from protox_ray.rollouts.episodes import Ending, Episode, Trace, play
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import MAX_DEPTH, Tree
 from protox_ray.trees.play.control import control
@@ -32,7 +31,7 @@ def play_walker(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
     """`play`, but for the info of the last step. Whatever can't be fused is left to `play`."""
-    if isinstance(policy, Tree | Shaken) and options.get("labeller") is None:
+    if isinstance(policy, Tree | Shaken) and not (options.get("labeller") or options.get("reader")):
         traced = options.get("traced", False)
         if walker := proven_walker(interface.spec.id):
             return [_episode(walker, policy, seed, interface.horizon, traced) for seed in seeds]

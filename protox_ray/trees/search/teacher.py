@@ -8,6 +8,7 @@ import numpy as np
 from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError, suggest
 from protox_ray.rollouts.views import objects_of, viewed
@@ -36,6 +37,15 @@ class Teacher(Policy):
 
     def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
         return self.policy.decide(states, masks)
+
+    def respond(self, seen: Seen) -> Decision:
+        return self.policy.respond(
+            seen._replace(states=seen.observations) if self.looks_past_view else seen
+        )
+
+    @property
+    def batched(self) -> bool:  # type: ignore[override]
+        return self.policy.batched
 
     @property
     def remembers(self) -> bool:
@@ -80,6 +90,7 @@ def as_teacher(agent: Agent, settings: TreeSettings) -> Agent:
     if view == OBJECTS and "same_actions" not in settings.model_fields_set:
         named = set(interface.actions.names)  # a wrapper may have other actions than the game's
         same = tuple(g for g in objects_of(interface).same_actions if named.issuperset(g))
+    agent = replace(agent, interface=interface.under(settings.max_env_steps))
     return teaching(agent, view, settings.history, groups_of(same, interface.actions))
 
 

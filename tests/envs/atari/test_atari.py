@@ -123,16 +123,14 @@ class Twice(gymnasium.Wrapper):
 @pytest.mark.parametrize(
     ("settings", "frames"),
     [
-        ({"wrappers": [f"{__name__}:Twice"]}, [8]),
-        ({"args": {"frameskip": 4}, "preprocessing": {"atari": "sb3"}}, [16]),
-        ({"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}, []),
+        ({"wrappers": [f"{__name__}:Twice"]}, 8),
+        ({"args": {"frameskip": 4}, "preprocessing": {"atari": "sb3"}}, 16),
     ],
 )
-def test_any_other_skip_on_top_of_ours_is_measured_and_said(settings, frames):
-    cautions = inspect_env(EnvSpec(id="ALE/Pong-v5", **settings)).cautions
-    assert [caution.split(":")[0] for caution in cautions] == [
-        f"A step of ALE/Pong-v5 takes {count} frames" for count in frames
-    ]
+def test_any_other_skip_on_top_of_ours_is_measured_and_refused(settings, frames):
+    inspect_env(EnvSpec(id="ALE/Pong-v5", wrappers=["gymnasium.wrappers:RecordEpisodeStatistics"]))
+    with pytest.raises(ProtoxError, match=f"would take {frames} frames"):
+        inspect_env(EnvSpec(id="ALE/Pong-v5", **settings))
 
 
 def test_the_consoles_skip_on_top_of_ours_is_refused():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation
 
-from protox_ray.envs.make import make_env
+from protox_ray.envs.make import make_for_play
 from protox_ray.envs.observations.frames import current_frame, to_bytes, to_frames
 from protox_ray.envs.spec import EnvSpec
 from tests.envs.worlds import World, world
@@ -45,7 +45,9 @@ def test_an_opaque_alpha_plane_is_no_frame():
 def test_three_stacked_grey_frames_are_not_colour():
     env = FrameStackObservation(GrayscaleObservation(World("colour")), 3)
     frames = stack(*env.observation_space.shape[1:])[:3]
-    np.testing.assert_array_equal(current_frame(env, frames), to_frames(frames[-1])[0])
+    np.testing.assert_array_equal(
+        current_frame(env, env.observation_space, frames), to_frames(frames[-1])[0]
+    )
 
 
 def test_colour_turns_grey_by_its_luminance():
@@ -63,7 +65,7 @@ def test_pixels_of_any_range_become_bytes(pixels, expected):
 
 
 def test_a_prototype_model_sees_the_last_four_frames_padded_with_the_first():
-    env = make_env(EnvSpec.parse(world(sees="colour") | {"preprocessing": {"frames": True}}))
+    env = make_for_play(EnvSpec.parse(world(sees="colour") | {"preprocessing": {"frames": True}}))
     native = World("colour")
     env.reset(seed=0)
     first, second = to_frames(native.reset(seed=0)[0])[0], to_frames(native.step(0)[0])[0]

@@ -1,7 +1,5 @@
 """Feature names by key, row and column."""
 
-import logging
-
 import pytest
 
 from protox_ray import ProtoxError
@@ -65,9 +63,11 @@ def test_names_that_do_not_fit_are_refused(sees, given, message):
         names(sees, given)
 
 
-def test_a_flat_list_goes_in_order_and_we_say_what_each_name_stands_for(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("protox_ray"), "propagate", True)
-    assert names("vector", list("abcd")) == "a b c d"
-    assert not caplog.text
+def test_a_flat_list_goes_in_order_and_we_say_what_each_name_stands_for():
+    def cautions(sees, names):
+        return inspect_env(EnvSpec.parse(world(sees=sees) | {"feature_names": names})).cautions
+
     assert names("sorted dict", list("abcde")) == "a b c d e"
-    assert "a is gear=0, b is gear=1, c is gear=2, d is speed[0], e is speed[1]" in caplog.text
+    assert cautions("vector", list("abcd")) == ()
+    (caution,) = cautions("sorted dict", list("abcde"))
+    assert "a is gear=0, b is gear=1, c is gear=2, d is speed[0], e is speed[1]" in caution

@@ -10,8 +10,8 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.report.tree.view_cautions import view_cautions
-from protox_ray.rollouts.episodes import play
-from protox_ray.rollouts.loop import new_games, roll_out
+from protox_ray.rollouts.episodes import batches_for, play
+from protox_ray.rollouts.loop import roll_out
 from protox_ray.rollouts.views import viewed
 from protox_ray.trees.export import to_python
 from protox_ray.trees.model.leaves import leaves_for
@@ -65,13 +65,13 @@ def test_policy_py_reads_the_ram_as_the_tree_does_and_no_picture_is_drawn():
         to_python(NamedTree(tree, interface.features, np.ones(3), interface.spec.preprocessing)),
         scope,
     )
-    with new_games(interface, [5]) as groups:
-        (game,) = next(groups)
-        assert game.observation.shape == (128,)
-        wanted = scope["act"](game.observation)
-        for _, step in roll_out([game], tree):
-            assert step.executed == wanted
-            wanted = scope["act"](game.observation)
+    with batches_for(interface, [5], [tree]) as batches:
+        batch = next(batches)
+        assert batch.observation(0).shape == (128,)
+        wanted = scope["act"](batch.observation(0))
+        for step in roll_out(batch, tree):
+            assert step.actions[0] == wanted
+            wanted = scope["act"](batch.observation(0))
 
 
 @pytest.mark.slow

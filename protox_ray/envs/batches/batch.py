@@ -1,0 +1,148 @@
+"""A batch of environments, which is all that the loop knows of where it plays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from protox_ray.envs.batches.info import Infos
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.flattening import check_readings, flattened, rows_of
+from protox_ray.envs.observations.frames import current_frame
+from protox_ray.envs.observations.spaces import shows_pictures
+from protox_ray.errors import FAILURES, ProtoxError
+
+# Only a simulation that has diverged pays more, and the statistics of such returns overflow.
+LARGEST_REWARD = 1e30
+
+
+class Seen(NamedTuple):
+    """What the running episodes show, a row for each.
+
+    Attributes:
+        native: The environment's own observations, stacked part by part.
+        observations: The same as flat vectors, or pictures.
+        states: What a tree reads: the observations, or its view of them.
+        masks: The actions that are allowed, if the environment says.
+        action_type: That of the action space.
+    """
+
+    native: Any
+    observations: np.ndarray
+    states: np.ndarray
+    masks: np.ndarray | None
+    action_type: np.dtype
+
+
+# Each row's reward, whether it terminated, and whether it was truncated.
+Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class EnvBatch(ABC):
+    """Episodes that have just begun, and are stepped together until each has ended.
+
+    A kind of batch says how to step, what its episodes show, and how to drop those that are over.
+    Checking what comes back, and blaming the right episode, is done here.
+
+    Attributes:
+        seeds: One for each episode.
+        episodes: For each row, its place in `seeds`. Rows go as their episodes end.
+        time: How many steps each has taken.
+        info: What came with the latest step, or with the reset.
+    """
+
+    info: Infos
+
+    def __init__(self, interface: Interface, seeds: Sequence[int]) -> None:
+        self.interface, self.seeds = interface, seeds
+        self.episodes, self.time = np.arange(len(seeds)), 0
+        self.observation_space = interface.original.observation_space
+
+    @abstractmethod
+    def _step(self, actions: np.ndarray) -> Outcome:
+        """Take each row's action, and set `info`."""
+
+    @abstractmethod
+    def _native(self, rows: np.ndarray | None) -> Any:
+        """A copy of what these rows show, or all do. One that is over shows its last state."""
+
+    @abstractmethod
+    def _keep(self, going: np.ndarray) -> None: ...
+
+    def masks(self, observations: np.ndarray) -> np.ndarray | None:
+        """The actions that each row allows, (rows, mask_size), if the environment says."""
+        return None
+
+    def env(self, row: int) -> Any:
+        """The environment in which a row is played, for a view or a camera to look into."""
+        raise NotImplementedError
+
+    def _render(self, row: int) -> np.ndarray | None:
+        """A row's state as the environment shows it to a person, if it does."""
+        return None
+
+    def pictures(self, row: int, *, colour: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
+        """A row's state as a grey frame, and in `colour` as it is rendered, if it is."""
+        try:
+            seen_as_picture = shows_pictures(self.observation_space)
+            rendered = self._render(row) if colour or not seen_as_picture else None
+            if rendered is None and not seen_as_picture:
+                raise ValueError("it renders none")
+            shown = self.observation(row)
+            return current_frame(self.env(row), self.observation_space, shown, rendered), rendered
+        except FAILURES as error:
+            raise self.failure(row, f"The environment gave no picture ({error!r})") from error
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def observe(self, rows: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
+        """What these rows show, or all do: as the environment gives it, and flattened."""
+        try:
+            native = self._native(rows)
+            observations = flattened(self.observation_space, native)
+            check_readings(self.observation_space, observations)
+        except (ValueError, LookupError, TypeError) as error:
+            rows = np.arange(len(self)) if rows is None else rows
+            if len(rows) > 1:  # one by one, to name the episode
+                for row in rows:
+                    self.observe(row[None])
+            what = error if type(error) is ValueError else f"what its space lacks ({error!r})"
+            raise self.failure(rows[0], f"The environment showed {what}") from error
+        return native, observations
+
+    def observation(self, row: int) -> Any:
+        """What one row shows, as a single environment gives it."""
+        return rows_of(self._native(np.array([row])), 0)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        outcome = self._step(actions)
+        sane = abs(outcome[0]) < LARGEST_REWARD
+        if np.count_nonzero(sane) < len(sane):
+            row = int(sane.argmin())
+            raise self.failure(row, f"The environment gave the reward {outcome[0][row]}")
+        self.time += 1
+        return outcome
+
+    def keep(self, going: np.ndarray) -> None:
+        """Drop the rows whose episodes are over."""
+        self._keep(going)
+        self.episodes = self.episodes[going]
+
+    def failure(self, row: int, what: str) -> ProtoxError:
+        seed = self.seeds[self.episodes[row]]
+        return ProtoxError(f"{what} at step {self.time} of the episode with seed {seed}.")
+
+
+def handed_over(actions: np.ndarray, space: gymnasium.Space) -> np.ndarray:
+    """A copy of a batch of actions in their space's shape, which an environment may write to.
+
+    Quantities keep the type that their policy gave them, and whole numbers get the space's.
+    """
+    assert space.dtype is not None
+    shaped = actions.reshape(len(actions), *(space.shape or ()))
+    if shaped.dtype.kind == "f" and (space.dtype.kind == "f" or (shaped % 1).any()):
+        return shaped.copy()
+    return shaped.astype(space.dtype)

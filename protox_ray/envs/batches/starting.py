@@ -1,0 +1,46 @@
+"""Making the environments for some seeds, and starting their episodes a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+from protox_ray.envs.batches.batch import EnvBatch
+from protox_ray.envs.batches.singles import SingleEnvs
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.make import make_for_play
+from protox_ray.seeds import restoring_global_generators, seed_global_generators
+from protox_ray.workers import chunks
+
+
+@contextmanager
+def open_batches(
+    interface: Interface,
+    seeds: Sequence[int],
+    *,
+    width: int = 1,
+    render: bool = False,
+    watched: bool = True,
+) -> Iterator[Iterator[EnvBatch]]:
+    """Batches of up to `width` of the seeds' episodes, in order. Finish one to take the next.
+
+    The environments are new, so that nothing which this process played before can change the
+    result, unless their trial has shown that it can't, or that it has to.
+
+    Args:
+        watched: Whether anything will read the observations. If not, a game may draw none.
+    """
+    with restoring_global_generators(), ExitStack() as stack:
+        lasting = interface.findings.keeps_environments
+        envs = interface.findings.environments(render) if lasting else []
+        while len(envs) < min(width, len(seeds)):
+            seed_global_generators(0)  # what it draws as it is made is the same in every copy
+            envs.append(make_for_play(interface.spec, render=render, watched=watched))
+            if not lasting:
+                stack.enter_context(closing(envs[-1]))
+        yield (start(interface, envs, group) for group in chunks(seeds, width))
+
+
+def start(interface: Interface, envs: Sequence[Any], seeds: Sequence[int]) -> EnvBatch:
+    """One batch, in environments that are at hand."""
+    seed_global_generators(seeds[0])
+    return SingleEnvs(interface, envs, seeds)

@@ -1,0 +1,160 @@
+"""Trying an environment before it is played: do its episodes follow from their seeds?
+
+One episode is played in a copy that has played another, and then again, by its actions, in a new
+copy. A generator that was seeded once or never, a scene that moves on at each reset, and a wrapper
+that learns as it goes all make the two differ.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from protox_ray.agents.policy import Policy
+from protox_ray.envs.atari.games import is_atari
+from protox_ray.envs.batches.starting import start
+from protox_ray.envs.findings import Findings
+from protox_ray.envs.interface import Interface
+from protox_ray.envs.live import is_small_plain_object
+from protox_ray.envs.make import make_for_play
+from protox_ray.envs.tasks.mario import is_mario
+from protox_ray.errors import ProtoxError
+from protox_ray.rollouts.loop import roll_out
+from protox_ray.seeds import restoring_global_generators, seed_global_generators
+from protox_ray.workers import Map, in_this_process
+
+# Far from the seeds that users play.
+SEEDS = (10**9, 10**9 + 1)
+# The trial plays this many episodes at most, each for so many steps, or on a slow simulator, for
+# so many seconds. Under a limit on steps, it takes no more than this share of them.
+EPISODES, STEPS, SECONDS, SHARE = 6, 500, 2.0, 0.02
+# A scene may move on only once in this many resets.
+RESETS = 60
+
+_UNSEEDED = (
+    "The environment's episodes don't follow from their seeds: it draws numbers that reset(seed) "
+    "doesn't decide, or it or a wrapper carries something over from one episode to the next, such "
+    "as a scene or running statistics. So they were played one after another in one copy of it, "
+    "without workers. Policies weren't compared on the same starts, and no seed replays an episode."
+)
+
+
+def workers_for(
+    interface: Interface, workers: Map, policy: Policy | None = None, step_limit: int | None = None
+) -> Map:
+    """Where this environment may be played. The first time, that takes its trial, with `policy`.
+
+    Each worker's copy of one that doesn't follow its seed could repeat the others' episodes.
+    """
+    findings = interface.findings
+    if findings.trial_steps is None and _is_stock(interface):
+        findings.trial_steps = 0
+    if findings.trial_steps is None:
+        steps = STEPS if step_limit is None else min(STEPS, int(SHARE * step_limit / EPISODES))
+        # On a worker, so that an environment that hangs or crashes is dealt with as ever.
+        (found,) = workers(_Trial.run, [_Trial(interface, policy, steps)])
+        findings.follows_seed, findings.side_by_side = found.follows_seed, found.side_by_side
+        findings.trial_steps = found.trial_steps
+        if not found.follows_seed:
+            findings.caution(_UNSEEDED)
+    return workers if findings.follows_seed else in_this_process(workers)
+
+
+def _is_stock(interface: Interface) -> bool:
+    spec = interface.spec
+    game = is_atari(spec.id) or is_mario(spec.id)
+    return bool(interface.original.task or (game and not spec.wrappers))
+
+
+@dataclass
+class _Course:
+    """The beginning of an episode: its actions, and what each led to."""
+
+    seed: int
+    actions: list[np.ndarray] = field(default_factory=list)
+    shown: list[np.ndarray] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+
+
+@dataclass
+class _Trial:
+    interface: Interface
+    policy: Policy | None
+    steps: int
+    spent: int = 0
+
+    def __str__(self) -> str:
+        return f"the trial episodes with seeds {SEEDS[0]} and {SEEDS[1]}"
+
+    def run(self) -> Findings:
+        """An environment that fails here fails again in a real episode, which reports it."""
+        found = Findings()
+        with restoring_global_generators(), suppress(ProtoxError):
+            with closing(self._make()) as used:
+                first, second = (self._play(used, seed) for seed in SEEDS)
+                plain = is_small_plain_object(used)
+                lasts = self._survives_resets(used, first)
+            with closing(self._make()) as new:
+                found.follows_seed = lasts and self._repeats([new], [second])
+            if found.follows_seed and plain and first.actions:
+                with ExitStack() as stack:
+                    pair = [stack.enter_context(closing(self._make())) for _ in SEEDS]
+                    found.side_by_side = self._repeats(pair, [first, second])
+        found.trial_steps = self.spent
+        return found
+
+    def _make(self) -> Any:
+        seed_global_generators(0)
+        return make_for_play(self.interface.spec)
+
+    def _play(self, env: Any, seed: int) -> _Course:
+        batch, course = start(self.interface, [env], [seed]), _Course(seed)
+        course.shown.append(batch.observe()[1][0])
+        deadline, steps = time.monotonic() + SECONDS, roll_out(batch, self.policy)
+        while batch.time < self.steps and time.monotonic() < deadline:
+            step = next(steps)
+            self.spent += 1
+            course.actions.append(step.actions[0])
+            course.rewards.append(step.rewards[0])
+            if step.ended[0]:
+                break
+            course.shown.append(batch.observe()[1][0])
+        return course
+
+    def _survives_resets(self, env: Any, course: _Course) -> bool:
+        deadline = time.monotonic() + SECONDS / 10
+        for _ in range(RESETS):
+            batch = start(self.interface, [env], [course.seed])
+            if not _alike(batch.observe()[1][0], course.shown[0]):
+                return False
+            if time.monotonic() > deadline:
+                break
+        return self._repeats([env], [course])
+
+    def _repeats(self, envs: Sequence[Any], courses: Sequence[_Course]) -> bool:
+        """Whether their seeds and actions give these courses again, in one batch."""
+        batch = start(self.interface, envs, [course.seed for course in courses])
+        while True:
+            now = batch.time
+            running = [courses[episode] for episode in batch.episodes]
+            if not _alike(batch.observe()[1], [course.shown[now] for course in running]):
+                return False
+            if not all(course.actions for course in running):
+                return True
+            self.spent += len(batch)
+            rewards, terminated, truncated = batch.step(np.array([c.actions[now] for c in running]))
+            going = np.array([len(course.actions) > now + 1 for course in running])
+            early = (terminated | truncated) & going
+            if early.any() or not _alike(rewards, [course.rewards[now] for course in running]):
+                return False
+            if not going.any():
+                return True
+            batch.keep(going)
+
+
+# A physics engine may round differently in a world that has been used.
+_alike = partial(np.allclose, rtol=1e-6, atol=1e-9)
