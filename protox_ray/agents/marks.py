@@ -20,9 +20,9 @@ def weakness(agent: Agent, returns: np.ndarray) -> tuple[str, ...]:
         if mark is not None and mean < mark - FAR_BELOW * abs(mark):
             return (
                 f"The agent earns {mean:.1f}, far below the {mark:.1f} {meaning}, so these figures "
-                "may not be those of the agent that you know. The usual causes are missing frame "
-                "stacking or wrappers, another version of the environment, a policy that needs "
-                "its random actions, and too little training.",
+                "may not be those of the agent that you know. The usual causes are missing "
+                "VecNormalize statistics, frame stacking or wrappers, another version of the "
+                "environment, a policy that needs its random actions, and too little training.",
             )
     return ()
 

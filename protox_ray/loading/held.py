@@ -14,13 +14,13 @@ from protox_ray.storage import Location
 class HeldModel:
     """A public object around one of our models, whose own methods stay private."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, name: str | None = None) -> None:
+        self._model, self._name = model, name
 
     def _as_agent(self, env: EnvSpec) -> Agent:
         """It may have no files, so its digest is of those that it would have."""
         digest = hashlib.sha256(b"".join(self._model.files().values())).hexdigest()
-        return self._model.as_agent(env, repr(self), digest)
+        return self._model.as_agent(env, self._name or repr(self), digest)
 
 
 GivenModel = HeldModel | str | os.PathLike[str]

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from protox_ray.agents.functions import FunctionPolicy
-from protox_ray.agents.model import Model
 from protox_ray.agents.policy import Agent, Policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.load import load_data
@@ -132,19 +131,8 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
     if not (is_ours or isinstance(spec.source, HeldModel)):
         raise ProtoxError(f"{spec.name} needs its environment to be loaded. Pass `env`.")
     model = model_of(spec.source)
-    as_agent = _NamedModel(model, spec.name)._as_agent
+    as_agent = HeldModel(model, spec.name)._as_agent
     return LoadedPolicy(spec.name, model, model.actions, model.width, as_agent)
-
-
-class _NamedModel(HeldModel):
-    """A model that messages call by the path that it came from."""
-
-    def __init__(self, model: Model, name: str) -> None:
-        super().__init__(model)
-        self._name = name
-
-    def __repr__(self) -> str:
-        return self._name
 
 
 def _opened_again(opened: Agent, spec: AgentSpec, home: EnvSpec, env: EnvSpec) -> Agent:

@@ -40,8 +40,7 @@ def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
         statistics = find_statistics(saved, companions, trust=agent.trust)
     else:
         statistics = _named_statistics(agent)
-    declined = agent.vecnormalize is False or companions.normalizes is False
-    opened = _open(saved, statistics, agent, env, declined=declined)
+    opened = _open(saved, statistics, agent, env)
     cautions = opened.cautions
     if is_successor(env.id, companions.home):
         cautions += (
@@ -73,7 +72,7 @@ def load_sb3_model(model: Any, agent: AgentSpec, env: EnvSpec) -> Agent:
     statistics, live = _named_statistics(agent), model.get_vec_normalize_env()
     if agent.vecnormalize is None and live:
         statistics = Statistics.of(live)
-    opened = _open(saved, statistics, agent, env, declined=agent.vecnormalize is False)
+    opened = _open(saved, statistics, agent, env)
     return replace(opened, digest=_digest(saved, statistics))
 
 
@@ -88,14 +87,9 @@ def _named_statistics(agent: AgentSpec) -> Statistics | None:
 
 
 def _open(
-    saved: SavedModel,
-    statistics: Statistics | None,
-    agent: AgentSpec,
-    env: EnvSpec,
-    *,
-    declined: bool,
+    saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec
 ) -> Agent:
-    cautions = [*statistics_cautions(saved, statistics, declined=declined)]
+    cautions = [*statistics_cautions(saved, statistics, declined=agent.vecnormalize is False)]
     shape = saved.observation_space.shape or ()
     if is_atari(env.id) and env.preprocessing.atari != "sb3" and len(shape) == 3:
         env = env.replace(preprocessing=env.preprocessing.replace(atari="sb3", stack=min(shape)))

@@ -44,7 +44,7 @@ class Match(Enum):
 def find_statistics(saved: SavedModel, companions: Companions, *, trust: bool) -> Statistics | None:
     """The statistics near an agent that are its own. Where we can't tell, the user is asked."""
     if companions.normalizes is False:
-        return None
+        return Statistics(None, {}) if companions.config.get("normalize") else None  # only rewards
     found = {path: _match_file(saved, companions, path) for path in companions.statistics_files()}
     if own := _own_file(found, companions):
         return read_vecnormalize(own, trust=trust)
@@ -197,10 +197,23 @@ def met_vecnormalize(saved: SavedModel) -> bool:
     return any(
         seen[key].dtype != original[key].dtype  # it gives float32, whatever it gets
         or (is_inside(space, original[key]) and not is_inside(space, seen[key]))
+        or _is_rescaling(original[key], seen[key])
         for key, space in by_key(saved.observation_space).items()
         if key in seen and key in original and isinstance(space, spaces.Box)
         if seen[key].shape[1:] == original[key].shape[1:] == space.shape
     )
+
+
+def _is_rescaling(original: np.ndarray, seen: np.ndarray) -> bool:
+    """Whether each number is shrunk or stretched alike in all environments, as no step does."""
+    before, after = original.astype(float), seen.astype(float)
+    varied = (np.ptp(before, axis=0) > 0) & (np.ptp(after, axis=0) > 0)
+    before, after = before[:, varied], after[:, varied]
+    stretch = after.std(axis=0) / before.std(axis=0)
+    left = np.ptp(after - stretch * before, axis=0) / np.ptp(after, axis=0)
+    # Any two values can be stretched into any other two, so some number must take three.
+    telling = (np.diff(np.sort(before, axis=0), axis=0) > 0).sum(axis=0) > 1
+    return bool((left < EXACT).all() and (telling & (abs(stretch - 1) > DRIFT)).any())
 
 
 def is_inside(space: spaces.Box, batch: np.ndarray) -> bool:

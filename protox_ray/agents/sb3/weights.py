@@ -1,4 +1,8 @@
-"""The tensors in an SB3 zip's policy.pth as arrays, read without importing torch where we can."""
+"""The tensors in an SB3 zip's policy.pth as arrays.
+
+Usual files are read here, since importing torch for `torch.load` takes over a second, and nothing
+else in a tree's run needs it. Any other file is left to torch.
+"""
 
 import io
 import pickle

@@ -1,15 +1,18 @@
 """A zip's last observation tells which statistics are its own."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import CheckpointCallback
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from protox_ray import ProtoxError
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
-from tests.agents.made import compare, odd, policy_of, trained, vector_of
+from tests.agents.made import Odd, compare, odd, policy_of, trained, vector_of
 
 SPACES = {"sees": "percents", "takes": "torques"}
 ENV = odd(**SPACES)
@@ -119,6 +122,14 @@ def test_an_off_policy_zip_parted_from_its_statistics_is_refused(tmp_path):
     (tmp_path / "lost.pkl").unlink()
     with pytest.raises(ProtoxError, match=r"trained inside VecNormalize.*--vecnormalize FILE"):
         policy_of(tmp_path, ENV)
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+def test_several_environments_show_a_scaling_that_keeps_within_the_bounds(tmp_path, scaled):
+    envs = DummyVecEnv([partial(Odd, takes="torques")] * 3)
+    trained("SAC", VecNormalize(envs, clip_obs=3) if scaled else envs).save(tmp_path / "agent.zip")
+    with pytest.raises(ProtoxError, match="inside VecNormalize") if scaled else nullcontext():
+        policy_of(tmp_path, odd(takes="torques"))
 
 
 def test_statistics_that_moved_on_are_asked_about_and_then_used_with_a_caution(tmp_path):

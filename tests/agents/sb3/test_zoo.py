@@ -110,6 +110,13 @@ def test_a_zip_parted_from_its_statistics_plays_only_on_the_users_word(lay):
     assert "without statistics" in opened(lay("a.zip"), vecnormalize=False).cautions[0]
 
 
+def test_a_config_excuses_missing_statistics_only_if_it_scaled_rewards_alone(lay):
+    files = "a.zip", "a/config.yml"
+    assert not opened(lay(*files, config="normalize: {norm_obs: false}")).cautions
+    with pytest.raises(ProtoxError, match="trained inside VecNormalize"):
+        opened(lay(*files, config="policy: MlpPolicy"))
+
+
 def test_the_files_that_a_mac_adds_are_no_statistics(lay):
     folder = lay("a.zip", agent="plain")
     for name in ("._a.zip", "._vecnormalize.pkl", ".DS_Store"):
