@@ -13,7 +13,7 @@ def weakness(agent: Agent, returns: np.ndarray) -> tuple[str, ...]:
     """A caution if it plays badly: it may have lost something on its way here."""
     mean = float(np.mean(returns))
     marks = {
-        "that its file records": agent.home_return,
+        "that its file records": agent.training_return,
         "at which the task counts as solved": agent.interface.solved,
     }
     for meaning, mark in marks.items():

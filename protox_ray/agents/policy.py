@@ -106,7 +106,7 @@ class Agent:
     Attributes:
         digest: Changes when the agent's files do; None when there is no telling.
         parameters: How many numbers the file holds, critics and target networks included.
-        home_return: The mean return of its last training episodes, where its file records them.
+        training_return: The mean return of its last training episodes, where its file records them.
         statistics: The file whose statistics scale its observations.
         is_stochastic: Whether it was seen to give different actions for one state.
         same_actions: For a tree, the groups of actions that it was taught to count as one.
@@ -117,7 +117,7 @@ class Agent:
     interface: Interface
     digest: str | None
     parameters: int | None = None
-    home_return: float | None = None
+    training_return: float | None = None
     statistics: Path | None = None
     is_stochastic: bool = False
     same_actions: tuple[tuple[int, ...], ...] = ()

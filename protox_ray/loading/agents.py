@@ -10,8 +10,8 @@ from protox_ray.agents.sb3.zoo import is_sb3_file
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.loading.determinism import check_determinism
 from protox_ray.loading.models import is_model, load_model, model_digest
-from protox_ray.loading.trial import tried
 from protox_ray.progress import log
 from protox_ray.storage import Location
 
@@ -22,16 +22,10 @@ _KINDS = (
 _RLLIB_MARK = "class_and_ctor_args.pkl"
 
 
-def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False, ours: bool = True) -> Agent:
-    """Load an agent and check that it fits the environment.
-
-    Args:
-        ours: Whether it is we who play its episodes, and so have to keep their memories apart.
-    """
-    opened = tried(_open(agent, env), refuse_hidden_memory=ours)
-    if quiet:
-        return opened
-    if opened.statistics:
+def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
+    """Load an agent and check that it fits the environment."""
+    opened = check_determinism(_open(agent, env))
+    if opened.statistics and not quiet:
         log.info("Scaling observations by %s", opened.statistics)
     return opened
 

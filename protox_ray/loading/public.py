@@ -21,6 +21,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.held import HeldModel, model_of
 from protox_ray.loading.models import is_model
+from protox_ray.progress import log
 from protox_ray.storage import Location
 
 
@@ -120,7 +121,9 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
     spec = AgentSpec.parse(agent)
     if env is not None:
         home = EnvSpec.parse(env)
-        opened = open_agent(spec, home, ours=False)
+        opened = open_agent(spec, home)
+        for caution in opened.cautions:  # there is no result to store them with
+            log.warning(caution)
         interface, again = opened.interface, partial(_opened_again, opened, spec, home)
         width = len(interface.features or ()) or None
         return LoadedPolicy(spec.name, opened.policy, interface.actions, width, again)
@@ -137,7 +140,7 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
 
 def _opened_again(opened: Agent, spec: AgentSpec, home: EnvSpec, env: EnvSpec) -> Agent:
     """How an agent is fed depends on the environment, so another one needs its files again."""
-    return opened if env == home else open_agent(spec, env, quiet=True, ours=False)
+    return opened if env == home else open_agent(spec, env, quiet=True)
 
 
 def load_trajectories(data: Any) -> Trajectories:

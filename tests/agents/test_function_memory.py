@@ -164,12 +164,10 @@ def test_a_reset_that_leaves_something_is_refused():
         ("unit", lambda rng, state: [state[0] / 4 + rng.gauss(0, 0.01), 0]),
     ],
 )
-def test_one_that_samples_is_marked_however_rarely_and_wherever_it_does(
-    caplog, takes, sample, seed
-):
+def test_one_that_samples_is_marked_however_rarely_and_wherever_it_does(takes, sample, seed):
     agent = opened(partial(sample, random.Random(seed)), world(takes=takes))
     assert agent.is_stochastic
-    assert "so it samples" in caplog.text
+    assert "so it samples" in agent.cautions[0]
 
 
 def test_a_log_a_cache_or_a_state_that_it_cannot_take_is_no_memory(caplog):
@@ -217,7 +215,7 @@ def test_a_loaded_policy_is_accepted_where_its_path_is(tmp_path):
     assert returns(world(), policy) == expected
     assert returns(ECHO, load_policy(Echoes(), ECHO)) == ECHO_BEST
     with pytest.raises(ProtoxError, match="has a memory"):
-        returns(world(), load_policy(hiding("stacked"), world()))
+        load_policy(hiding("stacked"), world())
 
 
 def test_a_live_sb3_model_is_accepted_where_its_zip_is(tmp_path):

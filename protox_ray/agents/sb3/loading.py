@@ -122,7 +122,7 @@ def _open(
         interface=interface,
         digest=None,
         parameters=sum(w.size for key, w in saved.weights.items() if not key.startswith(aliases)),
-        home_return=saved.training_return(),
+        training_return=saved.training_return(),
         statistics=statistics.path if statistics and statistics.scalers else None,
         cautions=(*cautions, *mismatches),
     )

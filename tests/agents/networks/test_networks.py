@@ -375,7 +375,8 @@ def test_torchscript_with_a_memory_inside_has_one_for_each_episode(script):
     assert not policy_of(to_script(script, Buffered(recurrent=False)), ECHO).remembers
 
 
-def test_a_network_that_samples_is_marked(path, caplog):
+def test_a_network_that_samples_is_marked(path):
     to_onnx(path, lambda x: (x @ WEIGHTS).softmax(1).multinomial(1), {"obs": row(1, 4)})
-    assert open_agent(AgentSpec(source=path), EnvSpec.parse(world())).is_stochastic
-    assert "so it samples" in caplog.text
+    agent = open_agent(AgentSpec(source=path), EnvSpec.parse(world()))
+    assert agent.is_stochastic
+    assert "so it samples" in agent.cautions[0]

@@ -19,7 +19,6 @@ from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.errors import ProtoxError
-from protox_ray.progress import log
 from protox_ray.rollouts.loop import decide
 from protox_ray.rollouts.views import Viewer
 
@@ -53,7 +52,7 @@ class _Questions:
             return None
 
 
-def tried(agent: Agent, *, refuse_hidden_memory: bool) -> Agent:
+def check_determinism(agent: Agent) -> Agent:
     """The agent, marked if it samples. Other kinds than these two are known from their files."""
     policy = agent.policy
     if not isinstance(policy, FunctionPolicy | NetworkPolicy):
@@ -65,22 +64,18 @@ def tried(agent: Agent, *, refuse_hidden_memory: bool) -> Agent:
             return agent
         by_chance = _varies_by_chance(questions, row, PATIENCE * rarity)
     if by_chance:
-        log.warning(
+        caution = (
             "The agent gives different actions for one state, so it samples. An explanation can't "
             "follow chance: have it give its best action."
         )
         alone = replace(policy, alone=True) if isinstance(policy, FunctionPolicy) else policy
-        return replace(agent, policy=alone, is_stochastic=True)
+        return replace(agent, policy=alone, is_stochastic=True, cautions=(*agent.cautions, caution))
     remedy = "Have its reset() clear all of it" if policy.remembers else "Give it a reset() method"
-    message = (
+    raise ProtoxError(
         "The agent gives different actions for one state, depending on what it was asked before. "
         f"So it has a memory, which one episode would pass on to the next. {remedy}, and each "
         "episode will start with that."
     )
-    if refuse_hidden_memory:
-        raise ProtoxError(message)
-    log.warning(message)
-    return agent
 
 
 def _questions(agent: Agent) -> _Questions:
