@@ -7,16 +7,14 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from protox_ray.credentials import redacted
+
 # Torch, ONNX Runtime and Ray don't raise MemoryError, and say so in words.
 _NO_MEMORY = re.compile(
     r"(can't|cannot|failed to) allocate memory|(out ?of|not enough) ?memory|bad_alloc", re.I
 )
 # Where a message goes on from naming a file to finding fault with it.
 _ACCUSATION = re.compile(r"; | (?:isn't|is|doesn't) ")
-_URI = re.compile(r"://[^\s'\"]+")
-# `user:password@`, where the password may have a slash in it; but not `host:8020/a@b`.
-_LOGIN = re.compile(r"^://[^/@:?]*:(?!\d{2,5}/)[^?]*?@(?![^/?]*@)")
-_SECRET_OPTION = re.compile(r"(?:[\w-]*(?:secret|token|password|key)[\w-]*|sig)=", re.IGNORECASE)
 
 # What someone else's code can end in. A simulator that calls `sys.exit` has failed like any other.
 FAILURES = (Exception, SystemExit)
@@ -26,18 +24,7 @@ class ProtoxError(Exception):
     """Input that can't be used. The message names the value and the remedy."""
 
     def __init__(self, message: object = "") -> None:
-        super().__init__(without_credentials(str(message)))
-
-
-def without_credentials(text: str) -> str:
-    """`text` with no password, key or token in any URI that it holds."""
-
-    def cleaned(uri: re.Match[str]) -> str:
-        place, mark, query = _LOGIN.sub("://", uri[0]).partition("?")
-        options = "&".join(o for o in query.split("&") if not _SECRET_OPTION.match(o))
-        return place + (mark + options if options or not query else "")
-
-    return _URI.sub(cleaned, text)
+        super().__init__(redacted(str(message)))
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from protox_ray.errors import without_credentials
+from protox_ray.credentials import redacted
 
 
 def _hide_credentials(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_credentials(record.getMessage()), ()
+    record.msg, record.args = redacted(record.getMessage()), ()
     return True
 
 

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
+from protox_ray.credentials import is_secret, remember_secrets
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_YAML_BYTES = 256 * 1024
@@ -53,6 +54,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Any, source: str = "") -> Self:
         """Build the record from a user's values, or say which of them is wrong."""
+        remember_secrets(values)
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -227,10 +229,22 @@ def _check_expansion(text: str | bytes, source: str) -> None:
             raise ProtoxError(f"{source} expands past the limit of {MAX_YAML_VALUES:,} values.")
 
 
+# What pasting or typing does to a file, where only one thing can be meant.
+_SLIPS: tuple[tuple[bytes, Any], ...] = (
+    (rb"^(\xef\xbb\xbf)?```\w*", b""),  # the fence of a code block
+    (rb"^(?:\xc2\xa0| )+", lambda indent: indent[0].replace(b"\xc2\xa0", b" ")),  # no-break spaces
+    (rb"(?<=[:,-])\xc2\xa0|\xc2\xa0(?=:|\r?$)", b" "),
+    (rb"^\t+", lambda tabs: b"  " * len(tabs[0])),
+    (rb"\"([A-Za-z]:\\[^\\\"'\n][^\"'\n]*)\"", rb"'\1'"),  # in "C:\temp", \t would be a tab
+)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file; an empty file is an empty mapping."""
     with failing_as(f"Can't read {path}"), path.open("rb") as file:
         content = file.read(MAX_YAML_BYTES + 1)
+    for slip, meant in _SLIPS:
+        content = re.sub(slip, meant, content, flags=re.MULTILINE)
     values = parse_yaml(content, str(path))
     if not isinstance(values, dict | None):
         raise ProtoxError(f"{path} must hold `key: value` lines.")
@@ -244,7 +258,12 @@ def parse_assignments(pairs: Iterable[str]) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not (key and equals):
             raise ProtoxError(f"Can't read {pair!r}: write it as key=value.")
-        value = parse_yaml(text, f"The value of {key}")
+        try:
+            value = parse_yaml(text, f"The value of {key}")
+        except ProtoxError:
+            if not is_secret(key):
+                raise
+            raise ProtoxError(f"Can't read {key}: write it as \"{key}='…'\".") from None
         for part in reversed(key.strip().split(".")):
             value = {part: value}
         values = combine(values, value)

@@ -12,7 +12,8 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pyarrow import fs
 
-from protox_ray.errors import ProtoxError, failing_as, without_credentials
+from protox_ray.credentials import without_credentials
+from protox_ray.errors import ProtoxError, failing_as
 
 PARTIAL = ".partial"
 # What macOS and Windows leave in a folder that they have shown or copied. No listing has them.

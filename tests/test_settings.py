@@ -102,17 +102,31 @@ DOUBLING = "a0: &a0 [x, x]\n" + "".join(
     ("text", "message"),
     [
         ("seed: 1\ntree: {}\nseed: 2", "line 3 sets 'seed' again"),
-        ("tree:\n\tdepth: 2", "line 2, isn't valid YAML"),
+        ("tree:\n  depth: a: b", "line 2, isn't valid YAML"),
         ("- a\n- b", "must hold `key: value` lines"),
         ("a: !!python/object/apply:os.getcwd []", "isn't valid YAML"),
         ("a: " + "[" * 1000 + "]" * 1000, "nests deeper than the limit"),
         (DOUBLING, "expands past the limit"),
         ("#" * (MAX_YAML_BYTES + 1), "larger than the limit"),
     ],
-    ids=["twice", "tab", "list", "code", "deep", "aliases", "large"],
+    ids=["twice", "colon", "list", "code", "deep", "aliases", "large"],
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, message):
     path = tmp_path / "config.yaml"
     path.write_text(text)
     with pytest.raises(ProtoxError, match=message):
         read_yaml(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```yaml\nenv:\n  path: C:\\temp\\new\n  sizes: [1, 2]\n```\n",
+        "env:\u00a0\r\n\u00a0\u00a0path:\u00a0C:\\temp\\new\r\n \u00a0sizes\u00a0: [1,\u00a02]",
+        'env:\n\tpath: "C:\\temp\\new"\n  sizes:\n\t\t- 1\n\t\t- 2',
+        '\ufeffenv: {path: "C:\\\\temp\\\\new", sizes: [1, 2]}',
+    ],
+)
+def test_a_file_is_read_as_people_paste_and_type_it(tmp_path, text):
+    (tmp_path / "run.yaml").write_bytes(text.encode())
+    assert read_yaml(tmp_path / "run.yaml") == {"env": {"path": r"C:\temp\new", "sizes": [1, 2]}}

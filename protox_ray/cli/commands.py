@@ -14,7 +14,7 @@ from protox_ray.cli.audit import audit
 from protox_ray.cli.command import add_command
 from protox_ray.cli.export import export
 from protox_ray.cli.tree import tree
-from protox_ray.errors import without_credentials
+from protox_ray.credentials import without_credentials
 
 app = Typer(
     help="Explain a trained reinforcement-learning agent with a small tree or a few prototypes.",

@@ -10,6 +10,7 @@ from gymnasium.spaces import flatten_space
 
 from protox_ray.agents.policy import Agent, label
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.credentials import HIDDEN
 from protox_ray.data.matching import check_actions, columns_for, locate
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.spaces import Feature
@@ -64,7 +65,7 @@ def _env_of(model: GivenModel) -> Any:
     folder = Location.of(model) if isinstance(model, str | os.PathLike) else None
     if folder and (folder / RESULT_FILE).is_file():
         env = read_result(folder)["settings"].get("env")
-        if env and ":" not in env["id"] and not env["wrappers"]:
+        if env and ":" not in env["id"] and not env["wrappers"] and HIDDEN not in str(env):
             return {key: value for key, value in env.items() if key != "preprocessing"}
     raise ProtoxError("Give --env too: the agent is loaded for its environment.")
 

@@ -1,9 +1,9 @@
 """The config of `protox run`."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
@@ -43,7 +43,7 @@ class RunConfig(Job):
         prototypes: False skips the prototypes.
     """
 
-    format_version: Literal[1] = 1
+    format_version: int = Field(1, ge=1, le=1)
     env: EnvSpec | None = None
     agent: AgentSpec | None = None
     data: DataSpec | None = None

@@ -48,7 +48,7 @@ class SearchSpace(Settings):
         gpus_per_trial: On a cluster with GPUs. A fraction lets trials share one. Trees use none.
     """
 
-    format_version: Literal[1] = 1
+    format_version: int = Field(1, ge=1, le=1)
     target: Target
     samples: int = Field(1, ge=1)
     scheduler: Literal["fifo", "asha"] = "fifo"

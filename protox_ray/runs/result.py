@@ -7,9 +7,9 @@ from types import MappingProxyType
 from typing import Any
 
 from protox_ray.agents.policy import Agent
+from protox_ray.credentials import redacted, without_credentials, without_secrets
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.interface import Interface
-from protox_ray.errors import without_credentials
 from protox_ray.report.registry import cautions_of
 from protox_ray.report.results import PAGE_FILE, RESULT_FILE, RESULT_FORMAT, read_result
 from protox_ray.report.stored import Stored
@@ -38,7 +38,8 @@ def result_file(
         inputs: What it was made from. Their cautions are stored with it.
     """
     result = {"input_cautions": input_cautions(*inputs)} | figures
-    result |= {"settings": plain(settings), "versions": {n: version(n) for n in _LIBRARIES}}
+    result["settings"] = without_secrets(plain(settings))
+    result["versions"] = {name: version(name) for name in _LIBRARIES}
     result["cautions"] = cautions_of(Stored(result, beside))
     return {RESULT_FILE: RESULT_FORMAT.dumps(_fit_to_show(result))}
 
@@ -51,7 +52,7 @@ def input_cautions(*inputs: Input) -> list[str]:
             found += given.interface.cautions
         if given is not None:
             found += [given] if isinstance(given, str) else given.cautions
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(map(redacted, found)))
 
 
 def _fit_to_show(value: Any) -> Any:

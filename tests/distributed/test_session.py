@@ -36,7 +36,8 @@ def no_ray(monkeypatch):
     ],
 )
 def test_a_mistake_is_refused_before_ray_starts(protox, no_ray, tmp_path, arguments, message):
-    ended = protox(arguments[0], "--workers", 1, *arguments[1:], "--out", tmp_path / "out")
+    on_ray = () if "--workers" in arguments else ("--workers", 1)
+    ended = protox(*arguments, *on_ray, "--out", tmp_path / "out")
     assert (ended.status, ended.out) == (2, "")
     assert message in ended.err
     assert list(tmp_path.iterdir()) == []
