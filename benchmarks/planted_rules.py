@@ -17,6 +17,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.trees.distil import distil
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.model.tree import Tree
@@ -61,10 +62,10 @@ def fitted(planted: Planted, agent: Agent, method: str) -> Tree:
         return distil(agent, settings, 0, lambda: nullcontext(map)).trees["tree"]
     samples, interface = fresh_samples(planted, SETTINGS.samples, seed=1), agent.interface
     train, select = samples[:-1000], samples[-1000:]
+    settings = TreeSettings(candidates=SETTINGS.candidates, max_depth=SETTINGS.max_depth)
+    learner = learner_for(interface.features, interface.actions, settings)
     with one_thread():
-        return fit_offline(train, select, interface.features, interface.actions, SETTINGS, 0, map)[
-            0
-        ]
+        return fit_offline(learner, train, select, 0)[0]
 
 
 def as_planted(feature: Feature) -> int | str:

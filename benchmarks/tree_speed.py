@@ -6,7 +6,8 @@ candidate in full. It gets the quickest tree that Python can call: the exported 
 
 import json
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -21,11 +22,13 @@ from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.distil import evaluator_for
 from protox_ray.trees.export import to_python
-from protox_ray.trees.learn.learners import grow_tree
+from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.play.simulator import Simulator
-from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.reference import first_episodes, training_episodes
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
+from protox_ray.trees.search.reference import training_episodes
+from protox_ray.trees.search.samplers import labelled
 from protox_ray.trees.search.workload import COMPILED, REAL
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
@@ -69,10 +72,10 @@ class PlainLoop:
     def returns(self, trees, seeds):
         return np.array([list(self._play(tree, seeds)) for tree in trees])
 
-    def visits(self, tree, seeds, labeller=None):
+    def returns_and_visits(self, tree, seeds, labeller=None):
         seen = []
-        list(self._play(tree, seeds, seen))
-        return Trace(np.array(seen))
+        returns = np.array(list(self._play(tree, seeds, seen)))
+        return returns, Trace(np.array(seen))
 
 
 @dataclass
@@ -130,33 +133,28 @@ def evaluation_rates(interface, tree):
     }
 
 
-def best_tree(search, visited, depth):
-    *_, last = search.rounds(search.first_samples(visited), depth)
+def best_tree(search, depth, **changes):
+    """`search` makes a `Dagger`."""
+    dagger = search(**changes)
+    *_, last = dagger.rounds(dagger.first, Attempt(dagger.seed, depth))
     return last.best.tree
 
 
-def search_times(search, runner, visited, depth):
-    ours, tree = timed(lambda: best_tree(search, visited, depth))
+def search_times(search, runner, depth):
+    ours, tree = timed(lambda: best_tree(search, depth))
     fits = TimedMap()
-    plain_search = replace(
-        search, evaluator=PlainLoop(runner.interface), workers=fits, eliminations=IN_FULL
-    )
-    plain, plain_tree = timed(lambda: best_tree(plain_search, visited, depth))
-    plain += (
-        fits.calls
-        * 2
-        * cart_seconds(search.first_samples(visited), runner.interface.actions, depth)
-        - fits.seconds
-    )
+    plainly = {"evaluator": PlainLoop(runner.interface), "workers": fits, "eliminations": IN_FULL}
+    plain, plain_tree = timed(lambda: best_tree(search, depth, **plainly))
+    cart = cart_seconds(search().first, runner.interface.actions, depth)
+    plain += fits.calls * 2 * cart - fits.seconds
     pairs = [(tree, plain_tree)]
     if has_dynamics(runner.interface):  # where it is cheap, more seeds tell loss from luck
-        others = (replace(search, seed=seed) for seed in range(1, 10))
         pairs += [
             (
-                best_tree(s, visited, depth),
-                best_tree(replace(s, eliminations=IN_FULL), visited, depth),
+                best_tree(search, depth, seed=s),
+                best_tree(search, depth, seed=s, eliminations=IN_FULL),
             )
-            for s in others
+            for s in range(1, 10)
         ]
     seeds = episode_seeds(0, Split.TEST, 200)
     returns = np.mean([runner.returns(pair, seeds).mean(axis=1) for pair in pairs], axis=0)
@@ -176,15 +174,23 @@ def measure(task):
     interface = agent.interface
     runner = Runner(interface, map, StepBudget())
     with one_thread():
-        first = first_episodes(agent.policy, runner, 0)
-        visited = trace_of(training_episodes(agent.policy, runner, 0, 30_000, first))
-        compiled = has_dynamics(interface)
-        evaluator = evaluator_for(runner, TreeSettings())
-        workload = COMPILED if compiled else REAL
-        search = Exploration(agent, evaluator, map, TreeSettings(), 0, workload.eliminations)
-        samples = replace(search, settings=TreeSettings(sampler="episodes")).first_samples(visited)
-        opct = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "opct", (0,)))
-        sparse = median_seconds(lambda: grow_tree(samples, interface.actions, 6, "sparse", (0,)))
+        visited = trace_of(training_episodes(agent.policy, runner, 0, 30_000))
+        compiled, learner = has_dynamics(interface), planned(agent, TreeSettings())
+        search = partial(
+            Dagger,
+            agent,
+            learner,
+            visited,
+            evaluator=evaluator_for(runner, learner),
+            seed=0,
+            eliminations=(COMPILED if compiled else REAL).eliminations,
+        )
+        samples = labelled(agent.policy, visited.draw(30_000, np.random.default_rng(0)))
+        one_tree = (TreeSettings(learner=name, candidates=1) for name in ("opct", "sparse"))
+        opct, sparse = (
+            median_seconds(partial(planned(agent, each).fit, samples, Attempt(0, 6)))
+            for each in one_tree
+        )
         cart = cart_seconds(samples, interface.actions, 6)
         figures = {
             "fit": {
@@ -196,9 +202,9 @@ def measure(task):
             }
         }
         if compiled:
-            figures["steps_a_second"] = evaluation_rates(interface, best_tree(search, visited, 3))
+            figures["steps_a_second"] = evaluation_rates(interface, best_tree(search, 3))
         if task in SEARCHES:
-            figures["search"] = search_times(search, runner, visited, SEARCHES[task])
+            figures["search"] = search_times(search, runner, SEARCHES[task])
     print(task, figures, flush=True)
     return figures
 

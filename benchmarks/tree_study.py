@@ -17,10 +17,12 @@ from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.play.simulator import Simulator
-from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.reference import Reference, first_episodes, training_episodes
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
+from protox_ray.trees.search.reference import Reference, training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
 
@@ -47,8 +49,7 @@ def prepare(task: str, repeat: int):
     agent = load_agent(task)
     runner = Runner(agent.interface, map, StepBudget())
     with one_thread():
-        first = first_episodes(agent.policy, runner, repeat)
-        training = training_episodes(agent.policy, runner, repeat, PROTOCOL.samples, first)
+        training = training_episodes(agent.policy, runner, repeat, PROTOCOL.samples)
         return agent, runner, Reference.play(agent.policy, runner, training, PROTOCOL, repeat)
 
 
@@ -56,10 +57,12 @@ def measure(cell: tuple[str, int, str, int]) -> dict:
     task, repeat, method, depth = cell
     agent, runner, reference = prepare(task, repeat)
     evaluator = Simulator(runner) if has_dynamics(agent.interface) else runner
-    search = Exploration(agent, evaluator, map, METHODS[method], repeat)
     started = time.process_time()
     with one_thread():
-        *_, last = search.rounds(search.first_samples(reference.visited), depth)
+        dagger = Dagger(
+            agent, planned(agent, METHODS[method]), reference.visited, evaluator, repeat
+        )
+        *_, last = dagger.rounds(dagger.first, Attempt(repeat, depth))
     tree = last.best.tree
     (returns,) = runner.returns([tree], episode_seeds(repeat, Split.TEST, PROTOCOL.test_episodes))
     agent_returns = np.array([episode.total for episode in reference.test])

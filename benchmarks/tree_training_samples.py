@@ -24,10 +24,12 @@ from protox_ray.progress import ignore
 from protox_ray.rollouts.episodes import trace_of
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.play.simulator import Simulator
-from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.reference import first_episodes, training_episodes
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
+from protox_ray.trees.search.reference import training_episodes
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
 
@@ -73,26 +75,26 @@ def train(task: str, seed: int) -> tuple[Agent, Samples]:
 def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     agent, taken = train(task, repeat)
     runner = Runner(agent.interface, map, StepBudget())
-    evaluator = Simulator(runner)
-    once = Exploration(
-        agent, evaluator, map, TreeSettings(learner="opct", sampler="episodes"), repeat
+    settings = TreeSettings(learner="opct")
+    count = settings.samples
+    visited = trace_of(training_episodes(agent.policy, runner, repeat, count))
+    once, iterative = (
+        Dagger(agent, planned(agent, each), visited, Simulator(runner), repeat)
+        for each in (settings.replace(sampler="episodes"), settings)
     )
-    iterative = Exploration(agent, evaluator, map, TreeSettings(learner="opct"), repeat)
-    count, first = once.settings.samples, first_episodes(agent.policy, runner, repeat)
-    visited = trace_of(training_episodes(agent.policy, runner, repeat, count, first))
     rows = np.random.default_rng(repeat).choice(len(taken.states), count, replace=False)
     states = taken.states[rows]
     arms = {
         "training": (once, Samples(states, taken.actions[rows])),
         "training, relabelled": (once, Samples(states, label(agent.policy, states))),
-        "episodes": (once, once.first_samples(visited)),
-        "iterative": (iterative, iterative.first_samples(visited)),
+        "episodes": (once, once.first),
+        "iterative": (iterative, iterative.first),
     }
     seeds = episode_seeds(repeat, Split.TEST, TEST_EPISODES)
     agent_return = float(runner.returns([agent.policy], seeds).mean())
     for cell in cells:
         (search, samples), depth = arms[cell[2]], cell[3]
-        *_, last = search.rounds(samples, depth)
+        *_, last = search.rounds(samples, Attempt(repeat, depth))
         LEDGER.add(
             cell, test=float(runner.returns([last.best.tree], seeds).mean()), agent=agent_return
         )

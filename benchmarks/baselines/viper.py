@@ -12,11 +12,14 @@ from benchmarks.baselines.budget import Round
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.console import ram_of
+from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import roll_out
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.learn.learners import grow_tree
+from protox_ray.trees.learn.learner import Attempt
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.settings import TreeSettings
 
 DEPTH = 10
 
@@ -40,8 +43,10 @@ def viper(
     """
     episodes = (episode_seeds(seed, Split.TRAIN, 1, index)[0] for index in count())
     samples = _gather(agent, None, episodes, first_steps, memory)
+    cells = plain_features([f"ram[{cell}]" for cell in range(samples.states.shape[1])])
+    cart = learner_for(cells, agent.interface.actions, TreeSettings(learner="cart", candidates=1))
     for number in count():
-        tree = grow_tree(samples, agent.interface.actions, DEPTH, "cart", (seed, number))
+        (tree,) = cart.fit(samples, Attempt(seed, DEPTH, number))
         fidelity = float(np.mean(tree.act(select.states) == select.actions))
         yield Round(tree, fidelity, len(samples.states))
         samples += _gather(agent, tree, episodes, round_steps, memory)

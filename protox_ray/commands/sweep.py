@@ -23,8 +23,8 @@ from protox_ray.runs.searches import SearchPlan, read_space, search_stage
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Place, Workspace
 from protox_ray.trees.distil import distil
+from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.teacher import as_teacher
-from protox_ray.trees.search.workload import affordable
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Report
 
@@ -49,7 +49,7 @@ def sweep(
             raise ProtoxError("A tree sweep takes one config, --env and --agent, and no --data.")
         trees, source = TreeJob.parse(settings), AgentSpec.parse(agent)
         plan = _plan_tree_sweep(paths["tree"], EnvSpec.parse(env), source, trees)
-        return Result(carry_out("sweep", plan, trees, out, formerly=[source.name]))
+        return Result(carry_out("sweep", plan, trees, out))
     if data is None:
         raise ProtoxError("An encoder or ProtoX sweep takes --data.")
     job = PrototypeJob.parse(settings | {f"{target}_space": path for target, path in paths.items()})
@@ -80,7 +80,7 @@ def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -
     for key, dimension in search_space.space.items():
         for value in dimension.examples():
             tried = base.replace(**{key: value})
-            affordable(as_teacher(agent, tried), tried)
+            planned(as_teacher(agent, tried), tried)
     subject = identity(agent, source).inputs | teaching_of(as_teacher(agent, base))
     search = SearchPlan(search_space, base, fingerprint(**subject), job)
 
@@ -110,10 +110,10 @@ def _tree_trial(
     """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
     settings = settings.replace(**changes)
     distilled = distil(as_teacher(agent, settings), settings, seed, InProcess(Compute()).pool)
-    reference, imitation = distilled.reference, distilled.imitation
-    assert imitation is not None
-    mean = max((found.best.mean for found in imitation.depths), default=imitation.latest.best.mean)
-    matches = any(found.matches for found in imitation.depths)
+    reference, search = distilled.reference, distilled.search
+    assert search is not None
+    mean = max(trial.best.mean for trial in (*search.trials, search.chosen))
+    matches = search.chosen.matches
     parameters = distilled.trees["tree"].parameters
     score = 1 / parameters if matches else min(0.0, mean - float(reference.final_returns.mean()))
     yield Report(

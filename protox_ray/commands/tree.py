@@ -11,14 +11,13 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.tables.categories import with_flags
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import Quantities
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
-from protox_ray.progress import bar, log
+from protox_ray.progress import log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
@@ -29,27 +28,25 @@ from protox_ray.runs.stage import UNFINISHED, Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 from protox_ray.trees.distil import distil
+from protox_ray.trees.learn.learner import Learner
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.measure.figures import (
     Measured,
     curves_of,
     measure,
     measure_fidelity,
     name_tree,
-    size_of,
+    sizes_tried,
 )
 from protox_ray.trees.measure.film import with_pictures
-from protox_ray.trees.model.simplify import fidelity
-from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.play.viewing import with_earlier_steps
 from protox_ray.trees.refine.journal import Journal
-from protox_ray.trees.search.linear_offline import fit_by_size
-from protox_ray.trees.search.offline import fit_offline
+from protox_ray.trees.search.offline import check_offline, fit_offline
+from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.teacher import Teacher, as_teacher, groups_of, merged
-from protox_ray.trees.search.workload import affordable, check_leaves
 from protox_ray.trees.settings import TreeSettings
-from protox_ray.workers import Map, one_thread
+from protox_ray.workers import one_thread
 
 # What a refinement has played so far. It lies in the tree's folder until the run has finished.
 JOURNAL, JOURNAL_FORMAT = "journal.json", Format("protox-journal", 1)
@@ -89,7 +86,7 @@ def plan_tree(
 ) -> Plan:
     """`sweep` is the search, if any, that chose the settings."""
     teacher = as_teacher(agent, settings)
-    affordable(teacher, settings)
+    planned(teacher, settings)
     env_id = agent.interface.spec.id
     made_from = fingerprint(
         agent=identity(agent, source),
@@ -97,6 +94,7 @@ def plan_tree(
         seed=job.seed,
         sweep=sweep,
         **teaching_of(teacher),
+        **_insisted(settings),
     )
     work = partial(_distil, teacher, source, settings, sweep)
     return Plan(env_id, made_from, work, env_id, agent_files(source))
@@ -107,6 +105,13 @@ def teaching_of(teacher: Agent) -> dict[str, Any]:
     if not isinstance(teacher.policy, Teacher):
         return {}
     return {"view_code": teacher.interface.digest, "same_actions": teacher.policy.same_actions}
+
+
+def _insisted(settings: TreeSettings) -> dict[str, Any]:
+    """Settings that were given at their defaults. Left out, the search might have chosen others."""
+    adjustable = {"samples", "rounds", "round_samples", "candidates", "select_episodes"}
+    names = sorted(adjustable & settings.given - settings.changed().keys())
+    return {"insisted": names} if names else {}
 
 
 def _distil(
@@ -135,7 +140,8 @@ def _distil(
             if journal:
                 journal.save()
             raise KeyboardInterrupt
-        by = "parameters" if settings.linear else "depth"
+        assert distilled.search is not None
+        by = distilled.search.learner.unit
         curves = {f"select_return/{by}_{n}": curve for n, curve in curves_of(distilled).items()}
         with workspace.curves("tree") as writer:
             writer.add_curves(curves)
@@ -174,22 +180,19 @@ def _keep_unfinished(folder: Location, files: dict[str, bytes]) -> None:
 
 def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> Plan:
     data.numbers()
-    playing = {"refine", "min_fidelity", "sampler", "max_env_steps", "epsilon", "view"}
-    if given := sorted(playing & settings.changed().keys()):
-        raise ProtoxError(f"The setting {given[0]!r} needs --env and --agent, not --data.")
-    check_leaves(data.actions, settings)
-    made_from = fingerprint(data=data, tree=settings, seed=job.seed)
+    check_offline(settings)
+    made_from = fingerprint(data=data, tree=settings, seed=job.seed, **_insisted(settings))
     data = with_flags(data)
     data = with_earlier_steps(data, settings.history) if settings.history else data
     groups_of(settings.same_actions, data.actions)
-    Vocabulary.of(data.features or (), settings)
-    return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), settings))
+    learner = learner_for(data.features or (), data.actions, settings)
+    return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), learner))
 
 
 def _fit(
-    data: Trajectories, splits: Splits, settings: TreeSettings, workspace: Workspace, stage: Stage
+    data: Trajectories, splits: Splits, learner: Learner, workspace: Workspace, stage: Stage
 ) -> None:
-    seed, folder = workspace.job.seed, stage.folder
+    settings, seed, folder = learner.settings, workspace.job.seed, stage.folder
     if not stage.is_done():
         same = groups_of(settings.same_actions, data.actions)
         taught = merged(data.action, data.mask, data.actions, same)
@@ -198,34 +201,12 @@ def _fit(
             for rows in (splits.train, splits.select, splits.test)
         )
         with one_thread(), workspace.backend.pool() as workers:
-            tree, search = _searched(data, train, select, settings, seed, workers)
+            tree, search = fit_offline(learner, train, select, seed, workers)
         named = name_tree(tree, data.features or (), data.preprocessing, test.states, same)
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
-        figures = measured.figures | {"search": search}
+        tried = sizes_tried(search, lambda trial: {"select_fidelity": trial.best.mean})
+        figures = measured.figures | {"search": tried}
         files = files_of(measured) | {"split.json": splits.dumps()}
         used = {"data": data.source, "seed": seed, "tree": settings}
         stage.commit(files | result_file(figures, files, inputs=[data], **used))
     ensure_report(folder)
-
-
-def _searched(
-    data: Trajectories,
-    train: Samples,
-    select: Samples,
-    settings: TreeSettings,
-    seed: int,
-    workers: Map,
-) -> tuple[Tree, dict[str, Any]]:
-    """The tree, and the selection fidelity of each depth or size that was tried."""
-    features, actions = data.features or (), data.actions
-    with bar("Fitting", 1 if settings.linear else len(settings.depths)) as advance:
-        how = settings, seed, workers, advance
-        if not (settings.linear and isinstance(actions, Quantities)):
-            tree, scores = fit_offline(train, select, features, actions, *how)
-            return tree, {
-                "by_depth": [{"depth": d, "select_fidelity": s} for d, s in scores.items()]
-            }
-        tree, tried = fit_by_size(train, select, actions, Vocabulary.of(features, settings), *how)
-    tried.sort(key=lambda each: each.parameters)
-    by_size = [size_of(each) | {"select_fidelity": fidelity(each, select)} for each in tried]
-    return tree, {"by_depth": [], "by_size": by_size}

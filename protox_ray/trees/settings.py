@@ -1,9 +1,9 @@
 """The settings of a tree search. But for the learner, its defaults are the paper's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from protox_ray.settings import Settings
 from protox_ray.trees.model.tree import MAX_DEPTH
@@ -43,7 +43,7 @@ class TreeSettings(Settings):
     depth: int | None = Field(None, ge=0, le=MAX_DEPTH)
     max_depth: int = Field(10, ge=1, le=MAX_DEPTH)
     sampler: Literal["iterative", "episodes", "box", "viper"] = "iterative"
-    learner: Literal["sparse", "opct", "cart"] = "sparse"
+    learner: str = "sparse"
     leaves: Literal["constant", "linear"] = "constant"
     max_parameters: int | None = Field(None, ge=1)
     refine: bool = False
@@ -71,15 +71,14 @@ class TreeSettings(Settings):
     def _listed(cls, value: Any) -> Any:
         return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
-    @model_validator(mode="after")
-    def _for_its_leaves(self) -> Self:
-        if self.linear and self.learner != "sparse":
-            raise ValueError(f"The {self.learner} learner makes constant leaves only")
-        return self
-
     @property
-    def linear(self) -> bool:
-        return self.leaves == "linear"
+    def given(self) -> set[str]:
+        """The names of the settings that have been set."""
+        return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    def with_defaults(self, defaults: Mapping[str, int]) -> Self:
+        """With these in place of the usual defaults. What has been set stays."""
+        return self.replace(**{name: n for name, n in defaults.items() if name not in self.given})
 
     def has_room_for(self, parameters: int) -> bool:
         return self.max_parameters is None or parameters <= self.max_parameters

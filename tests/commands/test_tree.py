@@ -12,7 +12,10 @@ import pytest
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.seeds import Split, episode_seeds
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.learn.constant import Opct
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.offline import OFFLINE_SETTINGS
+from protox_ray.trees.settings import TreeSettings
 from tests.toys import QUICK, QUIZ, Quiz, balance, corner, rock, slope
 from tests.trees.worlds import ROAD, drive
 
@@ -38,11 +41,10 @@ def test_with_no_depth_the_least_that_matches_is_found(tmp_path):
     assert (tried, result["tree"]["depth"]) == ([(1, False), (2, True)], 2)
 
 
-def test_when_no_depth_matches_the_best_is_kept_and_said_to_fall_short(tmp_path, caplog):
+def test_when_no_depth_matches_the_best_is_kept_and_said_to_fall_short(tmp_path):
     tree = protox_ray.fit_tree(CORNER, corner, out=tmp_path, max_depth=1, **QUICK)["tree"]
     assert (tree["matches_agent"], tree["verdict"]) == (False, "falls short")
     assert tree["fidelity"] > tree["constant_fidelity"]
-    assert "No depth up to 1 matches" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -88,14 +90,14 @@ def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
 @pytest.fixture
 def impatient(monkeypatch):
     """Once called, Ctrl-C comes after a search's first round, as no copy cuts the search short."""
-    rounds = Exploration.rounds
-    monkeypatch.setattr("protox_ray.trees.search.imitation.find_copy", lambda *_: None)
+    rounds = Dagger.rounds
+    monkeypatch.setattr("protox_ray.trees.learn.constant.find_copy", lambda *_: None)
 
     def one_round(*arguments):
         yield next(rounds(*arguments))
         raise KeyboardInterrupt
 
-    return lambda: monkeypatch.setattr(Exploration, "rounds", one_round)
+    return lambda: monkeypatch.setattr(Dagger, "rounds", one_round)
 
 
 def test_ctrl_c_keeps_the_best_tree_so_far_with_no_return_claimed(tmp_path, impatient):
@@ -128,11 +130,55 @@ def test_demonstrations_alone_give_a_tree_that_predicts_and_explains_them(tmp_pa
     assert (why["episode"], why["episode_step"], why["action"]) == (2, 5, actions[45])
 
 
+@pytest.fixture(scope="module")
+def steps(tmp_path_factory):
+    out = tmp_path_factory.mktemp("steps")
+    return protox_ray.record(CORNER, corner, out=out, steps=1500, workers=0)
+
+
+# A value that asks for something, of each setting that demonstrations can't obey.
+NEED_PLAY = dict.fromkeys(("rounds", "round_samples", "select_episodes", "test_episodes"), 10)
+NEED_PLAY |= dict.fromkeys(("stress_starts", "refine_steps", "max_env_steps"), 1000)
+NEED_PLAY |= {"sampler": "iterative", "view": "objects", "refine": True, "pictures": True}
+NEED_PLAY |= {"epsilon": 0, "min_fidelity": 0.5}
+
+
+def test_demonstrations_refuse_each_setting_that_they_cannot_obey(steps, tmp_path):
+    assert NEED_PLAY.keys() == TreeSettings.model_fields.keys() - OFFLINE_SETTINGS
+    for name, value in NEED_PLAY.items():
+        with pytest.raises(ProtoxError, match=f"'{name}' needs --env"):
+            protox_ray.fit_tree(data=steps, out=tmp_path, **{name: value})
+
+
+def test_demonstrations_obey_the_settings_of_effort(steps, tmp_path, monkeypatch):
+    grow, sizes = Opct.grow, []
+
+    def counted(learner, samples, *others):
+        sizes.append(len(samples))
+        return grow(learner, samples, *others)
+
+    monkeypatch.setattr(Opct, "grow", counted)
+    effort = {"samples": 200, "candidates": 2, "attempts": 3}
+    protox_ray.fit_tree(data=steps, out=tmp_path, learner="opct", depth=1, workers=0, **effort)
+    assert sizes == [200] * 6
+
+
+def test_a_default_that_is_given_is_not_the_same_run_as_one_left_to_the_search(tmp_path):
+    limited = {"out": tmp_path, "max_env_steps": 6000, "depth": 1, "workers": 0}
+    used = [
+        protox_ray.fit_tree(QUIZ, slope, **limited | given)["settings"]["tree"]["select_episodes"]
+        for given in ({}, {"select_episodes": 100})
+    ]
+    assert used[0] < used[1] == 100
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"sampler": "viper"}, "needs Q-values"),
         ({"max_env_steps": 100}, "allow at least 320"),
+        ({"max_env_steps": 3000, "test_episodes": 500}, "doesn't last for .*test_episodes=500"),
+        ({"refine_steps": 1000}, "Add --refine"),
         ({"depth": 17}, "17 for depth"),
     ],
 )

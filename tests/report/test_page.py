@@ -18,7 +18,7 @@ from protox_ray.report.common.wording import share
 from protox_ray.report.tree import diagram as tree_diagram
 from protox_ray.report.tree import view as tree_section
 from protox_ray.storage import Location
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.dagger import Dagger
 from tests.report.reading import drawn, plots, words
 from tests.report.runs import (
     DOT,
@@ -102,13 +102,13 @@ def test_a_gait_has_a_row_for_each_leaf_in_the_order_of_their_turns(walker):
 
 
 def test_an_interrupted_tree_says_so(tmp_path, monkeypatch):
-    rounds = Exploration.rounds
+    rounds = Dagger.rounds
 
     def one_round(*arguments):
         yield next(rounds(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Exploration, "rounds", one_round)
+    monkeypatch.setattr(Dagger, "rounds", one_round)
     with pytest.raises(KeyboardInterrupt):
         protox_ray.fit_tree(DOT, name_corner, out=tmp_path, **QUICK)
     text = words(drawn(tmp_path))

@@ -14,13 +14,11 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.distil import distil
+from protox_ray.trees.learn.constant import Sparse
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.figures import measure
 from protox_ray.trees.measure.tail import stress_test
 from protox_ray.trees.model.leaves import RankedLeaves
-from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.lessons import Lessons
-from protox_ray.trees.search.workload import affordable_in, episodes_to_test, search_episodes
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import QUICK, QUIZ, balance, stump
 from tests.trees.worlds import DIALS, DOORS, ROAD, Counter, Doorman, drive, turn
@@ -36,6 +34,13 @@ def measured(agent, **changes):
     return measure(distil(agent, SMALL.replace(**changes), 0, lambda: nullcontext(map)), agent)
 
 
+@pytest.fixture
+def uncopied(monkeypatch):
+    """These agents are small trees, and a copy of one would end the run before any search."""
+    monkeypatch.setattr(Sparse, "copy", lambda *_: None)
+
+
+@pytest.mark.usefixtures("uncopied")
 @pytest.mark.parametrize("learner", ["sparse", "cart"])
 @pytest.mark.parametrize("sampler", ["iterative", "box"])
 @pytest.mark.parametrize("told", ["method", "info", "observation"])
@@ -45,6 +50,7 @@ def test_a_masked_agent_becomes_leaves_that_rank_their_actions(told, sampler, le
     tree = found.trees["tree"].tree
     assert sorted(tree.values[tree.leaves].tolist()) == [[0, 1, 2], [2, 1, 0]]
     assert found.figures["tree"]["return_mean"] > 9.8
+    assert len(found.drawn["curves"][1]) == SMALL.rounds + 1
 
 
 def test_a_ranking_puts_first_what_is_taken_whenever_it_is_allowed():
@@ -71,22 +77,6 @@ def test_an_agent_with_memory_labels_the_states_that_the_tree_meets():
         measured(agent, sampler="box")
 
 
-def test_short_episodes_are_played_in_their_thousands():
-    road, unset = inspect_env(EnvSpec(id=ROAD)), TreeSettings()
-    assert [episodes_to_test(road, unset, steps) for steps in (1, 10, 1000)] == [10_000, 5000, 200]
-    assert episodes_to_test(road, TreeSettings(test_episodes=7), 10) == 7
-
-
-def test_the_mistakes_of_failing_episodes_come_back_many_times_over():
-    agent, reckless = function(drive, ROAD, danger=0.01), stump([1, 0], 0, 0, 1)
-    runner = Runner(agent.interface, map, StepBudget())
-    failing = [e.seed for e in runner.play([reckless], range(60))[0] if e.total < 0]
-    calm = Samples(np.array([[1.0, 0]] * 1000), np.ones(1000, int))
-    taught = Lessons(calm).after(reckless, failing, Exploration(agent, runner, map, SMALL, 0))
-    assert taught.hard_seeds == tuple(failing)
-    assert taught.samples.actions[1000:].tolist() == [2] * 30
-
-
 def test_a_tree_that_never_brakes_shows_it_in_its_tail_and_its_actions():
     agent = function(drive, ROAD, danger=0.004)
     tree = measured(agent, depth=1, test_episodes=300, epsilon=0.1).figures["tree"]
@@ -98,11 +88,13 @@ def test_a_tree_that_never_brakes_shows_it_in_its_tail_and_its_actions():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("uncopied")
 def test_a_danger_too_rare_for_the_races_is_learnt_all_the_same():
     settings = {"samples": 12_000, "test_episodes": 600, "attempts": 2, "epsilon": 0.5}
     found = measured(function(drive, ROAD, danger=0.001), max_depth=3, **settings)
     assert found.trees["tree"].act(np.array([[-0.5, 1], [0.5, 1]])).tolist() == [2, 2]
     assert found.figures["tree"]["tail"]["failures"] == 0
+    assert len(found.drawn["curves"][1]) == SMALL.rounds + 1
 
 
 def test_one_episode_played_many_times_counts_once():
@@ -133,10 +125,3 @@ def test_an_agents_own_rule_is_kept_though_a_shallower_tree_earns_as_much():
     tried = found.figures["search"]["by_depth"]
     assert [(row["depth"], row["matches_agent"]) for row in tried] == [(1, True), (2, True)]
     assert (found.figures["tree"]["leaves"], found.figures["tree"]["fidelity"]) == (3, 1)
-
-
-def test_steps_that_last_for_one_search_are_not_spent_on_depth_1():
-    road = inspect_env(EnvSpec(id=ROAD))
-    tight, ample = (affordable_in(road, TreeSettings(max_env_steps=n)) for n in (8000, 80_000))
-    assert (tight.depth, tight.attempts, ample.depth) == (4, 1, None)
-    assert 300 < search_episodes(tight) <= 400

@@ -10,10 +10,6 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.envs.interface import inspect_env
-from protox_ray.envs.spec import EnvSpec
-from protox_ray.trees.search.workload import suited
-from protox_ray.trees.settings import TreeSettings
 from tests.distributed.toys import write_yaml
 from tests.toys import QUICK, QUIZ, slope
 from tests.trees.worlds import DIP, dip
@@ -106,31 +102,12 @@ def test_no_split_or_leaf_reads_an_ignored_feature(tmp_path):
     assert {len(node.weights) for node in tree.nodes if node.weights} == {1}
 
 
-def test_constant_leaves_that_fall_short_point_to_linear_ones(tmp_path, caplog):
-    protox_ray.fit_tree(DIP, dip, out=tmp_path / "loose", depth=1, epsilon=50, **QUICK)
-    assert "--leaves linear" not in caplog.text
-    protox_ray.fit_tree(DIP, dip, out=tmp_path / "short", depth=1, **QUICK)
-    assert "--leaves linear" in caplog.text
-
-
 @pytest.mark.parametrize("kind", [{"depth": 2}, {"leaves": "linear", "max_parameters": 9}])
 def test_the_estimate_holds_to_a_factor_of_two(tmp_path, caplog, kind):
     caplog.set_level(logging.INFO, "protox_ray")
     taken = protox_ray.fit_tree(DIP, dip, out=tmp_path, **QUICK | kind)["search"]["env_steps"]
     estimate = int(re.search(r"up to ([\d,]+) steps", caplog.text)[1].replace(",", ""))
     assert taken / 2 < estimate < taken * 2
-
-
-def test_long_episodes_get_frugal_settings_but_keep_the_users_own():
-    asked = TreeSettings(leaves="linear", test_episodes=300)
-    used = suited(asked, asked, inspect_env(EnvSpec(id=DIP)), episode_steps=1000)
-    assert (used.test_episodes, used.select_episodes) == (300, 16)
-
-
-def test_a_users_setting_that_a_limit_on_steps_cuts_is_named(tmp_path, caplog):
-    settings = QUICK | {"test_episodes": 500, "max_env_steps": 3000, "depth": 1}
-    assert protox_ray.fit_tree(QUIZ, slope, out=tmp_path, **settings)["tree"]["episodes"] == 12
-    assert "doesn't last for test_episodes=500, so that is cut to 12" in caplog.text
 
 
 @pytest.mark.slow

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.envs.spec import Preprocessing
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.opct import fit_opct
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.leaves import leaves_for
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import rules
 from protox_ray.trees.model.tree import MAX_DEPTH, Tree
-from protox_ray.trees.search.linear_offline import fit_by_size
+from protox_ray.trees.search.offline import fit_offline
 from protox_ray.trees.settings import TreeSettings
 
 
@@ -128,8 +128,7 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
         features = plain_features([f"x[{column}]" for column in range(self.n_features_in_)])
         rows, held_out = rows.draw(len(rows), np.random.default_rng(seed)), len(rows) // 5
         train, select = rows[held_out:], rows[:held_out] if held_out else rows
-        vocabulary = Vocabulary.of(features, settings)
-        return fit_by_size(train, select, actions, vocabulary, settings, seed)[0]
+        return fit_offline(learner_for(features, actions, settings), train, select, seed)[0]
 
     def predict(self, X: Any) -> np.ndarray:
         return self._leaf_means(X).reshape(-1, *self._target_shape)

@@ -19,6 +19,8 @@ from protox_ray.trees.learn.splits import Contest, Offer
 from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.tree import Split, Tree, joined
 
+# In a search, a term or a leaf has to save this share of a tree's loss.
+PRICE = 0.001
 # However small the loss, a term or a leaf must set this many states right.
 LEAST_PRICE = 0.75
 
@@ -77,7 +79,7 @@ def optimise(
 
 def improved(tree: Tree, samples: Samples, objective: Objective, rng: np.random.Generator) -> Tree:
     """One pass: each split is fitted again on the way down, and may go on the way up."""
-    return pruned(tree, samples, objective, partial(_best_split, objective=objective, rng=rng))
+    return pruned(tree, samples, objective, partial(best_split, objective=objective, rng=rng))
 
 
 def pruned(
@@ -103,10 +105,13 @@ def pruned(
     return min(options, key=lambda option: objective.cost(option, samples))
 
 
-def _best_split(
+def best_split(
     tree: Tree, samples: Samples, objective: Objective, rng: np.random.Generator
 ) -> Split:
-    """For the root. A state's pull is the loss that it is spared by going above."""
+    """For the root. A state's pull is the loss that it is spared by going above.
+
+    The split that is there competes too, unless it has more terms than are allowed.
+    """
     below, above = (objective.losses(tree.compact(child), samples) for child in tree.children[0])
     held, pull = tree.split_at(0), below - above
     rows = np.flatnonzero(pull)
@@ -119,7 +124,8 @@ def _best_split(
         return offer.gain - objective.price * offer.terms
 
     kept = Offer(held, pull @ held.holds(states), int(vocabulary.terms(held.weights)))
-    offers = [kept, *contest.simple_offers()]
+    holds = [kept] if kept.terms <= (vocabulary.max_terms or kept.terms) else []
+    offers = [*holds, *contest.simple_offers()]
     perfect = pull[pull > 0].sum()
     if contest.most_terms > 1 and max(map(worth, offers)) < perfect - 2 * objective.price:
         drawn = subsample(np.arange(len(rows)), NODE_SAMPLE, rng)
@@ -129,7 +135,7 @@ def _best_split(
         promising = max(sums, key=worth)
         shorter = [offer for offer in sums if offer.terms == max(kept.terms - 1, 2)]
         offers += [promising, *_sharpened(contest, [kept, promising, *shorter])]
-    return max(offers, key=worth).split
+    return max(offers, key=worth, default=kept).split
 
 
 def _sharpened(contest: Contest, offers: list[Offer]) -> list[Offer]:

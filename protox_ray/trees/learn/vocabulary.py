@@ -17,6 +17,9 @@ from protox_ray.trees.model.categories import categories_of
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 
+# The column of a number, or the columns of a category.
+Group = tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -28,17 +31,12 @@ class Vocabulary:
     """
 
     numbers: tuple[int, ...]
-    categories: tuple[tuple[int, ...], ...] = ()
+    categories: tuple[Group, ...] = ()
     max_terms: int | None = None
 
     @classmethod
     def of(cls, features: Sequence[Feature], settings: TreeSettings) -> Self:
         """All but what is ignored, and but a mask, which the leaves obey by ranking actions."""
-        if settings.learner == "opct" and settings.max_terms is not None:
-            raise ProtoxError(
-                "The opct learner weighs every feature in each split, so it can't keep to "
-                "--max-terms. Leave out one of the two."
-            )
         masks = {i for i, f in enumerate(features) if f.path and f.path[0] in MASK_KEYS}
         categories = categories_of(features)
         groups = (tuple(c for c in kind.labels if c is not None) for kind in categories.values())
@@ -54,8 +52,7 @@ class Vocabulary:
         return sorted(chain(self.numbers, *self.categories))
 
     @property
-    def groups(self) -> list[tuple[int, ...]]:
-        """The columns of each number and of each category."""
+    def groups(self) -> list[Group]:
         return [*((column,) for column in self.numbers), *self.categories]
 
     def without(self, columns: Collection[int]) -> Self:

@@ -1,6 +1,6 @@
 """What is measured of a tree: the figures of `result.json`, and the data behind the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from protox_ray.trees.model.rules import leaf_lines, rules
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.reference import Reference, course_of
 from protox_ray.trees.search.samplers import labelled
+from protox_ray.trees.search.sizes import SizeSearch, Trial
 from protox_ray.trees.search.teacher import Groups, Teacher, itself
 
 BRIEF, REPLAY_STEPS = 10, 1000
@@ -153,10 +154,26 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
 
 
 def curves_of(distilled: Distilled) -> dict[int, list[float]]:
-    """The return after each round: by depth, or for linear leaves by the number of parameters."""
-    if distilled.settings.linear:
-        return dict(sorted((size.best.tree.parameters, size.curve) for size in distilled.depths))
-    return {found.depth: found.curve for found in distilled.depths}
+    """The return after each round, by the depth or the number of parameters."""
+    if (search := distilled.search) is None:
+        return {}
+    unit = search.learner.unit
+    return dict(sorted((_size(search, trial)[unit], list(trial.curve)) for trial in search.trials))
+
+
+def sizes_tried(
+    search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]
+) -> dict[str, Any]:
+    """`by_depth`, or else `by_size`: a row for each size, with its `scores`."""
+    if search is None:
+        return {"by_depth": []}
+    unit, rows = search.learner.unit, (_size(search, t) | scores(t) for t in search.trials)
+    name = "by_depth" if unit == "depth" else "by_size"
+    return {"by_depth": []} | {name: sorted(rows, key=lambda row: row[unit])}
+
+
+def _size(search: SizeSearch, trial: Trial) -> dict[str, int]:
+    return {"depth": trial.size} if search.learner.unit == "depth" else size_of(trial.best.tree)
 
 
 def size_of(tree: Tree) -> dict[str, int]:
@@ -231,16 +248,14 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
     lead = (
         None if distilled.select_returns is None else distilled.select_returns[: len(agent)] - agent
     )
-    linear = distilled.settings.linear
-    tried: list[dict[str, Any]] = [
-        (size_of(found.best.tree) if linear else {"depth": found.depth})
-        | {
-            "select_return": found.best.mean,
-            "select_return_ci95": ci95(found.best.returns),
-            "matches_agent": found.matches,
-        }
-        for found in distilled.depths
-    ]
+    tried = sizes_tried(
+        distilled.search,
+        lambda trial: {
+            "select_return": trial.best.mean,
+            "select_return_ci95": ci95(trial.best.returns),
+            "matches_agent": trial.matches,
+        },
+    )
     return {
         "failure_mark": reference.failure_mark,
         "select_lead": None if lead is None else float(lead.mean()),
@@ -249,8 +264,7 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
         "random_return": reference.random_return,
         "agent_select_return": float(agent.mean()),
         "agent_race_return": reference.race_return,
-        "by_depth": [] if linear else tried,
-        **({"by_size": sorted(tried, key=lambda row: row["parameters"])} if linear else {}),
+        **tried,
         **({"refinement": [point._asdict() for point in distilled.path]} if distilled.path else {}),
         "env_steps": distilled.env_steps,
         "stopped": distilled.stopped,

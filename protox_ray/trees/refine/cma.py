@@ -11,7 +11,7 @@ from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.fidelity_constraint import Leash, Progress
 from protox_ray.trees.refine.scouting import own_states, scouted
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Evaluator, Scored
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.search.workload import Workload
@@ -22,13 +22,11 @@ TRAINING_EPISODES = 4000
 GENERATIONS_PER_CHECK = 10
 # Candidates play fewer episodes, down to one, where the steps wouldn't last this many generations.
 LEAST_GENERATIONS = 40
-# A sparse split may take in any of this many numbers. Of more, only those that its tree reads.
-FEW_NUMBERS = 12
 
 
 def refine(
     origins: Sequence[Scored],
-    exploration: Exploration,
+    dagger: Dagger,
     selection: Selection,
     workload: Workload,
     leash: Leash,
@@ -43,8 +41,8 @@ def refine(
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
     states, start, path = reference.visited.states, evaluator.steps, [leash.point(origins[0], 0)]
     origins = [origin for origin in origins if leash.allows(origin.tree)]
-    scout = scouted(origins[0], exploration, selection, steps)
-    fits = exploration.settings.has_room_for(scout.tree.parameters)
+    scout = scouted(origins[0], dagger, selection, steps)
+    fits = dagger.settings.has_room_for(scout.tree.parameters)
     if scout is not origins[0] and fits and leash.allows(scout.tree):
         origins, states = [scout], own_states(scout.tree, selection)
         path.append(leash.point(scout, evaluator.steps - start))
@@ -53,7 +51,7 @@ def refine(
     starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
     runs = [
         evolve(
-            Genome.of(tree, states, free_weights(tree, exploration)),
+            Genome.of(tree, states, dagger.learner.free_weights(tree)),
             evaluator,
             episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
             step_size=size,
@@ -86,19 +84,6 @@ def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator
             yield selection.best_of([tree])
             if selection.evaluator.steps >= stop:
                 return
-
-
-def free_weights(tree: Tree, exploration: Exploration) -> np.ndarray:
-    """Which weights may change, (splits, features). A sparse split on a category stays as it is."""
-    vocabulary, learner = exploration.vocabulary, exploration.settings.learner
-    read, columns = tree.weights[tree.splits] != 0, np.arange(tree.weights.shape[1])
-    numbers = np.isin(columns, vocabulary.numbers if learner == "sparse" else vocabulary.columns)
-    if learner == "sparse" and numbers.sum() > FEW_NUMBERS:
-        numbers &= read.any(axis=0)
-    limited = vocabulary.max_terms is not None and numbers.sum() > vocabulary.max_terms
-    if limited or exploration.settings.max_parameters is not None:
-        return read & numbers
-    return (read & numbers).any(axis=1, keepdims=True) & numbers
 
 
 @dataclass(frozen=True)

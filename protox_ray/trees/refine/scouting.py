@@ -16,7 +16,7 @@ from protox_ray.envs.actions import Choice
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.model.leaves import Leaves
 from protox_ray.trees.model.tree import LEAF, Tree
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.samplers import labelled
 from protox_ray.trees.search.selection import Selection
@@ -30,7 +30,7 @@ QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 OWN_EPISODES = 4
 
 
-def scouted(best: Scored, exploration: Exploration, selection: Selection, steps: int) -> Scored:
+def scouted(best: Scored, dagger: Dagger, selection: Selection, steps: int) -> Scored:
     """`best`, unless that is a failed imitation and a rule on one feature earns more.
 
     Each number is split at its median, with each two actions. The winner's feature is then tried
@@ -40,11 +40,11 @@ def scouted(best: Scored, exploration: Exploration, selection: Selection, steps:
     lead = reference.final_returns.mean() - reference.random_return
     if best.mean - reference.random_return >= FAILED * lead or not isinstance(kind.actions, Choice):
         return best
-    taught = labelled(exploration.agent.policy, reference.visited)
+    taught = labelled(dagger.agent.policy, reference.visited)
     actions, medians = np.unique(taught.actions).tolist(), np.median(taught.states, axis=0)
     stumps = [
         _Rule(column, (medians[column],), pair)
-        for column, pair in product(exploration.vocabulary.numbers, permutations(actions, 2))
+        for column, pair in product(dagger.learner.vocabulary.numbers, permutations(actions, 2))
     ]
     length = np.mean([episode.steps for episode in reference.test])
     most = int(SHARE_OF_STEPS * steps / length)
@@ -55,7 +55,7 @@ def scouted(best: Scored, exploration: Exploration, selection: Selection, steps:
     column, _, (low, high) = winner
     cuts = np.unique(np.quantile(own_states(as_tree(winner), selection)[:, column], QUANTILES))
     variants = [_Rule(column, (cut,), (low, high)) for cut in cuts]
-    if exploration.settings.depths[-1] > 1:
+    if dagger.settings.depths[-1] > 1:
         bands = product(combinations(cuts, 2), sorted(set(actions) - {low, high}))
         variants += [_Rule(column, ends, (low, middle, high)) for ends, middle in bands]
     trees = map(as_tree, (winner, _winner(variants, as_tree, selection, most)))

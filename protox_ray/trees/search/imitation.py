@@ -1,158 +1,91 @@
-"""Searching depth after depth for a tree that imitates the agent well enough to match it."""
+"""The search for a size in an environment, where a tree's score is its return."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from protox_ray.progress import bar, log
-from protox_ray.seeds import Purpose, generator
-from protox_ray.trees.learn.samples import Samples
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.learn.copying import is_copy
+from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.model.simplify import fidelity
-from protox_ray.trees.search.copying import find_copy, is_copy
-from protox_ray.trees.search.exploration import Exploration, Round
-from protox_ray.trees.search.lessons import Lessons
-from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.samplers import SAMPLERS
+from protox_ray.trees.search.dagger import Dagger, Round
+from protox_ray.trees.search.irrelevant_features import rechecked
+from protox_ray.trees.search.mending import HardCases
+from protox_ray.trees.search.race import HALVING, race
 from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.search.sizes import SizeSearch, Trial
 from protox_ray.trees.search.workload import Workload
 
 # A copy of the agent is sought again this many times, with the states in which the last one erred.
 COPY_ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Depth:
-    """What the searches at one depth found, with returns on the final selection episodes.
-
-    Attributes:
-        best: The first tree that matched the agent, or else the one that earns most.
-        curve: The best selection return after each round of the search that found it, without the
-            hard episodes that were added to its races.
-        samples: What that search had learnt from by its end.
-        finalists: Each search's tree, best first. Refinement starts from these.
-        lessons: What the next search starts from.
-    """
-
-    depth: int
-    best: Scored
-    matches: bool
-    curve: list[float]
-    samples: Samples
-    finalists: list[Scored]
-    lessons: Lessons
-
-
-@dataclass(frozen=True)
-class Imitation:
-    """The search as far as it has come.
-
-    Attributes:
-        latest: The round last finished.
-        copied: Whether the agent is itself a small tree, and this is it. There is then nothing
-            to simplify or to mend.
-    """
-
-    latest: Round
-    depths: tuple[Depth, ...] = ()
-    copied: bool = False
-
-    @property
-    def chosen(self) -> Depth:
-        """The agent's copy; or else the least depth that matches; or the one that earns most."""
-        if self.copied:
-            return self.depths[-1]
-        matching = (depth for depth in self.depths if depth.matches)
-        return next(matching, None) or max(self.depths, key=lambda depth: depth.best.mean)
-
-
-def imitate(
-    exploration: Exploration, selection: Selection, workload: Workload, samples: Samples
-) -> Iterator[Imitation]:
+def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterator[SizeSearch]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
-    settings = exploration.settings
-    if settings.learner == "sparse":
-        with bar("Searching for the agent's own rule", 1):
-            copy = _copy(exploration, selection, samples)
-        if copy:
-            yield copy
-            yield _with_shallower(copy, exploration, selection)
-            return
-    lessons = Lessons(samples)
-    earlier: tuple[Depth, ...] = ()
-    for depth in settings.depths:
-        for latest, found in _search(exploration, selection, workload, lessons, depth):
-            imitation = Imitation(latest, (*earlier, found) if found else earlier)
-            yield imitation
-        earlier, lessons = imitation.depths, imitation.depths[-1].lessons
-        # The leanest tree of the next depth is a chain of one-term splits.
-        if imitation.chosen.matches or not settings.has_room_for(3 * depth + 4):
-            return
-    if settings.depth is None:
-        log.warning(
-            "No depth up to %d matches the agent, so the best, %d, is kept.",
-            settings.max_depth,
-            imitation.chosen.depth,
-        )
+    learner, cases = dagger.learner, HardCases(dagger.first)
+    search = SizeSearch(learner)
+    if copy := _copy(dagger, selection):
+        yield search.with_trial(copy)
+        for trial in (*_smaller_than(copy, dagger, selection), copy):
+            search = search.with_trial(trial)
+        yield search
+    while size := search.next_size():
+        attempts = learner.attempts(size, dagger.settings.attempts or workload.attempts)
+        total = attempts * learner.rounds(size)
+        with bar(f"Searching ({learner.unit}: {size:,})", total) as advance:
+            for attempt in (Attempt(dagger.seed, size, number) for number in range(attempts)):
+                rounds = []
+                for last in dagger.rounds(cases.samples, attempt, cases.seeds):
+                    rounds.append(last)
+                    advance(1)
+                    yield replace(search, unfinished=Trial(size, last.best, False, last.samples))
+                trial = _judged(size, rounds, dagger, selection, workload)
+                yield (search := search.with_trial(trial))
+                if trial.matches:
+                    break
+                # Hard cases count in races, and an incremental learner's rounds have none.
+                usual = replace(selection, stress_seeds=())
+                if not learner.incremental and (failing := usual.rare_failures(trial.best)):
+                    cases = cases.after(trial.best.tree, failing, dagger)
+    if not search.chosen.matches and len(search.trials) > 1:
+        log.info("No size matches the agent, so the best is kept.")
 
 
-def _copy(exploration: Exploration, selection: Selection, samples: Samples) -> Imitation | None:
+def _judged(
+    size: int, rounds: list[Round], dagger: Dagger, selection: Selection, workload: Workload
+) -> Trial:
+    """The best of the rounds' winners, on the final selection episodes."""
+    latest_first = (each.winner for each in reversed(rounds) if each.winner)  # they win a tie
+    field = [winner.tree for winner in sorted(latest_first, key=lambda winner: -winner.mean)]
+    if dagger.learner.incremental:  # each has played a few episodes of its own, and no race yet
+        seeds = episode_seeds(dagger.seed, Split.SELECT, dagger.settings.select_episodes)
+        winner = race(field[: dagger.settings.candidates], dagger.evaluator, seeds, None, HALVING)
+        assert winner is not None
+        best = selection.screened(winner.tree)
+    else:
+        best = selection.best_of(field[: workload.finalists])
+    curve = tuple(each.score for each in rounds)
+    return Trial(size, best, selection.matches(best), rounds[-1].samples, curve)
+
+
+def _copy(dagger: Dagger, selection: Selection) -> Trial | None:
     """The agent's own rule, if it is a small tree, even where a smaller one would earn as much."""
-    settings, actions = exploration.settings, exploration.agent.interface.actions
-    rng = generator(exploration.seed, Purpose.FIT)
-    for attempt in range(COPY_ATTEMPTS if SAMPLERS[settings.sampler].explores else 1):
-        tree = find_copy(samples, actions, exploration.vocabulary, settings.depths[-1], rng)
-        if tree is None or not settings.has_room_for(tree.parameters):
+    learner, samples, rng = dagger.learner, dagger.first, generator(dagger.seed, Purpose.FIT)
+    for index in range(COPY_ATTEMPTS if dagger.sampler.explores else 1):
+        if (tree := learner.copy(samples, rng)) is None:
             return None
-        met = exploration.explore(tree, attempt, (0, 0))
+        met = dagger.explore(tree, Attempt(dagger.seed, 0, round=index))
         if is_copy(tree, met) and selection.matches(best := selection.best_of([tree])):
-            depth = settings.depth or max(tree.depth, 1)
-            return Imitation(
-                Round(0, best, best, samples), (_single(depth, best, True, samples),), copied=True
-            )
-        samples, exploration = samples + met, exploration.checked(met)
+            depth = dagger.settings.depth or max(tree.depth, 1)
+            return Trial(depth, best, True, samples, (best.mean,), is_copy=True)
+        samples, learner = samples + met, rechecked(learner, dagger.agent, met, dagger.seed)
     return None
 
 
-def _with_shallower(copy: Imitation, exploration: Exploration, selection: Selection) -> Imitation:
-    """With one tree at each lesser depth, to show what the rest of the rule is worth."""
-    samples, depths = copy.chosen.samples, []
-    for depth in range(exploration.settings.depths[0], copy.chosen.depth):
-        trees = exploration.candidates(samples, depth, (exploration.seed,))
-        best = selection.best_of([max(trees, key=partial(fidelity, samples=samples))])
-        depths.append(_single(depth, best, selection.matches(best), samples))
-    return replace(copy, depths=(*depths, copy.chosen))
-
-
-def _single(depth: int, best: Scored, matches: bool, samples: Samples) -> Depth:
-    return Depth(depth, best, matches, [best.mean], samples, [best], Lessons(samples))
-
-
-def _search(
-    exploration: Exploration, selection: Selection, workload: Workload, lessons: Lessons, depth: int
-) -> Iterator[tuple[Round, Depth | None]]:
-    """Searches at one depth, until one matches. Each has the lessons of those before it."""
-    attempts, found = exploration.settings.attempts or workload.attempts, None
-    with bar(f"Searching at depth {depth}", attempts * exploration.round_count) as advance:
-        for attempt in range(attempts):
-            rounds = []
-            search = replace(exploration, hard_seeds=lessons.hard_seeds)
-            for latest in search.rounds(lessons.samples, depth, attempt):
-                rounds.append(latest)
-                advance(1)
-                yield latest, found
-            winners = sorted(
-                (r.winner for r in reversed(rounds) if r.winner), key=lambda w: -w.mean
-            )
-            best = selection.best_of([winner.tree for winner in winners[: workload.finalists]])
-            finalists = sorted([*(found.finalists if found else []), best], key=lambda f: -f.mean)
-            matches = selection.matches(best)
-            if not matches and (failing := replace(selection, stress_seeds=()).rare_failures(best)):
-                lessons = lessons.after(best.tree, failing, exploration)
-            if found is None or matches or finalists[0] is best:
-                usual = [s not in search.hard_seeds for s in search.race_seeds(depth, attempt)]
-                curve = [float(r.best.returns[usual].mean()) for r in rounds]
-                found = Depth(depth, best, matches, curve, latest.samples, finalists, lessons)
-            found = replace(found, finalists=finalists, lessons=lessons)
-            yield latest, found
-            if matches:
-                return
+def _smaller_than(copy: Trial, dagger: Dagger, selection: Selection) -> Iterator[Trial]:
+    """One tree of each lesser size, to show what the rest of the rule is worth."""
+    for size in (size for size in dagger.learner.sizes if size < copy.size):
+        trees = dagger.learner.fit(copy.samples, Attempt(dagger.seed, size), dagger.workers)
+        best = selection.best_of([max(trees, key=partial(fidelity, samples=copy.samples))])
+        yield Trial(size, best, selection.matches(best), copy.samples, (best.mean,))

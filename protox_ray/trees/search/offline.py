@@ -1,66 +1,82 @@
-"""A tree from demonstrations alone. With nothing to play in, choices are made on fidelity."""
+"""A tree from demonstrations alone. With nothing to play in, a tree's score is its fidelity."""
 
+from dataclasses import replace
 from functools import partial
 
-from protox_ray.envs.actions import Actions
-from protox_ray.envs.observations.spaces import Feature
-from protox_ray.progress import Advance, ignore
+import numpy as np
+
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import bar
 from protox_ray.seeds import Purpose, generator
-from protox_ray.trees.learn.learners import (
-    PASSES,
-    grow_candidates,
-    optimised,
-    smaller_trees,
-    within,
-)
+from protox_ray.trees.learn.copying import is_copy
+from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Tree
-from protox_ray.trees.search.copying import find_copy, is_copy
+from protox_ray.trees.search.race import Scored
+from protox_ray.trees.search.sizes import SizeSearch, Trial
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
-# The fidelity that may be given up for a shallower tree, and for a simpler one.
-DEPTH_SLACK = 0.01
+# The fidelity that may be given up for a simpler tree of the same size.
 SIMPLIFY_SLACK = 0.002
-# The sparse learner goes no deeper after this many depths that gained nothing.
-PATIENCE = 3
+# All the settings that mean something without an environment.
+OFFLINE_SETTINGS = {
+    *("learner", "leaves", "depth", "max_depth", "max_parameters", "max_terms", "ignore"),
+    *("history", "same_actions", "samples", "candidates", "attempts"),
+}
+
+
+def check_offline(settings: TreeSettings) -> None:
+    """Refuse the settings that only play could obey. To turn one off asks for nothing."""
+    asked = {name for name in settings.given - OFFLINE_SETTINGS if getattr(settings, name)}
+    if asked := asked | (settings.given & {"epsilon", "min_fidelity"}):
+        raise ProtoxError(f"The setting {min(asked)!r} needs --env and --agent, not --data.")
 
 
 def fit_offline(
+    learner: Learner,
     train: Samples,
     select: Samples,
-    features: tuple[Feature, ...],
-    actions: Actions,
-    settings: TreeSettings,
     seed: int,
-    workers: Map,
-    advance: Advance = ignore,
-) -> tuple[Tree, dict[int, float]]:
-    """The shallowest tree nearly as faithful as any, and each depth's selection fidelity."""
-    vocabulary, rng = Vocabulary.of(features, settings), generator(seed, Purpose.FIT)
-    score, sparse = partial(fidelity, samples=select), settings.learner == "sparse"
-    copy = find_copy(train, actions, vocabulary, settings.depths[-1], rng) if sparse else None
-    if copy and is_copy(copy, select) and settings.has_room_for(copy.parameters):
-        advance(len(settings.depths))
-        return copy, {settings.depth or max(copy.depth, 1): score(copy)}
-    trees, scores = {}, {}
-    for depth in settings.depths:
-        candidates = grow_candidates(train, actions, vocabulary, depth, settings, (seed,), workers)
-        trees[depth] = max(candidates, key=score)
-        if sparse:
-            trees[depth] = optimised(trees[depth], train, vocabulary, rng, passes=PASSES)
-        trees[depth] = within(trees[depth], settings.max_parameters, train, vocabulary, rng)
-        scores[depth] = score(trees[depth])
-        advance(1)
-        if sparse and depth - _least_within(SIMPLIFY_SLACK, scores) >= PATIENCE:
-            break
-    depth = _least_within(DEPTH_SLACK, scores)
-    smaller = smaller_trees(trees[depth], train, vocabulary, rng) if sparse else []
-    faithful = (tree for tree in smaller if score(tree) >= scores[depth] - SIMPLIFY_SLACK)
-    return simplest_faithful(next(faithful, trees[depth]), train, select, SIMPLIFY_SLACK), scores
+    workers: Map = map,
+) -> tuple[Tree, SizeSearch]:
+    """The smallest tree that is nearly as faithful on `select` as any, and the sizes tried."""
+    settings, rng = learner.settings, generator(seed, Purpose.FIT)
+    if "samples" in settings.given:
+        train = train.draw(settings.samples, generator(seed, Purpose.SAMPLES))
+    settings = settings.with_defaults(learner.offline_defaults).replace(rounds=0)
+    learner = replace(learner, settings=settings)
+    search = SizeSearch(learner, learner.slack)
+
+    def trial(size: int, tree: Tree) -> Trial:
+        score = fidelity(tree, select)
+        return Trial(size, Scored(tree, np.array([score])), score > 1 - learner.slack, train)
+
+    if (copy := learner.copy(train, rng)) and is_copy(copy, select):
+        return copy, search.with_trial(trial(settings.depth or max(copy.depth, 1), copy))
+    with bar("Fitting", len(learner.sizes)) as advance:
+        while size := search.next_size():
+            count = learner.attempts(size, settings.attempts or 1)
+            # The workers share out the attempts, or else the candidates of the only one.
+            outer, inner = (workers, map) if count > 1 else (map, workers)
+            attempts = [Attempt(seed, size, number) for number in range(count)]
+            for tree in outer(partial(_attempted, learner, train, select, inner), attempts):
+                search = search.with_trial(trial(size, tree))
+            advance(1)
+    best = search.chosen.best
+    if learner.simplifies:
+        return best.tree, search
+    smaller = learner.pruned(best.tree, train, rng)
+    faithful = (tree for tree in smaller if fidelity(tree, select) >= best.mean - SIMPLIFY_SLACK)
+    return simplest_faithful(next(faithful, best.tree), train, select, SIMPLIFY_SLACK), search
 
 
-def _least_within(slack: float, scores: dict[int, float]) -> int:
-    return min(depth for depth in scores if scores[depth] >= max(scores.values()) - slack)
+def _attempted(
+    learner: Learner, train: Samples, select: Samples, workers: Map, attempt: Attempt
+) -> Tree:
+    rounds = range(learner.rounds(attempt.size))
+    trees = [tree for _ in rounds for tree in learner.fit(train, attempt, workers)]
+    best = max(trees, key=partial(fidelity, samples=select))
+    best = learner.improved(best, train, attempt.rng, passes=2) or best
+    return learner.within_limit(best, train, attempt.rng)

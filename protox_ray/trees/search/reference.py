@@ -12,6 +12,7 @@ from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.measure.verdict import failure_mark
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.settings import TreeSettings
@@ -22,16 +23,9 @@ RANDOM_EPISODES = 50
 EPSILON_SHARE = 0.02
 
 
-def first_episodes(policy: Policy, runner: Runner, seed: int) -> list[Episode]:
-    """The agent's first training episodes, which tell what the rest will cost."""
-    return _traced(policy, runner, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
-
-
-def training_episodes(
-    policy: Policy, runner: Runner, seed: int, steps: int, played: list[Episode]
-) -> list[Episode]:
-    """The agent's training episodes, going on from those `played` until they hold `steps`."""
-    episodes = list(played)
+def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> list[Episode]:
+    """The agent's training episodes, as many as hold `steps`. The first tell how many that is."""
+    episodes = _traced(policy, runner, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
     while (have := sum(episode.steps for episode in episodes)) < steps:
         more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
         episodes += _traced(policy, runner, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
@@ -41,9 +35,8 @@ def training_episodes(
 def _traced(
     policy: Policy, runner: Runner, seeds: list[int], advance: Advance = ignore
 ) -> list[Episode]:
-    return runner.play(
-        [policy], seeds, traced=True, labeller=labeller_for(policy), advance=advance
-    )[0]
+    labeller = labeller_for(policy)
+    return runner.play([policy], seeds, traced=True, labeller=labeller, advance=advance)[0]
 
 
 def _is_compiled(policy: Policy, runner: Runner) -> bool:
@@ -60,10 +53,11 @@ def _selection_returns(
     return play_batched(runner.interface, policy.act, seeds).returns
 
 
-def race_return(policy: Policy, runner: Runner, settings: TreeSettings, seed: int) -> float | None:
+def race_return(policy: Policy, runner: Runner, learner: Learner, seed: int) -> float | None:
     """For the chart of a search's rounds. It isn't worth real steps where those are limited."""
+    settings = learner.settings
     limited = settings.max_env_steps is not None and not _is_compiled(policy, runner)
-    if settings.linear or limited:  # a linear tree's rounds are scored on other episodes
+    if learner.incremental or limited:  # its rounds are scored on other episodes
         return None
     seeds = episode_seeds(seed, Split.SELECT, settings.select_episodes)
     return float(_selection_returns(policy, runner, seeds, ignore).mean())

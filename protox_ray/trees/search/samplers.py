@@ -9,10 +9,11 @@ from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, label
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import mask_columns
 from protox_ray.errors import ProtoxError
+from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.teacher import Teacher, itself
-from protox_ray.trees.settings import TreeSettings
 
 
 def labeller_for(policy: Policy) -> Policy | None:
@@ -87,24 +88,16 @@ class Sampler:
     """A way to gather samples.
 
     Attributes:
-        first: The first states, given those of the agent's own episodes.
+        draw: Some states, given those of the agent's own episodes.
         label: Asks the agent about states.
-        explores: Whether later rounds add states that trees visit.
+        explores: Whether later rounds add states that trees visit, or else more that it draws.
         follows_best: Whether those come from the best tree so far, or from the latest.
     """
 
-    first: Callable[[Trace, int, Interface, np.random.Generator], Trace]
+    draw: Callable[[Trace, int, Interface, np.random.Generator], Trace]
     label: Callable[[Policy, Trace], Samples] = labelled
     explores: bool = False
     follows_best: bool = True
-
-    def rounds(self, settings: TreeSettings) -> int:
-        """How many rounds follow the first fit."""
-        return settings.rounds if self.explores else 0
-
-    def first_count(self, settings: TreeSettings) -> int:
-        added = self.rounds(settings) * settings.round_samples
-        return max(settings.samples - added, settings.samples // 3)
 
 
 SAMPLERS = {
@@ -113,6 +106,29 @@ SAMPLERS = {
     "iterative": Sampler(_from_episodes, explores=True),
     "viper": Sampler(_from_episodes, _labelled_and_weighted, explores=True, follows_best=False),
 }
+
+
+class Jitter:
+    """Adds a twin of each sample, with noise of this `share` of each number's spread in `first`."""
+
+    def __init__(self, agent: Agent, first: Samples, share: float, seed: int) -> None:
+        self._agent, self._rng = agent, generator(seed, Purpose.SAMPLES, 0, 0)
+        self._spread = None
+        if share and agent.is_askable:
+            numbers = [not f.whole and f.equals is None for f in agent.interface.features or ()]
+            varied = [len(np.unique(column)) > 2 for column in first.states.T]  # not a flag
+            self._spread = share * first.states.std(axis=0) * numbers * varied
+
+    def __call__(self, samples: Samples) -> Samples:
+        if self._spread is None:
+            return samples
+        noisy = samples.states + self._spread * self._rng.standard_normal(samples.states.shape)
+        states = np.clip(noisy, *self._agent.interface.bounds()).astype(samples.states.dtype)
+        try:
+            return samples + labelled(self._agent.policy, Trace(states))
+        except Exception as error:  # a table or a hand-written rule may know real states only
+            log.debug("The agent can't be asked about made-up states: %r", error)
+            return samples
 
 
 def check_sampler(name: str, agent: Agent) -> None:

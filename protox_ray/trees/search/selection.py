@@ -1,7 +1,7 @@
 """Choosing among finished trees, on selection episodes that no candidate raced on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +12,8 @@ from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
-from protox_ray.trees.search.exploration import EXPLORATION_EPISODES_START
-from protox_ray.trees.search.race import Evaluator, Scored, race
+from protox_ray.trees.search.dagger import EXPLORATION_EPISODES_START
+from protox_ray.trees.search.race import Evaluator, Scored, is_hopeless, race
 from protox_ray.trees.search.reference import Reference
 from protox_ray.workers import chunks
 
@@ -23,6 +23,8 @@ SIMPLIFY_SLACK = 0.05
 # Failures in more of the episodes than this show in any race, and need no mending of their own.
 RARE_FAILURES = 0.05
 STRESS_CHUNK = 5000
+# A tree is screened on this share of the agent's episodes, but on no fewer than this many.
+SCREENING_SHARE, LEAST_SCREENING = 0.2, 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Selection:
         best = int(returns.mean(axis=1).argmax())
         return Scored(trees[best], returns[best])
 
+    def screened(self, tree: Tree) -> Scored:
+        """The tree on the first few episodes, and on the rest unless it then has no hope."""
+        agent, epsilon = self.reference.final_returns, self.reference.epsilon
+        count = max(LEAST_SCREENING, round(SCREENING_SHARE * len(agent)))
+        first = replace(self, seeds=self.seeds[: min(count, len(agent))]).best_of([tree])
+        hopeless = is_hopeless(first.returns - agent[:count] + epsilon)
+        return first if hopeless else self.completed(first)
+
     def completed(self, scored: Scored) -> Scored:
         """A tree that has played the first of these episodes, with the rest played too."""
         if not (rest := self.seeds[len(scored.returns) :]):
@@ -54,7 +64,8 @@ class Selection:
 
     def matches(self, scored: Scored) -> bool:
         agent, epsilon = self.reference.final_returns, self.reference.epsilon
-        return verdict_of(scored.returns[: len(agent)], agent, epsilon) != "falls short"
+        returns = scored.returns[: len(agent)]  # fewer, if it was screened out
+        return verdict_of(returns, agent[: len(returns)], epsilon) != "falls short"
 
     def is_as_good(self, other: Scored, scored: Scored) -> bool:
         """Whether `other` matches the agent, or else earns no less than a tree that doesn't."""

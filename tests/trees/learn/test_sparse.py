@@ -13,7 +13,8 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.observations.history import with_history
 from protox_ray.envs.observations.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.trees.learn.learners import grow_tree, smaller_trees
+from protox_ray.trees.learn.copying import find_copy
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.planes import thinned
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.splits import Contest
@@ -21,10 +22,10 @@ from protox_ray.trees.learn.tao import optimise
 from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.model.tree import Split, joined
-from protox_ray.trees.search.copying import find_copy
-from protox_ray.trees.search.irrelevant_features import bystanders_among
+from protox_ray.trees.search.irrelevant_features import irrelevant_among
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import QUIZ, stump
+from tests.trees.learning import grown, learner_of
 
 RNG = np.random.default_rng
 # Twelve numbers, any two of which have a correlation of 0.8.
@@ -63,14 +64,14 @@ def test_a_category_is_split_by_a_set_of_its_values_and_never_summed():
     states = np.column_stack([X[:, :2], np.eye(7)[day]])
     actions = np.where(np.isin(day, (1, 5)), 2, X[:, 0] > 0)
     vocabulary = Vocabulary((0, 1), (tuple(range(2, 9)),))
-    tree = grow_tree(Samples(states, actions), THREE, 2, "sparse", (0, 0), vocabulary)
+    tree = grown(Samples(states, actions), THREE, 2, "sparse", vocabulary)
     assert terms(tree) == [[0], [3, 7]]
 
 
 @pytest.mark.parametrize("learner", ["sparse", "opct", "cart"])
 def test_no_learner_reads_what_its_vocabulary_lacks(learner):
     samples = Samples(X, (X[:, 4] > 0).astype(int))
-    tree = grow_tree(samples, THREE, 3, learner, (0,), NUMBERS.without({4}))
+    tree = grown(samples, THREE, 3, learner, NUMBERS.without({4}))
     assert not tree.weights[:, 4].any()
     assert fidelity(tree, samples) > 0.8  # from its correlates
 
@@ -78,8 +79,8 @@ def test_no_learner_reads_what_its_vocabulary_lacks(learner):
 def test_no_split_has_more_terms_than_allowed_at_any_stage():
     samples = Samples(X, (X[:, :6].sum(axis=1) > X[:, 6:].sum(axis=1)).astype(int))
     short = replace(NUMBERS, max_terms=3)
-    grown = grow_tree(samples, THREE, 3, "sparse", (0, 3), short)
-    trees = [grown, *smaller_trees(grown, samples, short, RNG(0))]
+    first = grown(samples, THREE, 3, "sparse", short, number=3)
+    trees = [first, *learner_of(samples, THREE, short).pruned(first, samples, RNG(0))]
     assert len(trees) > 1
     assert max(len(read) for tree in trees for read in terms(tree)) == 3
 
@@ -119,12 +120,12 @@ class Wary(Policy):
         return ((states[:, 0] > 0) & (states[:, 2] < 2.8)).astype(int)
 
 
-def test_a_twin_is_a_bystander_and_a_feature_that_seldom_matters_is_not():
+def test_a_twin_is_irrelevant_and_a_feature_that_seldom_matters_is_not():
     states, agent = X[:, [0, 0, 1]], Agent(Wary(), inspect_env(EnvSpec(id=QUIZ)), None)
     samples, suspects = Samples(states, Wary().act(states)), [(0,), (1,), (2,)]
     assert 0 < (states[:, 2] >= 2.8).sum() < 15
-    assert bystanders_among(suspects, agent, samples, RNG(0)) == [(1,)]
-    assert bystanders_among(suspects, replace(agent, is_stochastic=True), samples, RNG(0)) == []
+    assert irrelevant_among(suspects, agent, samples, RNG(0)) == ((1,),)
+    assert irrelevant_among(suspects, replace(agent, is_stochastic=True), samples, RNG(0)) == ()
 
 
 @pytest.mark.parametrize(
@@ -143,8 +144,10 @@ def test_a_name_to_ignore_covers_a_feature_a_category_or_a_part(ignore, left):
         ({"ignore": "stok"}, "no feature 'stok'.*stock"),
         ({"ignore": "day,stock"}, "leaves no feature"),
         ({"learner": "opct", "max_terms": 2}, "can't keep to --max-terms"),
+        ({"learner": "sprase"}, "no learner 'sprase'.*sparse"),
+        ({"depth": 4, "max_depth": 3}, "over max_depth=3"),
     ],
 )
 def test_limits_that_cannot_hold_are_refused(settings, fault):
     with pytest.raises(ProtoxError, match=fault):
-        Vocabulary.of(SHOP, TreeSettings.parse(settings))
+        learner_for(SHOP, THREE, TreeSettings.parse(settings))

@@ -9,12 +9,9 @@ from protox_ray.envs.compiled.walkers import RULES
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
-from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.play import walking
 from protox_ray.trees.refine.noisy_tree import Shaken
-from protox_ray.trees.search.cost import tree_length
-from protox_ray.trees.settings import TreeSettings
 from tests.toys import random_tree
 
 pytest.importorskip("mujoco")
@@ -50,19 +47,3 @@ def test_without_a_proof_gymnasium_plays(monkeypatch):
     interface = inspect_env(EnvSpec(id="Hopper-v5"))
     (episode,) = walking.play_walker(interface, policy_for(interface, "linear"), [4])
     assert "x_position" in episode.info
-
-
-@pytest.mark.parametrize(
-    ("task", "leaves", "expected"),
-    [
-        ("Walker2d-v5", "constant", 510),  # random play falls after about 20 steps
-        ("Walker2d-v5", "linear", 1000),
-        ("HalfCheetah-v5", "constant", 1000),  # it can't fall
-    ],
-)
-def test_the_estimate_expects_constant_leaves_to_fall_where_random_play_does(
-    task, leaves, expected
-):
-    runner = Runner(inspect_env(EnvSpec(id=task)), map, StepBudget())
-    length = tree_length(runner, TreeSettings(leaves=leaves), seed=0, length=1000)
-    assert length == pytest.approx(expected, abs=20)

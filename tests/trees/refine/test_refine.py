@@ -1,17 +1,16 @@
 from dataclasses import replace
 from itertools import islice
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 
-from protox_ray.envs.actions import Quantities
+from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.envs.observations.spaces import features_of
+from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.model.leaves import leaves_for
 from protox_ray.trees.model.tree import Split, joined
-from protox_ray.trees.refine.cma import Genome, evolve, free_weights
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.refine.cma import Genome, evolve
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import random_tree, stump
 
@@ -51,11 +50,10 @@ def test_evolution_climbs_the_return_and_keeps_actions_within_bounds():
 )
 def test_refinement_keeps_to_the_limits_and_leaves_categories_alone(settings, free):
     space = spaces.Dict(day=spaces.Discrete(2), x=spaces.Box(0, 1, (3,)))
-    agent = SimpleNamespace(interface=SimpleNamespace(features=features_of(space)))
-    exploration = Exploration(agent, None, map, TreeSettings.parse(settings), 0)
+    learner = learner_for(features_of(space), Choice.among(range(2)), TreeSettings.parse(settings))
     by_day = stump(np.eye(5)[1], 0.5, 0, 1)
     tree = joined(Split(np.eye(5)[2], 0.3), by_day, by_day.compact(1))
-    genome = Genome.of(tree, np.eye(5), free_weights(tree, exploration))
+    genome = Genome.of(tree, np.eye(5), learner.free_weights(tree))
     moved = genome.decode(genome.encode() + 0.1)
     assert np.flatnonzero(moved.weights[0]).tolist() == free
     assert (moved.weights[1].tolist(), moved.thresholds[1]) == ([0, 1, 0, 0, 0], 0.5)

@@ -1,7 +1,5 @@
 """Finding a start for refinement by play."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -10,8 +8,9 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.refine.scouting import scouted
-from protox_ray.trees.search.exploration import Exploration
-from protox_ray.trees.search.reference import Reference, first_episodes, training_episodes
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
+from protox_ray.trees.search.reference import Reference, training_episodes
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import QUIZ, slope, stump
@@ -21,11 +20,10 @@ from tests.toys import QUIZ, slope, stump
 def search():
     agent = open_agent(AgentSpec(source=slope), EnvSpec(id=QUIZ))
     runner, settings = Runner(agent.interface, map, StepBudget()), TreeSettings(test_episodes=20)
-    played = training_episodes(
-        agent.policy, runner, 0, 400, first_episodes(agent.policy, runner, 0)
-    )
+    played = training_episodes(agent.policy, runner, 0, 400)
     reference = Reference.play(agent.policy, runner, played, settings, 0)
-    return Exploration(agent, runner, map, settings, 0), Selection(runner, reference, range(20), 0)
+    dagger = Dagger(agent, planned(agent, settings), reference.visited, runner, 0)
+    return dagger, Selection(runner, reference, range(20), 0)
 
 
 def test_a_failed_imitation_gives_way_to_the_feature_that_earns_most(search):
@@ -36,9 +34,10 @@ def test_a_failed_imitation_gives_way_to_the_feature_that_earns_most(search):
 
 
 def test_it_keeps_to_what_is_ignored(search):
-    exploration, selection = search
-    exploration = replace(exploration, settings=exploration.settings.replace(ignore=["x[1]"]))
-    found = scouted(selection.best_of([stump([0, 0, 1], 0, 1, 1)]), exploration, selection, 20_000)
+    dagger, selection = search
+    blind = planned(dagger.agent, TreeSettings(ignore=["x[1]"]))
+    dagger = Dagger(dagger.agent, blind, selection.reference.visited, dagger.evaluator, 0)
+    found = scouted(selection.best_of([stump([0, 0, 1], 0, 1, 1)]), dagger, selection, 20_000)
     assert np.flatnonzero(found.tree.weights[0]).tolist() == [0]
 
 

@@ -9,8 +9,10 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.play.simulator import Simulator
-from protox_ray.trees.search.exploration import Exploration
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.samplers import SAMPLERS
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import balance
@@ -20,7 +22,7 @@ def box(task, visited):
     interface = inspect_env(EnvSpec(id=task))
     return (
         SAMPLERS["box"]
-        .first(Trace(np.array(visited)), 5000, interface, np.random.default_rng(0))
+        .draw(Trace(np.array(visited)), 5000, interface, np.random.default_rng(0))
         .states
     )
 
@@ -53,22 +55,29 @@ def test_viper_weighs_a_state_by_the_spread_of_its_scores():
     assert (samples.actions.tolist(), samples.importance.tolist()) == ([1, 2], [3, 0.5])
 
 
-def test_the_defaults_are_the_papers_protocol():
-    iterative, settings = SAMPLERS["iterative"], TreeSettings()
-    assert (iterative.first_count(settings), iterative.rounds(settings)) == (20_000, 10)
-    assert SAMPLERS["box"].first_count(settings) == 30_000
+FAR_OFF = np.random.default_rng(0).uniform([50, -1, -1, -1], [51, 1, 1, 1], (30_000, 4))
 
 
-def test_each_round_adds_states_that_the_tree_met_with_the_agents_labels():
+def dagger_with(**settings):
     agent = load_function(AgentSpec(source=balance), EnvSpec(id="CartPole-v1"))
-    settings = TreeSettings(samples=300, rounds=3, round_samples=10, candidates=2)
-    search = Exploration(
-        agent, Simulator(Runner(agent.interface, map, StepBudget())), map, settings, seed=0
-    )
-    far_off = np.random.default_rng(0).uniform([50, -1, -1, -1], [51, 1, 1, 1], (1000, 4))
-    rounds = list(search.rounds(search.first_samples(Trace(far_off)), depth=1))
+    simulator = Simulator(Runner(agent.interface, map, StepBudget()))
+    return Dagger(agent, planned(agent, TreeSettings(**settings)), Trace(FAR_OFF), simulator, 0)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "first", "fits"), [("iterative", 20_000, 11), ("box", 30_000, 1)]
+)
+def test_the_defaults_are_the_papers_protocol(sampler, first, fits):
+    dagger = dagger_with(sampler=sampler, learner="opct")
+    assert (len(dagger.first), dagger.learner.rounds(1)) == (first, fits)
+
+
+@pytest.mark.parametrize(("sampler", "farthest"), [("iterative", (0, 2.5)), ("episodes", (50, 51))])
+def test_each_round_adds_the_samplers_states_with_the_agents_labels(sampler, farthest):
+    dagger = dagger_with(sampler=sampler, samples=300, rounds=3, round_samples=10, candidates=2)
+    rounds = list(dagger.rounds(dagger.first, Attempt(0, 1)))
     assert [len(r.samples.states) for r in rounds] == [270, 280, 290, 300]
     added = rounds[-1].samples.states[270:]
-    assert abs(added[:, 0]).max() < 2.5
+    assert farthest[0] < abs(added[:, 0]).max() < farthest[1]
     assert rounds[-1].samples.actions[270:].tolist() == [balance(state) for state in added]
     assert sorted(means := [r.best.mean for r in rounds]) == means

@@ -1,179 +1,98 @@
-"""Fitting a tree of a given size: grow it by leaves, optimise all of it, and prune it by terms."""
+"""The learner whose leaves are sparse linear controllers, and whose size is a count of numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from math import ceil
+from typing import ClassVar
 
 import numpy as np
 
 from protox_ray.envs.actions import Quantities
-from protox_ray.trees.learn.growth import subsample
-from protox_ray.trees.learn.linear.pruning import pruned
-from protox_ray.trees.learn.linear.rounding import readable
-from protox_ray.trees.learn.linear.soft import Table, accumulate, descend_by_adam
-from protox_ray.trees.learn.linear.splitting import best_split
+from protox_ray.errors import ProtoxError
+from protox_ray.trees.learn.learner import Attempt, Learner
+from protox_ray.trees.learn.linear.fitting import Shape, SoftTree
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Vocabulary
-from protox_ray.trees.model.leaves import LinearLeaves
-from protox_ray.trees.model.tree import LEAF, MAX_DEPTH, Tree, of_means
+from protox_ray.trees.model.tree import Tree
+from protox_ray.workers import Map
 
-BATCH, LEAF_RATE, SPLIT_RATE = 256, 0.02, 0.1
-# Adam goes through the rows this many times before and after pruning, within these steps.
-EPOCHS, STEPS = 10, (300, 1600)
-# After each growth, and between the stages of pruning, it takes this share of those steps.
-BRIEF, PRUNING_STAGES = 0.4, 3
-# The most rows on which a leaf's splits are compared, and on which terms are priced and rounded.
-SPLIT_SAMPLE, PRICE_SAMPLE = 1500, 8000
-# A leaf is split only if it has this many rows, and this share of the actions' variance as error.
-LEAST_ROWS, LEAST_ERROR = 20, 1e-5
-# A branch that gets under this share of its split's rows is removed.
-IDLE_SHARE = 0.002
+# With no size given, the search gives up past this many parameters, or this many linear maps.
+MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
+# Attempts at one size take these in turn: few leaves with many terms, or many with few.
+FULLNESS = (2.0, 1.3, 1.6, 1.0)
+# A single map soon has all that it can learn, so it gets this share of the rounds.
+ONE_MAP_SHARE = 0.4
 
 
-@dataclass(frozen=True)
-class Shape:
-    """The most that a tree may have."""
+class Linear(Learner):
+    """Trains one tree further in each round, and prunes it back to its size."""
 
-    parameters: int
-    leaves: int
-    depth: int = MAX_DEPTH
+    actions: Quantities
 
-    @classmethod
-    def within(
-        cls, parameters: int, features: int, quantities: int, depth: int, fullness: float
-    ) -> "Shape":
+    unit = "parameters"
+    incremental = simplifies = drops_irrelevant = True
+    # The agent's own episodes keep to one gait, and don't show how it comes back to that.
+    jitter = 0.15
+    slack, patience = 0.005, 2
+    offline_defaults: ClassVar = {"attempts": 2, "candidates": 3}
+    long_episode_limits: ClassVar = {"select_episodes": 16, "candidates": 6}
+
+    def check(self) -> None:
+        if self.actions.discrete:
+            raise ProtoxError(
+                f"--leaves linear is for continuous actions, and there are {self.actions}. "
+                "Leave it out."
+            )
+
+    @property
+    def sizes(self) -> list[int]:
+        """One map, and then the size that was given, or else twice as much each time."""
+        one_map, split = self._one_map, len(self.vocabulary.columns) + 1
+        full = 2 ** self.settings.depths[-1] * (one_map + split) - split
+        if (given := self.settings.max_parameters) is not None:
+            return sorted({min(one_map, given), min(full, given)})
+        most = max(min(MOST_PARAMETERS, MOST_MAPS * one_map), LEAST_MAPS * one_map)
+        doubled = (one_map * 2**power for power in range(MOST_MAPS.bit_length()))
+        return sorted({min(size, full) for size in doubled if size <= most})
+
+    def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
+        if attempt.memory is None:
+            shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
+            attempt.memory = SoftTree(samples, self.actions, self.vocabulary, shape, attempt.rng)
+        return [attempt.memory.fit(samples)]
+
+    @property
+    def least_size(self) -> int:
+        return len(self.actions) + 1
+
+    @property
+    def seeks_smallest(self) -> bool:
+        return self.settings.max_parameters is None
+
+    @property
+    def exploring_defaults(self) -> Mapping[str, int]:
+        """More rounds and larger ones: a gait is learnt from the tree's own stumbles."""
+        return {"rounds": 15, "round_samples": round(2 / 15 * self.settings.samples)}
+
+    def attempts(self, size: int, wanted: int) -> int:
+        """A single map has no other shape to try."""
+        return wanted if size > self._one_map else 1
+
+    def rounds(self, size: int) -> int:
+        """Where no round adds samples, the candidates are further fits to the same ones."""
+        count = self.settings.rounds + 1 if self.settings.rounds else self.settings.candidates
+        return count if size > self._one_map else ceil(ONE_MAP_SHARE * count)
+
+    @property
+    def _one_map(self) -> int:
+        """The size of a single linear controller with all its terms: the baseline."""
+        return len(self.actions) * (len(self.vocabulary.columns) + 1)
+
+    def _shape(self, size: int, fullness: float) -> Shape:
         """As many leaves as leave each sum `fullness` times the root of all its possible terms."""
-        per_sum = max(2.0, min(fullness * np.sqrt(features + 1), features + 1))
-        leaves = round((parameters / per_sum + 1) / (quantities + 1))
+        if size <= self._one_map:
+            return Shape(size, 1, 0)
+        terms, quantities = len(self.vocabulary.columns) + 1, len(self.actions)
+        per_sum, depth = max(2.0, min(fullness * np.sqrt(terms), terms)), self.settings.depths[-1]
+        leaves = round((size / per_sum + 1) / (quantities + 1))
         # Each leaf needs its offsets, and each split a term and a threshold.
-        most = min((parameters + 2) // (quantities + 2), 2**depth)
-        return cls(parameters, max(1, min(leaves, most)), depth)
-
-
-class Learner:
-    """A tree that is fitted again as samples are added. It works on standardised `soft` forms."""
-
-    def __init__(
-        self,
-        first: Samples,
-        actions: Quantities,
-        vocabulary: Vocabulary,
-        shape: Shape,
-        rng: np.random.Generator,
-    ) -> None:
-        self._actions, self._vocabulary, self._shape, self._rng = actions, vocabulary, shape, rng
-        states = vocabulary.read(first).states
-        self._centre, self._spread = _scales(states)
-        self._mean, self._scale = _scales(first.actions)
-        self._table = self._standardised(first)
-        x, y = (part.astype(float) for part in self._table[:2])
-        one_map = np.linalg.solve(x.T @ x + 1e-6 * len(x) * np.eye(x.shape[1]), x.T @ y)
-        self._forms = np.ascontiguousarray(one_map.T[None], np.float32)
-        self._children = np.full((1, 2), LEAF)
-
-    def fit(self, samples: Samples) -> Tree:
-        """The tree for these samples. Terms that an earlier fit removed may come back."""
-        self._table = self._standardised(samples)
-        self._remove_idle_branches()
-        while (room := self._shape.leaves - self._leaves) and self._grow(room):
-            self._train(BRIEF, all_terms=True)
-        self._train(all_terms=True)
-        self._remove_idle_branches()
-        have = np.count_nonzero(self._forms[..., :-1])
-        wanted = self._shape.parameters - self._are_forms.sum()
-        stages = np.geomspace(have + 1, wanted + 1, PRUNING_STAGES + 1)[1:]
-        for stage, terms in enumerate(stages, 1):
-            self._prune(round(terms) - 1)
-            self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
-        self._remove_idle_branches()
-        states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
-        return readable(self._vocabulary.unpack(self._in_raw_units(), states.shape[1]), states)
-
-    def _grow(self, room: int) -> bool:
-        """Split the leaves that gain most by it, up to half as many as there are."""
-        (x, y, low, high), forms = self._table, self._forms
-        reached, depths, offers = self._skeleton().leaves_of(x), np.zeros(len(forms), int), []
-        for node in np.flatnonzero(self._are_splits):
-            depths[self._children[node]] = depths[node] + 1
-        for leaf in np.flatnonzero(~self._are_splits & (depths < self._shape.depth)):
-            rows = np.flatnonzero(reached == leaf)
-            drawn = subsample(rows, SPLIT_SAMPLE, self._rng)
-            errors = y[drawn] - np.clip(x[drawn] @ forms[leaf].T, low, high)
-            if len(rows) >= LEAST_ROWS and np.square(errors).mean() > LEAST_ERROR:
-                offer = best_split(x[drawn].astype(float), errors.astype(float), forms[leaf])
-                offers += [(offer[0] * len(rows) / len(drawn), leaf, offer[1])] if offer else []
-        offers.sort(key=lambda offer: -offer[0])
-        for _, leaf, split in offers[: min(room, max(1, self._leaves // 2))]:
-            self._children = np.vstack([self._children, np.full((2, 2), LEAF)])
-            self._children[leaf] = len(self._forms), len(self._forms) + 1
-            self._forms = np.concatenate([self._forms, self._forms[[leaf, leaf]]])
-            self._forms[leaf], self._forms[leaf, 0] = 0, split
-        return bool(offers)
-
-    def _train(self, share: float = 1.0, all_terms: bool = False) -> None:
-        steps = int(share * np.clip(EPOCHS * len(self._table.x) / BATCH, *STEPS))
-        free = (all_terms | (self._forms != 0)) & self._are_forms[..., None]
-        rates = free * np.where(self._are_splits, SPLIT_RATE, LEAF_RATE)[:, None, None]
-        batches = self._rng.integers(len(self._table.x), size=(steps, BATCH))
-        descend_by_adam(self._forms, rates.astype(np.float32), self._children, self._table, batches)
-
-    def _prune(self, terms: int) -> None:
-        forms, used, width = self._forms, self._are_forms, self._forms.shape[2]
-        curvatures, rows = np.zeros((*forms.shape, width), np.float32), self._rows(PRICE_SAMPLE)
-        accumulate(forms, self._children, self._table, rows, np.zeros_like(forms), curvatures)
-        splits = self._are_splits[used.nonzero()[0]]
-        limits = splits.astype(int), np.where(splits, self._vocabulary.max_terms or width, width)
-        forms[used] = pruned(forms[used].astype(float), curvatures[used], *limits, terms)
-
-    def _remove_idle_branches(self) -> None:
-        tree = self._skeleton()
-        visits = tree.visits(self._table.x)
-        for node in tree.splits[::-1]:
-            rare, usual = sorted(tree.children[node], key=lambda child: visits[child])
-            if visits[rare] <= IDLE_SHARE * visits[node]:
-                tree.children[node], tree.values[node] = tree.children[usual], tree.values[usual]
-        tree = tree.compact()
-        self._children, self._forms = tree.children, self._forms[tree.values[:, 0].astype(int)]
-
-    def _skeleton(self) -> Tree:
-        """The hard splits, for rows of the table. Each node holds its own number."""
-        numbers = np.arange(len(self._forms), dtype=float)
-        weights = self._forms[:, 0].astype(float)
-        return of_means(weights, np.zeros_like(numbers), self._children.copy(), numbers[:, None])
-
-    def _in_raw_units(self) -> Tree:
-        weights = self._forms[..., :-1] / self._spread
-        biases, splits = self._forms[..., -1] - weights @ self._centre, self._are_splits
-        gains, offsets = weights * self._scale[:, None], biases * self._scale + self._mean
-        values = np.dstack([gains, offsets]).reshape(len(splits), -1) * ~splits[:, None]
-        planes = weights[:, 0] * splits[:, None], -biases[:, 0] * splits
-        return Tree(*planes, self._children, values, LinearLeaves(self._actions, len(self._centre)))
-
-    def _standardised(self, samples: Samples) -> Table:
-        x = (self._vocabulary.read(samples).states - self._centre) / self._spread
-        in_scale = (
-            (y - self._mean) / self._scale for y in (samples.actions, *self._actions.bounds())
-        )
-        parts = np.column_stack([x, np.ones(len(x))]), *in_scale
-        # The kernels take every number for finite.
-        return Table(*(np.ascontiguousarray(part.clip(-1e15, 1e15), np.float32) for part in parts))
-
-    def _rows(self, most: int) -> np.ndarray:
-        return subsample(np.arange(len(self._table.x)), most, self._rng)
-
-    @property
-    def _are_splits(self) -> np.ndarray:
-        return self._children[:, 0] != LEAF
-
-    @property
-    def _leaves(self) -> int:
-        return (len(self._forms) + 1) // 2
-
-    @property
-    def _are_forms(self) -> np.ndarray:
-        """(nodes, quantities): all of a leaf's rows are in use, and the first of a split's."""
-        return ~self._are_splits[:, None] | (np.arange(self._forms.shape[1]) == 0)
-
-
-def _scales(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and spread. One that never varies has the spread 1."""
-    spread = columns.std(axis=0, dtype=float)
-    return columns.mean(axis=0, dtype=float), np.where(np.ptp(columns, axis=0) > 0, spread, 1.0)
+        most = min((size + 2) // (quantities + 2), 2**depth)
+        return Shape(size, max(1, min(leaves, most)), depth)

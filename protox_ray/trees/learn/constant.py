@@ -1,0 +1,184 @@
+"""The learners whose leaves hold an action, and whose size is a depth."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from protox_ray.errors import ProtoxError
+from protox_ray.progress import bar
+from protox_ray.trees.learn.copying import find_copy
+from protox_ray.trees.learn.growth import subsample
+from protox_ray.trees.learn.learner import Attempt, Learner
+from protox_ray.trees.learn.limiting import limited
+from protox_ray.trees.learn.opct import fit_opct
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.sparse import fit_sparse, with_leaves
+from protox_ray.trees.learn.tao import PRICE, optimise
+from protox_ray.trees.model.leaves import Leaves, leaves_for
+from protox_ray.trees.model.tree import LEAF, Tree, of_means
+from protox_ray.workers import Map
+
+# Sparse candidates take these in turn, so that return decides how many terms a task needs.
+TERM_PRICES = (0.02, 0.005, 0.06, 0.0, 0.02, 0.2, 0.005, 0.06, 1.0, 0.0)
+# A tree is grown or optimised on this many samples for each of its leaves.
+LEAF_SAMPLE = 750
+# A finished tree is pruned at each of these prices, in up to this many passes.
+PRUNING_PRICES, PRUNING_PASSES = (0.001, 0.003, 0.01, 0.03, 0.1), 2
+# In refinement, a sparse split may take in any of this many numbers. Of more, only those that its
+# tree reads.
+FEW_NUMBERS = 12
+
+
+class ByDepth(Learner):
+    """Grows each candidate anew, from the root down. A subclass says how."""
+
+    unit = "depth"
+
+    def check(self) -> None:
+        if self.settings.depth == 0:
+            raise ProtoxError("The depth must be at least 1, or else 0 with --leaves linear.")
+
+    @abstractmethod
+    def grow(
+        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
+    ) -> Tree:
+        """One tree, on the allowed columns alone. `turn` rises with each candidate and round."""
+
+    @property
+    def sizes(self) -> list[int]:
+        first, *deeper = self.settings.depths
+        # The leanest tree of a depth is a chain of one-term splits.
+        return [first, *(depth for depth in deeper if self.settings.has_room_for(3 * depth + 1))]
+
+    def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
+        grow = partial(self._candidate, samples, attempt)
+        return list(workers(grow, range(self._candidates(samples))))
+
+    def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
+        most = self.settings.max_parameters
+        if most is None or tree.parameters <= most:
+            return tree
+        splits = replace(self.vocabulary.packed(), max_terms=self._most_terms)
+        smaller = limited(*self._packed(tree, samples, rng), splits, most, rng)
+        return self.vocabulary.unpack(smaller, samples.states.shape[1])
+
+    @property
+    def _most_terms(self) -> int | None:
+        return self.vocabulary.max_terms
+
+    def _candidates(self, samples: Samples) -> int:
+        return self.settings.candidates
+
+    def _candidate(self, samples: Samples, attempt: Attempt, index: int) -> Tree:
+        rng, turn = attempt.rng_of(index), attempt.number + attempt.round + index
+        kind = leaves_for(self.actions, masked=samples.masks is not None)
+        drawn = self.vocabulary.read(_by_importance(samples, rng))
+        tree = self.grow(drawn, kind, attempt.size, turn, rng)
+        return self.vocabulary.unpack(tree, samples.states.shape[1])
+
+    def _packed(
+        self, tree: Tree, samples: Samples, rng: np.random.Generator
+    ) -> tuple[Tree, Samples]:
+        """The tree, and as many samples as its size calls for, on the allowed columns alone."""
+        drawn = _enough(_by_importance(samples, rng), len(tree.leaves) + 2, rng)
+        packed = replace(tree, weights=tree.weights[:, self.vocabulary.columns])
+        return packed, self.vocabulary.read(drawn)
+
+
+class Sparse(ByDepth):
+    """Splits on few features, and then optimises the tree as a whole."""
+
+    drops_irrelevant = True
+
+    def grow(
+        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
+    ) -> Tree:
+        drawn, price = _enough(samples, 2**depth, rng), TERM_PRICES[turn % len(TERM_PRICES)]
+        return fit_sparse(drawn, kind, self.vocabulary.packed(), depth, price, rng)
+
+    def improved(
+        self,
+        tree: Tree,
+        samples: Samples,
+        rng: np.random.Generator,
+        passes: int = 1,
+        price: float = PRICE,
+    ) -> Tree:
+        packed, drawn = self._packed(tree, samples, rng)
+        better = optimise(packed, drawn, self.vocabulary.packed(), price, rng, passes)
+        return self.vocabulary.unpack(better, samples.states.shape[1])
+
+    def pruned(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> list[Tree]:
+        # The tree may read a feature that its search found to matter after all.
+        unread = tuple(group for group in self.irrelevant if not tree.reads[list(group)].any())
+        learner, trees = replace(self, irrelevant=unread), [tree]
+        for price in PRUNING_PRICES:
+            smaller = learner.improved(trees[-1], samples, rng, PRUNING_PASSES, price)
+            if smaller.parameters < trees[-1].parameters:
+                trees.append(smaller)
+        return trees[:0:-1]
+
+    def copy(self, samples: Samples, rng: np.random.Generator) -> Tree | None:
+        with bar("Searching for the agent's own rule", 1):
+            tree = find_copy(samples, self.actions, self.vocabulary, self.settings.depths[-1], rng)
+        return tree if tree and self.settings.has_room_for(tree.parameters) else None
+
+    def _refinable(self, tree: Tree) -> np.ndarray:
+        """A split on a category stays as it is."""
+        numbers = np.isin(np.arange(tree.weights.shape[1]), self.vocabulary.numbers)
+        return numbers & tree.reads if numbers.sum() > FEW_NUMBERS else numbers
+
+
+class Opct(ByDepth):
+    """The paper's learner, whose splits weigh every column."""
+
+    def check(self) -> None:
+        super().check()
+        if self.settings.max_terms is not None:
+            raise ProtoxError(
+                "The opct learner weighs every feature in each split, so it can't keep to "
+                "--max-terms. Leave out one of the two."
+            )
+
+    def grow(
+        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
+    ) -> Tree:
+        grown = fit_opct(samples.states, self.actions.targets(samples.actions), depth, rng)
+        return with_leaves(grown, kind, samples)
+
+
+class Cart(ByDepth):
+    """scikit-learn's, whose splits read one column. On one-hot targets, squared error is Gini."""
+
+    _most_terms = 1
+
+    def grow(
+        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
+    ) -> Tree:
+        from sklearn.tree import DecisionTreeRegressor
+
+        cart = DecisionTreeRegressor(max_depth=depth, random_state=int(rng.integers(2**31)))
+        grown = cart.fit(samples.states, self.actions.targets(samples.actions)).tree_
+        children = np.column_stack([grown.children_left, grown.children_right]).astype(np.int64)
+        splits = children[:, 0] != LEAF
+        weights = np.zeros((grown.node_count, grown.n_features))
+        weights[splits, grown.feature[splits]] = 1
+        thresholds, means = np.where(splits, grown.threshold, 0.0), grown.value[:, :, 0].copy()
+        return with_leaves(of_means(weights, thresholds, children, means), kind, samples)
+
+    def _candidates(self, samples: Samples) -> int:
+        """They would all be the same tree, unless each draws its own samples."""
+        return 1 if samples.importance is None else self.settings.candidates
+
+
+def _enough(samples: Samples, leaves: int, rng: np.random.Generator) -> Samples:
+    return samples[subsample(np.arange(len(samples)), LEAF_SAMPLE * leaves, rng)]
+
+
+def _by_importance(samples: Samples, rng: np.random.Generator) -> Samples:
+    if samples.importance is None or not samples.importance.any():
+        return samples
+    counts = rng.multinomial(len(samples), samples.importance / samples.importance.sum())
+    return samples[np.arange(len(samples)).repeat(counts)]

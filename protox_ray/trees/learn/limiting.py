@@ -1,0 +1,65 @@
+"""Bringing a tree with constant leaves under a limit on its parameters, at the least loss."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from protox_ray.errors import ProtoxError
+from protox_ray.trees.learn.growth import as_table
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.sparse import leaf_for
+from protox_ray.trees.learn.tao import PRICE, Objective, best_split, improved
+from protox_ray.trees.learn.vocabulary import Vocabulary
+from protox_ray.trees.model.tree import Tree, joined
+
+PRICE_RISE = 2.0
+
+
+def limited(
+    tree: Tree, samples: Samples, vocabulary: Vocabulary, most: int, rng: np.random.Generator
+) -> Tree:
+    """The tree with at most `most` parameters.
+
+    Optimising at rising prices takes it most of the way. But parts that are only of use together
+    all go at one price, which can leave a bare leaf. So from the last tree that is too large, parts
+    go one at a time: always that which costs least for each parameter that has to go.
+    """
+    samples = replace(samples, states=as_table(samples.states))
+    gentle = dear = Objective.at(PRICE, tree, samples, vocabulary)
+
+    def loss(option: Tree) -> float:
+        return float(gentle.losses(option, samples).sum())
+
+    while (priced := improved(tree, samples, dear, rng)).parameters > most and len(priced) > 1:
+        tree, dear = priced, replace(dear, price=dear.price * PRICE_RISE)
+    while priced.parameters < most < (size := tree.parameters) and len(tree) > 1:
+        before = loss(tree)
+        smaller = (each for each in _cuts(tree, samples, gentle, rng) if each.parameters < size)
+        tree = min(
+            smaller,
+            key=lambda each: (loss(each) - before) / (size - max(each.parameters, most)),
+            default=priced,
+        )
+    options = (priced, tree, improved(tree, samples, gentle, rng))
+    if not (fitting := [option for option in options if option.parameters <= most]):
+        raise ProtoxError(
+            f"--max-parameters {most} is too few: one leaf takes {priced.parameters}."
+        )
+    return min(fitting, key=loss)
+
+
+def _cuts(
+    tree: Tree, samples: Samples, objective: Objective, rng: np.random.Generator
+) -> Iterator[Tree]:
+    """Each tree in which one split has a term fewer, or gives way to a leaf or to a branch."""
+    if tree.is_leaf(0) or not len(samples):
+        return
+    split, (below, above) = tree.split_at(0), map(tree.compact, tree.children[0])
+    yield from (leaf_for(samples, tree.kind), below, above)
+    if (terms := int(objective.vocabulary.terms(split.weights))) > 1:
+        fewer = replace(objective, vocabulary=replace(objective.vocabulary, max_terms=terms - 1))
+        yield joined(best_split(tree, samples, fewer, rng), below, above)
+    high = split.holds(samples.states)
+    yield from (joined(split, cut, above) for cut in _cuts(below, samples[~high], objective, rng))
+    yield from (joined(split, below, cut) for cut in _cuts(above, samples[high], objective, rng))

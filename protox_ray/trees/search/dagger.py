@@ -1,0 +1,174 @@
+"""DAgger (Ross et al., 2011): fit, play, have the agent label what the tree met, and fit again.
+
+With candidates that race in each round, this is the paper's Iterative Exploration (Section II-C).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from protox_ray.agents.policy import Agent
+from protox_ray.rollouts.episodes import Trace
+from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.learn.learner import Attempt, Learner
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.search.irrelevant_features import rechecked
+from protox_ray.trees.search.race import ELIMINATIONS, Eliminations, Evaluator, Scored, race
+from protox_ray.trees.search.samplers import SAMPLERS, Jitter, Sampler, labeller_for
+from protox_ray.trees.settings import TreeSettings
+from protox_ray.workers import Map
+
+# Trees explore in training episodes numbered from here, apart from those that the agent played.
+EXPLORATION_EPISODES_START = 1_000_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """An attempt after one of its rounds.
+
+    Attributes:
+        winner: The best of this round's candidates, unless all were dropped as hopeless.
+        best: The best of all rounds so far.
+        score: The return that stands for this round in a chart.
+    """
+
+    winner: Scored | None
+    best: Scored
+    score: float
+    samples: Samples
+
+
+class Dagger:
+    """Feeds a learner with the agent's answers.
+
+    Args:
+        visited: The states of the agent's training episodes.
+
+    Attributes:
+        first: The samples from which an attempt starts.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        learner: Learner,
+        visited: Trace,
+        evaluator: Evaluator,
+        seed: int,
+        workers: Map = map,
+        eliminations: Eliminations = ELIMINATIONS,
+    ) -> None:
+        self.agent, self.evaluator, self.seed = agent, evaluator, seed
+        self.workers, self.eliminations, self._visited = workers, eliminations, visited
+        self.settings: TreeSettings = learner.settings
+        self.sampler: Sampler = SAMPLERS[self.settings.sampler]
+        added = self.settings.rounds * self.settings.round_samples
+        count = max(self.settings.samples - added, self.settings.samples // 3)
+        first = self._sampled(count, generator(seed, Purpose.SAMPLES))
+        self._jittered = Jitter(agent, first, learner.jitter * self.sampler.explores, seed)
+        self.first = self._jittered(first)
+        suspects = tuple(learner.permitted.groups) if learner.drops_irrelevant else ()
+        self.learner = rechecked(replace(learner, irrelevant=suspects), agent, first, seed)
+
+    def rounds(
+        self, samples: Samples, attempt: Attempt, hard_seeds: Sequence[int] = (), most: int = 0
+    ) -> Iterator[Round]:
+        """Yield after each round, so that a caller who stops early still has the best so far.
+
+        Args:
+            hard_seeds: Episodes in which earlier trees failed. Candidates race on them too.
+            most: If set, how many rounds there are.
+        """
+        learner, met, played = self.learner, samples[len(self.first) :], 0
+        seeds = self._race_seeds(attempt, hard_seeds)
+        best: Scored | None = None
+        explorer: Tree | None = None
+        for index in range(most or learner.rounds(attempt.size)):
+            attempt.round = index
+            if explorer is not None:
+                samples += (met := self.explore(explorer, attempt))
+            learner = rechecked(learner, self.agent, met, self.seed)
+            trees = self._candidates(learner, samples, attempt, explorer)
+            if learner.incremental:  # with one tree there is no race: its exploring scores it
+                latest, added = self._explore_at_once(trees[0], played, attempt.rng)
+                samples, played = samples + added, played + len(latest.returns)
+                best = _better(latest, best)
+                yield Round(latest, best, latest.mean, samples)
+            else:
+                rival = best if self.sampler.follows_best else None
+                winner = race(trees, self.evaluator, seeds, rival, self.eliminations)
+                best = _better(winner, best)
+                explorer = (best if self.sampler.follows_best else winner or best).tree
+                usual = best.returns[~np.isin(seeds, hard_seeds)]
+                yield Round(winner, best, float(usual.mean()), samples)
+
+    def explore(self, tree: Tree, attempt: Attempt) -> Samples:
+        """The samples that a tree's play adds for the attempt's present round."""
+        rng = generator(self.seed, Purpose.SAMPLES, attempt.size, attempt.number, attempt.round)
+        if not self.sampler.explores:
+            return self._sampled(self.settings.round_samples, rng)
+        count = explored_episodes(self.settings)
+        _, met = self._play(tree, attempt.round * count, count)
+        return self.label(met, self.settings.round_samples, rng)
+
+    def label(self, met: Trace, count: int, rng: np.random.Generator) -> Samples:
+        """Up to `count` of these states, with the agent's answers."""
+        return self._jittered(self.sampler.label(self.agent.policy, met.draw(count, rng)))
+
+    def _explore_at_once(
+        self, tree: Tree, played: int, rng: np.random.Generator
+    ) -> tuple[Scored, Samples]:
+        """The tree's returns in as many episodes as hold a round's samples, and those samples."""
+        wanted = self.settings.round_samples
+        steps = wanted if self.settings.rounds and self.sampler.explores else 1
+        returns, met = self._play(tree, played, 1)
+        while len(met) < steps:
+            count = min(ceil((steps - len(met)) * len(returns) / len(met)), 10 * len(returns))
+            earned, more = self._play(tree, played + len(returns), count)
+            returns, met = np.append(returns, earned), met + more
+        if not self.settings.rounds:
+            return Scored(tree, returns), self.first[:0]
+        if not self.sampler.explores:
+            return Scored(tree, returns), self._sampled(wanted, rng)
+        return Scored(tree, returns), self.label(met, wanted, rng)
+
+    def _play(self, tree: Tree, first: int, count: int) -> tuple[np.ndarray, Trace]:
+        seeds = episode_seeds(self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START + first)
+        return self.evaluator.returns_and_visits(tree, seeds, labeller_for(self.agent.policy))
+
+    def _sampled(self, count: int, rng: np.random.Generator) -> Samples:
+        states = self.sampler.draw(self._visited, count, self.agent.interface, rng)
+        return self.sampler.label(self.agent.policy, states)
+
+    def _race_seeds(self, attempt: Attempt, hard_seeds: Sequence[int]) -> list[int]:
+        seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
+        if not hard_seeds:
+            return seeds
+        # Mixed in, since the first few episodes decide who plays on.
+        rng = generator(self.seed, Purpose.MENDING, attempt.size, attempt.number)
+        return rng.permutation([*seeds, *hard_seeds]).tolist()
+
+    def _candidates(
+        self, learner: Learner, samples: Samples, attempt: Attempt, explorer: Tree | None
+    ) -> list[Tree]:
+        """The trees of one round. The smallest comes first, which wins it a tie."""
+        trees = learner.fit(samples, attempt, self.workers)
+        rng = attempt.rng_of(len(trees))
+        # One candidate is the tree that explored, taught as a whole by what it met.
+        if better := learner.improved(explorer or trees[0], samples, rng):
+            trees = [*(trees[:-1] or trees), better]
+        limited = [learner.within_limit(tree, samples, rng) for tree in trees]
+        return sorted(limited, key=lambda tree: tree.parameters)
+
+
+def explored_episodes(settings: TreeSettings) -> int:
+    """How many episodes the winner of a race plays for new samples."""
+    return max(2, round(0.1 * settings.select_episodes))
+
+
+def _better(later: Scored | None, earlier: Scored | None) -> Scored:
+    """On a tie the later tree wins: it has learnt from more of the earlier ones' mistakes."""
+    return max(filter(None, (later, earlier)), key=lambda scored: scored.mean)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from protox_ray.envs.actions import Quantities
+from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.search.race import Scored
+from protox_ray.trees.search.sizes import SizeSearch, Trial
+from tests.trees.learning import learner_of
+
+NINE_FEATURES = Samples(np.zeros((1, 9)), np.zeros((1, 2)))
+
+
+def searched(score, slack=None, **settings):
+    """The sizes tried, and the one chosen. A score of 1 matches the agent."""
+    search = SizeSearch(learner_of(NINE_FEATURES, Quantities.unbounded(2), **settings), slack)
+    while size := search.next_size():
+        scored = Scored(None, np.array([score(size)]))
+        search = search.with_trial(Trial(size, scored, scored.mean >= 1, NINE_FEATURES))
+    return [trial.size for trial in search.trials], search.chosen.size
+
+
+def test_sizes_double_until_one_matches_and_then_shrink_until_one_does_not():
+    assert searched(lambda size: size / 100, leaves="linear") == ([20, 40, 80, 160, 112], 112)
+
+
+def test_a_size_that_was_given_is_tried_though_one_map_matches():
+    assert searched(lambda size: size, leaves="linear", max_parameters=90) == ([20, 90], 90)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [1, 2, 3, 4]),
+        ({"depth": 6}, [6]),
+        ({"max_depth": 2}, [1, 2]),
+        ({"max_parameters": 10}, [1, 2, 3]),
+    ],
+)
+def test_depths_rise_until_one_matches_or_a_limit_is_met(settings, expected):
+    assert searched(lambda depth: depth / 4, **settings) == (expected, expected[-1])
+
+
+def test_on_fidelity_the_search_outlasts_a_plateau_and_keeps_the_least_that_is_as_good():
+    scores = [0.5, 0.5, 0.5, 0.9, 0.905, 0.905, 0.905, 0.99]
+    assert searched(lambda depth: scores[depth - 1], 0.01) == ([1, 2, 3, 4, 5, 6, 7], 4)
