@@ -60,13 +60,13 @@ class ByDepth(Learner):
         most = self.settings.max_parameters
         if most is None or tree.parameters <= most:
             return tree
-        splits = replace(self.vocabulary.packed(), max_terms=self._most_terms)
+        splits = replace(self.allowed.packed(), max_terms=self._most_terms)
         smaller = limited(*self._packed(tree, samples, rng), splits, most, rng)
-        return self.vocabulary.unpack(smaller, samples.states.shape[1])
+        return self.allowed.unpack(smaller, samples.states.shape[1])
 
     @property
     def _most_terms(self) -> int | None:
-        return self.vocabulary.max_terms
+        return self.allowed.max_terms
 
     def _candidates(self, samples: Samples) -> int:
         return self.settings.candidates
@@ -74,17 +74,17 @@ class ByDepth(Learner):
     def _candidate(self, samples: Samples, attempt: Attempt, index: int) -> Tree:
         rng, turn = attempt.rng_of(index), attempt.number + attempt.round + index
         kind = leaves_for(self.actions, masked=samples.masks is not None)
-        drawn = self.vocabulary.read(_by_importance(samples, rng))
+        drawn = self.allowed.read(_by_importance(samples, rng))
         tree = self.grow(drawn, kind, attempt.size, turn, rng)
-        return self.vocabulary.unpack(tree, samples.states.shape[1])
+        return self.allowed.unpack(tree, samples.states.shape[1])
 
     def _packed(
         self, tree: Tree, samples: Samples, rng: np.random.Generator
     ) -> tuple[Tree, Samples]:
         """The tree, and as many samples as its size calls for, on the allowed columns alone."""
         drawn = _enough(_by_importance(samples, rng), len(tree.leaves) + 2, rng)
-        packed = replace(tree, weights=tree.weights[:, self.vocabulary.columns])
-        return packed, self.vocabulary.read(drawn)
+        packed = replace(tree, weights=tree.weights[:, self.allowed.columns])
+        return packed, self.allowed.read(drawn)
 
 
 class Sparse(ByDepth):
@@ -96,7 +96,7 @@ class Sparse(ByDepth):
         self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
     ) -> Tree:
         drawn, price = _enough(samples, 2**depth, rng), TERM_PRICES[turn % len(TERM_PRICES)]
-        return fit_sparse(drawn, kind, self.vocabulary.packed(), depth, price, rng)
+        return fit_sparse(drawn, kind, self.allowed.packed(), depth, price, rng)
 
     def improved(
         self,
@@ -107,8 +107,8 @@ class Sparse(ByDepth):
         price: float = PRICE,
     ) -> Tree:
         packed, drawn = self._packed(tree, samples, rng)
-        better = optimise(packed, drawn, self.vocabulary.packed(), price, rng, passes)
-        return self.vocabulary.unpack(better, samples.states.shape[1])
+        better = optimise(packed, drawn, self.allowed.packed(), price, rng, passes)
+        return self.allowed.unpack(better, samples.states.shape[1])
 
     def pruned(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> list[Tree]:
         # The tree may read a feature that its search found to matter after all.
@@ -122,12 +122,12 @@ class Sparse(ByDepth):
 
     def copy(self, samples: Samples, rng: np.random.Generator) -> Tree | None:
         with bar("Searching for the agent's own rule", 1):
-            tree = find_copy(samples, self.actions, self.vocabulary, self.settings.depths[-1], rng)
+            tree = find_copy(samples, self.actions, self.allowed, self.settings.depths[-1], rng)
         return tree if tree and self.settings.has_room_for(tree.parameters) else None
 
     def _refinable(self, tree: Tree) -> np.ndarray:
         """A split on a category stays as it is."""
-        numbers = np.isin(np.arange(tree.weights.shape[1]), self.vocabulary.numbers)
+        numbers = np.isin(np.arange(tree.weights.shape[1]), self.allowed.numbers)
         return numbers & tree.reads if numbers.sum() > FEW_NUMBERS else numbers
 
 

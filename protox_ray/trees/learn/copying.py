@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from protox_ray.envs.actions import Actions
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import as_table
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import fit_sparse
 from protox_ray.trees.learn.tao import Objective, improved, optimise, pruned
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.leaves import Leaves, leaves_for
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Split, Tree, joined
@@ -34,15 +34,19 @@ PATCH_SHARE = 0.001
 
 
 def find_copy(
-    samples: Samples, actions: Actions, vocabulary: Vocabulary, depth: int, rng: np.random.Generator
+    samples: Samples,
+    actions: Actions,
+    allowed: AllowedFeatures,
+    depth: int,
+    rng: np.random.Generator,
 ) -> Tree | None:
     """A small tree that is right about nearly every sample, if any. Test it on others."""
     if not actions.discrete and len(np.unique(samples.actions, axis=0)) > MOST_LEAVES:
         return None
-    read = vocabulary.read(samples)
+    read = allowed.read(samples)
     read = replace(read, states=as_table(read.states), importance=None)
     kind = leaves_for(actions, masked=samples.masks is not None)
-    search = _Search(kind, vocabulary.packed(), depth, rng)
+    search = _Search(kind, allowed.packed(), depth, rng)
     taught, flaws = read.draw(FIRST_SAMPLES, rng), np.inf
     tree = search.first(taught)
     for _ in range(ROUNDS):
@@ -55,8 +59,8 @@ def find_copy(
             break
         taught += read[wrong[:FIRST_SAMPLES]]
         tree = search.again(tree, taught)
-    tree = optimise(tree, read, search.vocabulary, PRICE, rng, passes=3)
-    tree = vocabulary.unpack(tree, samples.states.shape[1])
+    tree = optimise(tree, read, search.allowed, PRICE, rng, passes=3)
+    tree = allowed.unpack(tree, samples.states.shape[1])
     by_action = actions.agreement_by_action(
         tree.act(samples.states, samples.masks), samples.actions
     )
@@ -76,7 +80,7 @@ def is_copy(tree: Tree, samples: Samples) -> bool:
 @dataclass(frozen=True)
 class _Search:
     kind: Leaves
-    vocabulary: Vocabulary
+    allowed: AllowedFeatures
     depth: int
     rng: np.random.Generator
 
@@ -89,20 +93,20 @@ class _Search:
         return tree
 
     def again(self, tree: Tree, samples: Samples) -> Tree:
-        objective = Objective.at(PRICE, tree, samples, self.vocabulary)
+        objective = Objective.at(PRICE, tree, samples, self.allowed)
         tree = self._regrown(tree, samples, self.depth, objective, self._sums_in(tree))
         return self._optimised(tree, samples)
 
     def _optimised(self, tree: Tree, samples: Samples) -> Tree:
-        return optimise(tree, samples, self.vocabulary, PRICE, self.rng, passes=3)
+        return optimise(tree, samples, self.allowed, PRICE, self.rng, passes=3)
 
     def _grown(self, samples: Samples, depth: int, term_price: float, known: list[Split]) -> Tree:
         return fit_sparse(
-            samples, self.kind, self.vocabulary, depth, term_price, self.rng, len(samples), known
+            samples, self.kind, self.allowed, depth, term_price, self.rng, len(samples), known
         )
 
     def _sums_in(self, tree: Tree) -> list[Split]:
-        sums = tree.splits[self.vocabulary.terms(tree.weights[tree.splits]) > 1]
+        sums = tree.splits[self.allowed.terms(tree.weights[tree.splits]) > 1]
         return [tree.split_at(node) for node in sums]
 
     def _regrown(

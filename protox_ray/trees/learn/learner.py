@@ -11,8 +11,8 @@ import numpy as np
 
 from protox_ray.envs.actions import Actions
 from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.learn.allowed_features import AllowedFeatures, Group
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Group, Vocabulary
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
@@ -52,7 +52,7 @@ class Learner(ABC):
     """
 
     actions: Actions
-    permitted: Vocabulary
+    permitted: AllowedFeatures
     settings: TreeSettings
     irrelevant: tuple[Group, ...] = ()
 
@@ -75,7 +75,7 @@ class Learner(ABC):
     long_episode_limits: ClassVar[Mapping[str, int]] = {"select_episodes": 12, "candidates": 5}
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
+    def allowed(self) -> AllowedFeatures:
         relevant = self.permitted.without(set(chain(*self.irrelevant)))
         return relevant if relevant.columns else self.permitted
 
@@ -134,11 +134,11 @@ class Learner(ABC):
     def free_weights(self, tree: Tree) -> np.ndarray:
         """Which weights refinement may change, (splits, features). The rest stay as they are."""
         read, free = tree.weights[tree.splits] != 0, self._refinable(tree)
-        most = self.vocabulary.max_terms
+        most = self.allowed.max_terms
         if self.settings.max_parameters is not None or (most is not None and free.sum() > most):
             return read & free
         return (read & free).any(axis=1, keepdims=True) & free
 
     def _refinable(self, tree: Tree) -> np.ndarray:
         """The columns that a split may take in."""
-        return np.isin(np.arange(tree.weights.shape[1]), self.vocabulary.columns)
+        return np.isin(np.arange(tree.weights.shape[1]), self.allowed.columns)

@@ -7,10 +7,10 @@ import numpy as np
 from protox_ray.envs.actions import Actions
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.errors import ProtoxError, suggest
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.constant import Cart, Opct, Sparse
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.linear.learner import Linear
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.settings import TreeSettings
 
 # By the settings `learner` and `leaves`.
@@ -31,7 +31,9 @@ def learner_for(features: Sequence[Feature], actions: Actions, settings: TreeSet
         raise ProtoxError(f"The {name} learner makes {kinds[0]} leaves only.")
     if "max_depth" in settings.given and (settings.depth or 0) > settings.max_depth:
         raise ProtoxError(f"The depth {settings.depth} is over max_depth={settings.max_depth}.")
-    learner = LEARNERS[name, settings.leaves](actions, Vocabulary.of(features, settings), settings)
+    learner = LEARNERS[name, settings.leaves](
+        actions, AllowedFeatures.of(features, settings), settings
+    )
     learner.check()
     if not settings.has_room_for(least := int(np.prod(actions.shape))):
         raise ProtoxError(

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from protox_ray.errors import ProtoxError
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import as_table
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import leaf_for
 from protox_ray.trees.learn.tao import PRICE, Objective, best_split, improved
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.tree import Tree, joined
 
 PRICE_RISE = 2.0
 
 
 def limited(
-    tree: Tree, samples: Samples, vocabulary: Vocabulary, most: int, rng: np.random.Generator
+    tree: Tree, samples: Samples, allowed: AllowedFeatures, most: int, rng: np.random.Generator
 ) -> Tree:
     """The tree with at most `most` parameters.
 
@@ -26,7 +26,7 @@ def limited(
     go one at a time: always that which costs least for each parameter that has to go.
     """
     samples = replace(samples, states=as_table(samples.states))
-    gentle = dear = Objective.at(PRICE, tree, samples, vocabulary)
+    gentle = dear = Objective.at(PRICE, tree, samples, allowed)
 
     def loss(option: Tree) -> float:
         return float(gentle.losses(option, samples).sum())
@@ -57,8 +57,8 @@ def _cuts(
         return
     split, (below, above) = tree.split_at(0), map(tree.compact, tree.children[0])
     yield from (leaf_for(samples, tree.kind), below, above)
-    if (terms := int(objective.vocabulary.terms(split.weights))) > 1:
-        fewer = replace(objective, vocabulary=replace(objective.vocabulary, max_terms=terms - 1))
+    if (terms := int(objective.allowed.terms(split.weights))) > 1:
+        fewer = replace(objective, allowed=replace(objective.allowed, max_terms=terms - 1))
         yield joined(best_split(tree, samples, fewer, rng), below, above)
     high = split.holds(samples.states)
     yield from (joined(split, cut, above) for cut in _cuts(below, samples[~high], objective, rng))

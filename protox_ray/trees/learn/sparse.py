@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import as_table, grow, subsample
 from protox_ray.trees.learn.opct import NODE_SAMPLE, clustering_plane, standardise
 from protox_ray.trees.learn.planes import thinned
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.splits import Contest, Offer
-from protox_ray.trees.learn.vocabulary import Vocabulary
+from protox_ray.trees.learn.splits import ScoredSplit, Splitter
 from protox_ray.trees.model.leaves import Leaves
 from protox_ray.trees.model.tree import LEAF, Split, Tree
 
@@ -21,7 +21,7 @@ EVERY_LENGTH = 6
 def fit_sparse(
     samples: Samples,
     kind: Leaves,
-    vocabulary: Vocabulary,
+    allowed: AllowedFeatures,
     depth: int,
     term_price: float,
     rng: np.random.Generator,
@@ -46,26 +46,26 @@ def fit_sparse(
         y, _, scales = standardise(wanted)
         if not scales.any():
             return None
-        contest = Contest.among(states.take(rows, axis=0), y[scales > 0], vocabulary)
-        offers = contest.simple_offers()
-        along = contest.offers_along(map(contest.direction_of, known))
-        offers += [offer._replace(terms=1) for offer in along]
-        if contest.most_terms > 1 and term_price < 1:
-            offers += _sums(contest, rng)
-        best = max(offers, key=lambda o: o.gain / (1 + term_price * (o.terms - 1)), default=None)
+        splitter = Splitter.among(states.take(rows, axis=0), y[scales > 0], allowed)
+        options = splitter.simple_splits()
+        along = splitter.splits_along(map(splitter.direction_of, known))
+        options += [option._replace(terms=1) for option in along]
+        if splitter.most_terms > 1 and term_price < 1:
+            options += _sums(splitter, rng)
+        best = max(options, key=lambda o: o.gain / (1 + term_price * (o.terms - 1)), default=None)
         return best.split if best and best.gain > 0 else None
 
     return with_leaves(grow(states, targets, depth, find_split), kind, samples)
 
 
-def _sums(contest: Contest, rng: np.random.Generator) -> list[Offer]:
-    x, y = contest.x, contest.y
+def _sums(splitter: Splitter, rng: np.random.Generator) -> list[ScoredSplit]:
+    x, y = splitter.x, splitter.y
     if x.shape[1] > NODE_SAMPLE:
         rows = subsample(np.arange(x.shape[1]), NODE_SAMPLE, rng)
         x, y = x.take(rows, axis=1), y.take(rows, axis=1)
         y -= y.mean(axis=1, keepdims=True)
     plane = clustering_plane(x, y, rng.standard_normal(len(x)) / np.sqrt(len(x)))
-    return contest.offers_along(worth_trying(list(thinned(x, plane)), contest.most_terms))
+    return splitter.splits_along(worth_trying(list(thinned(x, plane)), splitter.most_terms))
 
 
 def worth_trying(directions: list[np.ndarray], most_terms: int) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""The contest for a node's split, among categories, single numbers and sums of a few."""
+"""Choosing a node's split, among categories, single numbers and sums of a few."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.opct import standardise
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.tree import Split
 
 # Only this many categories, those whose values differ most, have their subsets tried.
 TRIED_CATEGORIES = 4
 
 
-class Offer(NamedTuple):
+class ScoredSplit(NamedTuple):
     """A split, what it gains, and how many terms it has."""
 
     split: Split
@@ -24,8 +24,8 @@ class Offer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contest:
-    """The rows that reach a node.
+class Splitter:
+    """Finds splits for the rows that reach a node.
 
     Attributes:
         x: The numbers that vary here (numbers, rows), standardised by `means` and `scales`.
@@ -36,7 +36,7 @@ class Contest:
     """
 
     states: np.ndarray
-    vocabulary: Vocabulary
+    allowed: AllowedFeatures
     x: np.ndarray
     numbers: np.ndarray
     means: np.ndarray
@@ -46,61 +46,61 @@ class Contest:
 
     @classmethod
     def among(
-        cls, states: np.ndarray, y: np.ndarray, vocabulary: Vocabulary, pulls: bool = False
-    ) -> "Contest":
-        numbers = np.array(vocabulary.numbers, int)
-        x, means, scales = standardise(states[:, numbers] if vocabulary.categories else states)
+        cls, states: np.ndarray, y: np.ndarray, allowed: AllowedFeatures, pulls: bool = False
+    ) -> "Splitter":
+        numbers = np.array(allowed.numbers, int)
+        x, means, scales = standardise(states[:, numbers] if allowed.categories else states)
         if not (vary := scales > 0).all():
             x, numbers, means, scales = x[vary], numbers[vary], means[vary], scales[vary]
-        return cls(states, vocabulary, x, numbers, means, scales, y.astype(np.float32), pulls)
+        return cls(states, allowed, x, numbers, means, scales, y.astype(np.float32), pulls)
 
     @property
     def most_terms(self) -> int:
-        return min(len(self.x), self.vocabulary.max_terms or len(self.x))
+        return min(len(self.x), self.allowed.max_terms or len(self.x))
 
-    def simple_offers(self) -> list[Offer]:
+    def simple_splits(self) -> list[ScoredSplit]:
         """The best split on one number, and the best on each of a few categories."""
-        offers = self._on_categories() if self.vocabulary.categories else []
+        options = self._on_categories() if self.allowed.categories else []
         if len(self.x):
             gains, cuts, signs = self._cuts(self.x)
             best = gains.argmax()
             direction = np.arange(len(self.x)) == best
-            offers.append(self._offer(direction, gains[best], cuts[best], signs[best]))
-        return offers
+            options.append(self._scored(direction, gains[best], cuts[best], signs[best]))
+        return options
 
-    def offers_along(self, directions: Iterable[np.ndarray]) -> list[Offer]:
+    def splits_along(self, directions: Iterable[np.ndarray]) -> list[ScoredSplit]:
         """The best cut of each sum, given as weights on `x`, that has few enough terms."""
-        allowed = [d for d in directions if np.count_nonzero(d) <= self.most_terms]
-        if not allowed:
+        short = [d for d in directions if np.count_nonzero(d) <= self.most_terms]
+        if not short:
             return []
-        found = zip(allowed, *self._cuts(np.array(allowed, np.float32) @ self.x), strict=True)
-        return [self._offer(*each) for each in found]
+        found = zip(short, *self._cuts(np.array(short, np.float32) @ self.x), strict=True)
+        return [self._scored(*each) for each in found]
 
     def direction_of(self, split: Split) -> np.ndarray:
         return split.weights[self.numbers] / self.scales
 
-    def _offer(self, direction: np.ndarray, gain: float, cut: float, sign: float) -> Offer:
+    def _scored(self, direction: np.ndarray, gain: float, cut: float, sign: float) -> ScoredSplit:
         weights = np.zeros(self.states.shape[1])
         weights[self.numbers] = scaled = sign * direction * self.scales
         split = Split(weights, float(sign * cut + scaled @ self.means))
-        return Offer(split, gain, int(np.count_nonzero(direction)))
+        return ScoredSplit(split, gain, int(np.count_nonzero(direction)))
 
-    def _on_categories(self) -> list[Offer]:
+    def _on_categories(self) -> list[ScoredSplit]:
         """A category's values are put in order by their targets, and cut as numbers are."""
         sums = (self.y @ self.states).T
         counts = np.maximum(self.states.sum(axis=0), 1)
         marked = np.square(sums - np.outer(counts, self.y.mean(axis=1))).sum(axis=1)
         marked /= counts * np.maximum(1 - counts / len(self.states), 1e-9)
         marked[counts == len(self.states)] = 0
-        groups = sorted(map(list, self.vocabulary.categories), key=lambda g: -marked[g].max())
-        offers = []
+        groups = sorted(map(list, self.allowed.categories), key=lambda g: -marked[g].max())
+        options = []
         for group in groups[:TRIED_CATEGORIES]:
             outstanding = sums[group[marked[group].argmax()]]
             scores = sums[group] @ outstanding / counts[group] if len(group) > 1 else np.ones(1)
             marks = self.states[:, group]
             (gain,), (cut,), (sign,) = self._cuts((marks @ scores)[None].astype(np.float32))
-            offers.append(Offer(self._subset(group, sign * scores, sign * cut), gain, 1))
-        return offers
+            options.append(ScoredSplit(self._subset(group, sign * scores, sign * cut), gain, 1))
+        return options
 
     def _subset(self, group: list[int], scores: np.ndarray, cut: float) -> Split:
         """The fewer values are listed. One that no row has goes with the others."""
@@ -131,7 +131,7 @@ def scan_cuts(
     scratch: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Try every cut between two different values, and fill `found` as `Contest._cuts` gives it.
+    """Try every cut between two different values, and fill `found` as `Splitter._cuts` gives it.
 
     `scratch` is (2, k), and its second row has the totals of y. With the sign −1, the low values
     are those that go above.

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import as_table, subsample
 from protox_ray.trees.learn.opct import NODE_SAMPLE
 from protox_ray.trees.learn.planes import separating_plane, thinned
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import leaf_for, worth_trying
-from protox_ray.trees.learn.splits import Contest, Offer
-from protox_ray.trees.learn.vocabulary import Vocabulary
+from protox_ray.trees.learn.splits import ScoredSplit, Splitter
 from protox_ray.trees.model.tree import Split, Tree, joined
 
 # In a search, a term or a leaf has to save this share of a tree's loss.
@@ -33,16 +33,18 @@ class Objective:
         variance: Of a continuous action, so that a bad miss costs about 1, as a wrong choice does.
     """
 
-    vocabulary: Vocabulary
+    allowed: AllowedFeatures
     price: float
     variance: float
 
     @classmethod
-    def at(cls, share: float, tree: Tree, samples: Samples, vocabulary: Vocabulary) -> "Objective":
+    def at(
+        cls, share: float, tree: Tree, samples: Samples, allowed: AllowedFeatures
+    ) -> "Objective":
         """The one whose price is a `share` of the loss that `tree` has."""
         discrete = tree.kind.actions.discrete
         variance = 1.0 if discrete else float(samples.actions.var(axis=0).sum()) or 1.0
-        free = cls(vocabulary, 0.0, variance)
+        free = cls(allowed, 0.0, variance)
         return replace(free, price=LEAST_PRICE + share * free.cost(tree, samples))
 
     def losses(self, tree: Tree, samples: Samples) -> np.ndarray:
@@ -53,7 +55,7 @@ class Objective:
         return np.square(acted - samples.actions) @ np.full(acted.shape[1], 1 / self.variance)
 
     def size(self, tree: Tree) -> int:
-        return int(self.vocabulary.terms(tree.weights[tree.splits]).sum()) + len(tree.leaves)
+        return int(self.allowed.terms(tree.weights[tree.splits]).sum()) + len(tree.leaves)
 
     def cost(self, tree: Tree, samples: Samples) -> float:
         return float(self.losses(tree, samples).sum()) + self.price * self.size(tree)
@@ -62,7 +64,7 @@ class Objective:
 def optimise(
     tree: Tree,
     samples: Samples,
-    vocabulary: Vocabulary,
+    allowed: AllowedFeatures,
     share: float,
     rng: np.random.Generator,
     passes: int = 1,
@@ -70,7 +72,7 @@ def optimise(
     """Go over the tree until its cost stops falling. The price is a `share` of its loss."""
     samples = replace(samples, states=as_table(samples.states))
     for _ in range(passes):
-        objective = Objective.at(share, tree, samples, vocabulary)
+        objective = Objective.at(share, tree, samples, allowed)
         before, tree = tree, improved(tree, samples, objective, rng)
         if objective.cost(tree, samples) > objective.cost(before, samples) - objective.price:
             break
@@ -115,42 +117,42 @@ def best_split(
     below, above = (objective.losses(tree.compact(child), samples) for child in tree.children[0])
     held, pull = tree.split_at(0), below - above
     rows = np.flatnonzero(pull)
-    states, pull, vocabulary = samples.states.take(rows, axis=0), pull[rows], objective.vocabulary
+    states, pull, allowed = samples.states.take(rows, axis=0), pull[rows], objective.allowed
     if not len(rows) or pull.min() > 0 or pull.max() < 0:
         return held
-    contest = Contest.among(states, pull[None], vocabulary, pulls=True)
+    splitter = Splitter.among(states, pull[None], allowed, pulls=True)
 
-    def worth(offer: Offer) -> float:
-        return offer.gain - objective.price * offer.terms
+    def worth(option: ScoredSplit) -> float:
+        return option.gain - objective.price * option.terms
 
-    kept = Offer(held, pull @ held.holds(states), int(vocabulary.terms(held.weights)))
-    holds = [kept] if kept.terms <= (vocabulary.max_terms or kept.terms) else []
-    offers = [*holds, *contest.simple_offers()]
+    kept = ScoredSplit(held, pull @ held.holds(states), int(allowed.terms(held.weights)))
+    holds = [kept] if kept.terms <= (allowed.max_terms or kept.terms) else []
+    options = [*holds, *splitter.simple_splits()]
     perfect = pull[pull > 0].sum()
-    if contest.most_terms > 1 and max(map(worth, offers)) < perfect - 2 * objective.price:
+    if splitter.most_terms > 1 and max(map(worth, options)) < perfect - 2 * objective.price:
         drawn = subsample(np.arange(len(rows)), NODE_SAMPLE, rng)
-        x = contest.x.take(drawn, axis=1)
+        x = splitter.x.take(drawn, axis=1)
         thinner = list(thinned(x, separating_plane(x, pull[drawn])))
-        sums = contest.offers_along(worth_trying(thinner, contest.most_terms))
+        sums = splitter.splits_along(worth_trying(thinner, splitter.most_terms))
         promising = max(sums, key=worth)
-        shorter = [offer for offer in sums if offer.terms == max(kept.terms - 1, 2)]
-        offers += [promising, *_sharpened(contest, [kept, promising, *shorter])]
-    return max(offers, key=worth, default=kept).split
+        shorter = [option for option in sums if option.terms == max(kept.terms - 1, 2)]
+        options += [promising, *_sharpened(splitter, [kept, promising, *shorter])]
+    return max(options, key=worth, default=kept).split
 
 
-def _sharpened(contest: Contest, offers: list[Offer]) -> list[Offer]:
+def _sharpened(splitter: Splitter, options: list[ScoredSplit]) -> list[ScoredSplit]:
     """Each sum with its own terms fitted again, on the rows that lie nearest to it."""
     directions = {}
-    for offer in offers:
-        direction = contest.direction_of(offer.split)
+    for option in options:
+        direction = splitter.direction_of(option.split)
         terms = np.flatnonzero(direction)
         if len(terms) < 2 or terms.tobytes() in directions:
             continue
-        margins = contest.states @ offer.split.weights - offer.split.threshold
+        margins = splitter.states @ option.split.weights - option.split.threshold
         near = np.argsort(abs(margins))[:NODE_SAMPLE]
-        bias = offer.split.weights[contest.numbers] @ contest.means - offer.split.threshold
+        bias = option.split.weights[splitter.numbers] @ splitter.means - option.split.threshold
         start = np.append(direction[terms], bias) * 3 / (abs(margins[near]).mean() + 1e-12)
-        plane = separating_plane(contest.x[terms][:, near], contest.y[0, near], start)
+        plane = separating_plane(splitter.x[terms][:, near], splitter.y[0, near], start)
         direction[terms] = plane[:-1]
         directions[terms.tobytes()] = direction / (abs(direction).max() or 1)
-    return contest.offers_along(directions.values())
+    return splitter.splits_along(directions.values())

@@ -24,7 +24,7 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.reference import Reference, course_of
 from protox_ray.trees.search.samplers import labelled
 from protox_ray.trees.search.sizes import SizeSearch, Trial
-from protox_ray.trees.search.teacher import Groups, Teacher, itself
+from protox_ray.trees.search.teacher import Groups, Teacher, own_policy
 
 BRIEF, REPLAY_STEPS = 10, 1000
 REPLAY_NUMBERS = 100_000
@@ -191,7 +191,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
         "terminated_share": _terminated(played),
         "parameters": agent.parameters,
         "samples": agent.is_stochastic,
-        "remembers": itself(agent.policy).remembers,
+        "remembers": own_policy(agent.policy).remembers,
         "env_cautions": list(agent.interface.cautions),
         "repeats": {
             "episodes": len(reference.test),

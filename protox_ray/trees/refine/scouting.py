@@ -44,7 +44,7 @@ def scouted(best: Scored, dagger: Dagger, selection: Selection, steps: int) -> S
     actions, medians = np.unique(taught.actions).tolist(), np.median(taught.states, axis=0)
     stumps = [
         _Rule(column, (medians[column],), pair)
-        for column, pair in product(dagger.learner.vocabulary.numbers, permutations(actions, 2))
+        for column, pair in product(dagger.learner.allowed.numbers, permutations(actions, 2))
     ]
     length = np.mean([episode.steps for episode in reference.test])
     most = int(SHARE_OF_STEPS * steps / length)

@@ -9,9 +9,9 @@ from protox_ray.agents.policy import Agent
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.learn.allowed_features import Group
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Group
 from protox_ray.trees.search.samplers import labelled
 
 # The agent is asked about a few states first: for a network, that clears every feature.

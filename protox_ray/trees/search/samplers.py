@@ -13,7 +13,7 @@ from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.search.teacher import Teacher, itself
+from protox_ray.trees.search.teacher import Teacher, own_policy
 
 
 def labeller_for(policy: Policy) -> Policy | None:
@@ -142,7 +142,7 @@ def check_sampler(name: str, agent: Agent) -> None:
             "The box sampler makes up states, and an agent with memory can't be asked about one "
             "without its past. Use --sampler iterative."
         )
-    if name == "viper" and not isinstance(itself(agent.policy), ScoringPolicy):
+    if name == "viper" and not isinstance(own_policy(agent.policy), ScoringPolicy):
         raise ProtoxError(
             "The viper sampler needs Q-values or log-probabilities of discrete actions, and this "
             "agent gives none. Use --sampler iterative."

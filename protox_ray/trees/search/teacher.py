@@ -78,7 +78,7 @@ def merged(
     return firsts
 
 
-def itself(policy: Policy) -> Policy:
+def own_policy(policy: Policy) -> Policy:
     """The agent's own policy, whether or not it teaches."""
     return policy.policy if isinstance(policy, Teacher) else policy
 

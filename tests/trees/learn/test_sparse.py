@@ -1,4 +1,4 @@
-"""The sparse learner, from a node's contest to a copy of the agent's own rule."""
+"""The sparse learner, from a node's split to a copy of the agent's own rule."""
 
 from dataclasses import replace
 
@@ -13,13 +13,13 @@ from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.observations.history import with_history
 from protox_ray.envs.observations.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.copying import find_copy
 from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.planes import thinned
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.splits import Contest
+from protox_ray.trees.learn.splits import Splitter
 from protox_ray.trees.learn.tao import optimise
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.model.tree import Split, joined
 from protox_ray.trees.search.irrelevant_features import irrelevant_among
@@ -30,7 +30,7 @@ from tests.trees.learning import grown, learner_of
 RNG = np.random.default_rng
 # Twelve numbers, any two of which have a correlation of 0.8.
 X = 0.45 * RNG(0).normal(size=(3000, 12)) + 0.9 * RNG(1).normal(size=(3000, 1))
-NUMBERS, THREE = Vocabulary(tuple(range(12))), Choice.among(range(3))
+NUMBERS, THREE = AllowedFeatures(tuple(range(12))), Choice.among(range(3))
 SHOP = features_of(spaces.Dict(day=spaces.Discrete(3), stock=spaces.Box(0, 9, (2,))))
 
 
@@ -48,7 +48,7 @@ def test_the_compiled_scan_finds_the_cut_that_trying_each_does(pulls):
         return y[0, above].sum() if pulls else sum(sides)
 
     cuts = [values[:, 0] > cut for cut in np.unique(values)[:-1]]
-    (offer,) = Contest.among(values, y, Vocabulary((0,)), pulls).simple_offers()
+    (offer,) = Splitter.among(values, y, AllowedFeatures((0,)), pulls).simple_splits()
     best = max(map(gain, [*cuts, *(~above for above in cuts)]))
     assert (offer.gain, gain(offer.split.holds(values))) == pytest.approx((best, best), rel=1e-5)
 
@@ -63,13 +63,13 @@ def test_a_category_is_split_by_a_set_of_its_values_and_never_summed():
     day = RNG(0).integers(7, size=3000)
     states = np.column_stack([X[:, :2], np.eye(7)[day]])
     actions = np.where(np.isin(day, (1, 5)), 2, X[:, 0] > 0)
-    vocabulary = Vocabulary((0, 1), (tuple(range(2, 9)),))
-    tree = grown(Samples(states, actions), THREE, 2, "sparse", vocabulary)
+    allowed = AllowedFeatures((0, 1), (tuple(range(2, 9)),))
+    tree = grown(Samples(states, actions), THREE, 2, "sparse", allowed)
     assert terms(tree) == [[0], [3, 7]]
 
 
 @pytest.mark.parametrize("learner", ["sparse", "opct", "cart"])
-def test_no_learner_reads_what_its_vocabulary_lacks(learner):
+def test_no_learner_reads_what_is_not_allowed(learner):
     samples = Samples(X, (X[:, 4] > 0).astype(int))
     tree = grown(samples, THREE, 3, learner, NUMBERS.without({4}))
     assert not tree.weights[:, 4].any()
@@ -109,7 +109,8 @@ def test_a_tree_that_lacks_a_rare_action_is_no_copy():
     actions = (X[:, 0] > 0).astype(int)
     actions[:3] = 2  # one state in a thousand, and no split can tell them
     assert (
-        find_copy(Samples(np.sign(X[:, :1]), actions), THREE, Vocabulary((0,)), 3, RNG(0)) is None
+        find_copy(Samples(np.sign(X[:, :1]), actions), THREE, AllowedFeatures((0,)), 3, RNG(0))
+        is None
     )
 
 
@@ -134,8 +135,11 @@ def test_a_twin_is_irrelevant_and_a_feature_that_seldom_matters_is_not():
 )
 def test_a_name_to_ignore_covers_a_feature_a_category_or_a_part(ignore, left):
     settings = TreeSettings.parse({"ignore": ignore})
-    assert Vocabulary.of(SHOP, settings).columns == left
-    assert Vocabulary.of(with_history(SHOP, 1), settings).columns == [*left, *(c + 5 for c in left)]
+    assert AllowedFeatures.of(SHOP, settings).columns == left
+    assert AllowedFeatures.of(with_history(SHOP, 1), settings).columns == [
+        *left,
+        *(c + 5 for c in left),
+    ]
 
 
 @pytest.mark.parametrize(

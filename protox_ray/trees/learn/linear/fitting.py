@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from protox_ray.envs.actions import Quantities
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import subsample
 from protox_ray.trees.learn.linear.pruning import pruned
 from protox_ray.trees.learn.linear.rounding import readable
 from protox_ray.trees.learn.linear.soft import Table, accumulate, descend_by_adam
 from protox_ray.trees.learn.linear.splitting import best_split
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.learn.vocabulary import Vocabulary
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import LEAF, Tree, of_means
 
@@ -44,12 +44,12 @@ class SoftTree:
         self,
         first: Samples,
         actions: Quantities,
-        vocabulary: Vocabulary,
+        allowed: AllowedFeatures,
         shape: Shape,
         rng: np.random.Generator,
     ) -> None:
-        self._actions, self._vocabulary, self._shape, self._rng = actions, vocabulary, shape, rng
-        states = vocabulary.read(first).states
+        self._actions, self._allowed, self._shape, self._rng = actions, allowed, shape, rng
+        states = allowed.read(first).states
         self._centre, self._spread = _scales(states)
         self._mean, self._scale = _scales(first.actions)
         self._table = self._standardised(first)
@@ -74,12 +74,12 @@ class SoftTree:
             self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
         self._remove_idle_branches()
         states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
-        return readable(self._vocabulary.unpack(self._in_raw_units(), states.shape[1]), states)
+        return readable(self._allowed.unpack(self._in_raw_units(), states.shape[1]), states)
 
     def _grow(self, room: int) -> bool:
         """Split the leaves that gain most by it, up to half as many as there are."""
         (x, y, low, high), forms = self._table, self._forms
-        reached, depths, offers = self._skeleton().leaves_of(x), np.zeros(len(forms), int), []
+        reached, depths, options = self._skeleton().leaves_of(x), np.zeros(len(forms), int), []
         for node in np.flatnonzero(self._are_splits):
             depths[self._children[node]] = depths[node] + 1
         for leaf in np.flatnonzero(~self._are_splits & (depths < self._shape.depth)):
@@ -87,15 +87,15 @@ class SoftTree:
             drawn = subsample(rows, SPLIT_SAMPLE, self._rng)
             errors = y[drawn] - np.clip(x[drawn] @ forms[leaf].T, low, high)
             if len(rows) >= LEAST_ROWS and np.square(errors).mean() > LEAST_ERROR:
-                offer = best_split(x[drawn].astype(float), errors.astype(float), forms[leaf])
-                offers += [(offer[0] * len(rows) / len(drawn), leaf, offer[1])] if offer else []
-        offers.sort(key=lambda offer: -offer[0])
-        for _, leaf, split in offers[: min(room, max(1, self._leaves // 2))]:
+                option = best_split(x[drawn].astype(float), errors.astype(float), forms[leaf])
+                options += [(option[0] * len(rows) / len(drawn), leaf, option[1])] if option else []
+        options.sort(key=lambda option: -option[0])
+        for _, leaf, split in options[: min(room, max(1, self._leaves // 2))]:
             self._children = np.vstack([self._children, np.full((2, 2), LEAF)])
             self._children[leaf] = len(self._forms), len(self._forms) + 1
             self._forms = np.concatenate([self._forms, self._forms[[leaf, leaf]]])
             self._forms[leaf], self._forms[leaf, 0] = 0, split
-        return bool(offers)
+        return bool(options)
 
     def _train(self, share: float = 1.0, all_terms: bool = False) -> None:
         steps = int(share * np.clip(EPOCHS * len(self._table.x) / BATCH, *STEPS))
@@ -109,7 +109,7 @@ class SoftTree:
         curvatures, rows = np.zeros((*forms.shape, width), np.float32), self._rows(PRICE_SAMPLE)
         accumulate(forms, self._children, self._table, rows, np.zeros_like(forms), curvatures)
         splits = self._are_splits[used.nonzero()[0]]
-        limits = splits.astype(int), np.where(splits, self._vocabulary.max_terms or width, width)
+        limits = splits.astype(int), np.where(splits, self._allowed.max_terms or width, width)
         forms[used] = pruned(forms[used].astype(float), curvatures[used], *limits, terms)
 
     def _remove_idle_branches(self) -> None:
@@ -137,7 +137,7 @@ class SoftTree:
         return Tree(*planes, self._children, values, LinearLeaves(self._actions, len(self._centre)))
 
     def _standardised(self, samples: Samples) -> Table:
-        x = (self._vocabulary.read(samples).states - self._centre) / self._spread
+        x = (self._allowed.read(samples).states - self._centre) / self._spread
         in_scale = (
             (y - self._mean) / self._scale for y in (samples.actions, *self._actions.bounds())
         )

@@ -45,7 +45,7 @@ class Linear(Learner):
     @property
     def sizes(self) -> list[int]:
         """One map, and then the size that was given, or else twice as much each time."""
-        one_map, split = self._one_map, len(self.vocabulary.columns) + 1
+        one_map, split = self._one_map, len(self.allowed.columns) + 1
         full = 2 ** self.settings.depths[-1] * (one_map + split) - split
         if (given := self.settings.max_parameters) is not None:
             return sorted({min(one_map, given), min(full, given)})
@@ -56,7 +56,7 @@ class Linear(Learner):
     def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
         if attempt.memory is None:
             shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
-            attempt.memory = SoftTree(samples, self.actions, self.vocabulary, shape, attempt.rng)
+            attempt.memory = SoftTree(samples, self.actions, self.allowed, shape, attempt.rng)
         return [attempt.memory.fit(samples)]
 
     @property
@@ -84,13 +84,13 @@ class Linear(Learner):
     @property
     def _one_map(self) -> int:
         """The size of a single linear controller with all its terms: the baseline."""
-        return len(self.actions) * (len(self.vocabulary.columns) + 1)
+        return len(self.actions) * (len(self.allowed.columns) + 1)
 
     def _shape(self, size: int, fullness: float) -> Shape:
         """As many leaves as leave each sum `fullness` times the root of all its possible terms."""
         if size <= self._one_map:
             return Shape(size, 1, 0)
-        terms, quantities = len(self.vocabulary.columns) + 1, len(self.actions)
+        terms, quantities = len(self.allowed.columns) + 1, len(self.actions)
         per_sum, depth = max(2.0, min(fullness * np.sqrt(terms), terms)), self.settings.depths[-1]
         leaves = round((size / per_sum + 1) / (quantities + 1))
         # Each leaf needs its offsets, and each split a term and a threshold.

@@ -22,7 +22,7 @@ Group = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class AllowedFeatures:
     """Columns of a state.
 
     Attributes:
@@ -42,10 +42,10 @@ class Vocabulary:
         groups = (tuple(c for c in kind.labels if c is not None) for kind in categories.values())
         numbers = tuple(column for column in range(len(features)) if column not in categories)
         whole = cls(numbers, tuple(dict.fromkeys(groups)), settings.max_terms)
-        vocabulary = whole.without(masks | _columns_named(features, settings.ignore))
-        if settings.ignore and not vocabulary.columns:
+        allowed = whole.without(masks | _columns_named(features, settings.ignore))
+        if settings.ignore and not allowed.columns:
             raise ProtoxError("--ignore leaves no feature for a rule to read.")
-        return vocabulary if vocabulary.columns else whole
+        return allowed if allowed.columns else whole
 
     @cached_property
     def columns(self) -> list[int]:
