@@ -88,20 +88,23 @@ def test_what_is_not_an_agent_is_refused_before_it_plays(agent, message):
         load_policy(agent, world())
 
 
-def test_a_function_that_samples_or_remembers_gets_a_warning(caplog):
+def test_loading_a_function_says_that_it_samples_and_refuses_a_hidden_memory(caplog):
     load_policy(lambda _: 1, world())
     assert "WARNING" not in caplog.text
-    calls = count()
-    load_policy(lambda _: next(calls) % 2, world())
-    assert "different actions for one state" in caplog.text
+    rng, calls = np.random.default_rng(0), count()
+    load_policy(lambda _: rng.integers(2), world())
+    assert "so it samples" in caplog.text
+    with pytest.raises(ProtoxError, match="has a memory"):
+        load_policy(lambda _: next(calls) % 2, world())
 
 
-def test_an_agent_far_below_the_tasks_threshold_gets_the_usual_causes(caplog):
-    earned("CartPole-v1", "tests.toys:balance")
-    assert "WARNING" not in caplog.text
-    earned("CartPole-v1", lambda _: 0)
-    assert "far below the 475.0" in caplog.text
-    assert "VecNormalize statistics, frame stacking" in caplog.text
+def test_an_agent_far_below_the_tasks_threshold_gets_the_usual_causes():
+    def cautions(agent):
+        return str(protox_ray.evaluate("CartPole-v1", agent, episodes=3, workers=0)["cautions"])
+
+    assert "far below" not in cautions("tests.toys:balance")
+    assert "far below the 475.0" in cautions(lambda _: 0)
+    assert "VecNormalize statistics, frame stacking" in cautions(lambda _: 0)
 
 
 def test_our_own_tree_plays_as_an_agent_where_it_fits(tmp_path):
