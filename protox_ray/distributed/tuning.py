@@ -48,22 +48,19 @@ def search(
 ) -> list[Trial]:
     """Run the trials, and give them in the order in which they were drawn."""
     folder, observer = experiment.folder, _Observer(watch, compute.timeout)
-    (folder / "ray").delete()
     (folder / _PRESENT).write(b"")
     train = ray.put(experiment.train)
     trainable = tune.with_parameters(_trial, work=_Work(folder, train, setup, compute))
-    # Tune pickles its file system, login and all, so its records never go into a bucket. We don't
-    # read them: a trial keeps its own progress.
+    # Tune's own records are pickles, and quote errors in full, secrets and all. We don't read
+    # them, since a trial keeps its own progress, so they stay out of the run's folder.
     scratch = tempfile.TemporaryDirectory()
-    records = folder if folder.is_local else Location.of(scratch.name)
     tuner = tune.Tuner(
         tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
         param_space={key: _domain(values) for key, values in experiment.search_space.space.items()},
         tune_config=_tune_config(experiment, compute.workers),
         run_config=tune.RunConfig(
             name="ray",
-            storage_path=records.path,
-            storage_filesystem=records.filesystem,
+            storage_path=scratch.name,
             failure_config=tune.FailureConfig(max_failures=ATTEMPTS - 1),
             callbacks=[observer],
             verbose=0,
