@@ -1,6 +1,5 @@
 """`protox tree`: from an agent in its environment, or from demonstrations alone."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,6 +21,7 @@ from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
+from protox_ray.runs.replaced import find_journal
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.searches import trials_table
 from protox_ray.runs.stage import UNFINISHED, Stage
@@ -71,10 +71,10 @@ def fit_tree(
         raise ProtoxError("A tree needs either --env and --agent, or --data in place of both.")
     if data is not None:
         steps = load_trajectories(data)
-        return Result(carry_out("tree", plan_offline_tree(steps, wanted, job), job, out, [steps]))
+        return Result(carry_out("tree", plan_offline_tree(steps, wanted, job), job, out))
     spec, source = EnvSpec.parse(env), AgentSpec.parse(agent)
     plan = plan_tree(open_agent(source, spec), source, wanted, job)
-    return Result(carry_out("tree", plan, job, out, formerly=[source.name]))
+    return Result(carry_out("tree", plan, job, out))
 
 
 def plan_tree(
@@ -122,9 +122,9 @@ def _distil(
     workspace: Workspace,
     stage: Stage,
 ) -> None:
-    seed, folder = workspace.job.seed, stage.folder
+    seed, folder, resumed = workspace.job.seed, stage.folder, _journal(stage)
     if not stage.is_done():
-        journal = _journal(stage) if settings.refine else None
+        journal = resumed if settings.refine else None
         distilled = distil(agent, settings, seed, workspace.backend.pool, journal)
         with one_thread():
             measured = measure(distilled, agent)
@@ -151,16 +151,13 @@ def _distil(
 
 
 def _journal(stage: Stage) -> Journal | None:
-    """That of an unfinished run of this command, or a new one. Damage only costs time."""
+    """That of an unfinished run of this command, or a new one. Another run's is set aside."""
     made_from, file = stage.made_from, stage.folder / JOURNAL
     if not isinstance(made_from, Fingerprint):
         return None
-    entries = {}
-    with suppress(ProtoxError):
-        stored = JOURNAL_FORMAT.loads(file.read(), str(file)) if file.is_file() else {}
-        if stored.get("run") == made_from.name and (entries := stored.get("entries", {})):
-            log.info("Resuming: the episodes in %s aren't played again.", file)
     header = {"run": made_from.name}
+    if entries := find_journal(file, JOURNAL_FORMAT, **header).get("entries", {}):
+        log.info("Resuming: the episodes in %s aren't played again.", file)
     return Journal(
         entries, lambda e: file.write(JOURNAL_FORMAT.dumps(header | {"entries": e}, None))
     )

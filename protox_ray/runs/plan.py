@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.runs.inputs import refuse_replacing
@@ -35,9 +34,7 @@ class Plan:
         self.work(workspace, workspace.stage(folder, self.made_from))
 
 
-def carry_out(
-    command: str, plan: Plan, job: Job, out: Place | None, formerly: Sequence[Any] = ()
-) -> Location:
+def carry_out(command: str, plan: Plan, job: Job, out: Place | None) -> Location:
     """Run a plan in `out`, or else in a folder of its own, and give that folder."""
     root = Location.of(out) if out else default_place(command, plan.subject, plan.made_from)
     if not root.is_file():
