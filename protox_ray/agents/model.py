@@ -3,8 +3,6 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from protox_ray.agents.policy import Agent, Policy
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Actions
@@ -31,10 +29,6 @@ class Model(Policy):
     @abstractmethod
     def states_in(self, data: Trajectories) -> Any:
         """Every row of `data` as this model reads it: a batch, which an array of rows indexes."""
-
-    @abstractmethod
-    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
-        """Why it acts as it does in one state, as JSON's types."""
 
     @abstractmethod
     def files(self) -> dict[str, bytes]:

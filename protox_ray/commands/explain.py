@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from gymnasium.spaces import flatten_space
@@ -25,6 +25,10 @@ from protox_ray.runs.result import input_cautions
 from protox_ray.storage import Location
 from protox_ray.trees.explain.what_if import what_if
 from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import explain_state
+
+if TYPE_CHECKING:
+    from protox_ray.prototypes.model import PrototypeModel
 
 
 def explain(
@@ -45,18 +49,20 @@ def explain(
     where, states = locate(steps, step, loaded.actions), loaded.states_in(steps)
     (state,) = states[np.array([step])]
     mask = None if steps.mask is None else steps.mask[step]
-    explanation = loaded.explain(state, mask)
     asked, cautions = None, []
-    if not explanation.get("familiar", True):
-        cautions.append("This state is far from every prototype, so don't trust its explanation.")
     if isinstance(loaded, NamedTree):
+        explanation = explain_state(loaded, state, mask)
         asked = None if agent is None else _opened(loaded, agent, env or _env_of(model))
         change = partial(what_if, loaded, states, step, mask)
         explanation["counterfactual"], why_not = _counterfactual(change, loaded, steps, asked)
         if why_not:
             cautions.append(f"The agent can't be asked about the changed state, since {why_not}.")
-    elif agent is not None:
-        explanation |= agents_map(loaded, state, agent, env)
+    else:
+        prototypes = cast("PrototypeModel", loaded)  # importing it would load torch for a tree
+        explanation = prototypes.explain(state, mask)
+        explanation |= {} if agent is None else agents_map(prototypes, state, agent, env)
+        if not explanation["familiar"]:
+            cautions.append("This state is far from every prototype, so don't trust its account.")
     return explanation | where | {"cautions": input_cautions(steps, asked, *cautions)}
 
 

@@ -9,6 +9,7 @@ from protox_ray.envs.actions import FAR_APART
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.explain.counterfactual import Room, smallest_change
 from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.rules import explain_state
 
 # The agent is asked at these multiples of the change, since its border isn't quite the tree's.
 MULTIPLES = (1.0, 1.25, 1.5, 2.0, 3.0)
@@ -37,7 +38,7 @@ def what_if(
     changed = smallest_change(named.tree, state, mask, room)
     if changed is None:
         return None
-    there = named.explain(changed, mask)
+    there = explain_state(named, changed, mask)
     return {
         "changes": list(_changes(named, state, changed)),
         "distance": room.distance(changed, state),

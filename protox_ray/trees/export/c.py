@@ -1,7 +1,6 @@
 """A tree as one C99 file, which includes nothing and allocates nothing."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,7 @@ from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.legend import legend
 from protox_ray.trees.export.source import Source
 from protox_ray.trees.model.digits import number
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 _SIGNATURE = "void protox_act(const double *state, const unsigned char *mask, double *action)"
 
@@ -49,7 +46,7 @@ _MIN = """
 static double protox_min(double value, double bound) { return value > bound ? bound : value; }"""
 
 
-def to_c(named: "NamedTree") -> str:
+def to_c(named: NamedTree) -> str:
     return _C(named).text()
 
 
@@ -62,7 +59,7 @@ class _C(Source):
     }
     bounding = "protox_max", "protox_min"
 
-    def __init__(self, named: "NamedTree") -> None:
+    def __init__(self, named: NamedTree) -> None:
         super().__init__(named)
         # Static tables, since one on the stack may be filled by a call to `memcpy`.
         self._rankings: dict[tuple[int, ...], str] = {}

@@ -1,28 +1,25 @@
 """Where an exported tree's features come from, as Python expressions and in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from protox_ray.envs.atari.objects import GAMES, OBJECTS, Reading
 from protox_ray.envs.observations.spaces import Feature
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 
-def argument(named: "NamedTree") -> str:
+def argument(named: NamedTree) -> str:
     """What `policy.py` calls the thing that it is given at each step."""
     view = named.preprocessing.view
     return "observation" if view is None else "ram" if view == OBJECTS else "view"
 
 
-def steps_kept(named: "NamedTree") -> int:
+def steps_kept(named: NamedTree) -> int:
     """How many earlier steps its features are made from."""
     readings = _readings(named).values()
     return named.preprocessing.history + any(reading.change for reading in readings)
 
 
-def expression(named: "NamedTree", column: int) -> str:
+def expression(named: NamedTree, column: int) -> str:
     """A feature, from the `argument` and from `_earlier`, which lists those before it."""
     lag, place = divmod(column, len(named.present_features))
     feature = named.present_features[place]
@@ -40,7 +37,7 @@ def expression(named: "NamedTree", column: int) -> str:
     return f"{difference} if {' and '.join(shown)} else 0"
 
 
-def notes(named: "NamedTree") -> Iterator[str]:
+def notes(named: NamedTree) -> Iterator[str]:
     """What a caller must know of that, in lines of ASCII."""
     view = named.preprocessing.view
     if view == OBJECTS:
@@ -57,7 +54,7 @@ def _accessor(feature: Feature, whole: str) -> str:
     return value if feature.equals is None else f"{value} == {feature.equals!a}"
 
 
-def _readings(named: "NamedTree") -> dict[str, Reading]:
+def _readings(named: NamedTree) -> dict[str, Reading]:
     """Those of the game whose objects it reads, if it reads any."""
     if named.preprocessing.view != OBJECTS:
         return {}

@@ -1,14 +1,11 @@
 """A tree as JavaScript, for a browser or for Node."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.legend import legend
 from protox_ray.trees.export.source import Source
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 _FLAGS = """
 // From a flat mask, one for each part of the action, or none, which allows everything.
@@ -29,7 +26,7 @@ function protoxFirstAllowed(mask, ranking) {
 }"""
 
 
-def to_javascript(named: "NamedTree", *, as_module: bool = False) -> str:
+def to_javascript(named: NamedTree, *, as_module: bool = False) -> str:
     """A script that Node can also `require` or `import`, or else an ECMAScript module."""
     script = 'if (typeof module !== "undefined") module.exports = { act };'
     # Only users' names have a `<`. Escaped, none can end a page's script element.

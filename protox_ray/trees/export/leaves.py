@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -16,9 +16,16 @@ from protox_ray.trees.model.leaves import (
     RankedLeaves,
 )
 
-if TYPE_CHECKING:
-    from protox_ray.trees.export.onnx import Graph
-    from protox_ray.trees.export.source import Source
+if TYPE_CHECKING:  # `onnx` is an extra
+    from protox_ray.trees.export.onnx_graph import Graph
+
+
+class Language(Protocol):
+    """What a leaf asks of the writer of source code."""
+
+    def sum(self, weights: np.ndarray) -> str: ...
+    def clipped(self, total: str, low: float | None, high: float | None) -> str: ...
+    def first_allowed(self, ranking: list[int]) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Exported(ABC):
     kind: Leaves
 
     @abstractmethod
-    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+    def expressions(self, row: np.ndarray, source: Language) -> list[str]:
         """Source code for each part of one leaf's action."""
 
     @abstractmethod
@@ -35,7 +42,7 @@ class Exported(ABC):
 
 
 class _Fixed(Exported):
-    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+    def expressions(self, row: np.ndarray, source: Language) -> list[str]:
         return [repr(value) for value in np.ravel(self.kind.action(row)).tolist()]
 
     def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
@@ -45,7 +52,7 @@ class _Fixed(Exported):
 class _Ranked(Exported):
     kind: RankedLeaves
 
-    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+    def expressions(self, row: np.ndarray, source: Language) -> list[str]:
         return [source.first_allowed(flags.tolist()) for flags in self._flags(row)]
 
     def operations(self, values: np.ndarray, leaf: str, graph: "Graph") -> str:
@@ -69,7 +76,7 @@ class _Ranked(Exported):
 class _Linear(Exported):
     kind: LinearLeaves
 
-    def expressions(self, row: np.ndarray, source: "Source") -> list[str]:
+    def expressions(self, row: np.ndarray, source: Language) -> list[str]:
         parts = []
         bounds = zip(self.kind.actions.low, self.kind.actions.high, strict=True)
         for controller, (low, high) in zip(self.kind.controllers(row), bounds, strict=True):

@@ -1,16 +1,13 @@
 """What each number that an exported tree takes and gives stands for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from protox_ray.envs.actions import Choice, DiscreteActions
 from protox_ray.trees.export.inputs import expression, notes
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 
-def legend(named: "NamedTree") -> Iterator[str]:
+def legend(named: NamedTree) -> Iterator[str]:
     """Lines of ASCII. A user's name is quoted, so that none ends a line or continues one."""
     actions = named.actions
     yield from ("A decision tree, written by protox-ray.", "")

@@ -2,16 +2,13 @@
 
 import keyword
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from protox_ray.envs.atari.objects import RAM_BYTES
 from protox_ray.trees.export.inputs import argument, expression, notes, steps_kept
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.source import Source, slug
 from protox_ray.trees.model.digits import number
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 _FLAGS = '''
 
@@ -55,7 +52,7 @@ _CALLED_FOR_VIEWS = ("int", "len", "set", "hasattr", "deepcopy", "ValueError")
 _LONGEST_CHAIN = 2000
 
 
-def to_python(named: "NamedTree") -> str:
+def to_python(named: NamedTree) -> str:
     return _Python(named).text()
 
 

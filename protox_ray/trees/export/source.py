@@ -3,16 +3,14 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from protox_ray.trees.export.leaves import exported
 from protox_ray.trees.model.digits import linear_sum, number
+from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import outcome, percent
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
 
 INDENT = "    "
 
@@ -32,7 +30,7 @@ class Source(ABC):
     helpers: ClassVar[dict[str, str]]
     bounding: ClassVar[tuple[str, str]]
 
-    def __init__(self, named: "NamedTree") -> None:
+    def __init__(self, named: NamedTree) -> None:
         self.named = named
         self.leaves = exported(named.tree.kind)
         self.variables = self.identifiers([feature.name for feature in named.features])

@@ -13,6 +13,7 @@ from protox_ray.intervals import ci95, summarise_returns
 from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.distil import Distilled
+from protox_ray.trees.export.python import to_python
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.dependence import dependence
 from protox_ray.trees.measure.surfaces import decision_surfaces
@@ -55,7 +56,7 @@ class Measured:
         return {
             ("" if name == "tree" else f"{name}/") + file: content
             for name, named in self.trees.items()
-            for file, content in named.files().items()
+            for file, content in (named.files() | {"policy.py": to_python(named).encode()}).items()
         }
 
 

@@ -26,10 +26,8 @@ from protox_ray.formats import Format
 from protox_ray.rollouts.views import viewed
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
-from protox_ray.trees.export import to_python
 from protox_ray.trees.model.digits import as_written, is_plain
 from protox_ray.trees.model.leaves import LinearLeaves, RankedLeaves, leaves_for
-from protox_ray.trees.model.rules import explain_state
 from protox_ray.trees.model.tree import LEAF, MAX_DEPTH, Tree
 from protox_ray.trees.play.viewing import present_columns, states_from
 
@@ -102,9 +100,6 @@ class NamedTree(Model):
     def states_in(self, data: Trajectories) -> np.ndarray:
         return states_from(data, self.features, self.preprocessing)
 
-    def explain(self, state: np.ndarray, mask: np.ndarray | None = None) -> dict[str, Any]:
-        return explain_state(self, state, mask)
-
     def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
         original = inspect_env(env.replace(preprocessing=self.preprocessing.unviewed))
         # After the environment, whose module may hold the view too.
@@ -134,7 +129,7 @@ class NamedTree(Model):
         return [lag * len(offered) + column for lag in range(history + 1) for column in present]
 
     def files(self) -> dict[str, bytes]:
-        return {"tree.json": self.dumps(), "policy.py": to_python(self).encode()}
+        return {"tree.json": self.dumps()}
 
     @property
     def used_features(self) -> list[Feature]:

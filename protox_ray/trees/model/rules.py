@@ -1,16 +1,14 @@
 """A tree in words. Numbers are printed in full: they were rounded before the tree was tested."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from protox_ray.envs.observations.categories import Category
 from protox_ray.trees.model.digits import linear_sum, number
 from protox_ray.trees.model.leaves import leaves_for
-
-if TYPE_CHECKING:
-    from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.named import NamedTree
 
 
 def one_line(name: str) -> str:
@@ -18,14 +16,14 @@ def one_line(name: str) -> str:
     return name if name.isprintable() else repr(name)[1:-1]
 
 
-def _category_of(named: "NamedTree", node: int) -> Category | None:
+def _category_of(named: NamedTree, node: int) -> Category | None:
     """The category that a split reads, if it reads nothing else."""
     columns = np.flatnonzero(named.tree.weights[node]).tolist()
     category = named.categories.get(columns[0]) if columns else None
     return category if category and all(c in category.labels for c in columns) else None
 
 
-def condition(named: "NamedTree", node: int) -> str:
+def condition(named: NamedTree, node: int) -> str:
     """A split's rule: in words where it reads one category alone, and otherwise as a sum."""
     weights, threshold = named.tree.weights[node], named.threshold_at(node)
     if category := _category_of(named, node):
@@ -35,20 +33,20 @@ def condition(named: "NamedTree", node: int) -> str:
     return f"{linear_sum(terms, '·')} > {number(threshold)}"
 
 
-def _term(named: "NamedTree", column: int) -> str:
+def _term(named: NamedTree, column: int) -> str:
     """In a sum, a statement in brackets counts 1 where it is true and 0 where it isn't."""
     category = named.categories.get(column)
     return f"[{category.among({column})}]" if category else named.features[column].name
 
 
-def phrases(named: "NamedTree", leaf: int) -> list[str]:
+def phrases(named: NamedTree, leaf: int) -> list[str]:
     """What a leaf does, with a phrase for each part of the action."""
     reads = named.tree.kind.reads_state
     terms = [_term(named, column) for column in range(named.width)] if reads else []
     return [one_line(part) for part in named.tree.kind.words(named.tree.values[leaf], terms)]
 
 
-def outcome(named: "NamedTree", leaf: int) -> str:
+def outcome(named: NamedTree, leaf: int) -> str:
     return ", ".join(phrases(named, leaf))
 
 
@@ -56,27 +54,27 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def rules(named: "NamedTree") -> list[str]:
+def rules(named: NamedTree) -> list[str]:
     """The whole tree, a line to a branch, with the share of visits at each leaf."""
     return [*(text for _, text in _lines(named)), *notes(named)]
 
 
-def leaf_lines(named: "NamedTree") -> list[int]:
+def leaf_lines(named: NamedTree) -> list[int]:
     """Where each leaf is in `rules`. Leaves are numbered from 1, in this order."""
     return [index for index, (is_leaf, _) in enumerate(_lines(named)) if is_leaf]
 
 
-def _lines(named: "NamedTree") -> Iterator[tuple[bool, str]]:
+def _lines(named: NamedTree) -> Iterator[tuple[bool, str]]:
     """Each line, after whether it is the one that leads to a leaf."""
     return _leaf(named, 0, "", "always", "") if named.tree.is_leaf(0) else _branches(named, 0, "")
 
 
-def notes(named: "NamedTree") -> list[str]:
+def notes(named: NamedTree) -> list[str]:
     return [one_line(note) for note in named.tree.kind.notes()]
 
 
 def _leaf(
-    named: "NamedTree", leaf: int, indent: str, test: str, visits: str
+    named: NamedTree, leaf: int, indent: str, test: str, visits: str
 ) -> Iterator[tuple[bool, str]]:
     """A controller has a line for each quantity."""
     if named.tree.kind.reads_state:
@@ -86,7 +84,7 @@ def _leaf(
         yield True, f"{indent}{test} → {outcome(named, leaf)}{visits}"
 
 
-def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[tuple[bool, str]]:
+def _branches(named: NamedTree, node: int, indent: str) -> Iterator[tuple[bool, str]]:
     below, above = named.tree.children[node]
     for test, child in ((condition(named, node), above), ("otherwise", below)):
         if named.tree.is_leaf(child):
@@ -99,7 +97,7 @@ def _branches(named: "NamedTree", node: int, indent: str) -> Iterator[tuple[bool
 
 
 def explain_state(
-    named: "NamedTree", state: np.ndarray, mask: np.ndarray | None = None
+    named: NamedTree, state: np.ndarray, mask: np.ndarray | None = None
 ) -> dict[str, Any]:
     """A state's way down the tree. A margin is the rule's left side less its right."""
     tree, node, path = named.tree, 0, []
@@ -118,7 +116,7 @@ def explain_state(
     } | ({"controller": parts} if (parts := _controller(named, node, state)) else {})
 
 
-def _controller(named: "NamedTree", leaf: int, state: np.ndarray) -> list[dict[str, Any]]:
+def _controller(named: NamedTree, leaf: int, state: np.ndarray) -> list[dict[str, Any]]:
     """For each quantity, what each of its terms adds in this state, the largest first."""
     kind = named.tree.kind
     parts = []
