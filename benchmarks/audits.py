@@ -1,4 +1,4 @@
-"""Three audits of other people's agents, with default settings. Name some to run no others.
+"""Three audits of other people's agents. Name some to run no others.
 
 Their pages are left under ~/protox-runs/benchmarks. Pendulum's is timed, on an idle machine.
 """
@@ -28,13 +28,16 @@ def audited(name: str, *flags: object, folder: Path | None = None) -> dict:
 
 
 def pendulum() -> dict:
-    return audited("pendulum", "--env", "Pendulum-v1", "--agent", agent_path("Pendulum-v1"))
+    env, agent = "Pendulum-v1", agent_path("Pendulum-v1")
+    return audited("pendulum", "--env", env, "--agent", agent, "--fail", "return < -590")
 
 
 def lander() -> dict:
     env, agent = "LunarLander-v3", agent_path("LunarLander-v3")
     tree = protox_ray.fit_tree(env, agent, depth=2, out=SCRATCH / "lander-tree").folder
-    return audited("lander", "--env", env, "--agent", agent, "--against", tree)
+    return audited(
+        "lander", "--env", env, "--agent", agent, "--against", tree, "--fail", "return < 130"
+    )
 
 
 def highway() -> dict:

@@ -1,8 +1,10 @@
-"""Playing episodes, and keeping only what an audit needs of each."""
+"""Playing episodes, and keeping of each only whether and when it met some conditions."""
 
+import time
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,40 +12,60 @@ import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.interface import Interface
-from protox_ray.rollouts.episodes import Columns, Ending, play
+from protox_ray.progress import Advance, ignore
+from protox_ray.requirements import Condition, Steps, info_columns
+from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.steps import looked_up
+from protox_ray.rollouts.episodes import Columns, Ending
 from protox_ray.rollouts.loop import Step
-from protox_ray.rollouts.runner import batching
-from protox_ray.workers import chunks
+from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.workers import Map
+
+# Steps are judged in blocks of this many rows: one at a time is slow, and an episode may be huge.
+BLOCK = 1000
+
+
+class Event(NamedTuple):
+    """A condition to watch for, and whether a step that a NaN leaves open meets it."""
+
+    condition: Condition
+    if_nan: bool = True
 
 
 class Outcome(NamedTuple):
     """How an episode went.
 
     Attributes:
-        flagged: After how many steps the watched key of its info was first true.
-        has_key: Whether that key was ever there.
+        events: For each one watched, the step of its first time. The last state's is `steps`.
         checksum: Of all its observations.
-        pace: CPU seconds a step.
     """
 
     seed: int
     total: float
     steps: int
     ending: Ending
-    flagged: int | None = None
-    has_key: bool = False
+    events: tuple[int | None, ...] = ()
     checksum: int = 0
-    pace: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        """Whether any event happened, which in an audit is a failure."""
+        return any(step is not None for step in self.events)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether we cut it before it had failed, so that it is neither good nor bad."""
+        return self.ending == "cut" and not self.failed
 
     @property
     def moment(self) -> int:
-        """If this is a failure, after how many steps it became one."""
-        return self.flagged or self.steps
+        """After how many steps it failed, or else ended."""
+        return min([self.steps, *(step + 1 for step in self.events if step is not None)])
 
     @property
     def result(self) -> tuple[object, ...]:
         """What is the same however the episode is observed."""
-        return self.total, self.steps, self.ending, self.flagged
+        return self.total, self.steps, self.ending
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -51,83 +73,172 @@ class Outcome(NamedTuple):
         return *self.result, self.checksum
 
 
+class Moment(NamedTuple):
+    """A step, or a last state, which has no action. There is no state where that is a picture."""
+
+    step: int
+    state: np.ndarray | None
+    action: np.ndarray | None
+
+
 class Played(NamedTuple):
-    """An episode, step by step.
+    """An episode, with what is too large to keep of every one.
 
     Attributes:
-        actions: Those that were taken.
-        labels: Those of the policy that rode along.
-        states, masks: None where the policy sees pictures, and where there are no masks.
-        keys: Those of its last info.
+        moments: For each event, its first time, or else the episode's last step.
+        states: Those of the steps that were asked for, by step.
+        seen, keys: What `Condition.check_seen` needs.
+        pace: CPU seconds a step.
+        actions, labels, masks: For each step, in a replay. The labels are its labeller's.
     """
 
     outcome: Outcome
-    actions: np.ndarray
-    labels: np.ndarray
-    states: np.ndarray | None
-    masks: np.ndarray | None
-    keys: list[str]
-
-
-class _Notes:
-    """What is gathered of a batch while it is played."""
-
-    def __init__(self, key: str | None, traced: bool, features: bool, count: int) -> None:
-        self._key, self._traced, self._features = key, traced, features
-        self._flagged: list[int | None] = [None] * count
-        self._has_key, self._checksums = [False] * count, [0] * count
-        self._keys: list[list[str]] = [[]] * count
-        self._columns = Columns()
-
-    def read(self, step: Step) -> None:
-        for row, episode in enumerate(step.episodes.tolist()):
-            info, shown = step.info.of(row), step.seen.observations[row]
-            self._checksums[episode] = zlib.crc32(shown.data, self._checksums[episode])
-            if self._flagged[episode] is None and self._key in info:
-                self._has_key[episode] = True
-                self._flagged[episode] = step.time + 1 if np.any(info[self._key]) else None
-            if step.ended[row]:
-                self._keys[episode] = list(map(str, info))
-        if self._traced:
-            states = step.seen.states if self._features else None
-            self._columns.add(step, step.actions, step.labels, states, step.seen.masks)
-
-    def finish(self) -> list[Any]:
-        columns = self._columns.by_episode() if self._traced else [[None] * 4] * len(self._keys)
-        watched = zip(self._flagged, self._has_key, self._checksums, strict=True)
-        return list(zip(watched, columns, self._keys, strict=True))
+    moments: list[Moment]
+    states: dict[int, np.ndarray]
+    seen: Seen
+    keys: set[str]
+    pace: float
+    actions: np.ndarray = np.empty(0)
+    labels: np.ndarray = np.empty(0)
+    masks: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Observer:
-    """Plays in one environment, in the same batches as `evaluate`, and so the same episodes.
-
-    Attributes:
-        key: The key of the info to watch.
-    """
+    """Plays in one environment as `evaluate` does, and watches for `events`."""
 
     interface: Interface
-    key: str | None
+    events: Sequence[Event] = ()
 
-    def outcomes(self, policy: Policy, seeds: Sequence[int]) -> list[Outcome]:
-        return [played.outcome for played in self._play(policy, seeds, None, traced=False)]
+    def cutting_at(self, steps: int) -> "Observer":
+        """Its caller deals with the episodes that this cuts, so they cause no caution."""
+        if steps >= self.interface.horizon:
+            return self
+        return replace(self, interface=replace(self.interface, horizon=steps, capped=False))
 
-    def traces(
-        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None = None
+    def play(
+        self,
+        policy: Policy,
+        seeds: Sequence[int],
+        workers: Map = map,
+        *,
+        kept: Container[int] = (0,),
+        traced: bool = False,
+        labeller: Policy | None = None,
+        advance: Advance = ignore,
     ) -> list[Played]:
-        return self._play(policy, seeds, labeller, traced=True)
+        """An episode for each seed, with the states of the steps that are to be `kept`."""
+        numbers = self.interface.features is not None
+        reader = partial(_Reader, self.events, numbers, kept if numbers else (), traced)
+        runner = Runner(self.interface, workers, StepBudget())
+        (episodes,) = runner.play(
+            [policy], seeds, labeller=labeller, reader=reader, advance=advance
+        )
+        return [
+            Played(Outcome(e.seed, e.total, e.steps, e.ending, *e.notes[:2]), *e.notes[2:])
+            for e in episodes
+        ]
 
-    def _play(
-        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None, traced: bool
-    ) -> list[Played]:
-        size, width = batching(self.interface, [policy, labeller])
-        reader = partial(_Notes, self.key, traced, bool(self.interface.features))
-        played = []
-        for chunk in chunks(seeds, size):
-            for e in play(
-                self.interface, policy, chunk, width=width, labeller=labeller, reader=reader
-            ):
-                watched, columns, keys = e.notes
-                outcome = Outcome(e.seed, e.total, e.steps, e.ending, *watched, e.seconds / e.steps)
-                played.append(Played(outcome, *columns, keys))
-        return played
+
+class _Reader:
+    """Follows one batch. It gives each episode's fields of `Outcome` and then those of `Played`."""
+
+    def __init__(
+        self, events: Sequence[Event], numbers: bool, kept: Container[int], traced: bool, count: int
+    ) -> None:
+        self._events, self._numbers, self._kept = events, numbers, kept
+        self._sources = {source for event in events for source in event.condition.sources}
+        self._info_keys = {key for event in events for key in event.condition.info_keys}
+        self._trace = Columns() if traced else None
+        self._totals, self._checksums = np.zeros(count), [0] * count
+        self._states: list[dict[int, np.ndarray]] = [{} for _ in range(count)]
+        self._first: list[dict[int, Moment]] = [{} for _ in range(count)]
+        self._last: dict[int, Moment] = {}
+        self._block: list[dict[str, np.ndarray]] = []
+        self._infos: list[dict[str, Any]] = []
+        self._seen: Seen = set()
+        self._keys: set[Any] = set()
+        self._steps, self._started = 0, time.process_time()
+
+    def read(self, step: Step) -> None:
+        episodes, states = step.episodes.tolist(), step.seen.states
+        self._steps += len(episodes)
+        self._keys |= step.info.keys()
+        for episode, shown in zip(episodes, step.seen.observations, strict=True):
+            self._checksums[episode] = zlib.crc32(shown.tobytes(), self._checksums[episode])
+        if step.time in self._kept:
+            for episode, state in zip(episodes, states, strict=True):
+                self._states[episode][step.time] = state.copy()
+        if self._trace:
+            self._trace.add(step, step.actions, step.labels, step.seen.masks)
+        if self._events:
+            self._watch(step)
+
+    def _watch(self, step: Step) -> None:
+        self._totals[step.episodes] += step.rewards
+        states = step.seen.states if self._numbers else None
+        columns = {
+            "episodes": step.episodes,
+            "step": np.full(len(step.episodes), step.time),
+            "states": states,
+            "observations": step.seen.observations if "observations" in self._sources else None,
+            "actions": step.actions,
+            "reward": step.rewards,
+            "terminated": step.terminated,
+            "truncated": step.truncated,
+            "total": self._totals[step.episodes],
+        }
+        self._block.append({name: rows for name, rows in columns.items() if rows is not None})
+        for row in range(len(step.episodes)) if self._info_keys else ():
+            info = step.info.of(row)  # the environment may write to its values again
+            self._infos.append({key: copy(looked_up(info, key)) for key in self._info_keys})
+        if step.ended.any():
+            self._end(step, states)
+        elif len(self._block) * len(step.episodes) >= BLOCK:
+            self._judge_block()
+
+    def _end(self, step: Step, states: np.ndarray | None) -> None:
+        for row in np.flatnonzero(step.ended):
+            state = None if states is None else states[row]
+            self._last[step.episodes[row]] = Moment(step.time, state, step.actions[row])
+        self._judge_block()
+        if states is not None and self._sources & {"states", "observations"}:
+            last, observations = step.last_states()
+            shown = ~np.isnan(last).all(axis=1)
+            times = np.full(shown.sum(), step.time + 1)
+            steps = Steps(times, last[shown], observations[shown])
+            self._judge(step.episodes[step.ended][shown], steps)
+
+    def _judge_block(self) -> None:
+        columns: dict[str, Any] = {
+            name: np.concatenate([rows[name] for rows in self._block]) for name in self._block[0]
+        }
+        episodes = columns.pop("episodes")
+        self._judge(episodes, Steps(**columns, info=info_columns(self._info_keys, self._infos)))
+        self._block, self._infos = [], []
+
+    def _judge(self, episodes: np.ndarray, steps: Steps) -> None:
+        for index, (condition, if_nan) in enumerate(self._events if len(steps) else ()):
+            self._seen |= condition.seen(steps)
+            rows = np.flatnonzero(condition.met(steps, if_nan=if_nan))
+            for row in rows[np.unique(episodes[rows], return_index=True)[1]]:
+                state, action = (
+                    None if column is None else column[row].copy()
+                    for column in (steps.states, steps.actions)
+                )
+                moment = Moment(int(steps.step[row]), state, action)
+                self._first[episodes[row]].setdefault(index, moment)
+
+    def finish(self) -> list[tuple[Any, ...]]:
+        pace = (time.process_time() - self._started) / self._steps
+        traces = self._trace.by_episode() if self._trace else [()] * len(self._first)
+        watched, keys = range(len(self._events)), set(map(str, self._keys))
+        return [
+            (
+                tuple(first[index].step if index in first else None for index in watched),
+                self._checksums[episode],
+                [first.get(index, self._last[episode]) for index in watched],
+                *(self._states[episode], self._seen, keys, pace, *traces[episode]),
+            )
+            for episode, first in enumerate(self._first)
+        ]

@@ -27,11 +27,15 @@ def audit(
     out: o.Out = None,
     episodes: Annotated[int | None, Option(help="Unset, more where they are cheap.")] = None,
     fail: Annotated[
-        str | None,
+        list[str] | None,
         Option(
-            metavar="RULE",
-            help="'return<X', terminated, truncated or info:KEY. Unset, outliers in return.",
+            metavar="CONDITION",
+            help="Such as 'return < 200', terminated, info.crashed or 'speed > 3'. It repeats. "
+            "Unset, the task's own is_success or reward_threshold.",
         ),
+    ] = None,
+    max_env_steps: Annotated[
+        int | None, Option(help="A limit on steps, replays included. Unset, 600,000.")
     ] = None,
     names: subjects.Names,
     trust: o.Trust = False,
@@ -45,6 +49,6 @@ def audit(
     if against_arg and against is None:
         raise ProtoxError("--against-arg goes with --against, which isn't given.")
     other = None if against is None else subjects.agent(against, against_arg, trust)
-    chosen = settings(protox_ray.audit, episodes=episodes, fail=fail)
+    chosen = settings(protox_ray.audit, episodes=episodes, fail=fail, max_env_steps=max_env_steps)
     env = subjects.named(env, names)
     summary.show(protox_ray.audit(env, agent, against=other, out=out, **chosen))

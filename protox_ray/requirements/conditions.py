@@ -107,7 +107,8 @@ class Condition:
             for key in self.info_keys:
                 if (f"info.{key}", "") not in seen:
                     had = sorted(set(map(str, keys)))
-                    hint = f"{nearest(key, had)}" if had else "It was always empty."
+                    hint = f"It had {listed(had)}." if had else "It was always empty."
+                    hint += f" {nearest(key, had)}" if get_close_matches(key, had) else ""
                     raise ProtoxError(f"No step's info had the key {key!r}. {hint}")
             tests = (t for t in tests_in(self.formula) if isinstance(t, WordTest) and not t.quoted)
             return [caution for test in tests if (caution := _check_word(test, seen))]

@@ -98,15 +98,11 @@ def test_a_step_outside_the_data_is_refused(protox, made, step):
     assert "its rows are 0 to 99" in outcome.err
 
 
-def test_an_audit_of_two_policies_warns_once_and_says_that_equals_earn_the_same(protox):
+def test_an_audit_of_two_policies_says_that_equals_earn_the_same(protox):
     players = ("--agent", "tests.toys:stick", "--against", "tests.toys:stick")
-    for _ in range(2):
-        outcome = protox(
-            "audit", "--env", "Blackjack-v1", *players, "--episodes", 20, "--workers", 0
-        )
-        assert outcome.err.count("has no time limit") == 1
-        assert "the two earn the same" in outcome.out
-        assert "terminated after 1 step\n" in outcome.out
+    outcome = protox("audit", "--env", "Blackjack-v1", *players, "--episodes", 20, "--workers", 0)
+    assert "the two earn the same" in outcome.out
+    assert "terminated after 1 step\n" in outcome.out
 
 
 def test_chosen_episodes_say_nothing_of_how_well_the_agent_plays(protox):

@@ -87,10 +87,11 @@ def write_stopped_refinement():
 def write_audits():
     """A finished one, and one that was stopped just before it had stored its result."""
     audit = partial(protox_ray.audit, road(), reckless, against=careful, episodes=30, rescues=1)
+    audit = partial(audit, fail="terminated")
     audit(out="audit", workers=0)
     with (
-        patch("protox_ray.commands.audit.SAVE_SECONDS", 0),
-        patch("protox_ray.commands.audit.SAVE_SHARE", float("inf")),
+        patch("protox_ray.runs.journal.SAVE_SECONDS", 0),
+        patch("protox_ray.runs.journal.SAVE_SHARE", float("inf")),
         patch("protox_ray.commands.audit.figures_of", side_effect=KeyboardInterrupt),
         suppress(KeyboardInterrupt),
     ):

@@ -77,8 +77,8 @@ def test_an_audit_is_drawn_again_and_a_stopped_ones_progress_is_read(expected):
     page = Path(protox_ray.draw_report("audit")).read_text()
     assert f"fails in {finished['failures']} of 30 episodes" in page
     stored = PROGRESS_FORMAT.loads(Path("stopped-audit/_progress.json").read_bytes(), "")
-    tally = Progress.model_validate(stored["progress"]).census.tally
-    assert (tally.episodes, tally.records[0].failures.count) == (30, finished["failures"])
+    tally = Progress.model_validate(stored["progress"]).count.tally
+    assert (tally.episodes, tally.policies[0].failures.count) == (30, finished["failures"])
 
 
 def test_a_stopped_refinements_journal_is_read(expected):
@@ -112,7 +112,7 @@ def test_every_format_is_in_the_reference_and_in_a_fixture():
     source = "".join(path.read_text() for path in package.rglob("*.py"))
     formats = re.findall(r'Format\("([\w-]+)", (\d+)[,)]', source)
     reference = (package.parent / "docs" / "reference.md").read_text()
-    stored = b""
+    stored = b"".join(path.read_bytes() for path in Path(__file__).parent.glob("*.json"))
     for path in ARCHIVES:
         with tarfile.open(path) as archive:
             stored += b"".join(archive.extractfile(m).read() for m in archive if m.isfile())

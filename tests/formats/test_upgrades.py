@@ -1,11 +1,15 @@
 """A format's chain of upgrades."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from protox_ray import ProtoxError
+from protox_ray.audits.failures.audit import Progress
+from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.formats import Format, NewerFormatError
+from tests.audits.roads import doomed
 
 LENGTH = Format(
     "length",
@@ -42,3 +46,10 @@ def test_what_no_release_wrote_is_called_damaged(text):
 def test_a_version_cant_be_raised_without_its_upgrade():
     with pytest.raises(ValueError, match="needs an upgrade"):
         Format("length", 3, upgrades={2: dict})
+
+
+def test_an_audits_progress_of_version_2_is_read():
+    text = Path(__file__).with_name("audit_progress_2.json").read_bytes()
+    progress = Progress.model_validate(PROGRESS_FORMAT.loads(text, "")["progress"])
+    assert progress.count.tally.policies[0].failures.seeds == doomed(range(8))
+    assert progress.cases[0].rescue.change.step == 9

@@ -1,7 +1,7 @@
 """Playing many episodes, and counting those that fail."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -9,32 +9,37 @@ import numpy as np
 from pydantic import BaseModel
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits.criterion import Criterion, outliers
+from protox_ray.audits.census import Census, CensusTaker
 from protox_ray.audits.failures import screening
 from protox_ray.audits.failures.settings import AuditSettings
-from protox_ray.audits.failures.tally import Record, Tally
-from protox_ray.audits.outcomes import Observer, Outcome
+from protox_ray.audits.failures.tally import KEPT_SEEDS, PolicyTally, Tally
+from protox_ray.audits.outcomes import Event, Observer, Outcome, Played
+from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance, bar, log
-from protox_ray.rollouts.runner import EPISODES_PER_TASK
-from protox_ray.trees.model.digits import rounded
-from protox_ray.workers import Map, WorkerLostError
+from protox_ray.requirements.failure import Failure, own_failure, own_failures
+from protox_ray.workers import chunks
 
-# The first episodes tell what one costs. The first few hundred tell what is an outlier.
+# The first episodes tell what one costs. The first few hundred tell whether there is `is_success`.
 PILOT, SAMPLE = 20, 500
 # CPU seconds a step, past which an environment counts as slow.
 SLOW = 0.002
-STEPS_PER_TASK, SCREENED_PER_TASK = 2000, 2500
+SCREENED_PER_TASK, SCREENED_PER_ROUND = 2500, 100_000
+# An audit's steps, unless the user says. The count plans for the first share of them and stops at
+# the second, and the rest are for replays.
+DEFAULT_STEPS, PLANNED_SHARE, COUNTED_SHARE = 600_000, 2 / 3, 3 / 4
+# Patterns are fitted to at most so many numbers.
+MAX_NUMBERS = 4_000_000
 
 
 class Effort(NamedTuple):
-    """What is spent unless the user says: these steps, within these numbers of episodes."""
+    """What is played unless the user says: these steps, within these numbers of episodes."""
 
     steps: int
     least: int
     most: int
 
     def episodes(self, length: float) -> int:
-        return int(np.clip(rounded(self.steps / length, 1), self.least, self.most))
+        return int(np.clip(float(f"{self.steps / length:.1g}"), self.least, self.most))
 
 
 ON_NUMBERS = Effort(400_000, 100, 20_000)
@@ -43,7 +48,7 @@ WHERE_SLOW = Effort(10_000, 100, 1000)
 SCREENED = Effort(4_000_000, SAMPLE, 100_000)
 
 
-class Census(BaseModel):
+class Count(BaseModel):
     """How far the count has come.
 
     Attributes:
@@ -54,6 +59,7 @@ class Census(BaseModel):
         tally: There once the sample is whole.
     """
 
+    census: Census = Census()
     sample: list[tuple[Outcome, ...]] = []
     effort: Effort = ON_NUMBERS
     planned: int = 0
@@ -72,159 +78,160 @@ class Census(BaseModel):
         return sum(outcome.steps for outcomes in pilot for outcome in outcomes) / len(pilot)
 
 
-@dataclass(frozen=True)
-class Seeds:
-    """A worker's task."""
-
-    seeds: Sequence[int]
-
-    def __str__(self) -> str:
-        first, last = self.seeds[0], self.seeds[-1]
-        return f"the episode with seed {first}" if first == last else f"seeds {first} to {last}"
+def observers_for(agents: Sequence[Agent], failures: Sequence[Failure | None]) -> list[Observer]:
+    """Each agent's, which watches for the conditions of all these failures."""
+    return [
+        Observer(face, [Event(c) for failure in failures if failure for c in failure.read(face)])
+        for face in (agent.interface for agent in agents)
+    ]
 
 
-@dataclass(frozen=True)
-class _Tasks(Sequence[Seeds]):
-    """A range of seeds in pieces, which are made as they are wanted."""
-
-    seeds: range
-    size: int
-
-    def __len__(self) -> int:
-        return -(-len(self.seeds) // self.size)
-
-    def __getitem__(self, index: int) -> Seeds:  # type: ignore[override]
-        start = range(0, len(self.seeds), self.size)[index]
-        return Seeds(self.seeds[start : start + self.size])
+def candidate_failures(agent: Agent, settings: AuditSettings) -> list[Failure]:
+    return [Failure(settings.fail)] if settings.fail else own_failures(agent.interface)
 
 
-@dataclass(frozen=True)
-class CensusTaker:
-    """Takes a census, or goes on with one. Episode `i` resets with `seed + i`.
+def counting_limit(settings: AuditSettings) -> int | None:
+    """Episodes that the user asked for come before replays."""
+    if settings.episodes:
+        return settings.max_env_steps
+    return int(COUNTED_SHARE * (settings.max_env_steps or DEFAULT_STEPS))
+
+
+def most_starts(agent: Agent) -> int:
+    """How many starts of each kind a pattern is fitted to."""
+    return min(KEPT_SEEDS, MAX_NUMBERS // len(agent.interface.features or [0]) // 2)
+
+
+@dataclass
+class FailureCounter:
+    """Counts, or goes on counting. Episode `i` resets with `seed + i`.
 
     Attributes:
-        keep: Called whenever the census is fit to be stored.
+        keep: Called whenever the count is fit to be stored.
+        starts: First states, by policy and seed, for the patterns. They are too large to store.
     """
 
     agents: Sequence[Agent]
     settings: AuditSettings
     seed: int
-    workers: Map
+    taker: CensusTaker
+    count: Count
     keep: Callable[[], None]
+    starts: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)
 
-    def count(self, census: Census) -> Tally:
-        if census.tally is None:
-            self._play_sample(census)
-            census.tally = self._tally_of(census.sample)
-            self._consider_screening(census, census.tally.criterion)
+    def finish(self) -> Tally:
+        count = self.count
+        if count.tally is None:
+            self._play_sample()
+            count.tally = self._tally_of_sample()
+            self._consider_screening()
             self.keep()
-        tally, left = census.tally, census.planned - census.tally.episodes
-        if left:
-            doing = "Screening" if census.screened else "Playing"
-            with bar(f"{doing} {left:,} more episodes", left) as advance:
-                self._play_rest(census, tally, advance)
-        return tally
+        if seeds := range(self.seed + count.played, self.seed + count.planned):
+            doing = "Screening" if count.screened else "Playing"
+            with bar(f"{doing} {len(seeds):,} more episodes", len(seeds)) as advance:
+                (self._screen if count.screened else self._play)(count.tally, seeds, advance)
+        return count.tally
 
-    def _play_sample(self, census: Census) -> None:
-        if not census.planned:
-            self._extend_sample(census, min(PILOT, self.settings.episodes or PILOT))
-            pace = sum(min(o.pace for o in played) for played in zip(*census.sample, strict=True))
-            if not all(agent.interface.features for agent in self.agents):
-                census.effort = ON_PICTURES
-            elif pace / len(self.agents) > SLOW and not self.agents[0].interface.task:
-                census.effort = WHERE_SLOW
-            census.planned = self.settings.episodes or census.effort.episodes(census.length)
-        self._extend_sample(census, min(SAMPLE, census.planned))
+    def _play_sample(self) -> None:
+        count, settings = self.count, self.settings
+        if not count.planned:
+            pilot = self._extend_sample(min(PILOT, settings.episodes or PILOT))
+            if not count.sample:
+                raise ProtoxError(
+                    f"No episode ended within the {self.taker.limit:,} steps that the count may "
+                    "take. Raise --max-env-steps, or set --env-arg max_episode_steps=N."
+                )
+            pace = np.mean([min(p.pace for p in played) for played in zip(*pilot, strict=True)])
+            if not all(agent.interface.original.features for agent in self.agents):
+                count.effort = ON_PICTURES
+            elif pace > SLOW and not self.agents[0].interface.original.task:
+                count.effort = WHERE_SLOW
+            affordable = PLANNED_SHARE * (settings.max_env_steps or DEFAULT_STEPS) / count.length
+            usual = min(count.effort.episodes(count.length), int(float(f"{affordable:.2g}")))
+            count.planned = settings.episodes or max(usual, len(count.sample))
+            steps = min(count.planned * count.length, self.taker.limit or np.inf)
+            log.info(
+                "The count is to have %s episodes: about %s steps, and %s CPU seconds.",
+                *(f"{value:,.0f}" for value in (count.planned, steps, steps * pace)),
+            )
+            self.keep()
+        self._extend_sample(min(SAMPLE, count.planned))
 
-    def _extend_sample(self, census: Census, size: int) -> None:
-        seeds = range(self.seed + len(census.sample), self.seed + size)
-        if not seeds:
-            return
-        with bar(f"Playing {len(seeds):,} episodes", len(seeds)) as advance:
-            for task, played in self._run(self._player, seeds, self._task_size(census)):
-                census.sample += played
-                advance(len(task.seeds))
-                self.keep()
+    def _extend_sample(self, size: int) -> list[tuple[Played, ...]]:
+        """Gives the last round."""
+        count, rows = self.count, list[tuple[Played, ...]]()
+        if seeds := range(self.seed + len(count.sample), self.seed + size):
+            with bar(f"Playing {len(seeds):,} episodes", len(seeds) * len(self.agents)) as advance:
+                for rows in self.taker.rounds(seeds, len(count.sample), advance):
+                    count.sample += map(self._outcomes, rows)
+                    if count.planned:
+                        self.keep()
+        return rows
 
-    def _tally_of(self, sample: Sequence[tuple[Outcome, ...]]) -> Tally:
-        criterion = self.settings.criterion or outliers([outcomes[0].total for outcomes in sample])
-        records = [Record() for _ in self.agents]
-        tally = Tally(criterion=criterion, records=records, episodes=len(sample))
-        for outcomes in sample:
+    def _outcomes(self, row: tuple[Played, ...]) -> tuple[Outcome, ...]:
+        """Keeps the starts of the first episodes, and of the first failures after them."""
+        for policy, (outcome, _, states, *_) in enumerate(row):
+            most = most_starts(self.agents[policy])
+            has_room = len(self.starts) < 2 * most * len(row)
+            if states and (outcome.seed < self.seed + most or (outcome.failed and has_room)):
+                self.starts[policy, outcome.seed] = states[0]
+        return tuple(played.outcome for played in row)
+
+    def _tally_of_sample(self) -> Tally:
+        """The sample was watched for every failure that the task might have. Now it has one."""
+        count, agent = self.count, self.agents[0]
+        candidates = candidate_failures(agent, self.settings)
+        failure: Failure | None = candidates[0]
+        if not self.settings.fail:
+            failure = own_failure(agent.interface, count.census.keys)
+            kept = [index for index, each in enumerate(candidates) if each == failure]
+            count.sample = [
+                tuple(o._replace(events=tuple(o.events[i] for i in kept)) for o in outcomes)
+                for outcomes in count.sample
+            ]
+            self.taker.observers = observers_for(self.agents, [failure])
+        policies = [PolicyTally() for _ in self.agents]
+        tally = Tally(failure=failure, policies=policies, episodes=len(count.sample))
+        for outcomes in count.sample:
             tally.add(outcomes)
         return tally
 
-    def _consider_screening(self, census: Census, criterion: Criterion) -> None:
-        wanted = self.settings.episodes or SCREENED.episodes(census.length)
+    def _consider_screening(self) -> None:
+        count, observers = self.count, self.taker.observers
+        wanted = self.settings.episodes or SCREENED.episodes(count.length)
         if (
             self.settings.simulate
-            and wanted > max(SAMPLE, census.effort.episodes(census.length))
-            and screening.can_screen(self.agents, criterion)
+            and len(count.sample) == SAMPLE
+            and wanted > max(SAMPLE, count.effort.episodes(count.length))
+            and all(map(screening.can_screen, self.agents, observers))
         ):
-            samples = list(zip(self.agents, zip(*census.sample, strict=True), strict=True))
-            census.screened = all(
-                list(self.workers(partial(screening.is_worth_screening, criterion), samples))
+            samples = list(
+                zip(self.agents, observers, zip(*count.sample, strict=True), strict=True)
             )
-            census.planned = wanted if census.screened else census.planned
+            count.screened = all(list(self.taker.workers(screening.is_worth_screening, samples)))
+            count.planned = wanted if count.screened else count.planned
 
-    def _play_rest(self, census: Census, tally: Tally, advance: Advance) -> None:
-        seeds = range(self.seed + tally.episodes, self.seed + census.planned)
-        work, size = self._player, self._task_size(census)
-        if census.screened:
-            work, size = partial(_screen, self.agents, tally.criterion), SCREENED_PER_TASK
-        for task, played in self._run(work, seeds, size):
-            for outcomes in played:
-                tally.add(outcomes, picked=census.screened)
-            tally.episodes += len(task.seeds)
-            census.confirmed += len(played) * census.screened
-            advance(len(task.seeds))
+    def _play(self, tally: Tally, seeds: range, advance: Advance) -> None:
+        for rows in self.taker.rounds(
+            seeds, tally.episodes, lambda n: advance(n / len(self.agents))
+        ):
+            for row in rows:
+                tally.add(self._outcomes(row))
+            tally.episodes += len(rows)
             self.keep()
 
-    @property
-    def _player(self) -> Callable[[Seeds], list[tuple[Outcome, ...]]]:
-        return partial(_play, self.agents, self.settings.key)
-
-    def _task_size(self, census: Census) -> int:
-        """Whole batches of `evaluate`'s, and enough of them to be worth a worker's while."""
-        batch = EPISODES_PER_TASK if all(a.interface.features for a in self.agents) else 1
-        if not census.planned or census.effort != ON_NUMBERS:
-            return batch
-        return batch * max(1, int(STEPS_PER_TASK / census.length / batch))
-
-    def _run(
-        self, work: Callable[[Seeds], list[tuple[Outcome, ...]]], seeds: range, size: int
-    ) -> Iterator[tuple[Seeds, list[tuple[Outcome, ...]]]]:
-        tasks = _Tasks(seeds, size)
-        try:
-            yield from zip(tasks, self.workers(work, tasks), strict=True)
-        except WorkerLostError as error:
-            if isinstance(error.task, Seeds) and len(error.task.seeds) > 1:
-                log.warning("Playing %s apart, to find the episode at fault.", error.task)
-                list(self.workers(work, [Seeds([seed]) for seed in error.task.seeds]))
-            raise
-
-
-def plays_as_before(
-    agents: Sequence[Agent], settings: AuditSettings, census: Census, workers: Map
-) -> bool:
-    """Whether the first episodes of a census, and the worst, are still just what they were."""
-    records = census.tally.records if census.tally else [Record() for _ in agents]
-    for policy, (agent, record) in enumerate(zip(agents, records, strict=True)):
-        first = [outcomes[policy] for outcomes in census.sample[:EPISODES_PER_TASK]]
-        before = [*first, *record.worst[:EPISODES_PER_TASK]]
-        play = partial(_play, [agent], settings.key)
-        now = [outcome for ((outcome,),) in workers(play, [Seeds([o.seed]) for o in before])]
-        if [o.identity for o in now] != [o.identity for o in before]:
-            return False
-    return True
-
-
-def _play(agents: Sequence[Agent], key: str | None, task: Seeds) -> list[tuple[Outcome, ...]]:
-    played = (Observer(agent.interface, key).outcomes(agent.policy, task.seeds) for agent in agents)
-    return list(zip(*played, strict=True))
-
-
-def _screen(
-    agents: Sequence[Agent], criterion: Criterion, task: Seeds
-) -> list[tuple[Outcome, ...]]:
-    return _play(agents, None, Seeds(screening.suspects(agents, criterion, task.seeds)))
+    def _screen(self, tally: Tally, seeds: range, advance: Advance) -> None:
+        """A task's seeds are counted only once all its suspects have been played for real."""
+        work = partial(screening.suspects, self.agents, self.taker.observers)
+        for start in range(0, len(seeds), SCREENED_PER_ROUND):
+            tasks = chunks(seeds[start : start + SCREENED_PER_ROUND], SCREENED_PER_TASK)
+            for task, suspects in zip(tasks, list(self.taker.workers(work, tasks)), strict=True):
+                rows = [row for rows in self.taker.rounds(suspects, len(task)) for row in rows]
+                if len(rows) < len(suspects):
+                    return
+                for row in rows:
+                    tally.add(self._outcomes(row), picked=True)
+                tally.episodes += len(task)
+                self.count.confirmed += len(rows)
+                advance(len(task))
+                self.keep()

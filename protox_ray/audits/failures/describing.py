@@ -1,20 +1,19 @@
-"""What failures share, and where two policies differ. The episodes are played again by seed."""
+"""What failures share, and where two policies differ. Later states are had by playing again."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 from pydantic import BaseModel
 
-from protox_ray.agents.policy import Agent
-from protox_ray.audits.criterion import Criterion
-from protox_ray.audits.failures.counting import Census
+from protox_ray.audits.failures.counting import MAX_NUMBERS, FailureCounter, most_starts
 from protox_ray.audits.failures.findings import LEAST_EPISODES, Finding, Topic, find
-from protox_ray.audits.failures.replays import as_seen_by
-from protox_ray.audits.failures.tally import KEPT_SEEDS, Failures, Tally
-from protox_ray.audits.outcomes import Observer, Played
+from protox_ray.audits.failures.replays import Player, as_seen_by
+from protox_ray.audits.failures.tally import Failures, Tally
+from protox_ray.audits.outcomes import Outcome, Played
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
@@ -22,23 +21,19 @@ from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.rollouts.views import Viewer
 from protox_ray.trees.model.rules import one_line
 from protox_ray.trees.search.teacher import merged
-from protox_ray.workers import Map, chunks
+from protox_ray.workers import chunks
 
 # How many steps before a failure its states are looked at.
 LEADS = (1, 10)
-# The ordinary episodes that are played again get this share of an audit's steps, and so do
-# the failures. Each is kept within these numbers.
-SHARE_OF_STEPS = 0.1
-LEAST_TRACED, MOST_TRACED = 60, 1000
+# Each kind of episode that is played again gets this share of the count's steps, or else this
+# many episodes, but never more than this share of the steps that are left.
+SHARE_OF_STEPS, LEAST_REPLAYED, SHARE_OF_REST = 0.1, 60, 0.2
 # The commonest pairs of different actions get a rule each.
 PAIRS = 3
-# Rules are fitted to at most so many numbers.
-MAX_NUMBERS = 4_000_000
-RESETS_PER_TASK = 500
 
 
 class Description(BaseModel):
-    """Rules, and how often the other policy takes the audited one's action in that one's states."""
+    """Patterns, and how often the other policy takes the audited one's action in its states."""
 
     findings: list[Finding] = []
     agreement: float | None = None
@@ -48,63 +43,138 @@ class Description(BaseModel):
 
 @dataclass(frozen=True)
 class Describer:
-    agents: Sequence[Agent]
-    census: Census
+    """Describes a finished count, in a share of the `steps` that are left."""
+
+    counter: FailureCounter
+    players: Sequence[Player]
     tally: Tally
-    seed: int
-    workers: Map
+    steps: int
 
     @property
     def interface(self) -> Interface:
-        return self.agents[0].interface
+        return self.players[0].observer.interface
 
     def describe(self) -> Description:
-        records, paired = self.tally.records, len(self.agents) > 1
-        failures = records[0].failures
-        explicable = self._can_explain(failures)
-        ordinary = (
-            self._traces(range(self.seed, self.seed + self._traced)) if paired or explicable else []
-        )
-        findings = [self._starts("start", 0, failures)] if failures.count else []
-        if explicable:
-            later = [seed for seed in failures.seeds if seed >= self.seed + self._traced]
-            traces = [*ordinary, *self._traces(later[: self._traced])]
-            findings += _before_failures(self.interface, self.tally.criterion, traces)
-        if not paired:
+        first, *others = self.tally.policies
+        findings = []
+        if first.failures.count:
+            findings += [self._starts("start", 0, first.failures), *self._before(first.failures)]
+        if not (others and self.counter.taker.follows_seed):
             return Description(findings=findings)
-        if 0 < records[0].own.count < failures.count:
-            findings.append(self._starts("only_agent", 0, records[0].own))
-        if records[1].own.count:
-            findings.append(self._starts("only_against", 1, records[1].own))
-        differences = _differences(self.agents, [t for t in ordinary if len(t.labels)])
+        if 0 < first.own.count < first.failures.count:
+            findings.append(self._starts("only_agent", 0, first.own))
+        if others[0].own.count:
+            findings.append(self._starts("only_against", 1, others[0].own))
+        differences = self._differences()
         return differences.model_copy(update={"findings": findings + differences.findings})
-
-    @property
-    def _traced(self) -> int:
-        affordable = SHARE_OF_STEPS * self.census.effort.steps / self.census.length
-        least = min(LEAST_TRACED, self.census.effort.least)
-        return min(int(np.clip(round(affordable, -1), least, MOST_TRACED)), self.tally.episodes)
-
-    def _can_explain(self, failures: Failures) -> bool:
-        fewer = min(failures.count, self.tally.episodes - failures.count)
-        return self.interface.features is not None and fewer >= LEAST_EPISODES
-
-    def _traces(self, seeds: Sequence[int]) -> list[Played]:
-        work = partial(_trace, self.agents, self.tally.criterion.key)
-        size = EPISODES_PER_TASK if self.interface.features else 1
-        return [trace for traces in self.workers(work, chunks(seeds, size)) for trace in traces]
 
     def _starts(self, topic: Topic, policy: int, failures: Failures) -> Finding:
         """All the failing starts that were kept, against the first of the others."""
-        interface = self.agents[policy].interface
+        counter, interface = self.counter, self.players[policy].observer.interface
         if interface.features is None:
             return Finding(topic=topic, reason="pictures")
-        most = min(KEPT_SEEDS, MAX_NUMBERS // len(interface.features) // 2)
-        first = range(self.seed, self.seed + min(most, self.tally.episodes))
+        most, starts = most_starts(counter.agents[policy]), counter.starts
+        first = range(counter.seed, counter.seed + min(most, self.tally.episodes))
         seeds = sorted({*first, *failures.seeds[:most]})
-        starts = self.workers(partial(_reset, interface), chunks(seeds, RESETS_PER_TASK))
-        marked = np.isin(seeds, failures.seeds)
-        return _find(topic, interface, np.concatenate(list(starts)), marked, np.array(seeds))
+        # Those that were screened, or played before a stop, are had by resetting.
+        missing = [seed for seed in seeds if (policy, seed) not in starts]
+        tasks = chunks(missing if interface.follows_seed else [], EPISODES_PER_TASK)
+        results = counter.taker.workers(partial(_reset, interface), tasks)
+        for task, states in zip(tasks, results, strict=True):
+            starts |= {(policy, seed): state for seed, state in zip(task, states, strict=True)}
+        seeds = [seed for seed in seeds if (policy, seed) in starts]
+        states = np.array([starts[policy, seed] for seed in seeds])
+        return _find(topic, interface, states, np.isin(seeds, failures.seeds), np.array(seeds))
+
+    def _before(self, failures: Failures) -> Iterator[Finding]:
+        """Each failure's state, against those of good episodes at the same step.
+
+        Matching by step keeps out rules that only tell the time. A good episode that was over by
+        then gives its state as long before its own end.
+        """
+        good = self._affordable([o for o in self._sample if not (o.failed or o.is_open)])
+        failing = self._affordable(failures.first)
+        can_replay = self.interface.features and self.interface.follows_seed
+        if not can_replay or min(len(failing), len(good)) < LEAST_EPISODES:
+            return
+        wanted: dict[int, dict[Outcome, int]] = {}
+        for lead in LEADS:
+            if cases := {o: o.moment - lead for o in failing if o.moment > lead}:
+                matched = zip(good, cycle(cases.values()))
+                wanted[lead] = cases | {o: max(min(step, o.steps - lead), 0) for o, step in matched}
+        tasks = [
+            (some, {steps[o] for steps in wanted.values() for o in some if o in steps})
+            for outcomes in (failing, good)
+            for some in chunks(outcomes if wanted else [], EPISODES_PER_TASK)
+        ]
+        again = {p.outcome.seed: p for p in self._replayed(self.players[:1], tasks, traced=False)}
+        for lead, steps in wanted.items():
+            # An episode that went another way this time has nothing to say.
+            rows = [
+                (played.states[step], o.failed)
+                for o, step in steps.items()
+                if step in (played := again[o.seed]).states and played.outcome.events == o.events
+            ]
+            states, marked = np.array([r[0] for r in rows]), np.array([r[1] for r in rows], bool)
+            if rows:
+                finding = _find("before", self.interface, states, marked, np.arange(len(rows)))
+                yield finding.model_copy(update={"lead": lead})
+
+    def _differences(self) -> Description:
+        agents, actions = self.counter.agents, self.interface.actions
+        outcomes = self._affordable(self._sample, plays=1 if _see_alike(self.players) else 2)
+        numbers = sum(o.steps for o in outcomes) * len(self.interface.features or [0])
+        kept = range(0, self.interface.horizon, max(1, -(-numbers // MAX_NUMBERS)))
+        tasks = [(some, kept) for some in chunks(outcomes, EPISODES_PER_TASK)]
+        traces = [t for t in self._replayed(self.players, tasks, traced=True) if len(t.labels)]
+        if not traces:
+            return Description()
+        # A tree isn't wrong for taking an action that it was taught is the same as the agent's.
+        same = agents[-1].same_actions or agents[0].same_actions
+        taken, labels = (
+            merged(np.concatenate(column), None, actions, same)
+            for column in ([t.actions for t in traces], [t.labels for t in traces])
+        )
+        episodes = np.repeat(np.arange(len(traces)), [len(trace.actions) for trace in traces])
+        rows = np.concatenate([np.arange(len(t.actions)) % kept.step == 0 for t in traces])
+        states = np.array([state for trace in traces for state in trace.states.values()])
+        findings = [
+            _find("disagreement", self.interface, states, marked[rows], episodes[rows]).model_copy(
+                update={"actions": pair}
+            )
+            for pair, marked in _disagreements(actions, taken, labels)
+        ]
+        return Description(
+            findings=findings if self.interface.features else findings[:1],
+            same_actions=[list(map(actions.describe, group)) for group in same],
+            agreement=actions.fidelity(labels, taken),
+            agreement_ci95=actions.fidelity_ci95(labels, taken, episodes),
+        )
+
+    @property
+    def _sample(self) -> list[Outcome]:
+        return [outcomes[0] for outcomes in self.counter.count.sample]
+
+    def _affordable(self, outcomes: Sequence[Outcome], plays: int = 1) -> Sequence[Outcome]:
+        """The first of these. Each may take as many steps as the longest of its task."""
+        count = self.counter.count
+        least = min(LEAST_REPLAYED, count.effort.least)
+        wanted = outcomes[: max(least, int(SHARE_OF_STEPS * count.effort.steps / count.length))]
+        tasks = chunks(wanted, EPISODES_PER_TASK)
+        costs = [plays * max(o.steps for o in task) for task in tasks for _ in task]
+        return wanted[: int((np.cumsum(costs) <= SHARE_OF_REST * self.steps).sum())]
+
+    def _replayed(
+        self,
+        players: Sequence[Player],
+        tasks: Sequence[tuple[Sequence[Outcome], Container[int]]],
+        traced: bool,
+    ) -> Iterator[Played]:
+        taker = self.counter.taker
+        for again in taker.workers(partial(_replay, players, traced), tasks):
+            plays = 1 if _see_alike(players) else 2
+            taker.census.steps += plays * sum(played.outcome.steps for played in again)
+            yield from again
 
 
 def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
@@ -112,68 +182,24 @@ def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
         return np.concatenate([Viewer(batch).look().states for batch in batches])
 
 
-def _trace(agents: Sequence[Agent], key: str | None, seeds: Sequence[int]) -> list[Played]:
-    """The audited policy's episodes, with the other's labels; none where it can't follow them."""
-    first, last = agents[0], agents[-1]
-    observer = Observer(first.interface, key)
-    if first.interface.spec == last.interface.spec:
-        return observer.traces(first.policy, seeds, last.policy)
+def _see_alike(players: Sequence[Player]) -> bool:
+    return players[0].observer.interface.spec == players[-1].observer.interface.spec
+
+
+def _replay(
+    players: Sequence[Player], traced: bool, task: tuple[Sequence[Outcome], Container[int]]
+) -> list[Played]:
+    """The first player's episodes, with the last one's labels; none where it can't follow them."""
+    (policy, observer), other, (outcomes, kept) = players[0], players[-1], task
+    observer = observer.cutting_at(max(outcome.steps for outcome in outcomes))
+    play = partial(observer.play, policy, [o.seed for o in outcomes], kept=kept, traced=traced)
+    if _see_alike(players):
+        return play(labeller=other.policy)
     return [
-        trace._replace(labels=trace.labels[:0] if seen is None else seen.labels)
-        for trace in observer.traces(first.policy, seeds)
-        for seen in [as_seen_by(last, key, trace)]
+        played._replace(labels=played.labels[:0] if seen is None else seen.labels)
+        for played in play()
+        for seen in [as_seen_by(other, played)]
     ]
-
-
-def _before_failures(
-    interface: Interface, criterion: Criterion, traces: Sequence[Played]
-) -> Iterator[Finding]:
-    """Each failure's state, against those of good episodes at the same step.
-
-    Matching by step keeps out rules that only tell the time. A good episode that was over by then
-    gives its state as long before its own end.
-    """
-    failing = [trace for trace in traces if criterion.fails(trace.outcome)]
-    good = [trace for trace in traces if not criterion.fails(trace.outcome)]
-    for lead in LEADS:
-        cases = [(t, t.outcome.moment - lead) for t in failing if t.outcome.moment > lead]
-        if not cases:
-            continue
-        controls = [
-            (trace, max(min(cases[index % len(cases)][1], trace.outcome.steps - lead), 0))
-            for index, trace in enumerate(good)
-        ]
-        states = np.array([t.states[step] for t, step in cases + controls if t.states is not None])
-        rows = np.arange(len(states))
-        finding = _find("before", interface, states, rows < len(cases), rows)
-        yield finding.model_copy(update={"lead": lead})
-
-
-def _differences(agents: Sequence[Agent], traces: Sequence[Played]) -> Description:
-    if not traces:
-        return Description()
-    interface, actions = agents[0].interface, agents[0].interface.actions
-    # A tree isn't wrong for taking an action that it was taught is the same as the agent's.
-    same = agents[-1].same_actions or agents[0].same_actions
-    taken, labels = (
-        merged(np.concatenate([trace[column] for trace in traces]), None, actions, same)
-        for column in (1, 2)
-    )
-    episodes = np.repeat(np.arange(len(traces)), [len(trace.actions) for trace in traces])
-    states = np.concatenate([t.actions if t.states is None else t.states for t in traces])
-    kept = slice(None, None, -(-states.size // MAX_NUMBERS))
-    findings = [
-        _find("disagreement", interface, states[kept], marked[kept], episodes[kept]).model_copy(
-            update={"actions": pair}
-        )
-        for pair, marked in _disagreements(actions, taken, labels)
-    ]
-    return Description(
-        findings=findings if interface.features else findings[:1],
-        same_actions=[list(map(actions.describe, group)) for group in same],
-        agreement=actions.fidelity(labels, taken),
-        agreement_ci95=actions.fidelity_ci95(labels, taken, episodes),
-    )
 
 
 def _disagreements(

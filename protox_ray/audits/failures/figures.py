@@ -1,83 +1,195 @@
-"""An audit as `result.json` has it, and what its page is drawn from."""
+"""An audit as `result.json` has it, and what its page is drawn from.
 
-from typing import Any
+A field that has a default wasn't in the results of the first audits.
+"""
+
+from math import hypot
+from typing import Any, Literal
+
+from pydantic import Field
 
 from protox_ray.audits.failures.audit import Audit
+from protox_ray.audits.failures.findings import Finding
+from protox_ray.audits.failures.replays import Replay
 from protox_ray.audits.failures.rescue import Case
-from protox_ray.audits.failures.tally import WORST, Failures, Record
+from protox_ray.audits.failures.tally import WORST, Failures, PolicyTally
 from protox_ray.audits.outcomes import Outcome
-from protox_ray.envs.actions import Actions
+from protox_ray.envs.actions import Action, Actions
+from protox_ray.formats import Record
 from protox_ray.intervals import upper_bound95
+from protox_ray.requirements.failure import Origin
+from protox_ray.rollouts.episodes import Ending
 
-POLICIES = ("agent", "against")
+
+class EpisodeFigures(Record):
+    seed: int
+    total: float = Field(alias="return")
+    steps: int
+    ending: Ending
 
 
-def figures_of(audit: Audit, actions: Actions) -> dict[str, Any]:
-    """The section `audit`."""
-    census, tally, description = audit.census, audit.tally, audit.description
-    first, *others = tally.records
-    real = first.returns.count + census.confirmed
-    figures = {
-        "fail": str(tally.criterion),
-        "episodes": tally.episodes,
-        **_record(audit, first),
-        "real_episodes": real,
-        "distinct_episodes": len({outcomes[0].identity for outcomes in census.sample}),
-        "sampled_episodes": len(census.sample),
-        "rules": [f.model_dump(mode="json", exclude={"plot"}) for f in description.findings],
-        "decisive": [_case(case, actions) for case in audit.cases],
-    }
-    if tally.criterion.key and not any(record.has_key for record in tally.records):
-        figures["info_keys"] = audit.cases[0].keys
-    for other in others:
-        figures["against"] = {
-            **_record(audit, other),
-            "lead_mean": tally.lead.value,
-            "lead_ci95": tally.lead.ci95,
-            "both_fail": first.failures.count - first.own.count,
-            "only_agent": _own(first.own),
-            "only_against": _own(other.own),
-            "agreement": description.agreement,
-            "agreement_ci95": description.agreement_ci95,
-            "same_actions": description.same_actions,
-            "discrete": actions.discrete,
-        }
-    return figures
+class WorstEpisode(EpisodeFigures):
+    failed: bool
+
+
+class RescueFigures(EpisodeFigures):
+    """The episode with the change. With a `handover`, the other policy takes the `step`."""
+
+    step: int
+    is_last: bool
+    handover: bool
+    hold: int
+    action: Action | None
+    action_name: str | None
+    instead_of: Action
+    instead_of_name: str
+
+
+class CaseFigures(EpisodeFigures):
+    policy: Literal["agent", "against"]
+    failed_after: int
+    replay: Replay
+    tries: int
+    rescue: RescueFigures | None
+
+
+class OwnFailures(Record):
+    failures: int
+    failure_endings: dict[str, int]
+    worst: list[EpisodeFigures]
+
+
+class PolicyFigures(Record):
+    """There are no counts where no failure is defined. The bound takes `cut` ones for failures."""
+
+    failures: int | None
+    failure_rate: float | None
+    failure_rate_upper95: float | None
+    cut: int = 0
+    failure_endings: dict[str, int]
+    worst: list[WorstEpisode]
+    return_mean: float
+    return_ci95: float | None
+    return_episodes: int
+
+
+class AgainstFigures(PolicyFigures):
+    """Whose failures are whose is known only where the two met the same starts."""
+
+    lead_mean: float
+    lead_ci95: float | None
+    both_fail: int | None
+    only_agent: OwnFailures | None
+    only_against: OwnFailures | None
+    agreement: float | None
+    agreement_ci95: float | None
+    same_actions: list[list[str]] = []
+    discrete: bool
+
+
+class AuditFigures(PolicyFigures):
+    """The section `audit`.
+
+    Attributes:
+        fail_from: Who defined the failure.
+        planned_episodes: More than `episodes` if the steps ran out.
+        unexamined: The worst failures for whose replays no steps were left.
+    """
+
+    fail: str | None
+    fail_from: Origin | None = "given"
+    episodes: int
+    planned_episodes: int = 0
+    real_episodes: int
+    distinct_episodes: int
+    sampled_episodes: int
+    env_steps: int | None = None
+    follows_seed: bool = True
+    rules: list[Finding]
+    decisive: list[CaseFigures]
+    unexamined: int = 0
+    against: AgainstFigures | None = None
+
+    def stored(self, **options: Any) -> dict[str, Any]:
+        plots = {"rules": {"__all__": {"plot"}}}
+        return super().stored(
+            exclude=plots | ({} if self.against else {"against": True}), **options
+        )
+
+
+def figures_of(audit: Audit, actions: Actions) -> AuditFigures:
+    count, tally, first = audit.count, audit.tally, audit.tally.policies[0]
+    return AuditFigures(
+        **_policy(audit, first),
+        fail=str(tally.failure) if tally.failure else None,
+        fail_from=tally.failure.origin if tally.failure else None,
+        episodes=tally.episodes,
+        planned_episodes=count.planned,
+        real_episodes=first.returns.count + count.confirmed,
+        distinct_episodes=len({outcomes[0].identity for outcomes in count.sample}),
+        sampled_episodes=len(count.sample),
+        env_steps=count.census.steps,
+        follows_seed=audit.follows_seed,
+        rules=audit.description.findings,
+        decisive=[_case(case, actions) for case in audit.cases],
+        unexamined=audit.unexamined,
+        against=_against(audit, actions) if len(tally.policies) > 1 else None,
+    )
 
 
 def drawn_of(audit: Audit, actions: Actions) -> dict[str, Any]:
     """The first episodes' returns, the rows behind each rule, and the films."""
-    sample, fails = audit.census.sample, audit.tally.criterion.fails
-    plots = [finding.plot for finding in audit.description.findings]
+    sample, plots = audit.count.sample, [finding.plot for finding in audit.description.findings]
     return {
         "actions": actions.model_dump(mode="json", exclude_none=True),
         "returns": [[outcome.total for outcome in outcomes] for outcomes in sample],
-        "failed": [list(map(fails, outcomes)) for outcomes in sample],
+        "failed": [[outcome.failed for outcome in outcomes] for outcomes in sample],
         "plots": [plot and plot.model_dump() for plot in plots],
         "films": [film | {"case": index} for index, film in audit.films.items()],
     }
 
 
-def _record(audit: Audit, record: Record) -> dict[str, Any]:
-    failures, episodes, fails = record.failures, audit.tally.episodes, audit.tally.criterion.fails
-    return {
-        "failures": failures.count,
-        "failure_rate": failures.count / episodes,
-        "failure_rate_upper95": upper_bound95(failures.count, episodes),
-        "failure_endings": dict(sorted(failures.endings.items())),
-        "worst": [_episode(outcome) | {"failed": fails(outcome)} for outcome in record.worst],
-        "return_mean": record.returns.value,
-        "return_ci95": record.returns.ci95,
-        "return_episodes": record.returns.count,
+def _policy(audit: Audit, policy: PolicyTally) -> dict[str, Any]:
+    failures, episodes = policy.failures.count, audit.tally.episodes
+    counts = {
+        "failures": failures,
+        "failure_rate": failures / episodes,
+        "failure_rate_upper95": upper_bound95(failures + policy.cut, episodes),
+    }
+    return (counts if audit.tally.failure else dict.fromkeys(counts)) | {
+        "cut": policy.cut,
+        "failure_endings": dict(sorted(policy.failures.endings.items())),
+        "worst": [WorstEpisode(**_episode(o), failed=o.failed) for o in policy.worst],
+        "return_mean": policy.returns.value,
+        "return_ci95": policy.returns.ci95,
+        "return_episodes": policy.returns.count,
     }
 
 
-def _own(failures: Failures) -> dict[str, Any]:
-    return {
-        "failures": failures.count,
-        "failure_endings": dict(sorted(failures.endings.items())),
-        "worst": list(map(_episode, failures.worst[:WORST])),
-    }
+def _against(audit: Audit, actions: Actions) -> AgainstFigures:
+    (first, other), description, lead = audit.tally.policies, audit.description, audit.tally.lead
+    apart = hypot(first.returns.ci95 or 0, other.returns.ci95 or 0)
+    comparable = audit.follows_seed and audit.tally.failure is not None
+    return AgainstFigures(
+        **_policy(audit, other),
+        lead_mean=lead.value,
+        lead_ci95=lead.ci95 if audit.follows_seed or lead.ci95 is None else apart,
+        both_fail=first.failures.count - first.own.count if comparable else None,
+        only_agent=_own(first.own) if comparable else None,
+        only_against=_own(other.own) if comparable else None,
+        agreement=description.agreement,
+        agreement_ci95=description.agreement_ci95,
+        same_actions=description.same_actions,
+        discrete=actions.discrete,
+    )
+
+
+def _own(failures: Failures) -> OwnFailures:
+    return OwnFailures(
+        failures=failures.count,
+        failure_endings=dict(sorted(failures.endings.items())),
+        worst=[EpisodeFigures(**_episode(outcome)) for outcome in failures.worst[:WORST]],
+    )
 
 
 def _episode(outcome: Outcome) -> dict[str, Any]:
@@ -85,20 +197,26 @@ def _episode(outcome: Outcome) -> dict[str, Any]:
     return {"seed": seed, "return": total, "steps": steps, "ending": ending}
 
 
-def _case(case: Case, actions: Actions) -> dict[str, Any]:
-    figures = {"policy": POLICIES[case.policy], **_episode(case.outcome)}
-    figures |= {"failed_after": case.outcome.moment, "replay": case.replay, "tries": case.tries}
-    if case.rescue is None:
-        return figures | {"rescue": None}
-    (step, action, hold), instead_of, outcome, is_last = case.rescue
-    change = {
-        "step": step,
-        "is_last": is_last,
-        "handover": action is None,
-        "hold": hold,
-        "action": action,
-        "action_name": None if action is None else actions.describe(action),
-        "instead_of": instead_of,
-        "instead_of_name": actions.describe(instead_of),
-    }
-    return figures | {"rescue": change | _episode(outcome)}
+def _case(case: Case, actions: Actions) -> CaseFigures:
+    rescue = None
+    if case.rescue is not None:
+        (step, action, hold), instead_of, outcome, is_last = case.rescue
+        rescue = RescueFigures(
+            **_episode(outcome),
+            step=step,
+            is_last=is_last,
+            handover=action is None,
+            hold=hold,
+            action=action,
+            action_name=None if action is None else actions.describe(action),
+            instead_of=instead_of,
+            instead_of_name=actions.describe(instead_of),
+        )
+    return CaseFigures(
+        **_episode(case.outcome),
+        policy="against" if case.policy else "agent",
+        failed_after=case.outcome.moment,
+        replay=case.replay,
+        tries=case.tries,
+        rescue=rescue,
+    )

@@ -1,13 +1,14 @@
 """An episode and its rescue as a page plays them: actions, rewards, states and pictures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from protox_ray.agents.policy import Agent
-from protox_ray.audits.failures.replays import changed
-from protox_ray.audits.failures.rescue import Case, own_first
+from protox_ray.audits.failures.replays import Player, changed
+from protox_ray.audits.failures.rescue import Case
 from protox_ray.rollouts import filming
 
 # Pictures are spread evenly, with all of those around the decisive step and the failure.
@@ -15,9 +16,11 @@ SPREAD, AROUND = 70, 8
 LISTED_FEATURES = 8
 
 
-def film(agents: Sequence[Agent], case: Case) -> dict[str, Any]:
+def film(agents: Sequence[Agent], players: Sequence[Player], case: Case) -> dict[str, Any]:
     """The `failure`, and its `rescue` if it has one, which has no pictures before they part."""
-    agents, outcome, rescue = own_first(agents, case.policy), case.outcome, case.rescue
+    if case.policy:
+        agents, players = agents[::-1], players[::-1]
+    outcome, rescue = case.outcome, case.rescue
     decisive = rescue.change.step if rescue else outcome.moment
     longest = max(outcome.steps, rescue.outcome.steps if rescue else 0)
     shown = set(range(0, longest, -(-longest // SPREAD)))
@@ -25,7 +28,8 @@ def film(agents: Sequence[Agent], case: Case) -> dict[str, Any]:
         shown.update(range(step - AROUND, step + AROUND))
     takes = {"failure": _take(agents[0], outcome.seed, shown)}
     if rescue:
-        player = changed(agents, np.array(takes["failure"]["actions"]), rescue.change)
+        script, observer = changed(players, np.array(takes["failure"]["actions"]), rescue.change)
+        player = replace(agents[0], policy=script, interface=observer.interface)
         takes["rescue"] = _take(player, outcome.seed, {step for step in shown if step > decisive})
     names = [feature.name for feature in agents[0].interface.features or ()]
     states = [take.pop("states") for take in takes.values()]

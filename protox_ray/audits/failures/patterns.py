@@ -165,14 +165,14 @@ def _best_term(
             for values in (ours, theirs)
         )
         numbers = spent + bool(axis.weight) + np.isfinite(lows) * 1 + np.isfinite(highs)
-        scores = _evidence(hits, strays, *totals) - price * numbers
+        scores = evidence(hits, strays, *totals) - price * numbers
         low, high = np.unravel_index(scores.argmax(), scores.shape)
         if scores[low, high] > best[0]:
             best = scores[low, high], Term(axis, float(lows[low, 0]), float(highs[0, high]))
     return best
 
 
-def _evidence(hits: np.ndarray, strays: np.ndarray, marked: int, others: int) -> np.ndarray:
+def evidence(hits: np.ndarray, strays: np.ndarray, marked: int, others: int) -> np.ndarray:
     """The log-likelihood gained by giving the rows inside a rate of their own, if it is higher."""
 
     def likelihood(yes: np.ndarray | int, no: np.ndarray | int) -> np.ndarray:
@@ -198,12 +198,12 @@ def _widened(term: Term, clause: Sequence[Term], rows: np.ndarray, marked: np.nd
         if not len(distances):
             return -inf
         room = min(max(spacing, distances[0] / 2), distances[-1] / 1.6)
-        return _roundest(bound - 1.5 * room, bound - 0.5 * room)
+        return roundest(bound - 1.5 * room, bound - 0.5 * room)
 
     return Term(term.axis, outwards(term.low, others), -outwards(-term.high, -others))
 
 
-def _roundest(low: float, high: float) -> float:
+def roundest(low: float, high: float) -> float:
     """The number with the fewest digits between two."""
     decimals = -floor(log10(max(abs(low), abs(high)))) - 1
     while not low <= (found := round((low + high) / 2, decimals)) <= high:

@@ -7,13 +7,24 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, Decision, Policy
+from protox_ray.agents.policy import Decision, Policy
 from protox_ray.audits.outcomes import Observer, Played
 from protox_ray.envs.actions import Action, Actions, DiscreteActions
 from protox_ray.envs.batches.batch import Seen
 
 # Whether an episode can be played again, and if it can't, what is to blame.
 Replay = Literal["replays", "environment_differs", "policy_differs", "did_not_recur"]
+
+
+class Player(NamedTuple):
+    """A policy, and the environment as it sees it."""
+
+    policy: Policy
+    observer: Observer
+
+    def replay(self, seed: int, most_steps: int, labeller: Policy | None = None) -> Played:
+        observer = self.observer.cutting_at(most_steps)
+        return observer.play(self.policy, [seed], kept=(), traced=True, labeller=labeller)[0]
 
 
 class Change(NamedTuple):
@@ -26,7 +37,7 @@ class Change(NamedTuple):
 
 @dataclass
 class Script(Policy):
-    """Takes given actions in one episode, and then leaves it to `policy`.
+    """Takes given actions in one episode, and then leaves it to `policy`, if there is one.
 
     A policy with memory sees the scripted steps too, so it takes over knowing what has happened.
 
@@ -34,14 +45,15 @@ class Script(Policy):
         firm: From this step on, a scripted action that the mask forbids gives way to the policy's.
     """
 
-    policy: Policy
+    policy: Policy | None
     actions: Actions
     script: np.ndarray
     firm: int
 
     def __post_init__(self) -> None:
         self._clock = count()
-        self._watches = self.policy.remembers
+        self._watches = self.policy is not None and self.policy.remembers
+        self.looks_past_view = self.policy is not None and self.policy.looks_past_view
 
     @property
     def remembers(self) -> bool:
@@ -53,54 +65,45 @@ class Script(Policy):
 
     def start(self, episodes: int) -> Policy:
         started = replace(self)
-        started.policy = self.policy.start(episodes)
+        started.policy = self.policy and self.policy.start(episodes)
         return started
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         raise NotImplementedError("a script is only ever played by the loop")
 
     def respond(self, seen: Seen) -> Decision:
-        step, masks = next(self._clock), seen.masks
+        step = next(self._clock)
         given = self.script[step : step + 1]
-        if len(given) and step >= self.firm and masks is not None:
+        if len(given) and step >= self.firm and seen.masks is not None:
             assert isinstance(self.actions, DiscreteActions)
-            given = given[self.actions.allowed(given, masks)]
+            given = given[self.actions.allowed(given, seen.masks)]
         if len(given) and not self._watches:
             return Decision(given)
+        assert self.policy is not None
         own = self.policy.respond(seen).actions
         return Decision(given if len(given) else own)
 
 
-def changed(agents: Sequence[Agent], taken: np.ndarray, change: Change) -> Agent:
-    """Who plays the episode in which `agents[0]` took these actions, with a change."""
-    agent, script = agents[change.action is None], taken[: change.step]
+def changed(players: Sequence[Player], taken: np.ndarray, change: Change) -> Player:
+    """Who plays the episode in which `players[0]` took these actions, with a change."""
+    (policy, observer), script = players[change.action is None], taken[: change.step]
     if change.action is not None:
         script = np.concatenate([script, np.array([change.action] * change.hold, taken.dtype)])
-    return replace(agent, policy=Script(agent.policy, agent.interface.actions, script, change.step))
+    return Player(Script(policy, observer.interface.actions, script, change.step), observer)
 
 
-def as_seen_by(agent: Agent, key: str | None, played: Played) -> Played | None:
-    """The same actions in `agent`'s own environment, labelled by it. None if they go otherwise."""
-    actions, outcome = played.actions, played.outcome
-    script = Script(_Idle(actions[-1:]), agent.interface.actions, actions, len(actions))
-    (seen,) = Observer(agent.interface, key).traces(script, [outcome.seed], agent.policy)
+def as_seen_by(player: Player, played: Played) -> Played | None:
+    """The same actions in `player`'s environment, labelled by it. None if they go otherwise."""
+    outcome, observer = played.outcome, player.observer
+    script = Script(None, observer.interface.actions, played.actions, outcome.steps)
+    seen = Player(script, observer).replay(outcome.seed, outcome.steps, player.policy)
     return seen if seen.outcome.result == outcome.result else None
 
 
-def check_replay(agent: Agent, key: str | None, played: Played) -> Replay:
+def check_replay(player: Player, played: Played) -> Replay:
     """Whether the same actions give the same episode, and the policy the same actions."""
-    seen = as_seen_by(agent, key, played)
+    seen = as_seen_by(player, played)
     if seen is None or seen.outcome.identity != played.outcome.identity:
         return "environment_differs"
     labels = seen.labels.astype(played.actions.dtype)
     return "replays" if np.array_equal(labels, played.actions) else "policy_differs"
-
-
-@dataclass(frozen=True)
-class _Idle(Policy):
-    """Sees out an episode that outlasts its script."""
-
-    action: np.ndarray
-
-    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        return self.action

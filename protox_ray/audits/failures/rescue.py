@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent
-from protox_ray.audits.criterion import Criterion
-from protox_ray.audits.failures.replays import Change, Replay, as_seen_by, changed, check_replay
-from protox_ray.audits.outcomes import Observer, Outcome, Played
+from protox_ray.audits.failures.replays import (
+    Change,
+    Player,
+    Replay,
+    as_seen_by,
+    changed,
+    check_replay,
+)
+from protox_ray.audits.outcomes import Outcome, Played
 from protox_ray.envs.actions import Action, Actions, DiscreteActions, Quantities
+from protox_ray.rollouts.runner import EPISODES_PER_TASK
 
 # Where no single action helps, one is held for this share of the episode, within these steps.
 HOLD_SHARE, LEAST_HOLD, MOST_HOLD = 0.05, 4, 25
@@ -18,6 +24,8 @@ HOLD_SHARE, LEAST_HOLD, MOST_HOLD = 0.05, 4, 25
 STRIDE = 1.6
 # A step gets at most this share of the tries, or else a few, so that many steps get a turn.
 STEP_SHARE, FEW_ACTIONS = 1 / 16, 6
+# An episode that is played again may be this many times as long, since last digits differ.
+STRETCH = 2
 
 
 class Rescue(NamedTuple):
@@ -40,54 +48,98 @@ class Case(NamedTuple):
     Attributes:
         policy: 0 for the audited policy's, 1 for the other's.
         tries: How many times it was replayed with a change.
-        keys: Those of its last info.
     """
 
     policy: int
     outcome: Outcome
     replay: Replay
-    keys: list[str]
     tries: int = 0
     rescue: Rescue | None = None
 
 
-class Suspect(NamedTuple):
-    """An episode to look into, with up to `tries` replays for each kind of change."""
+@dataclass
+class Inquiry:
+    """Looking into one episode. It goes to workers in turns, since `timeout` is for ten episodes.
+
+    Attributes:
+        tries: The most replays for each kind of change.
+        allowance, spent: Steps.
+        played: The episode itself, once it is known to replay.
+        replayed: How each change so far came out, in order.
+        case: There once it is over.
+    """
 
     policy: int
     outcome: Outcome
     tries: int
+    allowance: int
+    spent: int = 0
+    played: Played | None = None
+    can_hand_over: bool = False
+    replayed: list[Outcome] = field(default_factory=list)
+    case: Case | None = None
 
     def __str__(self) -> str:
         return f"the replays of the episode with seed {self.outcome.seed}"
 
 
-def own_first(agents: Sequence[Agent], policy: int) -> Sequence[Agent]:
-    return agents[::-1] if policy else agents
+def take_turn(players: Sequence[Player], inquiry: Inquiry) -> Inquiry:
+    """The first turn checks that the episode replays. The others search for its decisive step."""
+    players = players[::-1] if inquiry.policy else players
+    if inquiry.played is None:
+        _open(players, inquiry)
+        return inquiry
+    search = _Search(players, inquiry, inquiry.played, len(inquiry.replayed) + EPISODES_PER_TASK)
+    try:
+        rescue = search.run()
+    except _TurnIsOverError:
+        return inquiry
+    inquiry.case = Case(inquiry.policy, inquiry.played.outcome, "replays", search.tries, rescue)
+    return inquiry
 
 
-def look_into(agents: Sequence[Agent], criterion: Criterion, suspect: Suspect) -> Case:
-    """Check that an episode replays, and if it is a failure, search for its decisive step."""
-    agents, found = own_first(agents, suspect.policy), suspect.outcome
-    (played,) = Observer(agents[0].interface, criterion.key).traces(agents[0].policy, [found.seed])
-    replay = check_replay(agents[0], criterion.key, played)
-    if replay == "replays" and criterion.fails(found) and not criterion.fails(played.outcome):
+def opening_steps(outcome: Outcome, players: int) -> int:
+    """The most that the first turn takes."""
+    return STRETCH * outcome.steps * (1 + players)
+
+
+def _open(players: Sequence[Player], inquiry: Inquiry) -> None:
+    found = inquiry.outcome
+    played = players[0].replay(found.seed, STRETCH * found.steps)
+    replay = check_replay(players[0], played)
+    inquiry.spent += 2 * played.outcome.steps
+    if replay == "replays" and found.failed and not played.outcome.failed:
         replay = "did_not_recur"
-    if replay != "replays" or not criterion.fails(found) or not suspect.tries:
-        return Case(suspect.policy, found, replay, played.keys)
-    search = _Search(agents, criterion, played, suspect.tries)
-    rescue = search.run()
-    return Case(suspect.policy, played.outcome, replay, played.keys, search.tries, rescue)
+    if replay != "replays" or not found.failed or not inquiry.tries:
+        inquiry.case = Case(inquiry.policy, found, replay)
+        return
+    inquiry.played = played
+    if len(players) > 1:
+        inquiry.can_hand_over = as_seen_by(players[1], played) is not None
+        inquiry.spent += played.outcome.steps
+
+
+def is_rescue(failure: Outcome, changed: Outcome) -> bool:
+    """To end before the failure could come is no cure for it, unless that earns more."""
+    is_cure = changed.steps >= failure.moment or changed.total > failure.total
+    return is_cure and not changed.failed and changed.ending != "cut"
+
+
+class _TurnIsOverError(Exception):
+    """The search needs more episodes than a turn may play."""
 
 
 @dataclass
 class _Search:
-    """Tries single actions first, then held ones if none helps, then a later handover."""
+    """Tries single actions first, then held ones if none helps, then a later handover.
 
-    agents: Sequence[Agent]
-    criterion: Criterion
+    Each turn starts from the beginning, and plays only the changes that the inquiry doesn't know.
+    """
+
+    players: Sequence[Player]
+    inquiry: Inquiry
     failure: Played
-    allowance: int
+    turn_ends: int
     tries: int = 0
     _saved: dict[int, tuple[Change, Outcome]] = field(default_factory=dict)
     _skipped_actions: bool = False
@@ -98,7 +150,7 @@ class _Search:
         if not self._saved:
             hold = int(np.clip(HOLD_SHARE * moment, LEAST_HOLD, MOST_HOLD))
             complete &= self._sweep(lambda step: self._other_actions(step, hold))
-        if len(self.agents) > 1 and as_seen_by(self.agents[1], self.criterion.key, self.failure):
+        if self.inquiry.can_hand_over:
             complete &= self._sweep(lambda step: [Change(step)])
         if not self._saved:
             return None
@@ -108,31 +160,41 @@ class _Search:
 
     def _sweep(self, changes_at: Callable[[int], Sequence[Change]]) -> bool:
         """Look for a later rescue than the best so far. Says whether no step was left untried."""
-        limit, vain = self.tries + self.allowance, set[int]()
+        limit, vain = self.tries + self.inquiry.tries, set[int]()
         for step in steps_to_try(self.failure.outcome.moment, self._saved, vain):
             for change in changes_at(step):
-                if self.tries == limit:
+                if self.tries == limit or (outcome := self._outcome_of(change)) is None:
                     return False
-                if self._saves(change):
+                self.tries += 1
+                if is_rescue(self.failure.outcome, outcome):
+                    self._saved[step] = change, outcome
                     break
             else:
                 vain.add(step)
         return True
 
-    def _saves(self, change: Change) -> bool:
-        self.tries += 1
-        agent, failed = changed(self.agents, self.failure.actions, change), self.failure.outcome
-        observer = Observer(agent.interface, self.criterion.key)
-        (outcome,) = observer.outcomes(agent.policy, [failed.seed])
-        if self.criterion.saves(failed, outcome):
-            self._saved[change.step] = change, outcome
-        return change.step in self._saved
+    def _outcome_of(self, change: Change) -> Outcome | None:
+        """None once the steps have run out."""
+        inquiry, failure = self.inquiry, self.failure.outcome
+        if self.tries < len(inquiry.replayed):
+            return inquiry.replayed[self.tries]
+        if (left := inquiry.allowance - inquiry.spent) < failure.steps:
+            return None
+        if self.tries == self.turn_ends:
+            raise _TurnIsOverError
+        player = changed(self.players, self.failure.actions, change)
+        outcome = player.replay(failure.seed, left).outcome
+        inquiry.spent += outcome.steps
+        if outcome.is_open and outcome.steps == left:
+            return None
+        inquiry.replayed.append(outcome)
+        return outcome
 
     def _other_actions(self, step: int, hold: int) -> list[Change]:
         taken, masks = self.failure.actions, self.failure.masks
         mask = None if masks is None else masks[step]
-        others = alternatives(self.agents[0].interface.actions, taken, step, mask)
-        if len(others) > (most := max(FEW_ACTIONS, int(STEP_SHARE * self.allowance))):
+        others = alternatives(self.players[0].observer.interface.actions, taken, step, mask)
+        if len(others) > (most := max(FEW_ACTIONS, int(STEP_SHARE * self.inquiry.tries))):
             others = np.random.default_rng(step).permutation(others)[:most]
             self._skipped_actions = True
         return [Change(step, action, hold) for action in others.tolist()]

@@ -7,9 +7,9 @@ import numpy as np
 
 from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.policy import Agent, label
-from protox_ray.audits.criterion import Criterion
 from protox_ray.audits.failures.tally import WORST
-from protox_ray.audits.outcomes import Outcome
+from protox_ray.audits.outcomes import Observer, Outcome
+from protox_ray.requirements.failure import failed_by_ending, is_told_by_ending
 
 # Every suspect is played again, so screening only pays while failures are rarer than this.
 RARE = 0.05
@@ -17,47 +17,44 @@ RARE = 0.05
 FAITHFUL = 0.95
 
 
-def can_screen(agents: Sequence[Agent], criterion: Criterion) -> bool:
-    """Whether the task is compiled, and each policy acts on any batch of states in one call."""
-    if criterion.kind == "info" or not all(agent.interface.task for agent in agents):
+def can_screen(agent: Agent, observer: Observer) -> bool:
+    """Whether the task is compiled, and the policy acts on any batch of states in one call."""
+    told = [is_told_by_ending(event.condition) for event in observer.events]
+    one_by_one = isinstance(agent.policy, FunctionPolicy) and not agent.policy.batched
+    if not (told and all(told) and agent.interface.task and agent.is_askable) or one_by_one:
         return False
     from protox_ray.envs.compiled.batched import has_dynamics
 
-    return all(
-        has_dynamics(agent.interface)
-        and agent.is_askable
-        and not (isinstance(agent.policy, FunctionPolicy) and not agent.policy.batched)
-        for agent in agents
-    )
+    return has_dynamics(agent.interface)
 
 
-def simulate(agent: Agent, seeds: Sequence[int]) -> list[Outcome]:
+def simulate(agent: Agent, observer: Observer, seeds: Sequence[int]) -> tuple[np.ndarray, ...]:
+    """Each episode's return, and whether it failed."""
     from protox_ray.envs.compiled.batched import play_batched
 
-    played = play_batched(agent.interface, partial(label, agent.policy), seeds)
-    rows = zip(seeds, *(column.tolist() for column in played), strict=True)
-    return [
-        Outcome(seed, total, steps, "terminated" if ended else "truncated")
-        for seed, total, steps, ended in rows
-    ]
+    returns, _, terminated = play_batched(agent.interface, partial(label, agent.policy), seeds)
+    conditions = [event.condition for event in observer.events]
+    return returns, failed_by_ending(conditions, returns, terminated)
 
 
-def is_worth_screening(criterion: Criterion, sample: tuple[Agent, Sequence[Outcome]]) -> bool:
+def is_worth_screening(sample: tuple[Agent, Observer, Sequence[Outcome]]) -> bool:
     """Whether failures are rare in these real episodes, and the simulator has the same ones."""
-    agent, real = sample
-    failed = list(map(criterion.fails, real))
+    agent, observer, real = sample
+    failed = [outcome.failed for outcome in real]
     if np.mean(failed) > RARE:
         return False
-    simulated = simulate(agent, [outcome.seed for outcome in real])
-    returns = ([outcome.total for outcome in outcomes] for outcomes in (simulated, real))
-    alike = np.isclose(next(returns), next(returns), rtol=0.01, atol=0.01)
-    return failed == list(map(criterion.fails, simulated)) and bool(alike.mean() >= FAITHFUL)
+    returns, simulated = simulate(agent, observer, [outcome.seed for outcome in real])
+    alike = np.isclose(returns, [outcome.total for outcome in real], rtol=0.01, atol=0.01)
+    return failed == simulated.tolist() and bool(alike.mean() >= FAITHFUL)
 
 
-def suspects(agents: Sequence[Agent], criterion: Criterion, seeds: Sequence[int]) -> list[int]:
+def suspects(
+    agents: Sequence[Agent], observers: Sequence[Observer], seeds: Sequence[int]
+) -> list[int]:
     """The seeds that fail in simulation, and those that may be among the worst."""
-    found: set[int] = set()
-    for agent in agents:
-        outcomes = sorted(simulate(agent, seeds), key=lambda outcome: outcome.total)
-        found.update(o.seed for o in (*outcomes[:WORST], *filter(criterion.fails, outcomes)))
-    return sorted(found)
+    suspected = np.zeros(len(seeds), bool)
+    for agent, observer in zip(agents, observers, strict=True):
+        returns, failed = simulate(agent, observer, seeds)
+        suspected |= failed
+        suspected[np.argsort(returns, kind="stable")[:WORST]] = True
+    return [seeds[row] for row in np.flatnonzero(suspected).tolist()]

@@ -8,13 +8,15 @@ from math import sqrt
 from pydantic import BaseModel
 from scipy.special import stdtrit
 
-from protox_ray.audits.criterion import Criterion
 from protox_ray.audits.failures.settings import MOST_RESCUES
 from protox_ray.audits.outcomes import Outcome
+from protox_ray.requirements.failure import Failure
 
 WORST = 20
-# Rules are fitted to the failures among these, which is plenty.
+# Patterns are fitted to the starts of the failures among these, which is plenty.
 KEPT_SEEDS = 5000
+# And to the later states of these, which are played again for it.
+KEPT_OUTCOMES = 500
 
 
 class Mean(BaseModel):
@@ -42,13 +44,14 @@ class Failures(BaseModel):
     """Some failures.
 
     Attributes:
-        seeds: The first of them.
+        seeds, first: The first of them.
         endings: How many ended in each way.
         worst: Those with the lowest returns.
     """
 
     count: int = 0
     seeds: list[int] = []
+    first: list[Outcome] = []
     endings: Counter[str] = Counter()
     worst: list[Outcome] = []
 
@@ -57,23 +60,25 @@ class Failures(BaseModel):
         self.endings[outcome.ending] += 1
         if len(self.seeds) < KEPT_SEEDS:
             self.seeds.append(outcome.seed)
+        if len(self.first) < KEPT_OUTCOMES:
+            self.first.append(outcome)
         _rank(self.worst, outcome, MOST_RESCUES)
 
 
-class Record(BaseModel):
+class PolicyTally(BaseModel):
     """How one policy did.
 
     Attributes:
         own: The failures from whose starts the other policy didn't fail.
         poorest: The episodes with the lowest returns, of those that didn't fail.
-        has_key: Whether the info ever had the key that tells a failure.
+        cut: How many we cut before they had failed or ended.
     """
 
     returns: Mean = Mean()
     failures: Failures = Failures()
     own: Failures = Failures()
     poorest: list[Outcome] = []
-    has_key: bool = False
+    cut: int = 0
 
     @property
     def worst(self) -> list[Outcome]:
@@ -85,28 +90,28 @@ class Tally(BaseModel):
     """The episodes so far.
 
     Attributes:
-        records: The audited policy's, and that of the one it is set against.
-        lead: The first one's return less the second's, from the same start.
+        failure: None where neither the user nor the task defines one.
+        policies: The audited policy's, and that of the one it is set against.
+        lead: The first one's return less the second's, from the same seed.
     """
 
-    criterion: Criterion
-    records: list[Record]
+    failure: Failure | None
+    policies: list[PolicyTally]
     episodes: int = 0
     lead: Mean = Mean()
 
     def add(self, outcomes: Sequence[Outcome], *, picked: bool = False) -> None:
-        """Count each policy's episode from one seed. One `picked` as a suspect would skew means."""
-        failed = [self.criterion.fails(outcome) for outcome in outcomes]
-        for record, outcome, fails in zip(self.records, outcomes, failed, strict=True):
-            record.has_key |= outcome.has_key
+        """Count each policy's episode from one seed. One `picked` by screening would skew means."""
+        for policy, outcome in zip(self.policies, outcomes, strict=True):
+            policy.cut += outcome.is_open
             if not picked:
-                record.returns.add(outcome.total)
-            if not fails:
-                _rank(record.poorest, outcome, WORST)
+                policy.returns.add(outcome.total)
+            if not outcome.failed:
+                _rank(policy.poorest, outcome, WORST)
                 continue
-            record.failures.add(outcome)
-            if not all(failed):
-                record.own.add(outcome)
+            policy.failures.add(outcome)
+            if not all(each.failed for each in outcomes):
+                policy.own.add(outcome)
         if len(outcomes) > 1 and not picked:
             self.lead.add(outcomes[0].total - outcomes[1].total)
 

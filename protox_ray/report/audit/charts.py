@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, NullFormatter
 
+from protox_ray.audits.failures.figures import AuditFigures
 from protox_ray.report.common.charts import LABEL_LENGTH, Chart, legend
 from protox_ray.report.common.palette import ACCENT, INK, LINE, MUTED, WARNING
 from protox_ray.report.common.scores import Figures
@@ -12,14 +13,14 @@ from protox_ray.report.common.wording import count, shortened
 BINS = 40
 
 
-def histogram(audit: Figures, returns: np.ndarray, failed: np.ndarray) -> Chart:
+def histogram(audit: AuditFigures, returns: np.ndarray, failed: np.ndarray) -> Chart:
     """The agent's first episodes. Its worst of all are marked, since they may come later."""
     caption = f"The agent's first {count(len(returns), 'episode')}. The counts are on a log scale."
-    chart, worst = Chart("Returns", caption), [episode["return"] for episode in audit["worst"]]
+    chart, worst = Chart("Returns", caption), [episode.total for episode in audit.worst]
     with chart.drawing("return", "episodes") as axes:
         edges = np.histogram_bin_edges([*returns, *worst], BINS).tolist()
         kinds = [returns[~failed], returns[failed]]
-        labels = ["good", "failed"]
+        labels = ["good", "failed"] if audit.fail else ["episodes", ""]
         axes.hist(kinds, edges, stacked=True, log=True, color=[ACCENT, WARNING], label=labels)
         axes.plot(worst, [0.55] * len(worst), "^", color=INK, markersize=4, label="worst of all")
         axes.set_ylim(bottom=0.45)

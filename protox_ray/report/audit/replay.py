@@ -4,6 +4,7 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
+from protox_ray.audits.failures.figures import CaseFigures
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report.common import timeline
 from protox_ray.report.common.action_table import part_names, spelt
@@ -18,7 +19,7 @@ _COLOURS = {"failure": WARNING, "rescue": ACCENT}
 
 
 def audit_replay(
-    case: Figures, film: Figures, actions: Actions, pictures: dict[str, str]
+    case: CaseFigures, film: Figures, actions: Actions, pictures: dict[str, str]
 ) -> timeline.Replay:
     takes = {name: film[name] for name in _COLOURS if name in film}
     taken = {name: np.array(take["actions"]) for name, take in takes.items()}
@@ -27,18 +28,18 @@ def audit_replay(
     lanes.append(_trace_lane("Return so far", earned))
     for index, feature in enumerate(film["features"][:TRACED_FEATURES]):
         lanes.append(_trace_lane(feature, {n: take["states"][index] for n, take in takes.items()}))
-    endings = {"failure": case, "rescue": case["rescue"]}
+    endings = {"failure": case, "rescue": case.rescue or case}
     both = zip_longest(*(take["actions"] for take in takes.values()))
     data = {
         "steps": max(map(len, earned.values())),
         "disagreements": [step for step, pair in enumerate(both) if pair[0] != pair[-1]],
-        "decisive": case["rescue"]["step"] if case["rescue"] else case["failed_after"] - 1,
+        "decisive": case.rescue.step if case.rescue else case.failed_after - 1,
         "features": [shortened(name, 40) for name in film["features"]],
         "parts": part_names(actions),
         "takes": [
             {
                 "actions": spelt(actions, taken[name]),
-                "ending": f"Over: {endings[name]['ending']}",
+                "ending": f"Over: {endings[name].ending}",
                 "earned": [amount(total) for total in earned[name]],
                 "states": take["states"],
                 "frames": [(step, pictures[uri]) for step, uri in take["frames"]],

@@ -1,8 +1,10 @@
 """An audit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
+from protox_ray.audits.failures.figures import AuditFigures
 from protox_ray.report.audit import verdict as words
 from protox_ray.report.common.wording import amount, count
 from protox_ray.report.section import Section
@@ -17,34 +19,35 @@ class AuditSection(Section):
     )
     assets = ("style.css", "replay.js")
 
-    def headline(self) -> str:
-        return words.headline(self.result["audit"])
+    @cached_property
+    def figures(self) -> AuditFigures:
+        return AuditFigures.model_validate(self.result["audit"])
 
-    def cautions(self) -> list[str]:
-        """Once stored, they are read back: earlier audits kept their environment's only there."""
-        if "cautions" in self.result:
-            return list(self.result["cautions"])
-        by_outliers = self.result["settings"]["audit"]["fail"] is None
-        return words.audit_cautions(self.result["audit"], by_outliers)
+    def headline(self) -> str:
+        return words.headline(self.figures)
+
+    def cautions(self) -> Iterable[str]:
+        """Once stored, they are read back: earlier audits had some that are no longer made."""
+        return self.result.get("cautions") or words.cautions(self.figures)
 
     def summary(self) -> Iterator[str]:
-        figures = self.result["audit"]
+        figures = self.figures
         yield words.definition(figures)
         yield "Worst episodes:"
-        for episode in figures["worst"][:WORST_SHOWN]:
-            ending = f"{episode['ending']} after {count(episode['steps'], 'step')}"
-            yield f"  seed {episode['seed']}: return {amount(episode['return'])}, {ending}"
+        for episode in figures.worst[:WORST_SHOWN]:
+            ending = f"{episode.ending} after {count(episode.steps, 'step')}"
+            yield f"  seed {episode.seed}: return {amount(episode.total)}, {ending}"
         yield from words.comparison(figures)
-        for rule in map(words.rule_words, figures["rules"]):
+        for rule in map(words.rule_words, figures.rules):
             yield f"{rule.title}: {rule.rule or rule.evidence}"
             if rule.rule:
                 yield f"  {rule.evidence}"
         yield from words.rescues(figures)
-        for case in [case for case in figures["decisive"] if case["rescue"]][:WORST_SHOWN]:
-            whose = "" if case["policy"] == "agent" else " (the other policy's)"
-            yield f"  seed {case['seed']}{whose}: {words.rescue_words(case)}"
+        for case in [case for case in figures.decisive if case.rescue][:WORST_SHOWN]:
+            whose = "" if case.policy == "agent" else " (the other policy's)"
+            yield f"  seed {case.seed}{whose}: {words.rescue_words(case)}"
 
     def view(self) -> Any:
         from protox_ray.report.audit.view import audit_view
 
-        return audit_view(self.stored)
+        return audit_view(self.figures, self.stored)

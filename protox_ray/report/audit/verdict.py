@@ -1,11 +1,12 @@
 """An audit in plain sentences, which the page and the terminal share."""
 
 import math
+import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import NamedTuple
 
-from protox_ray.report.common.scores import Figures
+from protox_ray.audits.failures.figures import AuditFigures, CaseFigures, OwnFailures, PolicyFigures
+from protox_ray.audits.failures.findings import Finding
 from protox_ray.report.common.wording import (
     NAME_LENGTH,
     alike,
@@ -24,7 +25,11 @@ REPEATS = 10
 LOOSE_BOUND = 0.05
 
 WHO = {"agent": "the agent", "against": "the other policy"}
-_ENDINGS = {"terminated": "ended by the task", "truncated": "cut off by the time limit"}
+_ENDINGS = {
+    "terminated": "ended by the task",
+    "truncated": "cut off by the time limit",
+    "cut": "cut by us",
+}
 _NO_RULE = {
     "pictures": "No rule was sought, since rules read numbers and the policy sees pictures.",
     "too_few": "No rule was found: there are too few episodes of each kind to fit and test one.",
@@ -63,116 +68,124 @@ def rate(value: float, *, up: bool = False) -> str:
     return f"{percent:.{decimals}f}%"
 
 
-def headline(audit: Figures) -> str:
-    sentence = f"The agent {_fails(audit, audit['episodes'])}"
-    if "against" in audit:
-        sentence += f", and the other policy {_fails(audit['against'], audit['episodes'])}"
+def headline(audit: AuditFigures) -> str:
+    if audit.fail is None:
+        usual = amount(audit.return_mean, audit.return_ci95)
+        played = count(audit.episodes, "episode")
+        return f"No failure is defined, so none was counted. The agent earns {usual} over {played}."
+    sentence = f"The agent {_fails(audit, audit.episodes)}"
+    if audit.against:
+        sentence += f", and the other policy {_fails(audit.against, audit.episodes)}"
     return sentence + "."
 
 
-def _fails(record: Figures, episodes: int) -> str:
-    bound = f"at most {rate(record['failure_rate_upper95'], up=True)}, with 95% confidence"
-    if not record["failures"]:
-        return f"fails in none of {count(episodes, 'episode')} (its true rate is {bound})"
-    share_failed = rate(record["failure_rate"])
-    return (
-        f"fails in {record['failures']:,} of {count(episodes, 'episode')} ({share_failed}; {bound})"
-    )
+def _fails(policy: PolicyFigures, episodes: int) -> str:
+    played, failures = count(episodes, "episode"), policy.failures or 0
+    bound = f"at most {rate(policy.failure_rate_upper95 or 1, up=True)}, with 95% confidence"
+    if policy.cut:
+        failed = f"fails in {failures:,} and " if failures else ""
+        return f"{failed}was cut short by us in {policy.cut:,} of {played} (it fails in {bound})"
+    if not failures:
+        return f"fails in none of {played} (its true rate is {bound})"
+    return f"fails in {failures:,} of {played} ({rate(failures / episodes)}; {bound})"
 
 
-def definition(audit: Figures) -> str:
+def definition(audit: AuditFigures) -> str:
     """What counted as a failure, and how the agent's failures ended."""
-    rule = audit["fail"]
-    if rule.startswith("return<"):
-        meaning = f"a return under {rule.removeprefix('return<').replace('-', '−')}"
-    elif rule.startswith("info:"):
-        meaning = f"an episode in which {_key(audit)} is true in the info of any step"
+    if audit.fail is None:
+        return (
+            "The task has no reward_threshold and no is_success. Say what a failure is, with "
+            "--fail 'return < X', --fail terminated, or any condition on a step."
+        )
+    if audit.fail_from == "is_success":
+        meaning = "an episode that ends without the task's own is_success"
+    elif low := re.fullmatch(r"return ?< ?([-−\d.e+]+)", audit.fail):
+        source = ", the task's own reward_threshold" * (audit.fail_from == "reward_threshold")
+        meaning = f"a return under {low[1].replace('-', '−')}{source}"
+    elif audit.fail in _ENDINGS:
+        meaning = f"an episode that is {_ENDINGS[audit.fail]}"
     else:
-        meaning = f"an episode that is {_ENDINGS[rule]}"
-    usual = amount(audit["return_mean"], audit["return_ci95"])
-    endings = "" if rule in _ENDINGS else _endings("The agent's failures", audit)
+        meaning = f"an episode in which “{shortened(audit.fail, 2000)}” is true at any step"
+    usual = amount(audit.return_mean, audit.return_ci95)
+    endings = "" if audit.fail in _ENDINGS else _endings("The agent's failures", audit)
     return f"A failure is {meaning}. {endings}The agent's mean return is {usual}."
-
-
-def _key(audit: Figures) -> str:
-    return _quoted(audit["fail"].removeprefix("info:"))
 
 
 def _quoted(name: str) -> str:
     return f"“{shortened(name, NAME_LENGTH)}”"
 
 
-def _endings(subject: str, record: Figures) -> str:
-    endings = record["failure_endings"]
+def _endings(subject: str, failures: PolicyFigures | OwnFailures) -> str:
+    endings = failures.failure_endings
     if len(endings) == 1:
         return f"{subject} were all {_ENDINGS[next(iter(endings))]}. "
     parts = " and ".join(f"{number:,} {_ENDINGS[ending]}" for ending, number in endings.items())
     return f"{subject} are {parts}. " if endings else ""
 
 
-def comparison(audit: Figures) -> Iterator[str]:
+def comparison(audit: AuditFigures) -> Iterator[str]:
     """Nothing, unless the audit was against another policy."""
-    if not (other := audit.get("against")):
+    if not (other := audit.against):
         return
-    yield (
-        f"{paired('the agent', other['lead_mean'], other['lead_ci95'])}: the other policy's mean "
-        f"return is {amount(other['return_mean'], other['return_ci95'])}."
-    )
-    if audit["failures"] or other["failures"]:
-        own = other["only_against"]
-        endings = "" if audit["fail"] in _ENDINGS else _endings("The other's own failures", own)
+    lead = paired("the agent", other.lead_mean, other.lead_ci95)
+    if not audit.follows_seed:
+        lead = f"The agent's lead is {amount(other.lead_mean, other.lead_ci95)}, from other starts"
+    usual = amount(other.return_mean, other.return_ci95)
+    yield f"{lead}: the other policy's mean return is {usual}."
+    if other.only_agent and (own := other.only_against) and (audit.failures or other.failures):
+        endings = "" if audit.fail in _ENDINGS else _endings("The other's own failures", own)
         yield (
-            f"Both fail from {count(other['both_fail'], 'start')}, only the agent from "
-            f"{other['only_agent']['failures']:,}, and only the other policy from "
-            f"{own['failures']:,}. {endings}"
+            f"Both fail from {count(other.both_fail or 0, 'start')}, only the agent from "
+            f"{other.only_agent.failures:,}, and only the other policy from "
+            f"{own.failures:,}. {endings}"
         ).strip()
-    if other["agreement"] is not None:
-        figure = other["agreement"], other["agreement_ci95"]
+    if other.agreement is not None:
+        figure = other.agreement, other.agreement_ci95
         yield (
             f"The other policy takes the agent's action in {share(*figure)} of the agent's states."
-            if other["discrete"]
+            if other.discrete
             else f"In the agent's states, the other's actions follow with R² {ratio(*figure)}."
         )
-    if groups := other.get("same_actions"):
+    if groups := other.same_actions:
         yield f"That counts some actions as one, as the tree does ({alike(groups)})."
 
 
-def rule_words(found: Figures) -> RuleWords:
+def rule_words(found: Finding) -> RuleWords:
     title, marked, others = _topic(found)
-    if found["rule"] is None:
-        return RuleWords(title, None, _NO_RULE[found["reason"]])
+    if found.rule is None:
+        return RuleWords(title, None, _NO_RULE[found.reason or "none_held"])
     evidence = (
-        f"On episodes that it wasn't fitted to, this holds for {found['covered']:,} of "
-        f"{found['marked']:,} {marked}, and for {found['strays']:,} of {found['others']:,} "
-        f"{others} ({rate(found['strays'] / found['others'])})."
+        f"On episodes that it wasn't fitted to, this holds for {found.covered:,} of "
+        f"{found.marked:,} {marked}, and for {found.strays:,} of {found.others:,} "
+        f"{others} ({rate(found.strays / found.others)})."
     )
-    return RuleWords(title, found["rule"], evidence)
+    return RuleWords(title, found.rule, evidence)
 
 
-def _topic(found: Figures) -> tuple[str, str, str]:
+def _topic(found: Finding) -> tuple[str, str, str]:
     """A rule's title, and what its two kinds of row are called."""
-    topic = found["topic"]
+    topic = found.topic
     if topic == "start":
         return "The failing starts", "failing starts", "other starts"
     if topic == "before":
-        when = "The last state" if found["lead"] == 1 else f"The state {found['lead']} steps"
+        when = "The last state" if found.lead == 1 else f"The state {found.lead} steps"
         return f"{when} before a failure", "failures", "good episodes at the same step"
     if topic != "disagreement":
         who = WHO[topic.removeprefix("only_")]
         return f"The starts from which only {who} fails", "such starts", "other starts"
     title = "Where their actions differ"
-    if found["actions"]:
-        ours, theirs = map(_quoted, found["actions"])
+    if found.actions:
+        ours, theirs = map(_quoted, found.actions)
         title = f"Where the agent takes {ours} and the other policy {theirs}"
     return title, "such states", "of the agent's other states"
 
 
-def rescues(audit: Figures) -> Iterator[str]:
+def rescues(audit: AuditFigures) -> Iterator[str]:
     """How many of the failures that were looked into have a decisive step."""
     for policy, whose in (("agent", "the agent's"), ("against", "the other policy's own")):
-        cases = [case for case in audit["decisive"] if case["policy"] == policy and case["tries"]]
+        cases = [case for case in audit.decisive if case.policy == policy and case.tries]
         if cases:
-            saved = sum(case["rescue"] is not None for case in cases)
+            saved = sum(case.rescue is not None for case in cases)
             which = f"{saved or 'none'} of {whose} {len(cases)} worst failures"
             if len(cases) == 1:
                 which = f"{whose} worst failure"
@@ -180,67 +193,64 @@ def rescues(audit: Figures) -> Iterator[str]:
             yield f"{found} change that would have saved it was found for {which}."
 
 
-def rescue_words(case: Figures) -> str:
+def rescue_words(case: CaseFigures) -> str:
     """The decisive step of one episode, or why it has none."""
-    rescue = case["rescue"]
-    if case["replay"] != "replays":
+    rescue = case.rescue
+    if case.replay != "replays":
         return "It couldn't be played again."
     if rescue is None:
-        tries = count(case["tries"], "change")
-        return f"None of {tries} saved it." if case["tries"] else "No rescue was sought."
-    if rescue["handover"]:
-        change = f"handing over to {WHO['against' if case['policy'] == 'agent' else 'agent']}"
+        tries = count(case.tries, "change")
+        return f"None of {tries} saved it." if case.tries else "No rescue was sought."
+    if rescue.handover:
+        change = f"handing over to {WHO['against' if case.policy == 'agent' else 'agent']}"
     else:
-        held = f" for {rescue['hold']} steps" if rescue["hold"] > 1 else ""
-        taken = _quoted(rescue["instead_of_name"])
-        change = f"{_quoted(rescue['action_name'])}{held} in place of {taken}"
+        held = f" for {rescue.hold} steps" if rescue.hold > 1 else ""
+        taken = _quoted(rescue.instead_of_name)
+        change = f"{_quoted(str(rescue.action_name))}{held} in place of {taken}"
     return (
-        f"At step {rescue['step']:,}, {case['failed_after'] - rescue['step']:,} before it fails, "
-        f"{change} earns {amount(rescue['return'])} instead of {amount(case['return'])}."
+        f"At step {rescue.step:,}, {case.failed_after - rescue.step:,} before it fails, "
+        f"{change} earns {amount(rescue.total)} instead of {amount(case.total)}."
     )
 
 
-def audit_cautions(audit: Figures, by_outliers: bool) -> list[str]:
-    """Reasons to distrust an audit, the gravest first."""
-    return list(_cautions(audit, by_outliers))
-
-
-def _cautions(audit: Figures, by_outliers: bool) -> Iterator[str]:
-    if (keys := audit.get("info_keys")) is not None:
-        near = get_close_matches(audit["fail"].removeprefix("info:"), keys, n=1)
-        listed = ", ".join(map(_quoted, keys[:10])) or "nothing"
-        hint = (
-            f"Did you mean {_quoted(near[0])}?" if near else f"An episode's last one has {listed}."
-        )
-        yield f"The environment's info never had {_key(audit)}, so no episode could fail. {hint}"
-    replays = {case["replay"] for case in audit["decisive"]}
-    yield from (words for fault, words in _NO_REPLAY.items() if fault in replays)
-    distinct, sampled = audit["distinct_episodes"], audit["sampled_episodes"]
-    if sampled > distinct == 1 or REPEATS * distinct <= sampled:
+def of_repeats(distinct: int, sampled: int) -> Iterator[str]:
+    if sampled > distinct == 1 or 0 < REPEATS * distinct <= sampled:
         yield (
             f"The episodes repeat: the first {sampled:,} are only "
             f"{count(distinct, 'different one')}. The bound says nothing of starts that this "
             "environment never draws."
         )
-    if by_outliers:
+
+
+def cautions(audit: AuditFigures) -> Iterator[str]:
+    """Reasons to distrust an audit, the gravest first."""
+    replays = {case.replay for case in audit.decisive}
+    yield from (words for fault, words in _NO_REPLAY.items() if fault in replays)
+    yield from of_repeats(audit.distinct_episodes, audit.sampled_episodes)
+    if audit.episodes < audit.planned_episodes:
         yield (
-            "No --fail was given, so the failures are the outliers in return. A failure that is "
-            "common, or that costs little, is no outlier: name it with --fail."
+            f"The steps ran out after {audit.episodes:,} of {audit.planned_episodes:,} episodes. "
+            "Allow more with --max-env-steps."
         )
-    if screened := audit["episodes"] - audit["real_episodes"]:
+    if screened := audit.episodes - audit.real_episodes:
         yield (
             f"{screened:,} of the episodes were played only on our compiled copy of the task, "
-            f"which agreed with the real one on which of the first {sampled:,} fail. Every "
-            "failure, every episode listed and the mean returns are from the real environment. "
-            "With --set simulate=false, all are played there."
+            f"which agreed with the real one on which of the first {audit.sampled_episodes:,} "
+            "fail. Every failure, every episode listed and the mean returns are from the real "
+            "environment. With --set simulate=false, all are played there."
         )
-    if not audit["failures"] and audit["failure_rate_upper95"] > LOOSE_BOUND:
+    if audit.failures == audit.cut == 0 and (audit.failure_rate_upper95 or 0) > LOOSE_BOUND:
         yield (
-            f"With only {count(audit['episodes'], 'episode')}, a common failure could have been "
+            f"With only {count(audit.episodes, 'episode')}, a common failure could have been "
             "missed. Play more with --episodes."
         )
-    if "against" in audit and audit["against"]["agreement"] is None:
+    if audit.unexamined:
         yield (
-            "The agent's actions lead elsewhere in the other policy's environment, so their "
-            "agreement wasn't measured, and neither could take over from the other."
+            f"No steps were left to replay {audit.unexamined:,} of the worst failures. Allow more "
+            "with --max-env-steps."
+        )
+    if audit.against and audit.against.agreement is None and audit.follows_seed:
+        yield (
+            "The two policies' agreement wasn't measured: the agent's actions lead elsewhere in "
+            "the other's environment, or no steps were left for it."
         )

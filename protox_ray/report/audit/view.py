@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from protox_ray.audits.failures.figures import AuditFigures, CaseFigures
+from protox_ray.audits.failures.findings import Finding
 from protox_ray.envs.actions import of_stored_kind
 from protox_ray.report.audit import charts as audit_charts
 from protox_ray.report.audit import verdict as words
 from protox_ray.report.audit.replay import audit_replay
 from protox_ray.report.common.charts import Chart
+from protox_ray.report.common.commands import command_line
 from protox_ray.report.common.pictures import fitted
 from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.timeline import Replay
@@ -19,7 +22,7 @@ from protox_ray.report.stored import Stored
 class AuditView:
     """`policies` pairs each one's title with its source. A case comes with its sentence."""
 
-    figures: Figures
+    command: str | None
     policies: list[tuple[str, str]]
     definition: str
     charts: list[Chart]
@@ -27,42 +30,43 @@ class AuditView:
     pairs: list[Chart]
     rules: list[tuple[words.RuleWords, Chart | None]]
     rescues: list[str]
-    cases: list[tuple[Figures, str]]
-    replays: list[tuple[Figures, str, Replay]]
+    cases: list[tuple[CaseFigures, str]]
+    replays: list[tuple[CaseFigures, str, Replay]]
 
 
-def audit_view(stored: Stored) -> AuditView:
-    result, drawn = stored.result, stored.drawn(words.AUDIT_DATA)
-    audit, settings = result["audit"], result["settings"]
+def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
+    settings, drawn = stored.result["settings"], stored.drawn(words.AUDIT_DATA)
+    seeds = ",".join(str(episode.seed) for episode in audit.worst[:3])
+    command = command_line("record", settings["env"], settings["agent"], seeds=seeds)
     returns, failed = np.array(drawn["returns"]), np.array(drawn["failed"])
     return AuditView(
-        figures=audit,
+        command=command if audit.follows_seed else None,
         policies=[
             (who, settings[key]["source"]) for key, who in words.WHO.items() if key in settings
         ],
         definition=words.definition(audit),
         charts=[audit_charts.histogram(audit, returns[:, 0], failed[:, 0])],
         comparison=list(words.comparison(audit)),
-        pairs=[audit_charts.pairs(returns, failed)] if "against" in audit else [],
+        pairs=[audit_charts.pairs(returns, failed)] if audit.against and audit.follows_seed else [],
         rules=[
             (words.rule_words(found), plot and audit_charts.rule_plot(plot, _marked(found)))
-            for found, plot in zip(audit["rules"], drawn["plots"], strict=True)
+            for found, plot in zip(audit.rules, drawn["plots"], strict=True)
         ],
         rescues=list(words.rescues(audit)),
-        cases=[(case, words.rescue_words(case)) for case in audit["decisive"] if case["tries"]],
+        cases=[(case, words.rescue_words(case)) for case in audit.decisive if case.tries],
         replays=_replays(audit, drawn),
     )
 
 
-def _marked(found: Figures) -> str:
-    return "they differ" if found["topic"] == "disagreement" else "failures"
+def _marked(found: Finding) -> str:
+    return "they differ" if found.topic == "disagreement" else "failures"
 
 
-def _replays(audit: Figures, drawn: Figures) -> list[tuple[Figures, str, Replay]]:
+def _replays(audit: AuditFigures, drawn: Figures) -> list[tuple[CaseFigures, str, Replay]]:
     films, actions = drawn["films"], of_stored_kind(drawn["actions"])
     takes = [film[name] for film in films for name in ("failure", "rescue") if name in film]
     pictures = fitted(uri for take in takes for _, uri in take["frames"])
-    cases = [audit["decisive"][film["case"]] for film in films]
+    cases = [audit.decisive[film["case"]] for film in films]
     return [
         (case, words.rescue_words(case), audit_replay(case, film, actions, pictures))
         for case, film in zip(cases, films, strict=True)

@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -10,8 +11,9 @@ from scipy.stats import binom
 import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.audits.failures import audit as stages
-from protox_ray.audits.failures import counting as census
+from protox_ray.audits.failures import counting, describing
 from protox_ray.commands import audit as command
+from protox_ray.runs.journal import JOURNAL_FILE, Journal
 from tests.audits.roads import (
     HAZARD,
     LAST_CHANCE,
@@ -43,7 +45,9 @@ def rules(found):
     return {(rule["topic"], rule["lead"]): rule["rule"] for rule in found.rules}
 
 
-@pytest.mark.parametrize("fail", ["terminated", "return<0", " return < -1e-3", "info:crashed"])
+@pytest.mark.parametrize(
+    "fail", ["terminated", "return<0", " return < -1e-3", "info:crashed", "ice > 0.8 and time > 12"]
+)
 def test_each_rule_counts_the_crashes_and_bounds_their_rate_exactly(audit, fail):
     found, crashes = audit(fail=fail, seed=7, rescues=0), doomed(range(7, 207))
     assert (found.episodes, found.failures) == (200, len(crashes))
@@ -61,11 +65,110 @@ def test_a_flag_counts_at_whichever_step_it_shows(audit):
     assert {(case["steps"], case["failed_after"]) for case in found.decisive} == {(20, HAZARD + 1)}
 
 
-def test_without_a_rule_the_outliers_fail_and_the_result_says_so(audit):
-    found = audit(agent=wary, fail=None, episodes=200)
-    crashes = [seed for seed in doomed(range(200)) if np.random.default_rng(seed).random() <= 0.9]
-    assert (found.fail, found.failures) == ("return<19", len(crashes))
-    assert "the failures are the outliers in return" in found.cautions
+def test_any_of_several_conditions_is_a_failure(audit):
+    found = audit(fail=["terminated", "ice < 0.1"], rescues=0)
+    ice = np.array([np.random.default_rng(seed).random() for seed in range(200)])
+    assert found.failures == ((ice > 0.8) | (ice < 0.1)).sum()
+
+
+def test_without_a_condition_the_tasks_threshold_tells_failures_however_common(audit):
+    found = audit("CartPole-v1", lambda state: int(state[2] > 0), fail=None, episodes=30, rescues=0)
+    assert (found.fail, found.fail_from, found.failures) == ("return<475", "reward_threshold", 30)
+
+
+def test_without_a_condition_is_success_tells_failures(audit):
+    found = audit(road() | {"wrappers": ["tests.audits.test_evaluate:Arrival"]}, fail=None)
+    assert (found.fail_from, found.failures) == ("is_success", len(doomed(range(200))))
+    assert found.decisive[0]["rescue"]["step"] == LAST_CHANCE
+
+
+def test_a_task_that_defines_no_failure_is_not_said_to_have_none(protox, tmp_path):
+    flags = ["--episodes", 30, "--workers", 0, "--out", tmp_path]
+    outcome = protox("audit", "--env", ROAD, "--agent", "tests.audits.roads:reckless", *flags)
+    found = json.loads((tmp_path / "result.json").read_text())["audit"]
+    assert outcome.out.startswith("No failure is defined")
+    assert (found["fail"], found["failures"], found["failure_rate_upper95"]) == (None, None, None)
+    assert found["worst"][0]["seed"] == doomed(range(30))[0]
+
+
+class Endless(gymnasium.Env):
+    """Where the ice is over a half, it never ends. Elsewhere it ends well, after `length` steps."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(2)
+    steps = 0
+
+    def __init__(self, length=5, stuck=0.5):
+        self._length, self._stuck = length, stuck
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._ice, self._time = self.np_random.random(1, np.float32), 0
+        return self._ice, {}
+
+    def step(self, action):
+        Endless.steps += 1
+        self._time += 1
+        ended = self._time >= self._length * (1 + self._ice[0]) and self._ice[0] <= self._stuck
+        return self._ice, 1.0, ended, False, {}
+
+
+@pytest.mark.parametrize("fail", ["truncated", "return < 1000"])
+def test_an_episode_that_we_cut_is_neither_a_failure_nor_a_success(audit, monkeypatch, fail):
+    monkeypatch.setattr("protox_ray.envs.interface.STEP_CAP", 30)
+    found = audit(Endless, fail=fail, episodes=40, rescues=0)
+    stuck = sum(np.random.default_rng(s).random(1, np.float32)[0] > 0.5 for s in range(40))
+    assert (found.cut, found.failures) == (stuck, 0 if fail == "truncated" else 40 - stuck)
+    assert found.failure_rate_upper95 > (found.failures + stuck - 1) / 40
+
+
+@pytest.mark.parametrize("episodes", [None, 10_000])
+@pytest.mark.parametrize("limit", [300, 3000])
+def test_it_takes_no_more_steps_than_its_limit_and_says_how_many(audit, limit, episodes):
+    Endless.steps, env = 0, {"id": Endless, "args": {"stuck": 1}}
+    settings = {"fail": "x > 0.7 and step > 5", "against": reckless, "rescues": 10}
+    found = audit(env, max_env_steps=limit, episodes=episodes, **settings)
+    assert limit / 2 < found.env_steps == Endless.steps <= limit
+    assert ("The steps ran out" in found.cautions) == bool(episodes)
+
+
+def test_long_episodes_do_not_raise_the_default_cost(audit, monkeypatch):
+    for module in (counting, stages):
+        monkeypatch.setattr(module, "DEFAULT_STEPS", 10_000)
+    Endless.steps, env = 0, {"id": Endless, "args": {"stuck": 1, "length": 100}}
+    found = audit(env, fail="x > 0.7 and terminated", episodes=None, rescues=10)
+    assert found.failures > 5
+    assert Endless.steps <= 10_000
+    assert "No steps were left to replay" in found.cautions
+
+
+def test_no_task_plays_more_episodes_than_timeout_is_for(audit, monkeypatch):
+    resets = []
+
+    def counted(work):
+        def run(*arguments, **options):
+            before, done = Road.resets, work(*arguments, **options)
+            resets.append(Road.resets - before)
+            return done
+
+        return run
+
+    monkeypatch.setattr(stages, "take_turn", counted(stages.take_turn))
+    monkeypatch.setattr(describing, "_replay", counted(describing._replay))
+    assert audit(road(brakes=7), episodes=60).decisive[0]["tries"] > 40
+    assert max(resets) == 10
+
+
+def test_a_replay_keeps_only_the_states_that_rules_are_fitted_to(audit, monkeypatch):
+    kept, replay = [], describing._replay
+
+    def measured(*arguments):
+        played = replay(*arguments)
+        kept.extend(len(episode.states) for episode in played)
+        return played
+
+    monkeypatch.setattr(describing, "_replay", measured)
+    audit(rescues=0)
+    assert max(kept) == len(describing.LEADS)
 
 
 def test_its_episodes_are_those_of_evaluate(audit):
@@ -128,10 +231,15 @@ def test_a_search_that_runs_out_of_tries_does_not_claim_the_last_step(audit):
     assert not case["rescue"]["is_last"]
 
 
-def test_an_environment_that_does_not_replay_is_named_and_gets_no_decisive_step(audit):
-    found = audit(road(seeded=False))
-    assert [case["rescue"] for case in found.decisive] == [None, None]
-    assert "The environment doesn't replay" in found.cautions
+def test_an_environment_that_does_not_follow_its_seed_is_neither_paired_nor_replayed(audit):
+    found = audit(road(seeded=False), against=wary)
+    assert (found.failures, found.decisive) == (len(doomed(range(200))), [])
+    assert (found.against["both_fail"], found.against["agreement"]) == (None, None)
+    apart = np.hypot(found.return_ci95, found.against["return_ci95"])
+    assert found.against["lead_ci95"] == pytest.approx(apart)
+    assert list(rules(found)) == [("start", None)]
+    assert rules(found)["start", None].startswith("ice ≥ 0.")
+    assert "don't follow from their seeds" in found.cautions
 
 
 def test_a_policy_that_samples_gets_no_rescue_by_luck(audit):
@@ -141,10 +249,9 @@ def test_a_policy_that_samples_gets_no_rescue_by_luck(audit):
     assert "couldn't be told from luck" in found.cautions
 
 
-def test_a_misspelt_key_is_not_a_clean_bill_of_health(audit):
-    assert "never had “crashd”, so no episode could fail. Did you mean “crashed”?" in (
-        audit(fail="info:crashd", episodes=20).cautions
-    )
+def test_a_key_that_never_appears_is_refused_with_those_that_do(audit):
+    with pytest.raises(ProtoxError, match=r"'crashd'.*crashed"):
+        audit(fail="info:crashd", episodes=20)
 
 
 def test_against_another_policy_it_tells_whose_failures_are_whose(audit):
@@ -172,31 +279,32 @@ def test_the_other_policy_may_see_the_environment_in_its_own_way(audit):
 
 def stop_after(monkeypatch, saves):
     """Every offer of progress is stored, and the run dies after so many."""
-    keep, left = command._Journal.keep, iter(range(saves))
+    keep, left = Journal.keep, iter(range(saves))
 
     def keep_or_die(journal, progress):
         if next(left, None) is None:
-            monkeypatch.setattr(command._Journal, "keep", keep)
+            monkeypatch.setattr(Journal, "keep", keep)
             raise KeyboardInterrupt
         journal._due = 0
         keep(journal, progress)
 
-    monkeypatch.setattr(command._Journal, "keep", keep_or_die)
+    monkeypatch.setattr(Journal, "keep", keep_or_die)
 
 
-@pytest.mark.parametrize("saves", [1, 4, 6, 7])
-def test_a_stopped_audit_goes_on_to_the_same_result(audit, monkeypatch, tmp_path, saves):
-    """The stops fall in the pilot, in the later episodes, and after the rules and a rescue."""
-    monkeypatch.setattr(census, "SAMPLE", 40)
-    Road.resets = 0
-    whole, resets = audit(episodes=150, fail=None), Road.resets
+@pytest.mark.parametrize(("saves", "left"), [(1, 130), (2, 110), (4, 70), (6, 0)])
+def test_a_stopped_audit_goes_on_to_the_same_result(audit, monkeypatch, tmp_path, saves, left):
+    """The stops fall after the pilot, after the sample, in the rest, and after the rules."""
+    monkeypatch.setattr(counting, "SAMPLE", 40)
+    whole, counted, count = audit(episodes=150), [], counting.FailureCounter._outcomes
     stop_after(monkeypatch, saves)
     with pytest.raises(KeyboardInterrupt):
-        audit(episodes=150, fail=None)
-    Road.resets = 0
-    assert audit(episodes=150, fail=None) == whole
-    assert Road.resets < resets or saves == 1
-    assert not (tmp_path / "out" / command.PROGRESS_FILE).exists()
+        audit(episodes=150)
+    monkeypatch.setattr(
+        counting.FailureCounter, "_outcomes", lambda *row: counted.append(row) or count(*row)
+    )
+    assert audit(episodes=150) == whole
+    assert len(counted) == left
+    assert not (tmp_path / "out" / JOURNAL_FILE).exists()
 
 
 def test_a_function_that_now_plays_otherwise_starts_over(audit, monkeypatch, tmp_path):
@@ -206,7 +314,7 @@ def test_a_function_that_now_plays_otherwise_starts_over(audit, monkeypatch, tmp
         return 2 * int(state[2] == 0 and state[0] > float(limit.read_text()))
 
     limit.write_text("1")
-    stop_after(monkeypatch, 3)
+    stop_after(monkeypatch, 2)
     with pytest.raises(KeyboardInterrupt):
         audit(agent=tuned)
     limit.write_text("0.8")
@@ -216,41 +324,53 @@ def test_a_function_that_now_plays_otherwise_starts_over(audit, monkeypatch, tmp
 def test_what_is_kept_does_not_grow_with_the_episodes_that_go_well(audit, monkeypatch):
     sizes, run = [], stages.run_audit
 
-    def measured(*arguments):
-        done = run(*arguments)
-        sizes.append(len(done.tally.model_dump_json()) + len(done.census.sample))
+    def measured(*arguments, **options):
+        done = run(*arguments, **options)
+        sizes.append(len(done.tally.model_dump_json()) + len(done.count.sample))
         return done
 
     monkeypatch.setattr(command, "run_audit", measured)
-    monkeypatch.setattr(census, "SAMPLE", 40)
+    monkeypatch.setattr(counting, "SAMPLE", 40)
     brief = road(max_episode_steps=2)
     assert [audit(brief, episodes=count).episodes for count in (100, 1500)] == [100, 1500]
     assert sizes[1] < 1.1 * sizes[0]
 
 
-@pytest.mark.parametrize("fail", ["crashed", "return>3", "return<", "return<1e999", "info:", ""])
+@pytest.mark.parametrize("fail", ["crashed", "ise > 3", "return<", "return<1e999", "info:", ""])
 def test_a_rule_that_cannot_be_read_is_refused_before_anything_is_written(audit, tmp_path, fail):
-    with pytest.raises(ProtoxError, match="terminated, truncated or info:KEY"):
+    with pytest.raises(ProtoxError, match="Can't use the condition"):
         audit(fail=fail)
     assert not (tmp_path / "out").exists()
 
 
-def test_the_terminal_has_the_figures_the_rule_the_step_and_the_cautions(protox, tmp_path):
+def test_the_terminal_has_the_figures_the_rule_the_step_and_the_cost(protox, tmp_path):
     agent = "tests.audits.roads:reckless"
-    flags = ["--episodes", 200, "--set", "rescues=1", "--workers", 0, "--out", tmp_path]
+    flags = [
+        "--episodes",
+        200,
+        "--fail",
+        "terminated",
+        "--set",
+        "rescues=1",
+        "--workers",
+        0,
+        "--out",
+        tmp_path,
+    ]
     outcome = protox("audit", "--env", ROAD, "--agent", agent, *flags)
     result = json.loads((tmp_path / "result.json").read_text())
     assert outcome.status == 0
     assert f"The agent fails in {len(doomed(range(200)))} of 200 episodes" in outcome.out
     assert "The failing starts: x[0] ≥ 0." in outcome.out
     assert "At step 9, 4 before it fails, “action 2” in place of “action 0”" in outcome.out
-    assert result["cautions"]
-    assert all(caution in outcome.out for caution in result["cautions"])
+    assert result["audit"]["env_steps"] > 200 * HAZARD
+    assert "at most 600,000 steps" not in outcome.err  # the episodes were asked for
+    assert "The count is to have 200 episodes: about 3," in outcome.err
 
 
 @pytest.mark.slow
 def test_workers_change_nothing(audit, cluster):
-    settings = {"against": wary, "episodes": 700, "fail": None}
+    settings = {"against": wary, "episodes": 700}
     assert audit(**settings, workers=2) == audit(**settings, workers=0)
 
 

@@ -1,6 +1,4 @@
-"""Outliers, the order of the search, handing over, and screening."""
-
-from dataclasses import replace
+"""The order of the search, handing over, and screening."""
 
 import numpy as np
 import pytest
@@ -10,41 +8,23 @@ from hypothesis import strategies as st
 import protox_ray
 from protox_ray.agents.policy import Policy
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.audits.criterion import Criterion, outliers
-from protox_ray.audits.failures import counting as census
-from protox_ray.audits.failures import screening
-from protox_ray.audits.failures.replays import Change, changed
-from protox_ray.audits.failures.rescue import steps_to_try
+from protox_ray.audits.failures import counting, screening
+from protox_ray.audits.failures.replays import Change, Player, changed
+from protox_ray.audits.failures.rescue import is_rescue, steps_to_try
 from protox_ray.audits.outcomes import Observer, Outcome
 from protox_ray.commands import audit as command
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.report.audit.verdict import rate
+from protox_ray.requirements.failure import Failure
 from tests.audits.roads import reckless, road
 
 
-def test_ordinary_spread_and_clusters_have_no_outliers_but_a_hang_is_one():
-    rng = np.random.default_rng(0)
-    normal = rng.normal(100, 10, 500)
-    assert 40 < outliers(normal).limit < normal.min()
-    swings = -120 * rng.choice(4, 500, p=[0.15, 0.65, 0.15, 0.05]) + rng.normal(0, 3, 500)
-    assert -1500 < outliers(swings).limit < swings.min()
-
-
-def test_returns_that_are_all_alike_have_a_margin():
-    assert outliers([500.0] * 50).limit == 475
-    assert outliers([0.0] * 50).limit == 0
-
-
-def test_failures_too_common_for_the_quartiles_show_by_the_gap_above_them():
-    returns = np.random.default_rng(0).normal(20, 1, 200) - 37 * (np.arange(200) < 70)
-    assert returns[:70].max() < outliers(returns).limit < returns[70:].min()
-
-
 def test_a_crash_is_no_cure_for_a_time_out():
-    hovering, late = Outcome(0, 100, 1000, "truncated"), Criterion("truncated")
-    assert not late.saves(hovering, Outcome(0, -100, 300, "terminated"))
-    assert late.saves(hovering, Outcome(0, 250, 300, "terminated"))
+    hovering = Outcome(0, 100, 1000, "truncated", (999,))
+    assert not is_rescue(hovering, Outcome(0, -100, 300, "terminated"))
+    assert not is_rescue(hovering, Outcome(0, 250, 2000, "cut"))
+    assert is_rescue(hovering, Outcome(0, 250, 300, "terminated"))
 
 
 def search(moment, saving):
@@ -85,8 +65,8 @@ class Counting(Policy):
 
 def test_a_policy_with_memory_takes_over_knowing_the_steps_before():
     agent = open_agent(AgentSpec(source=reckless), EnvSpec.parse(road()))
-    player = changed([agent, replace(agent, policy=Counting())], np.ones(20, int), Change(5))
-    (played,) = Observer(agent.interface, None).traces(player.policy, [0])
+    players = [Player(policy, Observer(agent.interface)) for policy in (agent.policy, Counting())]
+    played = changed(players, np.ones(20, int), Change(5)).replay(0, 20)
     assert played.actions[:10].tolist() == [1, 1, 1, 1, 1, 0, 0, 2, 0, 0]
 
 
@@ -99,9 +79,9 @@ def careless(states):
 @pytest.fixture
 def cart_pole(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "ensure_report", lambda folder: None)
-    monkeypatch.setattr(census, "SAMPLE", 20)
-    monkeypatch.setattr(census, "SCREENED_PER_TASK", 200)
-    monkeypatch.setattr(census.Effort, "episodes", lambda effort, length: 20)
+    monkeypatch.setattr(counting, "SAMPLE", 20)
+    monkeypatch.setattr(counting, "SCREENED_PER_TASK", 200)
+    monkeypatch.setattr(counting.Effort, "episodes", lambda effort, length: 20)
 
     def run(**settings):
         agent = {"source": careless, "batched": True}
@@ -124,12 +104,19 @@ def test_screening_finds_the_failures_of_the_real_environment_and_says_how(cart_
 
 def test_a_simulator_that_disagrees_with_the_real_episodes_is_not_used():
     agent = open_agent(AgentSpec(source=careless, batched=True), EnvSpec(id="CartPole-v1"))
-    real, falls = (
-        Observer(agent.interface, None).outcomes(agent.policy, [0, 1]),
-        Criterion("terminated"),
-    )
-    assert screening.is_worth_screening(falls, (agent, real))
-    assert not screening.is_worth_screening(falls, (agent, [real[0], real[1]._replace(total=400)]))
+    (falls,) = counting.observers_for([agent], [Failure(("terminated",))])
+    real = [played.outcome for played in falls.play(agent.policy, [0, 1])]
+    assert screening.is_worth_screening((agent, falls, real))
+    assert not screening.is_worth_screening((agent, falls, [real[0], real[1]._replace(total=400)]))
+
+
+@pytest.mark.parametrize(
+    ("fail", "told"),
+    [("return<9 or truncated", True), ("not terminated", False), ("spin>1", False)],
+)
+def test_only_what_an_ending_tells_is_screened(fail, told):
+    agent = open_agent(AgentSpec(source=careless, batched=True), EnvSpec(id="CartPole-v1"))
+    assert screening.can_screen(agent, *counting.observers_for([agent], [Failure((fail,))])) == told
 
 
 def test_a_rare_rate_keeps_its_digits_and_a_bound_is_never_rounded_down():

@@ -1,0 +1,39 @@
+"""Commands for a page to print, with all the flags that they need to run as printed."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.report.common.scores import Figures
+
+# What was an object in Python, or a secret, can't be typed.
+_UNTYPABLE = re.compile(r"@[0-9a-f]{12}\b|__main__:|<(lambda|locals|hidden)>| at 0x[0-9a-f]+>")
+
+
+def command_line(name: str, env: Figures, agent: Figures, **flags: Any) -> str | None:
+    """For the environment and the agent of a result's settings, if a shell can name them."""
+    pairs = [*_env_flags(env), *_agent_flags(agent), *flags.items()]
+    if _UNTYPABLE.search(str(pairs)):
+        return None
+    words = [f"--{flag}={shlex.quote(str(value))}" for flag, value in pairs]
+    return " ".join(["protox", name, *words, *["--trust"] * agent["trust"]])
+
+
+def _env_flags(env: Figures) -> Iterator[tuple[str, str]]:
+    yield "env", env["id"]
+    yield from (("env-arg", f"{key}={json.dumps(value)}") for key, value in env["args"].items())
+    for wrapper in env["wrappers"]:
+        yield "wrapper", json.dumps(wrapper) if wrapper["args"] else wrapper["name"]
+    for flag in ("feature-names", "action-names"):
+        if names := env[flag.replace("-", "_")]:
+            yield flag, json.dumps(names) if isinstance(names, dict) else ",".join(names)
+
+
+def _agent_flags(agent: Figures) -> Iterator[tuple[str, str]]:
+    yield "agent", agent["source"]
+    for key, field in AgentSpec.model_fields.items():
+        if key not in ("source", "trust") and agent.get(key, field.default) != field.default:
+            yield "agent-arg", f"{key}={json.dumps(agent[key])}"
