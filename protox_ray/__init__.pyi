@@ -1,4 +1,5 @@
 from .commands.audit import audit as audit
+from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.evaluate import evaluate as evaluate
 from .commands.explain import explain as explain

@@ -16,6 +16,7 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.cli.commands import app
+from protox_ray.commands.check import CheckJob
 from protox_ray.commands.evaluate import EvaluateJob
 from protox_ray.commands.prototypes import PrototypeSettings
 from protox_ray.commands.run_config import RunConfig
@@ -38,6 +39,7 @@ SECTIONS = {
     "Data": DataSpec,
     "Training": TrainSettings,
     "Evaluation": EvaluateJob,
+    "Check": CheckJob,
     "Audit": AuditSettings,
     "Recording": RecordSettings,
     "Tree": TreeSettings,
@@ -69,11 +71,11 @@ def test_the_examples_run_in_order(page, protox, tmp_path, monkeypatch):
             (tmp_path / title[1]).write_text(text)
         elif (language, note) == ("python", "tested"):
             exec(text, {})
-        elif note == "tested":
+        elif note in ("tested", "tested, exits 1"):
             for name, *arguments in protox_lines(text):
                 has_workers = any(p.name == "workers" for p in COMMANDS[name].params)
                 outcome = protox(name, *arguments, *("--workers", 0) * has_workers)
-                assert outcome.status == 0, outcome.err
+                assert outcome.status == (note != "tested"), outcome.err
                 assert outcome.out
 
 

@@ -11,6 +11,7 @@ import protox_ray
 from protox_ray.cli import explanation, subjects, summary
 from protox_ray.cli import options as o
 from protox_ray.cli.audit import audit
+from protox_ray.cli.check import check
 from protox_ray.cli.command import add_command
 from protox_ray.cli.export import export
 from protox_ray.cli.tree import tree
@@ -202,7 +203,7 @@ def _print(lines: Iterable[str]) -> None:
 
 # In the order of `protox --help`.
 for _command in (
-    *(run, train, evaluate, audit, record, tree, prototypes),
+    *(run, train, evaluate, check, audit, record, tree, prototypes),
     *(predict, explain, compare, sweep, export, report),
 ):
     add_command(app, _command)

@@ -19,7 +19,7 @@ _KINDS = (
     "a Stable-Baselines3 zip or folder, an RLlib checkpoint, an ONNX or TorchScript file, "
     "module:name, hf://owner/repo/file, or one of our own output folders"
 )
-_RLLIB_MARK = "class_and_ctor_args.pkl"
+RLLIB_MARK = "class_and_ctor_args.pkl"
 
 
 def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
@@ -70,7 +70,7 @@ def _open(agent: AgentSpec, env: EnvSpec) -> Agent:
 def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     suffix = path.suffix.lower() if path.is_file() else ""
     with failing_as(f"Can't read {path}"):
-        checkpoint = next((p for p in (path, path / "agent") if (p / _RLLIB_MARK).exists()), None)
+        checkpoint = next((p for p in (path, path / "agent") if (p / RLLIB_MARK).exists()), None)
     if checkpoint:
         _need_trust(agent, f"{path} is an RLlib checkpoint, which is pickled code")
         from protox_ray.agents.rllib.checkpoint import load_rllib
@@ -83,7 +83,7 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
         from protox_ray.agents.networks.onnx import load_onnx
 
         return load_onnx(path, agent, env)
-    if path.is_file() and suffix != ".zip" and _is_torchscript(path):
+    if path.is_file() and suffix != ".zip" and is_torchscript(path):
         _need_trust(agent, f"{path} is TorchScript, which is code and can do anything")
         from protox_ray.agents.networks.torchscript import load_torchscript
 
@@ -94,7 +94,7 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     raise ProtoxError(f"{agent.source} isn't an agent that we know. Give {_KINDS}.{weights}")
 
 
-def _is_torchscript(path: Path) -> bool:
+def is_torchscript(path: Path) -> bool:
     """`torch.save` writes an archive too, but only a script's has constants."""
     with failing_as(f"{path} is damaged, or was cut short"), path.open("rb") as file:
         if file.read(2) != b"PK":

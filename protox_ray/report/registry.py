@@ -14,6 +14,7 @@ SECTIONS = {
     "prototypes": "protox_ray.report.prototypes.section:PrototypeSection",
     "comparison": "protox_ray.report.comparison.section:ComparisonSection",
     "audit": "protox_ray.report.audit.section:AuditSection",
+    "check": "protox_ray.report.check.section:CheckSection",
 }
 
 

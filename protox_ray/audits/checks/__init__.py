@@ -1,0 +1,1 @@
+"""`protox check`: whether policies keep a user's rules, and which of them is best."""

@@ -1,0 +1,163 @@
+"""`protox check`: whether agents keep a user's rules, and which of them to ship."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import field_validator
+
+from protox_ray.agents.marks import weakness
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.audits.checks.counting import Checker, Entrant, Progress
+from protox_ray.audits.checks.settings import CheckSettings
+from protox_ray.commands.report import ensure_report
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.formats import Format
+from protox_ray.loading.agents import open_agent
+from protox_ray.loading.checkpoints import checkpoints_in
+from protox_ray.report.check.junit import junit_of
+from protox_ray.report.results import PAGE_FILE, RESULT_FILE
+from protox_ray.requirements import check_rule, rules_in
+from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
+from protox_ray.runs.inputs import agent_files, check_output
+from protox_ray.runs.journal import Journal
+from protox_ray.runs.plan import Plan, carry_out
+from protox_ray.runs.result import Result, result_file
+from protox_ray.runs.stage import Stage
+from protox_ray.runs.workspace import Job, Place, Workspace
+from protox_ray.storage import Location
+
+PROGRESS_FORMAT = Format("protox-check-progress", 1)
+MAX_RULES_BYTES = 256 * 1024
+
+
+class CheckJob(CheckSettings, Job):
+    """Where more rules are read from, and where the outcome goes for CI.
+
+    Attributes:
+        rules: A file with a rule to a line.
+        junit: A file to write.
+    """
+
+    rules: str | None = None
+    junit: str | None = None
+
+    @field_validator("rules", "junit", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def check(
+    env: Any, agent: Any, *, baseline: Any = None, out: Place | None = None, **settings: Any
+) -> Result:
+    """Check that `agent` keeps the rules in `require`. Episode `i` resets with `seed + i`.
+
+    Args:
+        agent: May also be a folder of checkpoints, or a list. They are ranked, best first.
+        baseline: An agent whose return the others must not fall short of.
+
+    Returns:
+        Under `check`, a list with an entry for each agent, which says whether it `passes`.
+    """
+    job, spec = CheckJob.parse(settings), EnvSpec.parse(env)
+    wanted = job.part(CheckSettings).replace(require=[*job.require, *_rules_of(job.rules)])
+    given = agent if isinstance(agent, list | tuple) else [agent]
+    sources = [found for each in given for found in checkpoints_in(AgentSpec.parse(each))]
+    if not sources:
+        raise ProtoxError("There is no agent to check. Give --agent.")
+    if not (wanted.require or baseline is not None or len(sources) > 1):
+        raise ProtoxError(
+            "There is nothing to check. Give a rule, as in --require 'never terminated', "
+            "or --rules FILE, or --baseline."
+        )
+    entrants = [
+        Entrant.of(name, open_agent(source, spec), wanted.require)
+        for name, source in zip(_names_of(sources), sources, strict=True)
+    ]
+    used: dict[str, Any] = {"agents": {e.name: s for e, s in zip(entrants, sources, strict=True)}}
+    other = None
+    if baseline is not None:
+        used["baseline"] = source = AgentSpec.parse(baseline)
+        other = Entrant.of(source.name, open_agent(source, spec), ())
+        sources.append(source)
+    players = [*entrants, *filter(None, [other])]
+    policies = tuple(identity(p.agent, source) for p, source in zip(players, sources, strict=True))
+    names = [[player.name for player in entrants], other and other.name]
+    made_from = fingerprint(policies=policies, names=names, check=wanted, seed=job.seed)
+    inputs = [file for source in sources for file in agent_files(source)]
+    inputs += [Location.of(job.rules)] if job.rules else []
+    if job.junit:
+        ours = [Location.of(out) / name for name in (RESULT_FILE, PAGE_FILE)] if out else []
+        check_output(Location.of(job.junit), [*inputs, *ours])
+    work = partial(_check, entrants, other, wanted, made_from, {"env": spec} | used)
+    result = Result(carry_out("check", Plan(spec.id, made_from, work, spec.id, inputs), job, out))
+    if job.junit:
+        Location.of(job.junit).write(junit_of(result))
+    return result
+
+
+def _rules_of(file: str | None) -> list[str]:
+    if file is None:
+        return []
+    with (
+        failing_as(f"Can't read the rules in {file}"),
+        Path(file).expanduser().open("rb") as stream,
+    ):
+        if len(content := stream.read(MAX_RULES_BYTES + 1)) > MAX_RULES_BYTES:
+            raise ProtoxError(f"{file} is over {MAX_RULES_BYTES // 1024} KiB, too large for rules.")
+        rules = [check_rule(text) for text in rules_in(content.decode())]
+    if not rules:
+        raise ProtoxError(f"{file} has no rules. Write one to a line.")
+    return rules
+
+
+def _names_of(sources: Sequence[AgentSpec]) -> list[str]:
+    """As the user gave them, and numbered where that doesn't tell them apart."""
+    names = [source.name for source in sources]
+    return [
+        f"{name} #{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]
+
+
+def _check(
+    entrants: Sequence[Entrant],
+    baseline: Entrant | None,
+    settings: CheckSettings,
+    made_from: Fingerprint,
+    used: dict[str, Any],
+    workspace: Workspace,
+    stage: Stage,
+) -> None:
+    if not stage.is_done():
+        seed, journal = workspace.job.seed, Journal(stage.folder, PROGRESS_FORMAT, made_from)
+        with workspace.backend.pool() as workers:
+            progress = journal.read(Progress)
+            checker = Checker(entrants, baseline, settings, seed, workers, progress, journal.keep)
+            checks = checker.finish(made_from.is_sure)
+        cautions = checker.taker.check_seen() if checker.progress.episodes else []
+        figures = {
+            "check": [each.stored() for each in checks],
+            "env_steps": checker.progress.census.steps,
+        }
+        inputs = [
+            *cautions,
+            *_cautions_of([*entrants, *filter(None, [baseline])], checker.progress),
+        ]
+        stage.commit(result_file(figures, inputs=inputs, **used, check=settings, seed=seed))
+        journal.delete()
+    ensure_report(stage.folder)
+
+
+def _cautions_of(players: Sequence[Entrant], progress: Progress) -> Iterator[str]:
+    """What is said of one agent among several is said with its name."""
+    for (name, agent, _), count in zip(players, progress.policies, strict=True):
+        yield from agent.interface.cautions
+        weak = weakness(agent, np.array(count.returns)) if count.returns else ()
+        for caution in (*agent.cautions, *weak):
+            yield f"{name}: {caution}" if len(players) > 1 else caution

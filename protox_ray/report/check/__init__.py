@@ -1,0 +1,1 @@
+"""A check's section of the page, and its file for CI."""
