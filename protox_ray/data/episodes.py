@@ -60,7 +60,7 @@ def episodes_of(marks: Mapping[str, np.ndarray], steps: int, spec: DataSpec) -> 
         if role is Role.ENVIRONMENT:
             continue
         if spec.episode_column and role not in (Role.EPISODE, *FLAGS):
-            role = _role_by_values(mark)
+            role = role_by_values(mark)
         if role is Role.EPISODE:
             if lane is None and _changes(mark).sum() > len(np.unique(mark)):
                 raise ProtoxError(
@@ -71,7 +71,7 @@ def episodes_of(marks: Mapping[str, np.ndarray], steps: int, spec: DataSpec) -> 
         flags = as_flags(mark, name, spec.source)
         if role is Role.START:
             starts |= flags
-        elif spec.episode_column is None and _stays_true(flags):
+        elif spec.episode_column is None and stays_true(flags):
             held[name] = flags
         else:
             starts[1:] |= flags[:-1]
@@ -116,14 +116,14 @@ def _changes(values: np.ndarray) -> np.ndarray:
     return np.concatenate([[True], values[1:] != values[:-1]])
 
 
-def _role_by_values(mark: np.ndarray) -> Role:
+def role_by_values(mark: np.ndarray) -> Role:
     """For a marker that the user names, under a name that we don't know."""
     if not are_flags(mark) or _changes(mark).sum() <= 2:
         return Role.EPISODE
     return Role.START if mark[0] else Role.END
 
 
-def _stays_true(flags: np.ndarray) -> bool:
+def stays_true(flags: np.ndarray) -> bool:
     """Whether a flag describes a state, as "at the goal" does, and not the end of an episode.
 
     Episodes of one step also give true twice running, as in Blackjack. But there an end is about

@@ -8,6 +8,8 @@ from protox_ray.data.arrays import minari
 from protox_ray.data.arrays.hdf5 import read_hdf5
 from protox_ray.data.arrays.npz import read_npz
 from protox_ray.data.limits import MAX_TABLE_BYTES, check_inflated
+from protox_ray.data.logs.log import ArrayLog, Log
+from protox_ray.data.logs.tables import TableLog
 from protox_ray.data.recording import parquet
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.files import is_text, open_table, table_files
@@ -32,6 +34,28 @@ def load_data(
     if not data.action.size:
         return data
     return replace(data, actions=data.actions.renamed(spec.action_names))
+
+
+def open_log(spec: DataSpec) -> Log:
+    """Any demonstrations as a log. A table of any size is read later, and never whole."""
+    place = place_of(spec.source)
+    if _holds_arrays(place):
+        data = load_data(spec)
+        if not data.has_episodes:
+            raise ProtoxError(
+                f"Nothing tells the runs in {spec.source} apart. Name the array that does, with "
+                "--data-arg episode_column=NAME."
+            )
+        return ArrayLog(source=spec.source, files=[place], data=data)
+    files = table_files(place, spec.source)
+    if header := None if is_text(files[0]) else parquet.read_header(files):
+        _refuse_choices(spec, "one of our recordings")
+    return TableLog.open(place, files, spec, header)
+
+
+def _holds_arrays(place: Location) -> bool:
+    is_archive = place.is_file() and Path(place.name).suffix.lower() in _ARCHIVE_READERS
+    return is_archive or (place.is_local and minari.data_folder(Path(place.path)) is not None)
 
 
 def place_of(source: str) -> Location:

@@ -55,7 +55,7 @@ _PATTERNS = [
     (Role.ACTION, r"(actions?|acts?)( \d+)?"),
     (Role.EPISODE, rf"(episodes?|ep|traj|trajectory|rollout)( ?{_ID})?"),
     (Role.EPISODE, rf"(eps|demo) ?{_ID}|(id|no|num|number|n|i) (of )?episode"),
-    (Role.ENVIRONMENT, rf"env|trial|(env|environment|run|trial|game|session) ?{_ID}"),
+    (Role.ENVIRONMENT, rf"env|trial|run|session|(env|environment|run|trial|game|session) ?{_ID}"),
     (Role.START, r"is ?first|(episode|ep) ?starts?|new episode|first step"),
     (Role.TERMINAL, r"(is |next )?(dones?|terminals?|terminateds?|terminations?)( flag)?"),
     (Role.END, r"(is |next |time ?limit )?(truncateds?|truncations?|time ?outs?)( flag)?"),

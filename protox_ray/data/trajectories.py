@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +32,7 @@ class Trajectories:
         split: Each row's `Split`, where the file stores one.
         row: Each step's position among the file's, from 0, where that isn't its position here.
         parts: For our own recordings, the files, which hold whole episodes in order.
+        columns: (steps,) each, what else a file of arrays says of each step, such as its reward.
         cautions: Sentences on what limits the meaning of figures from these steps.
     """
 
@@ -48,6 +50,7 @@ class Trajectories:
     has_episodes: bool = True
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     parts: tuple[Location, ...] = ()
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     cautions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording import parquet
 from protox_ray.data.states import PixelStates
 from protox_ray.distributed.search_space import SearchSpace
@@ -93,6 +94,9 @@ class Backend(Protocol):
 
     def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]: ...
 
+    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        """What `read` gives for each file, in order, and never much of it at once."""
+
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         """Each piece's embeddings, in order."""
 
@@ -128,6 +132,9 @@ class InProcess:
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         for table, file in parts:
             parquet.write_part(table, file)
+
+    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        return (block for file in files for block in read(file))
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         return (encode(states_in(piece)) for piece in pieces)

@@ -14,6 +14,7 @@ import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording import parquet
 from protox_ray.distributed.backend import (
     Compute,
@@ -103,6 +104,16 @@ class Cluster:
         wait_for_a_cpu({}, self._compute.timeout)
         return datasets.read_parts(files)
 
+    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        """A log's folder isn't ours to write a probe in, so other nodes get only URIs."""
+        from protox_ray.distributed import datasets
+
+        self.start_ray()
+        if files[0].is_local and len(live_nodes()) > 1:
+            return self._here.stream(read, files)
+        wait_for_a_cpu({}, self._compute.timeout)
+        return datasets.stream(read, files, self.cpus())
+
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         from protox_ray.distributed import datasets
 
@@ -180,6 +191,9 @@ class ClientCluster(Cluster):
 
     def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
         return self._here.read_parts(files)
+
+    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        return self._here.stream(read, files)
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         return self._here.embed(encode, pieces)

@@ -1,4 +1,4 @@
-"""Writing, reading and embedding trajectories with Ray Data."""
+"""Writing, reading and embedding trajectories, and streaming logs, with Ray Data."""
 
 import logging
 import warnings
@@ -14,6 +14,7 @@ from ray.data.extensions import ArrowTensorArray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.annotations import RayDeprecationWarning
 
+from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording.parquet import WRITE_OPTIONS
 from protox_ray.data.states import PixelStates
 from protox_ray.distributed.backend import Encode, Piece, states_in
@@ -26,6 +27,7 @@ from protox_ray.storage import Location
 
 # How much Ray Data may hold between its steps, however large the data.
 BUFFER_BYTES = 256 * 2**20
+STREAMED_BLOCK_BYTES = 4 * 2**20
 
 
 @contextmanager
@@ -82,6 +84,26 @@ def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:
             partitioning=None,
         )
         yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
+
+
+def stream(read: ReadBlocks, files: Sequence[Location], tasks: int) -> Iterator[pa.Table]:
+    """A task reads each file, and hands its blocks over as it goes."""
+
+    def blocks(batch: pa.Table) -> Iterator[pa.Table]:
+        for number in batch["number"].to_pylist():
+            yield from read(files[number])
+
+    with configured(), _failing_as(f"Can't read {files[0].parent}"):
+        context = ray.data.DataContext.get_current()
+        context.target_max_block_size = STREAMED_BLOCK_BYTES
+        numbers = [pa.table({"number": [number]}) for number in range(len(files))]
+        dataset = ray.data.from_blocks(numbers).map_batches(
+            blocks,
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(size=tasks),
+        )
+        yield from filter(len, dataset.iter_batches(batch_size=None, batch_format="pyarrow"))
 
 
 class _Embedder:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording import parquet
 from protox_ray.distributed.backend import Backend, Encode, InProcess, Piece, Training, states_in
 from protox_ray.distributed.search_space import SearchSpace
@@ -26,6 +27,8 @@ SENDING_SECONDS = 0.002
 WARM_UP_SECONDS = 30.0
 # Nothing is foretold from less work than this, of which one hiccup could be the most.
 EVIDENCE_SECONDS = 1.0
+# About how fast one process reads a log.
+BYTES_A_SECOND = 20e6
 
 
 class _Pace:
@@ -159,6 +162,12 @@ class OnDemand:
 
     def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
         return (self._cluster or self._here).read_parts(files)
+
+    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        """A file is one task, so the largest has to be waited for in any case."""
+        sizes = [file.filesystem.get_file_info(file.path).size for file in files]
+        repays = self._repays((sum(sizes) - max(sizes)) / BYTES_A_SECOND)
+        return (self._on_ray() if repays else self._cluster or self._here).stream(read, files)
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         def embed_here(piece: Piece) -> np.ndarray:

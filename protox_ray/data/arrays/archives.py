@@ -1,7 +1,8 @@
 """Demonstrations as arrays under the usual names, whatever file holds them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,6 +79,10 @@ def from_archive(
         spec,
         needs,
     )
+    count = acted[0] if layout == "steps" else math.prod(acted[:2])
+    used = {*steps.seen, *steps.acted, *map(column_key, spec.leave_out or ())}
+    others = {name: array for name, array in stored.items() if name not in used}
+    data = replace(data, columns={n: episodes.take(a) for n, a in _one_a_step(others, count)})
     if len(steps.seen) == 1:
         return data
     return replace(data, features=plain_features(_part_names(steps.seen)))
@@ -108,6 +113,14 @@ def _read(stored: Mapping[str, LazyArray], spec: DataSpec, needs: Needs | None) 
         return _StepArrays(
             *({name: np.atleast_1d(stored[name].read()) for name in g} for g in groups)
         )
+
+
+def _one_a_step(stored: Mapping[str, LazyArray], count: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The arrays with a number or a word for each step. No figure needs one that can't be read."""
+    for name, array in stored.items():
+        if math.prod(array.shape) == count and array.dtype.kind in "biufUS":
+            with suppress(ProtoxError), failing_as(name):
+                yield name, np.ravel(array.read())
 
 
 def _may_mark(name: str, array: LazyArray) -> bool:

@@ -38,7 +38,7 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
         features = None if shows_pictures(space) else features_of(space)
         step_bytes = spaces.flatdim(space) * (8 if features else 1)
         check_inflated(dataset.total_steps * step_bytes, spec.source)
-        observations, taken, masks = [], [], []
+        observations, taken, masks, outcomes = [], [], [], []
         for episode in dataset:
             seen = _flat(space, episode.observations) if features else episode.observations
             if len(seen) != len(episode.actions) + 1:
@@ -48,6 +48,7 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
                 )
             observations.append(seen[:-1])
             taken.append(episode.actions)
+            outcomes.append([episode.rewards, episode.terminations, episode.truncations])
             if (shown := _mask_of(episode)) is not None:
                 masks.append(shown[:-1])
     if not taken:
@@ -65,7 +66,8 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
         and (len(task.features), len(task.actions)) == (len(features), len(actions))
     ):
         features, actions = renamed(features, task.features), actions.renamed(task.actions)
-    return replace(data, features=features, actions=actions)
+    columns = dict(zip(("reward", "terminated", "truncated"), np.hstack(outcomes), strict=True))
+    return replace(data, features=features, actions=actions, columns=columns)
 
 
 def _check_spaces_are_stored(folder: Path, source: str) -> None:

@@ -102,6 +102,12 @@ def _role(header: str, head: np.ndarray) -> Role:
         return Role.FEATURE
     if role in (Role.EPISODE, Role.ENVIRONMENT) and (head.shape[1] > 1 or (head % 1).any()):
         return Role.FEATURE
+    if (
+        column_key(header) == "run"
+        and are_flags(head)
+        and np.diff(head, axis=0).astype(bool).sum() > 1
+    ):
+        return Role.FEATURE  # a switch
     if words_of(header)[:1] == ["t"] and role is Role.CLOCK and len(head) > 1:
         rises = np.mean(head[1:] > head[:-1]) > 0.75  # or else it is a temperature
         return role if rises or not (head % 1).any() else Role.FEATURE

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
@@ -14,6 +15,7 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.storage import Location
 
 _SEPARATORS = ",;\t| "
+_TELLING = re.compile("act|episode|run", re.IGNORECASE)
 _HEADER_LINES = 100
 _HEADER_CHARACTERS = 2**20
 _CHUNK_CHARACTERS = 100_000
@@ -58,10 +60,10 @@ def _find_header(
 ) -> tuple[str, int, list[str]]:
     """The separator, how many rows lie above the header, and the header.
 
-    That is the row which names the action, or a column that was asked for. Above it may be a title.
+    That is the row which names the action, the episode or a column that was asked for.
     """
-    asked = spec.action_columns or (), spec.feature_columns or (), needs.features if needs else ()
-    known = {column_key(name) for names in asked for name in names}
+    asked = spec.action_columns, spec.feature_columns, needs.features if needs else None
+    known = {column_key(name) for names in asked for name in names or ()}
     firsts = []
     for separator in _SEPARATORS:
         rows = []
@@ -82,8 +84,10 @@ def _find_header(
 
 
 def _names_any(row: list[str], known: set[str]) -> bool:
-    names = (cell for cell in row if "act" in cell.lower() and not set(cell) & set(",;\t|"))
-    return any(role_of(name) is Role.ACTION for name in names) or not known.isdisjoint(
+    names = (cell for cell in row if _TELLING.search(cell) and not set(cell) & set(",;\t|"))
+    is_full = len(row) > 2 and "" not in row[1:]  # unlike the title "Episode,7"
+    roles = (Role.ACTION, Role.EPISODE, Role.ENVIRONMENT) if is_full else (Role.ACTION,)
+    return any(role_of(name) in roles for name in names) or not known.isdisjoint(
         map(column_key, row) if known else ()
     )
 

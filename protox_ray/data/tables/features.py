@@ -32,11 +32,11 @@ def choose_features(
 ) -> tuple[list[Slot], tuple[str, ...]]:
     """The features, and any cautions. `columns` are all that have a name and aren't the action."""
     if spec.feature_columns:
-        chosen = offered = _slots(named(columns, spec.feature_columns, spec.source))
+        chosen = offered = slots_of(named(columns, spec.feature_columns, spec.source))
     else:
         marking = {marker.position for marker in markers}
-        chosen = _slots([c for c in _seen_by_agent(columns) if c.position not in marking])
-        offered = _slots([column for column in columns if column.name != "episode"])
+        chosen = slots_of([c for c in _seen_by_agent(columns) if c.position not in marking])
+        offered = slots_of([column for column in columns if column.name != "episode"])
     picked = spec.feature_columns or _are_among(spec.feature_names, offered)
     if spec.feature_names:
         chosen, offered = _renamed(chosen, offered, spec.feature_names, spec.source)
@@ -48,7 +48,7 @@ def choose_features(
     return chosen, () if picked else _left_out(columns, chosen, markers, spec.source)
 
 
-def _slots(columns: Sequence[Column]) -> list[Slot]:
+def slots_of(columns: Sequence[Column]) -> list[Slot]:
     return [
         Slot(f"{column.name}[{index}]" if column.width > 1 else column.name, column, index)
         for column in columns

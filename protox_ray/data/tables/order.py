@@ -1,6 +1,7 @@
 """The order of a table's rows: episode after episode, each by its column of steps or of time."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -28,10 +29,12 @@ class Clock:
 
     Attributes:
         kind: `steps` count, and `dates` never go back. A mere `time` may, as the hour of day does.
+        form: How dates are written, if they are text.
     """
 
     column: Column
     kind: str
+    form: str = ""
 
     @classmethod
     def among(cls, columns: Sequence[Column], first: Chunk) -> Self | None:
@@ -41,16 +44,26 @@ class Clock:
                 if column.role is Role.CLOCK and column.width == 1 and re.fullmatch(pattern, words):
                     if column.head is not None:
                         return cls(column, kind)
-                    if not np.isnan(_seconds(first.column(column.position))).all():
-                        return cls(column, "dates")
+                    if form := _form_of(first.column(column.position)):
+                        return cls(column, "dates", form)
         return None
+
+    @staticmethod
+    def cautions(clock: "Clock | None", columns: Sequence[Column]) -> tuple[str, ...]:
+        """For a table whose only times can't be read."""
+        unread = [c.name for c in columns if c.role is Role.CLOCK and c.head is None and not clock]
+        return tuple(
+            f"The rows are taken in the file's order, since {name} isn't dates that can be read "
+            "in only one way, such as 2026-01-31 09:30."
+            for name in unread[:1]
+        )
 
     def read(self, chunk: Chunk, numbers: NumberReader) -> np.ndarray:
         cells = self.column.cells(chunk)
         without = "To go by the file's order, name the column in --data-arg 'leave_out=[A]'"
         if self.column.head is not None:
             return numbers.read(cells, without)[:, 0]
-        seconds = _seconds(cells.values)
+        seconds = _seconds(cells.values, self.form)
         if np.isnan(seconds).any():
             cells.refuse(int(np.isnan(seconds).argmax()), f"isn't a date like the rest. {without}")
         return seconds
@@ -77,11 +90,23 @@ class Clock:
         )
 
 
-def _seconds(texts: Sequence[str] | np.ndarray) -> np.ndarray:
-    """Of dates in ISO 8601, the one way to write them that means the same everywhere; else NaN."""
+def _form_of(texts: Sequence[str] | np.ndarray) -> str | None:
+    """ISO 8601, or else day or month first, if only one of those fits all the dates."""
+    from pandas.tseries.api import guess_datetime_format
+
+    if not np.isnan(_seconds(texts, "ISO8601")).all():
+        return "ISO8601"
+    with warnings.catch_warnings(action="ignore"):  # that the other order was found
+        forms = {guess_datetime_format(str(texts[0]), dayfirst=day) for day in (True, False)}
+    fitting = [form for form in forms if form and not np.isnan(_seconds(texts, form)).any()]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _seconds(texts: Sequence[str] | np.ndarray, form: str) -> np.ndarray:
+    """NaN where a text isn't a date of that form."""
     import pandas as pd
 
-    dates = pd.to_datetime([str(t).strip() for t in texts], "coerce", utc=True, format="ISO8601")
+    dates = pd.to_datetime([str(t).strip() for t in texts], "coerce", utc=True, format=form)
     return (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
 
 

@@ -116,6 +116,7 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
             "--action-names in the environment's order.",
         )
     cautions = (*(() if needs else table.cautions), *cautions, *data.cautions)
+    cautions += Clock.cautions(clock, others)
     data = replace(data, features=described, cautions=cautions)
     return data if needs or spec.feature_columns else without_leaks(data)
 

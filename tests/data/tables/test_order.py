@@ -31,6 +31,15 @@ def test_interleaved_episodes_keep_the_order_of_their_rows(load):
     assert data.observation.ravel().tolist() == [2, 4, 1, 3]
 
 
+def test_dates_with_the_day_first_order_the_rows_only_if_that_shows(load):
+    def backwards(first_day):
+        days = [f"{first_day + step:02}/01/2026" for step in ROW % 8]
+        return load(STEPS.assign(date=days)[::-1].to_csv(index=False))
+
+    assert backwards(9).observation.ravel().tolist() == ROW.tolist()
+    assert "taken in the file's order" in backwards(2).cautions[-1]
+
+
 def test_an_hour_of_the_day_that_passes_midnight_orders_nothing(load):
     assert load(STEPS.assign(time=(ROW % 8 + 20) % 24).to_csv(index=False)).row is None
 
