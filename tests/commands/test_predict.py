@@ -65,7 +65,8 @@ def test_numbered_headers_are_followed(tmp_path):
 def test_a_tree_that_reads_a_column_which_is_usually_left_out_works(tmp_path, names):
     table = TABLE.rename(columns={"inside": "Reward (total)"})
     chosen = {"feature_columns": ["Reward (total)", "outside"], "feature_names": names}
-    predicted = protox_ray.predict(fit(table, tmp_path, **chosen), tmp_path / "fit.csv")
+    data = {"source": tmp_path / "fit.csv"} | (chosen if names else {})
+    predicted = protox_ray.predict(fit(table, tmp_path, **chosen), data)
     np.testing.assert_array_equal(predicted, TABLE.action)
 
 
