@@ -24,6 +24,8 @@ ATTEMPTS = 3
 LOOKAHEAD = 4
 # A map starts no more actors than it has tasks, beyond a few that warm up for the maps after it.
 FEW_ACTORS = 8
+# What a worker may take to start, or to load a function with its libraries. `timeout` is for tasks.
+START_SECONDS = 300.0
 
 
 @ray.remote(num_cpus=1, scheduling_strategy="SPREAD")
@@ -39,18 +41,24 @@ class Worker:
     def ready(self) -> None:
         pass
 
-    def run(self, function: list[ray.ObjectRef], task: Any) -> Any:
+    def load(self, function: list[ray.ObjectRef]) -> None:
         """The reference comes in a list, or Ray would fetch the function for every task."""
         if function[0] != self._reference:
             self._function, self._reference = cloudpickle.loads(ray.get(function[0])), function[0]
+
+    def run(self, function: list[ray.ObjectRef], task: Any) -> Any:
+        self.load(function)
         return self._function(task)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
+    """A task on an actor. Its time counts from when the function has stopped `loading`."""
+
     actor: ActorHandle
     index: int
     started: float
+    loading: ray.ObjectRef | None
 
 
 @dataclass
@@ -62,6 +70,7 @@ class _Mapping:
         finished: Results and errors that wait for their turn.
         again: A heap of the tasks that were lost with their worker.
         fresh: The first task that no worker has had yet.
+        loaded: The actors that have been sent the function.
     """
 
     function: list[ray.ObjectRef]
@@ -70,6 +79,7 @@ class _Mapping:
     again: list[int] = field(default_factory=list)
     losses: Counter[int] = field(default_factory=Counter)
     fresh: int = 0
+    loaded: set[ActorHandle] = field(default_factory=set)
 
     def take(self, horizon: int) -> int | None:
         """The next task to hand out, if there is one before `horizon`."""
@@ -95,16 +105,17 @@ class Pool:
 
     Args:
         size: How many actors are wanted now. It is asked again as the work goes on.
-        timeout: Seconds for one task, and for the first actor to come.
+        timeout: Seconds for one task, and for a CPU to come free.
     """
 
     def __init__(self, size: Callable[[], int], setup: UserSetup, timeout: float) -> None:
-        self._size, self._setup, self._timeout = size, setup, timeout
+        self._size, self._setup, self.seconds = size, setup, timeout
         self._idle: list[ActorHandle] = []
         self._starting: dict[ray.ObjectRef, ActorHandle] = {}
         self._running: dict[ray.ObjectRef, _Job] = {}
         self._wanted, self._sized_at = 0, -float("inf")
         self._failed_starts = 0
+        self._has_cpu = False
 
     def __len__(self) -> int:
         return len(self._idle) + len(self._starting) + len(self._running)
@@ -134,19 +145,23 @@ class Pool:
         horizon = oldest + LOOKAHEAD * len(self)
         while self._idle and (index := mapping.take(horizon)) is not None:
             actor = self._idle.pop()
+            loading = None if actor in mapping.loaded else actor.load.remote(mapping.function)
+            mapping.loaded.add(actor)
             reference = actor.run.remote(mapping.function, mapping.tasks[index])
-            self._running[reference] = _Job(actor, index, time.monotonic())
+            self._running[reference] = _Job(actor, index, time.monotonic(), loading)
 
     def _grow(self, limit: int) -> None:
         if time.monotonic() - self._sized_at > 1:
             self._wanted, self._sized_at = self._size(), time.monotonic()
         for _ in range(min(self._wanted, limit) - len(self)):
+            self._has_cpu = self._has_cpu or ray.available_resources().get("CPU", 0) >= 1
             actor = Worker.remote(self._setup)  # type: ignore[attr-defined]
             self._starting[actor.ready.remote()] = actor
 
     def _check_waiting_since(self, moment: float) -> None:
-        if time.monotonic() - moment > self._timeout and not self._idle:
-            raise starved({"CPU"}, self._timeout)
+        limit = max(self.seconds, START_SECONDS) if self._has_cpu else self.seconds
+        if time.monotonic() - moment > limit and not self._idle:
+            raise starved({"CPU"}, limit)
 
     def _collect(self, mapping: _Mapping) -> None:
         """Take in an answer, if one comes soon."""
@@ -176,11 +191,13 @@ class Pool:
             mapping.lose(job.index, "died")
 
     def _stop_overdue(self, mapping: _Mapping) -> None:
-        cause = f"gave no answer in {self._timeout:g} s (the `timeout` setting)"
         for reference, job in list(self._running.items()):
-            if time.monotonic() - job.started > self._timeout:
+            if job.loading and ray.wait([job.loading], timeout=0)[0]:
+                job.started, job.loading = time.monotonic(), None
+            limit = max(self.seconds, START_SECONDS) if job.loading else self.seconds
+            if time.monotonic() - job.started > limit:
                 ray.kill(self._running.pop(reference).actor)
-                mapping.lose(job.index, cause)
+                mapping.lose(job.index, f"gave no answer in {limit:g} s (the `timeout` setting)")
 
     def _welcome(self, reference: ray.ObjectRef) -> None:
         actor = self._starting.pop(reference)
@@ -192,7 +209,7 @@ class Pool:
                 reason = str(error).strip().splitlines()[-1]
                 raise ProtoxError(f"Workers keep failing to start: {reason}") from error
         else:
-            self._failed_starts = 0
+            self._failed_starts, self._has_cpu = 0, True
             self._idle.append(actor)
 
     def _drop_running(self) -> None:
@@ -203,3 +220,4 @@ class Pool:
         self._drop_running()
         for actor in (*self._idle, *self._starting.values()):
             ray.kill(actor)
+        self._idle, self._starting = [], {}

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import ray
 
 import protox_ray
 from protox_ray import ProtoxError
@@ -82,6 +83,22 @@ def test_an_error_in_an_episode_reads_the_same_with_and_without_ray(protox):
     assert plain.err.splitlines()[-1] == on_ray.err.splitlines()[-1]
     assert "the dot is lost" in on_ray.err
     assert "seed 42" in on_ray.err
+
+
+class SlowToLoad:
+    """As a function is whose libraries take long to import."""
+
+    def __reduce__(self):
+        return eval, ("__import__('time').sleep(3) or abs",)
+
+
+@pytest.mark.slow
+def test_neither_a_workers_start_nor_its_loading_counts_against_the_timeout():
+    wait_until(lambda: ray.available_resources().get("CPU"))
+    with connect(Compute(workers=1, timeout=1)) as backend:
+        for _ in range(2):
+            with backend.pool() as workers:
+                assert list(workers(SlowToLoad(), [-1])) == [1]
 
 
 def test_waiting_for_a_cpu_ends_with_a_message():

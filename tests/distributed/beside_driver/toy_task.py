@@ -9,6 +9,8 @@ import gymnasium
 import numpy as np
 
 STEPS = 10
+# Those on which an environment is tried before it is played.
+TRIAL_SEEDS = (10**9, 10**9 + 1)
 
 
 def act(observation):
@@ -40,7 +42,7 @@ class Dot(gymnasium.Env):
     def step(self, action):
         # The driver resets with a few seeds to try the agent, but takes no step.
         seed, self._unplayed = self._unplayed, None
-        if self._log and seed:
+        if self._log and seed and seed not in TRIAL_SEEDS:
             self._note_and_wait(seed)
         if self._fault and seed is not None and seed == self._fault_seed:
             self._fail()
