@@ -3,7 +3,6 @@
 import numpy as np
 
 from protox_ray.agents.policy import Agent
-from protox_ray.progress import log
 
 # An agent is far below a mark when it misses it by this share of the mark's size.
 FAR_BELOW = 0.3
@@ -25,8 +24,3 @@ def weakness(agent: Agent, returns: np.ndarray) -> tuple[str, ...]:
                 "environment, a policy that needs its random actions, and too little training.",
             )
     return ()
-
-
-def warn_if_weak(agent: Agent, returns: np.ndarray) -> None:
-    for caution in weakness(agent, returns):
-        log.warning(caution)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from protox_ray.agents.marks import warn_if_weak
+from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.data.recording.parquet import with_cautions
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar, log
@@ -19,6 +20,7 @@ from protox_ray.rollouts.recording import RecordSettings
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
+from protox_ray.runs.result import input_cautions
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
@@ -51,12 +53,16 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
     names: list[str] = []
     returns: list[float] = []
 
+    def cautions() -> list[str]:
+        usual = not (settings.noise or settings.seeds)  # chosen episodes are often the worst ones
+        return input_cautions(agent, *(weakness(agent, np.array(returns)) if usual else ()))
+
     def named(tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Location]]:
         for table in tables:
             names.append(f"part-{len(names):06d}.parquet")
             totals = table.group_by("episode").aggregate([("reward", "sum")])
             returns.extend(totals["reward_sum"].to_pylist())
-            yield table, stage.scratch / names[-1]
+            yield with_cautions(table, cautions()), stage.scratch / names[-1]
 
     with workspace.backend.pool() as workers, bar("Recording", settings.steps) as advance:
         tables = recording.record(agent, settings, workspace.job.seed, workers, advance)
@@ -64,5 +70,5 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
     # A crash can leave parts that no manifest names, and they would pass for rows of this one.
     stage.adopt(names, lookalikes=filter(_PART.fullmatch, stage.folder.children()))
     log.info("Recorded %d episodes, with a mean return of %.1f.", len(returns), np.mean(returns))
-    if not (settings.noise or settings.seeds):  # chosen episodes are often the worst ones
-        warn_if_weak(agent, np.array(returns))
+    for caution in cautions():  # stored too, but a recording has no summary to show them
+        log.warning(caution)

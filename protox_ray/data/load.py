@@ -88,6 +88,7 @@ def _read(
         check_inflated(parquet.inflated_size(file, pictures=True), str(file))
     _refuse_choices(spec, "one of our recordings")
     data = _with_names(parquet.to_trajectories(read_parts(files), header, spec.source), spec)
+    data = replace(data, cautions=(*data.cautions, *parquet.read_cautions(files[-1])))
     recording = None if place.is_file() else Manifest.read(place)
     untouched = recording and len(recording.files) == len(files)
     return replace(data, parts=tuple(files)) if untouched else data

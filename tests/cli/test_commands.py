@@ -105,6 +105,12 @@ def test_an_audit_of_two_policies_says_that_equals_earn_the_same(protox):
     assert "terminated after 1 step\n" in outcome.out
 
 
+def test_a_recording_passes_its_agents_cautions_on(tmp_path):
+    protox_ray.record("CartPole-v1", "tests.toys:stick", out=tmp_path, steps=20, workers=0)
+    (caution,) = protox_ray.load_trajectories(tmp_path).cautions
+    assert "far below the 475.0" in caution
+
+
 def test_chosen_episodes_say_nothing_of_how_well_the_agent_plays(protox):
     subject = ("record", "--env", "CartPole-v1", "--agent", "tests.toys:stick", "--workers", 0)
     assert "far below" in protox(*subject, "--steps", 20).err

@@ -23,6 +23,7 @@ from protox_ray.storage import Location
 # Version 2 only adds: actions of several parts, and the column `mask`.
 TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
 METADATA_KEY = b"protox"
+CAUTIONS_KEY = b"protox.cautions"
 BYTE_COLUMNS = ("frame", "colour", "ram")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
 
@@ -51,6 +52,17 @@ def to_table(columns: Mapping[str, Sequence[Any]], header: Header) -> pa.Table:
             arrays[name] = pa.array(values)
     metadata = TRAJECTORY_FORMAT.dumps(header.model_dump(mode="json"))
     return pa.table(arrays, metadata={METADATA_KEY: metadata})
+
+
+def with_cautions(table: pa.Table, cautions: Sequence[str]) -> pa.Table:
+    """A part that says, a sentence to a line, what limits the meaning of the recording so far."""
+    added = {CAUTIONS_KEY: "\n".join(cautions)} if cautions else {}
+    return table.replace_schema_metadata(table.schema.metadata | added)
+
+
+def read_cautions(file: Location) -> tuple[str, ...]:
+    text = (read_footer(file).metadata or {}).get(CAUTIONS_KEY, b"")
+    return tuple(text.decode(errors="replace").splitlines())
 
 
 def write_part(table: pa.Table, file: Location) -> None:
