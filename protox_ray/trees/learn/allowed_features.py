@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.spaces import Feature, name_of
 from protox_ray.errors import ProtoxError, suggest
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.model.categories import categories_of
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 
