@@ -82,6 +82,8 @@ class _Translation:
             meaning = name and self.names.find(name)
             if name and meaning and meaning.values:
                 value = self._value(name, meaning, other)
+                if meaning.marks and isinstance(value, float):
+                    return Comparison(meaning.marks[value], ">" if equal else "<=", 0.0)
                 return _equality(meaning.term, value, equal)
             if meaning and meaning.any_word and word and self._is_word(word):
                 assert isinstance(meaning.term, Reading)

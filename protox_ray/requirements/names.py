@@ -33,11 +33,13 @@ class Meaning(NamedTuple):
 
     Attributes:
         values: For a choice, the number of each of its values, by its word.
+        marks: For a category, the feature that is 1 at each of those numbers.
         any_word: Whether it may hold words that aren't known beforehand.
     """
 
     term: Term
     values: dict[str, float] | None = None
+    marks: dict[float, Reading] | None = None
     any_word: bool = False
 
 
@@ -48,6 +50,7 @@ class Names:
     Attributes:
         features: Those of `Steps.states`.
         float32: Which of them have that precision, by column.
+        float32_actions: Whether the environment takes its actions in that precision.
         original: With a view, the names of the observation itself, in `Steps.observations`.
         columns: Those of `Steps.columns`, each with whether it holds words.
         outcomes: Which of `OUTCOMES`, and `info`, the steps have.
@@ -56,6 +59,7 @@ class Names:
     features: Sequence[Feature] = ()
     actions: Actions | None = None
     float32: frozenset[int] = frozenset()
+    float32_actions: bool = False
     original: "Names | None" = None
     columns: dict[str, bool] = field(default_factory=dict)
     outcomes: tuple[str, ...] = (*OUTCOMES, "info")
@@ -70,7 +74,8 @@ class Names:
             # A view's numbers have no declared type, and are made from the observation's.
             narrow, original = [any(narrow)], cls.of(seen)
         float32 = frozenset(c for c in range(len(features)) if narrow[c % len(narrow)])
-        return cls(features, interface.actions, float32, original)
+        float32_actions = bool(interface.action_space.dtype == np.float32)
+        return cls(features, interface.actions, float32, float32_actions, original)
 
     @classmethod
     def of_columns(
@@ -133,12 +138,11 @@ class Names:
             labels = {c: label for c, label in category.labels.items() if c is not None}
             if len(labels) == len(category.labels):  # otherwise a flag, which is its own feature
                 codes = _codes([self.features[column] for column in labels], [*labels.values()])
-                products = (
-                    Arithmetic(code, (("*", readings[column]),))
-                    for column, code in zip(labels, codes, strict=True)
-                )
+                marks = {code: readings[c] for code, c in zip(codes, labels, strict=True)}
+                products = (Arithmetic(code, (("*", mark),)) for code, mark in marks.items())
                 value = Arithmetic(0.0, tuple(("+", product) for product in products))
-                yield category.name, Meaning(value, dict(zip(labels.values(), codes, strict=True)))
+                words = dict(zip(labels.values(), codes, strict=True))
+                yield category.name, Meaning(value, words, marks)
         yield from ((reading.name, Meaning(reading)) for reading in readings)
 
     def _of_actions(self) -> Iterator[tuple[str, Meaning]]:
@@ -147,7 +151,7 @@ class Names:
         parts = self.actions.parts if isinstance(self.actions, DiscreteActions) else None
         names = ("action",) if isinstance(self.actions, Choice) else self.actions.names
         for index, name in enumerate(names):
-            meaning = Meaning(Reading(name, "actions", index))
+            meaning = Meaning(Reading(name, "actions", index, self.float32_actions))
             if parts:
                 values = zip(parts[index].names, map(float, parts[index].values), strict=True)
                 meaning = Meaning(meaning.term, dict(values))
@@ -163,7 +167,8 @@ class Names:
 def _codes(features: Sequence[Feature], labels: Sequence[str]) -> list[float]:
     """Values that are called 10 and 20 are those numbers, whatever their codes in the space."""
     try:
-        if np.isfinite(numbers := [float(label) for label in labels]).all():
+        numbers = [float(label) for label in labels]
+        if np.isfinite(numbers).all() and len(set(numbers)) == len(numbers):
             return numbers
     except ValueError:
         pass

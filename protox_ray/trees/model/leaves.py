@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from protox_ray.envs.actions import Action, Actions, Choice, DiscreteActions, Quantities
+from protox_ray.envs.masks import MASK_KEYS
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.digits import (
     SLACK,
@@ -65,6 +67,10 @@ class Leaves(ABC):
     ) -> tuple["Leaves", np.ndarray]:
         """The same leaves, for states of `width` features that have theirs in `columns`."""
         return self, values
+
+    def mask_columns(self, features: Sequence[Feature]) -> list[int]:
+        """The features that are its mask, where it keeps to one and the observation holds it."""
+        return []
 
     def genes(self, values: np.ndarray) -> np.ndarray:
         """What refinement may change, as a vector whose entries share a scale."""
@@ -124,7 +130,10 @@ class ChoiceLeaves(Leaves):
 
 @dataclass(frozen=True)
 class RankedLeaves(Leaves):
-    """For a task with masks: each part's values in order of preference. The first allowed wins."""
+    """For a task with masks: each part's values in order of preference. The first allowed wins.
+
+    A leaf that keeps a rule may never take some values. Its first is repeated in their places.
+    """
 
     actions: DiscreteActions
 
@@ -133,7 +142,20 @@ class RankedLeaves(Leaves):
         return self.actions.mask_size
 
     def rankings(self, row: np.ndarray) -> list[list[int]]:
-        return [order.astype(int).tolist() for _, order in self.actions.by_part(row)]
+        return [list(dict.fromkeys(map(int, order))) for _, order in self.actions.by_part(row)]
+
+    def row_of(self, rankings: Sequence[Sequence[int]]) -> np.ndarray:
+        pairs = zip(rankings, self.actions.parts, strict=True)
+        return np.concatenate([[*r, *r[:1] * (len(part) - len(r))] for r, part in pairs]) * 1.0
+
+    def never(self, row: np.ndarray) -> list[list[int]]:
+        """For each part, the values that the leaf doesn't take under any mask."""
+        pairs = zip(self.rankings(row), self.actions.parts, strict=True)
+        return [sorted(set(part.values).difference(order)) for order, part in pairs]
+
+    def mask_columns(self, features: Sequence[Feature]) -> list[int]:
+        columns = [i for i, f in enumerate(features) if f.path and f.path[0] in MASK_KEYS]
+        return columns if len(columns) == self.width else []
 
     def act(self, values: np.ndarray, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         masks = np.ones(values.shape, bool) if masks is None else masks
@@ -164,7 +186,13 @@ class RankedLeaves(Leaves):
         return sum(len(_spelt_out(order)) for row in values for order in self.rankings(row))
 
     def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
-        return _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
+        phrases = _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
+        return [
+            f"{phrase} (never {' or '.join(map(part.describe, never))})" if never else phrase
+            for phrase, part, never in zip(
+                phrases, self.actions.parts, self.never(row), strict=True
+            )
+        ]
 
     def notes(self) -> list[str]:
         return [
@@ -172,7 +200,9 @@ class RankedLeaves(Leaves):
         ]
 
     def to_json(self, row: np.ndarray) -> dict[str, Any]:
-        return super().to_json(row) | {"ranking": self.rankings(row)}
+        never = self.never(row)
+        whole = [order + rest for order, rest in zip(self.rankings(row), never, strict=True)]
+        return super().to_json(row) | {"ranking": whole} | ({"never": never} if any(never) else {})
 
     def from_json(self, stored: dict[str, Any]) -> np.ndarray:
         """`action` comes first whatever the ranking says, so that it is enough to edit that."""
@@ -181,8 +211,13 @@ class RankedLeaves(Leaves):
         orders = stored.get("ranking", values)
         if [sorted(order) for order in orders] != values:
             raise ValueError("its ranking should list each action once")
-        pairs = zip(orders, firsts, strict=True)
-        return np.concatenate([sorted(order, key=first.__ne__) for order, first in pairs]) * 1.0
+        rankings = []
+        nevers = stored.get("never", [()] * len(values))
+        for order, first, never in zip(orders, firsts, nevers, strict=True):
+            if first in never or not set(never) <= set(order):
+                raise ValueError("`never` should list some of its other actions")
+            rankings.append([first, *(v for v in order if v != first and v not in never)])
+        return self.row_of(rankings)
 
 
 def _preference(taken: np.ndarray, allowed: np.ndarray) -> list[int]:

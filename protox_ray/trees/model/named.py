@@ -15,7 +15,6 @@ from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Action, Actions, Quantities, StoredActions
 from protox_ray.envs.atari.objects import GAMES, OBJECTS
 from protox_ray.envs.interface import Interface, inspect_env
-from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.categories import Category, categories_of
 from protox_ray.envs.observations.history import without_history
 from protox_ray.envs.observations.spaces import Feature
@@ -79,8 +78,7 @@ class NamedTree(Model):
     @cached_property
     def mask_columns(self) -> list[int]:
         """The features that are the mask, where the observation holds it."""
-        columns = [i for i, f in enumerate(self.features) if f.path and f.path[0] in MASK_KEYS]
-        return columns if self.masked and len(columns) == self.tree.kind.width else []
+        return self.tree.kind.mask_columns(self.features)
 
     @cached_property
     def categories(self) -> dict[int, Category]:
@@ -211,6 +209,7 @@ class _StoredNode(Settings):
     share: float | None = Field(None, ge=0, le=1)
     action: int | float | tuple[float, ...] | None = None
     ranking: tuple[tuple[int, ...], ...] | None = None
+    never: tuple[tuple[int, ...], ...] | None = None
     gains: tuple[tuple[float, ...], ...] | None = None
     offsets: tuple[float, ...] | None = None
     weights: tuple[float, ...] | None = None

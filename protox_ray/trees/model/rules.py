@@ -30,6 +30,8 @@ def condition(named: NamedTree, node: int) -> str:
         return one_line(category.test(weights, threshold))
     columns = sorted(np.flatnonzero(weights).tolist(), key=lambda column: weights[column] != 1)
     terms = [(weights[column], one_line(_term(named, column))) for column in columns]
+    if [weight for weight, _ in terms] == [-1]:
+        return f"{terms[0][1]} < {number(-threshold)}"
     return f"{linear_sum(terms, '·')} > {number(threshold)}"
 
 
