@@ -22,10 +22,9 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.play.stepping import play_tree
 from protox_ray.trees.play.walking import play_walker
-from protox_ray.trees.refine.cma import refine
-from protox_ray.trees.refine.fidelity_constraint import Leash, Point, Progress
+from protox_ray.trees.refine.driver import Checkpoint
 from protox_ray.trees.refine.journal import Journal, JournalledRunner
-from protox_ray.trees.refine.linear import refine_linear
+from protox_ray.trees.refine.optimisers import refine
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.imitation import imitate
 from protox_ray.trees.search.mending import mend, simplified
@@ -46,8 +45,6 @@ from protox_ray.workers import Map, one_thread
 
 # The stress test has this many starts for each on which rare failures are sought and mended.
 STRESS_RATIO = 5
-# Of the steps that a limit leaves, those on which a refinement counts. It runs a little over.
-PLANNED_SHARE = 0.8
 # A linear tree often plays alone, so its episodes are shared out. A fused walker's go one by one.
 LINEAR_TASKS, WALKER_TASKS = 8, 64
 
@@ -68,6 +65,7 @@ class Distilled:
         tests: Their test episodes. An interrupted run has none.
         stress: Their stress tests, on a compiled task.
         env_steps: The steps taken in the real environment.
+        error: What interrupted it: Ctrl-C, or a fault that came after a tree was finished.
     """
 
     settings: TreeSettings
@@ -75,11 +73,12 @@ class Distilled:
     search: SizeSearch | None
     trees: dict[str, Tree] = field(default_factory=dict)
     select_returns: np.ndarray | None = None
-    path: tuple[Point, ...] = ()
+    path: tuple[Checkpoint, ...] = ()
     tests: dict[str, list[Episode]] = field(default_factory=dict)
     stress: dict[str, dict[str, Any]] = field(default_factory=dict)
     env_steps: int = 0
     stopped: Literal["interrupted", "out of steps"] | None = None
+    error: BaseException | None = None
 
 
 def distil(
@@ -87,7 +86,7 @@ def distil(
 ) -> Distilled:
     """Play the agent, search for trees, and test them.
 
-    Stopped by Ctrl-C or by the limit on steps, this still gives the best tree so far, if any.
+    Stopped by Ctrl-C, by the limit on steps or by a late error, it gives the best tree so far.
     What is in the `journal` of an earlier run isn't played again.
     """
     budget = StepBudget(settings.max_env_steps)
@@ -120,10 +119,10 @@ def distil(
             f"--max-env-steps {settings.max_env_steps} ran out before any tree was found. "
             "Allow more."
         ) from None
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         if found is None:
             raise
-        found = replace(_salvaged(found), stopped="interrupted")
+        found = replace(_salvaged(found), stopped="interrupted", error=error)
     return replace(found, env_steps=budget.spent)
 
 
@@ -186,8 +185,8 @@ def _search(
         found = replace(found, trees={"tree": best.tree}, select_returns=best.returns)
         yield found
     if settings.refine:
-        for refined, path in _refinement(best, search.chosen, dagger, selection, workload):
-            yield replace(found, trees=found.trees | {"refined": refined.tree}, path=path)
+        for refined, path in refine(best, search.chosen.finalists, dagger, selection, workload):
+            yield replace(found, trees=found.trees | {"refined": refined}, path=path)
 
 
 def _finished(
@@ -200,25 +199,6 @@ def _finished(
         return
     yield (best := simplified(best, chosen.samples, dagger, selection))
     yield from mend(best, chosen, dagger, selection, workload.mendings)
-
-
-def _refinement(
-    best: Scored, chosen: Trial, dagger: Dagger, selection: Selection, workload: Workload
-) -> Iterator[Progress]:
-    agent, settings, evaluator = dagger.agent, dagger.settings, dagger.evaluator
-    steps = settings.refine_steps or workload.refine_steps
-    origins = [best] if dagger.learner.simplifies else chosen.finalists
-    visited = selection.reference.visited
-    leash = Leash.of(agent.policy, visited, origins[0].tree, settings.min_fidelity)
-    if not dagger.learner.simplifies:
-        return refine(origins, dagger, selection, workload, leash, steps)
-    # Its checks are few, so it must be planned for the steps that there are.
-    if (
-        isinstance(evaluator, JournalledRunner)
-        and (limit := evaluator.runner.budget.limit) is not None
-    ):
-        steps = min(steps, max(1, int(PLANNED_SHARE * (limit - evaluator.steps))))
-    return refine_linear(best, selection, leash, steps)
 
 
 def _salvaged(found: Distilled) -> Distilled:

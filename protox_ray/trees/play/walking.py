@@ -24,14 +24,16 @@ from protox_ray.rollouts.episodes import Ending, Episode, Trace, play
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import MAX_DEPTH, Tree
 from protox_ray.trees.play.control import control
-from protox_ray.trees.refine.noisy_tree import Dice, Shaken, stray
+from protox_ray.trees.refine.noisy_tree import EpisodeNoise, NoisyTree, descend_noisily
 
 
 def play_walker(
     interface: Interface, policy: Policy | None, seeds: Sequence[int], **options: Any
 ) -> list[Episode]:
     """`play`, but for the info of the last step. Whatever can't be fused is left to `play`."""
-    if isinstance(policy, Tree | Shaken) and not (options.get("labeller") or options.get("reader")):
+    if isinstance(policy, Tree | NoisyTree) and not (
+        options.get("labeller") or options.get("reader")
+    ):
         traced = options.get("traced", False)
         if walker := proven_walker(interface.spec.id):
             return [_episode(walker, policy, seed, interface.horizon, traced) for seed in seeds]
@@ -39,12 +41,12 @@ def play_walker(
 
 
 def _episode(
-    walker: Walker, policy: Tree | Shaken, seed: int, horizon: int, traced: bool
+    walker: Walker, policy: Tree | NoisyTree, seed: int, horizon: int, traced: bool
 ) -> Episode:
     started, parts = time.monotonic(), len(walker.body.controls)
-    if isinstance(policy, Shaken):
+    if isinstance(policy, NoisyTree):
         tree, split_noise = policy.tree, policy.split_noise
-        draws, pushes = Dice(tree, seed).draw(horizon)
+        draws, pushes = EpisodeNoise(tree, seed).draw(horizon)
         pushes *= policy.action_noise
     else:
         tree, split_noise = policy, np.zeros(len(policy))
@@ -64,7 +66,7 @@ def _episode(
 
 @cache
 def _fused() -> Callable[..., tuple[float, int, bool]]:
-    stamp = source_stamp(step.py_func, control.py_func, stray.py_func)
+    stamp = source_stamp(step.py_func, control.py_func, descend_noisily.py_func)
 
     @njit(cache=True)
     def walk(
@@ -84,12 +86,12 @@ def _fused() -> Callable[..., tuple[float, int, bool]]:
     ) -> tuple[float, int, bool]:
         """Fill `states` and `rewards`, and give the return, the steps and whether it fell.
 
-        Only linear leaves have `bounds`, and get each step's `pushes` as a `Shaken` tree does.
+        Only linear leaves have `bounds`, and get each step's `pushes` as a `NoisyTree` tree does.
         """
         action, total, width, _ = np.empty(len(body.controls)), 0.0, states.shape[1], stamp
         for now, state in enumerate(states):
             observe(body, rules, state)
-            leaf = stray(weights, thresholds, children, split_noise, state, draws[now])
+            leaf = descend_noisily(weights, thresholds, children, split_noise, state, draws[now])
             for index in range(len(action)):
                 if bounds.size:
                     low, high = bounds[0, index], bounds[1, index]

@@ -6,14 +6,12 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from protox_ray.progress import bar
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.model.tree import Tree
-from protox_ray.trees.refine.fidelity_constraint import Leash, Progress
-from protox_ray.trees.refine.scouting import own_states, scouted
-from protox_ray.trees.search.dagger import Dagger
-from protox_ray.trees.search.race import Evaluator, Scored
-from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.refine.driver import Refinement
+from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
+from protox_ray.trees.search.race import Evaluator
 from protox_ray.trees.search.workload import Workload
 
 FULL_COVARIANCE_LIMIT = 150
@@ -24,65 +22,47 @@ GENERATIONS_PER_CHECK = 10
 LEAST_GENERATIONS = 40
 
 
-def refine(
-    origins: Sequence[Scored],
-    dagger: Dagger,
-    selection: Selection,
-    workload: Workload,
-    leash: Leash,
-    steps: int,
-) -> Iterator[Progress]:
-    """Yield after each check, with the best tree so far. It starts from `origins`, the best first.
-
-    A few runs of CMA-ES compete for half the steps, and the best goes on with the rest.
-    """
+def cma_es(
+    origins: Sequence[Tree], learner: Learner, workload: Workload, refinement: Refinement
+) -> Iterator[Tree]:
+    """A few runs from the `origins` compete for half the steps, and the best has the rest."""
+    selection, steps = refinement.selection, refinement.steps
     reference, evaluator = selection.reference, selection.evaluator
     length = np.mean([episode.steps for episode in reference.test])
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
-    states, start, path = reference.visited.states, evaluator.steps, [leash.point(origins[0], 0)]
-    origins = [origin for origin in origins if leash.allows(origin.tree)]
-    scout = scouted(origins[0], dagger, selection, steps)
-    fits = dagger.settings.has_room_for(scout.tree.parameters)
-    if scout is not origins[0] and fits and leash.allows(scout.tree):
-        origins, states = [scout], own_states(scout.tree, selection)
-        path.append(leash.point(scout, evaluator.steps - start))
-        yield Progress(scout, tuple(path))
+    states = reference.visited.states
+    if (best := refinement.best.tree) is not origins[0]:  # another optimiser has done better
+        origins, states = [best], selection.own_states(best)
     # Every origin starts with the small step before any starts again with the large one.
-    starts = cycle((origin.tree, size) for size in STEP_SIZES for origin in origins)
+    starts = cycle((origin, size) for size in STEP_SIZES for origin in origins)
     runs = [
         evolve(
-            Genome.of(tree, states, dagger.learner.free_weights(tree)),
+            Genome.of(tree, states, learner.free_weights(tree)),
             evaluator,
             episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
             step_size=size,
             population=workload.population,
             episodes=min(max(affordable, 1), workload.generation_episodes),
             rng=generator(selection.seed, Purpose.REFINEMENT, index),
-            leash=leash,
+            constraint=refinement.constraint,
         )
         for index, (tree, size) in enumerate(islice(starts, workload.starts))
     ]
-    best, leader = origins[0], runs[0]
-    with bar("Refining", steps) as advance:
-        for run, share in [*((run, 0.5 / len(runs)) for run in runs), (None, 0.5)]:
-            run, counted = run or leader, evaluator.steps
-            for candidate in _checked(run, selection, evaluator.steps + share * steps):
-                if candidate.mean > best.mean:
-                    best, leader = candidate, run
-                path.append(leash.point(candidate, evaluator.steps - start))
-                yield Progress(best, tuple(path))
-                advance(evaluator.steps - counted)
-                counted = evaluator.steps
-    simplest = selection.simplest(best, allows=leash.allows)
-    yield Progress(simplest, tuple(path))
+    leader = runs[0]
+    for run in runs:
+        for tree in _due_for_check(run, evaluator, steps / 2 / len(runs)):
+            yield tree
+            leader = run if refinement.best.tree is tree else leader
+    yield from _due_for_check(leader, evaluator, steps / 2)
 
 
-def _checked(run: Iterator[Tree], selection: Selection, stop: float) -> Iterator[Scored]:
-    """A run's tree plays the selection episodes every few generations, and when steps run out."""
+def _due_for_check(run: Iterator[Tree], evaluator: Evaluator, steps: float) -> Iterator[Tree]:
+    """A run's tree every few generations, and when its steps run out."""
+    stop = evaluator.steps + steps
     for generation, tree in enumerate(run, 1):
-        if generation % GENERATIONS_PER_CHECK == 0 or selection.evaluator.steps >= stop:
-            yield selection.best_of([tree])
-            if selection.evaluator.steps >= stop:
+        if generation % GENERATIONS_PER_CHECK == 0 or evaluator.steps >= stop:
+            yield tree
+            if evaluator.steps >= stop:
                 return
 
 
@@ -140,12 +120,12 @@ def evolve(
     population: int,
     episodes: int,
     rng: np.random.Generator,
-    leash: Leash | None = None,
+    constraint: FidelityConstraint | None = None,
 ) -> Iterator[Tree]:
     """Yield the tree at the centre of the search after each generation, until it converges.
 
     All candidates of a generation play the same `episodes`, drawn from `seeds`. Those that the
-    `leash` doesn't allow play none, and rank last, by how far they miss it.
+    `constraint` doesn't allow play none, and rank last, by how far they miss it.
     """
     from cmaes import CMA, SepCMA
 
@@ -160,11 +140,13 @@ def evolve(
         vectors = [optimiser.ask() for _ in range(population)]
         drawn = rng.choice(seeds, episodes, replace=False).tolist()
         trees = [genome.decode(vector) for vector in vectors]
-        losses = np.array([leash.shortfall(tree) if leash else 0.0 for tree in trees])
+        losses = np.array([constraint.shortfall(tree) if constraint else 0.0 for tree in trees])
         if allowed := np.flatnonzero(losses == 0).tolist():
             returns = evaluator.returns([trees[index] for index in allowed], drawn).mean(axis=1)
             losses += abs(returns).max() + 1
             losses[allowed] = -returns
         optimiser.tell(list(zip(vectors, losses, strict=True)))
         centre = optimiser.mean
-        yield genome.decode(leash.pulled_in(centre, genome.decode, start) if leash else centre)
+        yield genome.decode(
+            constraint.projected(centre, genome.decode, start) if constraint else centre
+        )

@@ -22,7 +22,7 @@ SWEEPS, FIRST_SWEEPS = 4, 30
 FARTHEST = 6
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """Episodes one after another. `last` marks the end of each, and `final` one that terminated."""
 
     states: np.ndarray
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
     final: np.ndarray
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> "Steps":
+    def of(cls, episodes: Sequence[Episode]) -> "Transitions":
         trace, ends = trace_of(episodes), np.cumsum([episode.steps for episode in episodes]) - 1
         assert trace.rewards is not None
         last, final = np.zeros((2, len(trace)), bool)
@@ -52,7 +52,7 @@ class Critic:
         self._gram, self._pulls = np.zeros((FEATURES, FEATURES)), np.zeros(FEATURES)
         self._weights: np.ndarray | None = None
 
-    def assess(self, steps: Steps) -> np.ndarray:
+    def assess(self, steps: Transitions) -> np.ndarray:
         """The steps' advantages. It learns from them afterwards, unless they are its first."""
         standard = np.clip((steps.states - self._centre) / self._spread, -FARTHEST, FARTHEST)
         features = np.maximum(standard.astype(np.float32) @ self._directions + self._biases, 0)
@@ -61,7 +61,7 @@ class Critic:
         values = features @ (self._weights if earlier is None else earlier)
         return advantages(steps, values, DISCOUNT, ADVANTAGE_TRACE)
 
-    def _fitted(self, features: np.ndarray, steps: Steps) -> np.ndarray:
+    def _fitted(self, features: np.ndarray, steps: Transitions) -> np.ndarray:
         self._gram = MEMORY * self._gram + features.T @ features
         ridge = RIDGE * len(features) + SMALL_BATCH_RIDGE / len(features)
         inverse = np.linalg.inv(self._gram + np.diag([0, *[ridge] * (FEATURES - 1)]))
@@ -75,14 +75,14 @@ class Critic:
         return weights
 
 
-def _mean_value(steps: Steps) -> np.ndarray:
+def _mean_value(steps: Transitions) -> np.ndarray:
     """The weights that give every state the one value that fits best."""
     weights = np.zeros(FEATURES, np.float32)
     weights[0] = steps.rewards.mean() / (1 - DISCOUNT * (1 - steps.final.mean()))
     return weights
 
 
-def advantages(steps: Steps, values: np.ndarray, discount: float, trace: float) -> np.ndarray:
+def advantages(steps: Transitions, values: np.ndarray, discount: float, trace: float) -> np.ndarray:
     """GAE (Schulman et al., 2016): `Aₜ = δₜ + γλ·Aₜ₊₁`, with `δₜ = rₜ + γ·Vₜ₊₁ − Vₜ`.
 
     Past a time limit, the last state's value stands in for the next one's.

@@ -30,7 +30,7 @@ class Draws(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Dice:
+class EpisodeNoise:
     """One episode's noise. Its seed decides it, however many steps are drawn at a time."""
 
     def __init__(self, tree: Tree, seed: int) -> None:
@@ -43,7 +43,7 @@ class Dice:
 
 
 @dataclass(frozen=True, eq=False)
-class Shaken(Policy):
+class NoisyTree(Policy):
     """It acts only once it has been started from its episodes' seeds.
 
     Attributes:
@@ -54,20 +54,20 @@ class Shaken(Policy):
     tree: Tree
     split_noise: np.ndarray
     action_noise: np.ndarray
-    _dice: list[Dice] = field(default_factory=list)
+    _noises: list[EpisodeNoise] = field(default_factory=list)
 
     @property
     def remembers(self) -> bool:
         return True
 
-    def start_from(self, seeds: Sequence[int]) -> "Shaken":
-        return replace(self, _dice=[Dice(self.tree, seed) for seed in seeds])
+    def start_from(self, seeds: Sequence[int]) -> "NoisyTree":
+        return replace(self, _noises=[EpisodeNoise(self.tree, seed) for seed in seeds])
 
     def keep(self, going: np.ndarray) -> None:
-        self._dice[:] = compress(self._dice, going)
+        self._noises[:] = compress(self._noises, going)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        draws, kind = Draws.joined([dice.draw(1) for dice in self._dice]), self.tree.kind
+        draws, kind = Draws.joined([noise.draw(1) for noise in self._noises]), self.tree.kind
         assert isinstance(kind, LinearLeaves)
         actions = kind.act(self.tree.values[self.leaves_of(states, draws)], states, masks)
         return (actions + self.action_noise * draws.actions).clip(*kind.bounds)
@@ -75,11 +75,11 @@ class Shaken(Policy):
     def leaves_of(self, states: np.ndarray, draws: Draws) -> np.ndarray:
         tree, states = self.tree, np.ascontiguousarray(states, np.float64)
         splits = tree.weights, tree.thresholds, tree.children, self.split_noise
-        return _stray_all(*splits, states, draws.splits)
+        return _descend_all_noisily(*splits, states, draws.splits)
 
 
 @njit(cache=True, inline="always")
-def stray(
+def descend_noisily(
     weights: np.ndarray,
     thresholds: np.ndarray,
     children: np.ndarray,
@@ -99,7 +99,7 @@ def stray(
 
 
 @njit(cache=True)
-def _stray_all(
+def _descend_all_noisily(
     weights: np.ndarray,
     thresholds: np.ndarray,
     children: np.ndarray,
@@ -109,5 +109,5 @@ def _stray_all(
 ) -> np.ndarray:
     leaves = np.empty(len(states), np.int64)
     for row in range(len(states)):
-        leaves[row] = stray(weights, thresholds, children, noise, states[row], draws[row])
+        leaves[row] = descend_noisily(weights, thresholds, children, noise, states[row], draws[row])
     return leaves

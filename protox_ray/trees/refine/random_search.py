@@ -9,9 +9,9 @@ from math import ceil
 import numpy as np
 
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
-from protox_ray.trees.refine.fidelity_constraint import Leash
-from protox_ray.trees.refine.frame import Frame
-from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.refine.coordinates import Coordinates
+from protox_ray.trees.refine.driver import Refinement
 
 # Each generation plays this many directions both ways.
 DIRECTIONS = 8
@@ -24,14 +24,17 @@ FIRST_NOISE, NOISE_RANGE, NOISE_CHANGE, VARIATION = 0.02, (0.01, 0.3), 1.15, 0.0
 RATES = (1.0, 0.5)
 # The centre wanders about the best place, so this last share of its way is averaged.
 AVERAGED = 0.3
+CHECKS = 5
 TRAINING_EPISODES_START = 2_000_000
 
 
-def search_randomly(
-    frame: Frame, centre: np.ndarray, selection: Selection, leash: Leash, steps: float
-) -> Iterator[tuple[np.ndarray, float]]:
-    """After each generation, the result so far and the share of the search that is done."""
+def random_search(
+    coordinates: Coordinates, steps: float, refinement: Refinement
+) -> Iterator[Tree | None]:
+    """From the best tree so far."""
+    selection, constraint = refinement.selection, refinement.constraint
     evaluator, reference = selection.evaluator, selection.reference
+    centre = coordinates.vectors[refinement.best.tree]
     episodes = int(
         np.clip(steps / (GENERATIONS * 2 * DIRECTIONS * reference.length), 1, MOST_EPISODES)
     )
@@ -44,16 +47,18 @@ def search_randomly(
         seeds = episode_seeds(selection.seed, Split.TRAIN, episodes, first)
         directions = rng.standard_normal((DIRECTIONS, len(centre)))
         moves = (sign * noise * direction for direction in directions for sign in (1, -1))
-        returns = evaluator.returns([frame.moved(centre + move) for move in moves], seeds)
+        returns = evaluator.returns([coordinates.tree_at(centre + move) for move in moves], seeds)
         pairs = returns.mean(axis=1).reshape(DIRECTIONS, 2)
         step = noise * np.interp(done, (0, 1), RATES) * ascent(pairs, directions)
-        centre = leash.pulled_in(centre + step, frame.moved, frame.origin)
+        centre = constraint.projected(centre + step, coordinates.tree_at, coordinates.origin)
         span = np.ptp(np.quantile(pairs, [0.25, 0.75]))
         change = NOISE_CHANGE if span < VARIATION * lead else 1 / NOISE_CHANGE
         noise, spent = np.clip(noise * change, *NOISE_RANGE), spent + evaluator.steps - before
         centres.append(centre)
-        done = min(max(spent / steps, len(centres) / MOST_GENERATIONS), 1)
-        yield np.mean(centres[-ceil(AVERAGED * len(centres)) :], axis=0), done
+        was, done = done, min(max(spent / steps, len(centres) / MOST_GENERATIONS), 1)
+        average = np.mean(centres[-ceil(AVERAGED * len(centres)) :], axis=0)
+        is_due = int(CHECKS * done) > int(CHECKS * was)
+        yield coordinates.rounded_at(average, constraint) if is_due else None
 
 
 def ascent(pairs: np.ndarray, directions: np.ndarray) -> np.ndarray:

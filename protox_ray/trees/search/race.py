@@ -57,6 +57,7 @@ def race(
     seeds: Sequence[int],
     rival: Scored | None = None,
     eliminations: Eliminations = ELIMINATIONS,
+    least_episodes: int = LEAST_EPISODES,
 ) -> Scored | None:
     """The best of `trees`, played on all the seeds; None if they are all hopeless beside `rival`.
 
@@ -66,7 +67,7 @@ def race(
     field = list(trees)
     returns = np.empty((len(field), 0))
     for share, survivors in eliminations:
-        played, upto = returns.shape[1], episodes_until(share, len(seeds))
+        played, upto = returns.shape[1], episodes_until(share, len(seeds), least_episodes)
         if upto > played:
             returns = np.hstack([returns, evaluator.returns(field, seeds[played:upto])])
         ranked = np.argsort(-returns.mean(axis=1), kind="stable")
@@ -79,9 +80,9 @@ def race(
     return Scored(field[0], returns[0])
 
 
-def episodes_until(share: float, episodes: int) -> int:
+def episodes_until(share: float, episodes: int, least: int = LEAST_EPISODES) -> int:
     """How many of a race's episodes have been played at the elimination after this share."""
-    return max(ceil(share * episodes), min(LEAST_EPISODES, episodes))
+    return max(ceil(share * episodes), min(least, episodes))
 
 
 def is_hopeless(lead: np.ndarray) -> bool:

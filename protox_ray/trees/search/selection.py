@@ -124,6 +124,10 @@ class Selection:
                 return played
         return None
 
+    def own_states(self, tree: Tree) -> np.ndarray:
+        """From a few training episodes. A tree that is unlike the agent meets other states."""
+        return self.evaluator.visits(tree, episode_seeds(self.seed, Split.TRAIN, 4)).states
+
     def _states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""
         count = max(2, len(self.seeds) // 4)

@@ -11,7 +11,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
 from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.play import walking
-from protox_ray.trees.refine.noisy_tree import Shaken
+from protox_ray.trees.refine.noisy_tree import NoisyTree
 from tests.toys import random_tree
 
 pytest.importorskip("mujoco")
@@ -23,12 +23,12 @@ def policy_for(interface, kind):
     tree = replace(random_tree(rng, 2, width, outputs=leaves.width), kind=leaves)
     tree.values[:] = np.clip(tree.values / 3, -1, 1)
     noise = np.full(len(tree), 0.3), np.full(len(actions), 0.2)
-    return Shaken(tree, *noise) if kind == "shaken" else tree
+    return NoisyTree(tree, *noise) if kind == "noisy" else tree
 
 
 @pytest.mark.parametrize(
     ("task", "kind"),
-    [*((task, "linear") for task in RULES), ("Hopper-v5", "constant"), ("Hopper-v5", "shaken")],
+    [*((task, "linear") for task in RULES), ("Hopper-v5", "constant"), ("Hopper-v5", "noisy")],
 )
 def test_the_fused_loop_plays_gymnasiums_episodes_to_the_last_bit(task, kind, monkeypatch):
     interface = inspect_env(EnvSpec(id=task))

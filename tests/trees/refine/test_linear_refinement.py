@@ -15,11 +15,11 @@ import protox_ray
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
-from protox_ray.trees.refine import linear as refinement
-from protox_ray.trees.refine.critic import Critic, Steps, advantages
-from protox_ray.trees.refine.frame import Frame
-from protox_ray.trees.refine.noisy_tree import Shaken
-from protox_ray.trees.refine.random_search import ascent
+from protox_ray.trees.refine import optimisers
+from protox_ray.trees.refine.coordinates import Coordinates
+from protox_ray.trees.refine.critic import Critic, Transitions, advantages
+from protox_ray.trees.refine.noisy_tree import NoisyTree
+from protox_ray.trees.refine.random_search import CHECKS, ascent
 from tests.toys import QUICK
 from tests.trees.specimens import specimen
 from tests.trees.worlds import DIP, Dip, dip
@@ -29,17 +29,16 @@ SHIFTED = {"id": DIP, "args": {"shift": 0.3}}
 REFINED = QUICK | {"leaves": "linear", "max_parameters": 12, "refine": True, "refine_steps": 8000}
 STATES = np.random.default_rng(0).normal(3, 2, size=(300, 6))
 
-# A run that is killed as its third leg begins, having saved its journal at every entry.
+# A run that is killed as its third stage begins, having saved its journal at every entry.
 KILLED = """
 import os, signal, sys, protox_ray
-from protox_ray.trees.refine import journal
-from protox_ray.trees.refine.linear import GradientAscent
-from tests.trees.refine.test_linear_refinement import REFINED, SHIFTED, dip, refinement
+from protox_ray.trees.refine import journal, optimisers, policy_gradient
+from tests.trees.refine.test_linear_refinement import REFINED, SHIFTED, dip
 
-def leg(self, start, number, leg=GradientAscent.leg):
-    return os.kill(os.getpid(), signal.SIGKILL) if number == 2 else leg(self, start, number)
+def stage(*given, stage=policy_gradient._stage):
+    return os.kill(os.getpid(), signal.SIGKILL) if given[-2] == 2 else stage(*given)
 
-journal.SAVING_SECONDS, GradientAscent.leg, refinement.EVEN_SIZE = 0, leg, 10
+journal.SAVING_SECONDS, policy_gradient._stage, optimisers.EVEN_SIZE = 0, stage, 10
 protox_ray.fit_tree(SHIFTED, dip, out=sys.argv[1], **REFINED)
 """
 
@@ -48,7 +47,7 @@ protox_ray.fit_tree(SHIFTED, dip, out=sys.argv[1], **REFINED)
 def _both_methods():
     """So small a tree would be left to random search."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(refinement, "EVEN_SIZE", 10)
+        patch.setattr(optimisers, "EVEN_SIZE", 10)
         yield
 
 
@@ -64,40 +63,41 @@ def refined_in(folder):
 def test_advantages_are_those_worked_by_hand():
     # One episode ends by a fall, and the next at its time limit. γ = λ = ½.
     last, final = np.array([[0, 1, 0, 1], [0, 1, 0, 0]], bool)
-    steps, values = Steps(None, np.ones(4), last, final), np.array([2.0, 4, 2, 4])
+    steps, values = Transitions(None, np.ones(4), last, final), np.array([2.0, 4, 2, 4])
     assert advantages(steps, values, 0.5, 0.5).tolist() == [1 - 3 / 4, -3, 1 - 1 / 4, -1]
 
 
 def test_the_critic_takes_out_what_the_state_foretells():
     rng, ends = np.random.default_rng(0), np.ones(3000, bool)
     states, luck = rng.normal(size=(3000, 2)), rng.normal(size=3000)
-    steps = Steps(states, 20 * abs(states[:, 0]) + 100 + luck, ends, ends)
+    steps = Transitions(states, 20 * abs(states[:, 0]) + 100 + luck, ends, ends)
     assert np.corrcoef(Critic(states, rng).assess(steps), luck)[0, 1] > 0.9  # else 0.08
 
 
-def test_a_frames_slopes_say_how_its_vector_moves_each_sum():
+def test_slopes_say_how_a_vector_moves_each_sum():
     tree = specimen("linear", depth=2).tree
-    frame = Frame.of(tree, STATES, np.array([1.0, 2, 3]))
+    coordinates = Coordinates.of(tree, STATES, np.array([1.0, 2, 3]))
     vector = np.random.default_rng(1).normal(size=tree.parameters)
-    moved = frame.moved(vector)
-    for form in frame.forms():
-        node, part, entries = form
+    moved = coordinates.tree_at(vector)
+    for node, part, entries in coordinates.sums():
         if tree.is_leaf(node):
             change = tree.kind.controllers(moved.values[node] - tree.values[node])[part]
             actual = STATES @ change[:-1] + change[-1]
         else:
             actual = moved.margins(node, STATES) - tree.margins(node, STATES)
-        spread = frame.spreads[node, part]
-        assert actual == pytest.approx(spread * frame.slopes(form, STATES) @ vector[entries])
+        spread = coordinates.spreads[node, part]
+        assert actual == pytest.approx(
+            spread * coordinates.slopes(node, part, STATES) @ vector[entries]
+        )
     assert (entries.stop, moved.parameters) == (tree.parameters,) * 2
 
 
 def test_an_episodes_noise_comes_from_its_seed_whatever_it_is_played_beside(whole):
     interface, tree = inspect_env(EnvSpec(id=DIP)), protox_ray.load_tree(whole.folder)._model.tree
-    shaken = Shaken(tree, np.full(len(tree), 0.2), np.full(2, 0.1))
-    together, (alone,) = play(interface, shaken, [1, 2], width=2), play(interface, shaken, [2])
+    noisy = NoisyTree(tree, np.full(len(tree), 0.2), np.full(2, 0.1))
+    together, (alone,) = play(interface, noisy, [1, 2], width=2), play(interface, noisy, [2])
     assert together[1].total == alone.total < play(interface, tree, [2])[0].total
-    assert play(interface, replace(shaken, action_noise=np.zeros(2)), [2])[0].total != alone.total
+    assert play(interface, replace(noisy, action_noise=np.zeros(2)), [2])[0].total != alone.total
 
 
 def test_random_search_steps_by_ranks_however_bad_the_worst_return_is():
@@ -108,7 +108,7 @@ def test_random_search_steps_by_ranks_however_bad_the_worst_return_is():
 
 
 def test_the_gradient_gains_and_random_search_gains_more_while_fidelity_falls(whole):
-    start, by_gradient, by_search = whole["search"]["refinement"][:: refinement.CHECKS]
+    start, by_gradient, by_search = whole["search"]["refinement"][::CHECKS]
     assert by_gradient["select_return"] > start["select_return"] + 0.2
     assert by_search["select_return"] > by_gradient["select_return"] + 0.2
     assert by_search["fidelity"] < by_gradient["fidelity"] < start["fidelity"]
@@ -119,7 +119,7 @@ def test_the_gradient_gains_and_random_search_gains_more_while_fidelity_falls(wh
     ("parameters", "episodes", "share"), [(30, 2000, 0.75), (30, 1000, 1), (2, 1000, 0)]
 )
 def test_steps_go_to_the_gradient_by_size_and_to_one_method_if_few(parameters, episodes, share):
-    assert refinement.gradient_share(parameters, episodes) == share
+    assert optimisers.gradient_share(parameters, episodes) == share
 
 
 @pytest.mark.slow
@@ -144,14 +144,17 @@ def test_min_fidelity_holds_where_the_return_would_take_the_tree_farther(tmp_pat
     assert held["refined"]["return_mean"] > held["tree"]["return_mean"] + 0.2
 
 
-def test_ctrl_c_keeps_the_best_and_the_next_run_goes_on_from_there(whole, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [KeyboardInterrupt])
+def test_a_stop_keeps_the_best_and_the_next_run_goes_on(whole, tmp_path, monkeypatch, stop):
     def interrupted(*_):
-        raise KeyboardInterrupt
+        raise stop
 
     with monkeypatch.context() as patch:
-        patch.setattr(refinement, "search_randomly", interrupted)
-        with pytest.raises(KeyboardInterrupt):
+        patch.setattr(optimisers, "random_search", interrupted)
+        with pytest.raises(stop):
             protox_ray.fit_tree(SHIFTED, dip, out=tmp_path, **REFINED)
+    kept, finished = (protox_ray.load_tree(f).act(STATES[:, :3]) for f in (tmp_path, whole.folder))
+    assert kept.tolist() == finished.tolist()
     kept = protox_ray.evaluate(SHIFTED, tmp_path / "refined", episodes=20, workers=0)
     assert kept["return_mean"] > whole["tree"]["return_mean"] + 0.2
     before = Dip.steps_taken

@@ -8,11 +8,11 @@ from protox_ray.envs.actions import Quantities
 from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import subsample
 from protox_ray.trees.learn.linear.pruning import pruned
-from protox_ray.trees.learn.linear.rounding import readable
 from protox_ray.trees.learn.linear.soft import Table, accumulate, descend_by_adam
 from protox_ray.trees.learn.linear.splitting import best_split
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.leaves import LinearLeaves
+from protox_ray.trees.model.simplify import without_spare_digits
 from protox_ray.trees.model.tree import LEAF, Tree, of_means
 
 BATCH, LEAF_RATE, SPLIT_RATE = 256, 0.02, 0.1
@@ -74,7 +74,8 @@ class SoftTree:
             self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
         self._remove_idle_branches()
         states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
-        return readable(self._allowed.unpack(self._in_raw_units(), states.shape[1]), states)
+        tree = self._allowed.unpack(self._in_raw_units(), states.shape[1])
+        return without_spare_digits(tree, states)
 
     def _grow(self, room: int) -> bool:
         """Split the leaves that gain most by it, up to half as many as there are."""

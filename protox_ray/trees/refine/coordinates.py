@@ -1,29 +1,17 @@
-"""Changes to a linear tree as one vector, which is what both kinds of refinement move."""
+"""Changes to a linear tree as one vector, which is what the gradient and random search move."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from protox_ray.trees.model.leaves import LinearLeaves
+from protox_ray.trees.model.simplify import without_spare_digits
 from protox_ray.trees.model.tree import Tree
-
-
-class Form(NamedTuple):
-    """One sum of a tree: a split's margin, or a `part` of a leaf's action.
-
-    Attributes:
-        entries: Its place in the vector.
-    """
-
-    node: int
-    part: int
-    entries: slice
+from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
 
 
 @dataclass(frozen=True)
-class Frame:
+class Coordinates:
     """A vector has an entry for each of the tree's parameters, so the tree never grows.
 
     A change of 1 moves its sum by about one spread. A weight turns about the middle of the states
@@ -34,16 +22,19 @@ class Frame:
         spreads: (nodes, quantities), of each sum. A split's margin is its node's first.
         units: (nodes, quantities, features + 1), the raw change for each entry, and else 0.
         pivots: (nodes, features).
+        states: Those on which a tree is rounded.
+        vectors: That of each tree that `rounded_at` has given, and of `tree`.
     """
 
     tree: Tree
     spreads: np.ndarray
     units: np.ndarray
     pivots: np.ndarray
+    states: np.ndarray
+    vectors: dict[Tree, np.ndarray]
 
     @classmethod
-    def of(cls, tree: Tree, states: np.ndarray, action_spreads: np.ndarray) -> "Frame":
-        assert isinstance(tree.kind, LinearLeaves)
+    def of(cls, tree: Tree, states: np.ndarray, action_spreads: np.ndarray) -> "Coordinates":
         present, splits = tree.kind.controllers(tree.values) != 0, tree.splits
         present[splits] = False
         present[splits, 0, :-1] = tree.weights[splits] != 0
@@ -56,13 +47,14 @@ class Frame:
         for node in splits[::-1]:
             sums[node] = sums[tree.children[node]].sum(axis=0)
         pivots = (sums + states.mean(axis=0)) / (tree.visits(states) + 1)[:, None]
-        return cls(tree, spreads, present * spreads[..., None] / widths, pivots)
+        units = present * spreads[..., None] / widths
+        return cls(tree, spreads, units, pivots, states, {tree: np.zeros(np.count_nonzero(units))})
 
     @property
     def origin(self) -> np.ndarray:
         return np.zeros(np.count_nonzero(self.units))
 
-    def moved(self, vector: np.ndarray) -> Tree:
+    def tree_at(self, vector: np.ndarray) -> Tree:
         tree, changes, splits = self.tree.copy(), self.units.copy(), self.tree.splits
         changes[self.units != 0] *= vector
         shifts = (changes[..., :-1] * self.pivots[:, None]).sum(axis=2)
@@ -72,16 +64,25 @@ class Frame:
         tree.values[tree.leaves] += changes[tree.leaves].reshape(len(tree.leaves), -1)
         return tree
 
-    def forms(self) -> Iterator[Form]:
-        """Those that have entries, in the vector's order."""
+    def rounded_at(self, vector: np.ndarray, constraint: FidelityConstraint) -> Tree:
+        """The tree as it would be printed, for about the nearest vector that allows that."""
+
+        def rounded(at: np.ndarray) -> Tree:
+            self.vectors[tree := without_spare_digits(self.tree_at(at), self.states)] = at
+            return tree
+
+        return rounded(constraint.projected(vector, rounded, self.origin))
+
+    def sums(self) -> Iterator[tuple[int, int, slice]]:
+        """Each split's margin and each part of a leaf's action: its node, part and entries."""
         start = 0
         for (node, part), count in np.ndenumerate(np.count_nonzero(self.units, axis=2)):
             if count:
-                yield Form(node, part, slice(start, start := start + count))
+                yield node, part, slice(start, start := start + count)
 
-    def slopes(self, form: Form, states: np.ndarray) -> np.ndarray:
-        """By how many spreads each entry moves the form's sum in each state, (states, entries)."""
-        units = self.units[form.node, form.part] / self.spreads[form.node, form.part]
+    def slopes(self, node: int, part: int, states: np.ndarray) -> np.ndarray:
+        """By how many spreads each of a sum's entries moves it in each state, (states, entries)."""
+        units = self.units[node, part] / self.spreads[node, part]
         read, has_bias = np.flatnonzero(units[:-1]), bool(units[-1])
-        terms = (states[:, read] - has_bias * self.pivots[form.node, read]) * units[read]
+        terms = (states[:, read] - has_bias * self.pivots[node, read]) * units[read]
         return np.column_stack([terms, np.ones(len(states))]) if has_bias else terms

@@ -1,5 +1,7 @@
 """Finding a start for refinement by play."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,9 @@ from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.trees.refine.scouting import scouted
+from protox_ray.trees.refine.driver import Refinement
+from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
+from protox_ray.trees.refine.stumps import best_stumps
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import Reference, training_episodes
@@ -26,9 +30,18 @@ def search():
     return dagger, Selection(runner, reference, range(20), 0)
 
 
+def after_stumps(origin, dagger, selection, steps):
+    visited = selection.reference.visited
+    free = FidelityConstraint.of(dagger.agent.policy, visited, origin.tree, None)
+    refinement = Refinement(origin, selection, free, steps)
+    *_, last = refinement.run([partial(best_stumps, dagger)])
+    assert last.tree is refinement.best.tree
+    return refinement.best
+
+
 def test_a_failed_imitation_gives_way_to_the_feature_that_earns_most(search):
     failed = search[1].best_of([stump([0, 0, 1], 0, 0, 1)])
-    found = scouted(failed, *search, steps=20_000)
+    found = after_stumps(failed, *search, steps=20_000)
     assert np.flatnonzero(found.tree.weights[0]).tolist() == [1]
     assert found.mean > 16 > 12 > failed.mean
 
@@ -37,12 +50,12 @@ def test_it_keeps_to_what_is_ignored(search):
     dagger, selection = search
     blind = planned(dagger.agent, TreeSettings(ignore=["x[1]"]))
     dagger = Dagger(dagger.agent, blind, selection.reference.visited, dagger.evaluator, 0)
-    found = scouted(selection.best_of([stump([0, 0, 1], 0, 1, 1)]), dagger, selection, 20_000)
+    found = after_stumps(selection.best_of([stump([0, 0, 1], 0, 1, 1)]), dagger, selection, 20_000)
     assert np.flatnonzero(found.tree.weights[0]).tolist() == [0]
 
 
 def test_a_fair_imitation_is_kept_at_no_cost(search):
     fair = search[1].best_of([stump([1, 1, 0], 0.3, 0, 1)])
     before = search[1].evaluator.steps
-    assert scouted(fair, *search, steps=20_000) is fair
+    assert after_stumps(fair, *search, steps=20_000) is fair
     assert search[1].evaluator.steps == before

@@ -1,0 +1,91 @@
+"""Which optimisers refine which trees. Read `refine` first."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.refine.cma import cma_es
+from protox_ray.trees.refine.coordinates import Coordinates
+from protox_ray.trees.refine.driver import Refined, Refinement
+from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
+from protox_ray.trees.refine.journal import JournalledRunner
+from protox_ray.trees.refine.policy_gradient import policy_gradient
+from protox_ray.trees.refine.random_search import random_search
+from protox_ray.trees.refine.stumps import best_stumps
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.race import Scored
+from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.search.workload import Workload
+
+# Random search slows with each parameter, so the gradient has half the steps at this many, and
+# more above. A compiled task's steps are so cheap that random search has them all.
+EVEN_SIZE = 100
+# A method that would have fewer episodes than this leaves them to the other.
+LEAST_EPISODES = 300
+# A controller is checked on this share of the selection episodes, and on no fewer than this.
+CHECK_SHARE, LEAST_CHECK = 0.16, 8
+# Of a method's steps, those for learning. The rest are for its checks.
+LEARNING_SHARE = 0.85
+# Of the steps that a limit leaves, those on which a refinement counts. It runs a little over.
+PLANNED_SHARE = 0.8
+
+
+def refine(
+    best: Scored,
+    finalists: Sequence[Scored],
+    dagger: Dagger,
+    selection: Selection,
+    workload: Workload,
+) -> Iterator[Refined]:
+    """Improve the `best` imitating tree, which came from the first of a search's `finalists`."""
+    steps = dagger.settings.refine_steps or workload.refine_steps
+    constraint_for = partial(
+        FidelityConstraint.of, dagger.agent.policy, selection.reference.visited
+    )
+    if best.tree.kind.reads_state:
+        constraint = constraint_for(best.tree, dagger.settings.min_fidelity)
+        yield from _refine_controllers(best, selection, constraint, steps)
+        return
+    # Fixed actions have no gradient. The search starts from trees that still have all their terms.
+    constraint = constraint_for(finalists[0].tree, dagger.settings.min_fidelity)
+    origins = [origin.tree for origin in finalists if constraint.allows(origin.tree)]
+    refinement = Refinement(finalists[0], selection, constraint, steps)
+    yield from refinement.run(
+        [partial(best_stumps, dagger), partial(cma_es, origins, dagger.learner, workload)]
+    )
+    simplest = selection.simplest(refinement.best, allows=constraint.allows)
+    yield Refined(simplest.tree, refinement.path)
+
+
+def _refine_controllers(
+    origin: Scored, selection: Selection, constraint: FidelityConstraint, steps: int
+) -> Iterator[Refined]:
+    """First by the gradient, which is quick, and then by random search, which sees the return."""
+    evaluator, length, share = selection.evaluator, selection.reference.length, 0.0
+    if isinstance(evaluator, JournalledRunner):
+        # Its checks are few, so it must be planned for the steps that there are.
+        if (limit := evaluator.runner.budget.limit) is not None:
+            steps = min(steps, max(1, int(PLANNED_SHARE * (limit - evaluator.steps))))
+        share = gradient_share(origin.tree.parameters, steps / length)
+    states = np.vstack([selection.own_states(origin.tree), constraint.samples.states[::10]])
+    spreads = constraint.samples.actions.std(axis=0, dtype=float)
+    coordinates = Coordinates.of(origin.tree, states.astype(float), spreads)
+
+    def by_gradient(refinement: Refinement) -> Iterator[Tree | None]:
+        if share:
+            yield from policy_gradient(coordinates, share * LEARNING_SHARE * steps, refinement)
+
+    def by_search(refinement: Refinement) -> Iterator[Tree | None]:
+        if (left := steps - refinement.spent) >= min(steps, LEAST_EPISODES * length) / 2:
+            yield from random_search(coordinates, LEARNING_SHARE * left, refinement)
+
+    episodes = max(LEAST_CHECK, round(CHECK_SHARE * len(selection.seeds)))
+    return Refinement(origin, selection, constraint, steps, episodes).run([by_gradient, by_search])
+
+
+def gradient_share(parameters: int, episodes: float) -> float:
+    """Of refinement's steps, which would last for this many episodes."""
+    share = parameters / (parameters + EVEN_SIZE)
+    return share if min(share, 1 - share) * episodes >= LEAST_EPISODES else round(share)
