@@ -29,13 +29,21 @@ class Purpose(IntEnum):
     DEPENDENCE = 9
 
 
-def episode_seeds(seed: int, split: Split, count: int, start: int = 0) -> list[int]:
-    """Reset seeds for a split's episodes. The low two bits hold the split, so none is shared."""
-    draws = (
-        int(np.random.SeedSequence([seed, split, index]).generate_state(1)[0])
-        for index in range(start, start + count)
+def episode_seeds(
+    seed: int, split: Split, count: int, start: int = 0, *, copies: int = 1
+) -> list[int]:
+    """Reset seeds for a split's episodes. The low two bits of a draw hold it, so none is shared.
+
+    Args:
+        copies: A vector environment's. Each draw then gives the seeds of one whole batch.
+    """
+    batches, spare_bits = (
+        range(start // copies, -(-(start + count) // copies)),
+        (copies - 1).bit_length(),
     )
-    return [(draw >> 3) << 2 | split for draw in draws]
+    draws = (int(np.random.SeedSequence([seed, split, b]).generate_state(1)[0]) for b in batches)
+    firsts = [((draw >> 3 + spare_bits) << 2 | split) * copies for draw in draws]
+    return [firsts[i // copies - batches.start] + i % copies for i in range(start, start + count)]
 
 
 def many_seeds(seed: int, split: Split, count: int) -> list[int]:

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.masking import implied_masks, refuse_forbidden
 from protox_ray.agents.native import native_batch
 from protox_ray.agents.policy import Agent, Decision, Policy
@@ -22,7 +23,7 @@ from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.observations.flattening import rows_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
-from protox_ray.imports import import_object, is_reference
+from protox_ray.imports import import_module, import_object, is_reference
 
 _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
 _WHOLE = (int, np.int64)
@@ -35,6 +36,7 @@ class FunctionPolicy(Policy):
     Attributes:
         reset: Clears its memory, if it has one.
         mask: Its parameter of that name, if it has one.
+        device: Where it is given tensors, if the environment shows those and it takes them.
         alone: Whether it may have a memory that we couldn't see, and so plays as it does at home.
     """
 
@@ -44,6 +46,7 @@ class FunctionPolicy(Policy):
     reset: Callable[[], Any] | None = None
     mask: inspect.Parameter | None = None
     alone: bool = False
+    device: str | None = None
 
     @property
     def remembers(self) -> bool:
@@ -82,6 +85,7 @@ class FunctionPolicy(Policy):
     def _act(self, batch: Any, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         # The function may write to what it is given.
         batch = batch.copy() if isinstance(batch, np.ndarray) else deepcopy(batch)
+        batch = batch if self.device is None else _as_tensors(batch, self.device)
         if self.mask is None or (masks is None and self.mask.default is not self.mask.empty):
             return self._ask(self.function, batch, len(states))
         if masks is None:
@@ -128,6 +132,23 @@ def _plain(action: Any) -> Any:
     return action.detach().cpu().numpy() if hasattr(action, "detach") else action
 
 
+def _as_tensors(batch: Any, device: str) -> Any:
+    if isinstance(batch, dict):
+        return {key: _as_tensors(part, device) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(_as_tensors(part, device) for part in batch)
+    return import_module("torch").as_tensor(batch, device=device)
+
+
+def _on_tensors(policy: FunctionPolicy) -> FunctionPolicy:
+    """It gets the environment's tensors, as in its own loop, unless it fails on them."""
+    with_tensors = replace(policy, device=policy.interface.tensor_device)
+    with suppress(Exception):
+        with_tensors.start(1).act(made_up_states(policy.interface.observation_space, 2)[:1])
+        return with_tensors
+    return policy
+
+
 def names_function(source: str) -> bool:
     """Whether `source` is `module:name` or `file.py:name`."""
     in_file = _IN_FILE.fullmatch(source)
@@ -157,7 +178,7 @@ def load_function(agent: AgentSpec, env: EnvSpec) -> Agent:
     interface = inspect_env(agent.preprocess(env))
     mask = next((p for p in _parameters(function)[1:] if p.name == "mask"), None)
     policy = FunctionPolicy(function, interface, agent.batched, _reset_of(function), mask)
-    return Agent(policy, interface, digest=None)
+    return Agent(_on_tensors(policy) if interface.tensor_device else policy, interface, digest=None)
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

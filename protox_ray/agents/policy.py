@@ -64,6 +64,11 @@ class Policy(ABC):
         """Whether it can be in several episodes at once."""
         return True
 
+    @property
+    def stand_in(self) -> "Policy | None":
+        """Who plays the other copies of a vector environment, where its episodes depend on them."""
+        return self
+
     def start(self, episodes: int) -> "Policy":
         """The policy that plays these new episodes. One with memory gives a fresh copy of that.
 

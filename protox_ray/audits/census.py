@@ -71,7 +71,11 @@ class CensusTaker:
             before: How many seeds were played earlier.
         """
         while seeds:
-            size = min(max(FIRST_ROUND, before), LARGEST_ROUND, len(seeds))
+            size, copies = (
+                min(max(FIRST_ROUND, before), LARGEST_ROUND),
+                self.observers[0].interface.copies,
+            )
+            size = min(size + -(seeds[0] + size) % copies, len(seeds))  # to the end of a batch
             size, room = self._affordable(size)
             played = self._play(seeds[:size], room, advance) if room else []
             if played:

@@ -23,6 +23,8 @@ from protox_ray.workers import Map
 
 # Steps are judged in blocks of this many rows: one at a time is slow, and an episode may be huge.
 BLOCK = 1000
+# Observations wait for their checksums until they take this much, with a kilobyte for each array.
+UNSUMMED_BYTES = 2**22
 
 
 class Event(NamedTuple):
@@ -151,6 +153,8 @@ class _Reader:
         self._info_keys = {key for event in events for key in event.condition.info_keys}
         self._trace = Columns() if traced else None
         self._totals, self._checksums = np.zeros(count), [0] * count
+        self._unsummed, self._unsummed_bytes = Columns(), 0
+        self._met = np.zeros((len(events), count), bool)
         self._states: list[dict[int, np.ndarray]] = [{} for _ in range(count)]
         self._first: list[dict[int, Moment]] = [{} for _ in range(count)]
         self._last: dict[int, Moment] = {}
@@ -161,18 +165,25 @@ class _Reader:
         self._steps, self._started = 0, time.process_time()
 
     def read(self, step: Step) -> None:
-        episodes, states = step.episodes.tolist(), step.seen.states
+        episodes, states = step.episodes, step.seen.states
         self._steps += len(episodes)
         self._keys |= step.info.keys()
-        for episode, shown in zip(episodes, step.seen.observations, strict=True):
-            self._checksums[episode] = zlib.crc32(shown.tobytes(), self._checksums[episode])
+        if self._unsummed_bytes > UNSUMMED_BYTES:
+            self._sum_up()
+        self._unsummed.add(step, step.seen.observations)
+        self._unsummed_bytes += step.seen.observations.nbytes + 1000
         if step.time in self._kept:
-            for episode, state in zip(episodes, states, strict=True):
+            for episode, state in zip(episodes.tolist(), states, strict=True):
                 self._states[episode][step.time] = state.copy()
         if self._trace:
             self._trace.add(step, step.actions, step.labels, step.seen.masks)
         if self._events:
             self._watch(step)
+
+    def _sum_up(self) -> None:
+        for episode, (shown,) in enumerate(self._unsummed.by_episode()):
+            self._checksums[episode] = zlib.crc32(shown.tobytes(), self._checksums[episode])
+        self._unsummed, self._unsummed_bytes = Columns(), 0
 
     def _watch(self, step: Step) -> None:
         self._totals[step.episodes] += step.rewards
@@ -188,10 +199,16 @@ class _Reader:
             "truncated": step.truncated,
             "total": self._totals[step.episodes],
         }
+        info = {key: step.info.column(key) for key in self._info_keys}
+        in_arrays = bool(info) and all(column is not None for column in info.values())
+        if in_arrays:  # as a vector environment gives it, so it is judged at once
+            self._judge_block()
         self._block.append({name: rows for name, rows in columns.items() if rows is not None})
-        for row in range(len(step.episodes)) if self._info_keys else ():
-            info = step.info.of(row)  # the environment may write to its values again
-            self._infos.append({key: copy(looked_up(info, key)) for key in self._info_keys})
+        if in_arrays:
+            self._judge_block(info)
+        for row in range(len(step.episodes)) if info and not in_arrays else ():
+            own = step.info.of(row)  # the environment may write to its values again
+            self._infos.append({key: copy(looked_up(own, key)) for key in self._info_keys})
         if step.ended.any():
             self._end(step, states)
         elif len(self._block) * len(step.episodes) >= BLOCK:
@@ -209,27 +226,33 @@ class _Reader:
             steps = Steps(times, last[shown], observations[shown])
             self._judge(step.episodes[step.ended][shown], steps)
 
-    def _judge_block(self) -> None:
+    def _judge_block(self, info: dict[str, Any] | None = None) -> None:
+        if not self._block:
+            return
         columns: dict[str, Any] = {
             name: np.concatenate([rows[name] for rows in self._block]) for name in self._block[0]
         }
         episodes = columns.pop("episodes")
-        self._judge(episodes, Steps(**columns, info=info_columns(self._info_keys, self._infos)))
+        self._judge(
+            episodes, Steps(**columns, info=info or info_columns(self._info_keys, self._infos))
+        )
         self._block, self._infos = [], []
 
     def _judge(self, episodes: np.ndarray, steps: Steps) -> None:
         for index, (condition, if_nan) in enumerate(self._events if len(steps) else ()):
             self._seen |= condition.seen(steps)
-            rows = np.flatnonzero(condition.met(steps, if_nan=if_nan))
+            rows = np.flatnonzero(condition.met(steps, if_nan=if_nan) & ~self._met[index, episodes])
+            self._met[index, episodes[rows]] = True
             for row in rows[np.unique(episodes[rows], return_index=True)[1]]:
                 state, action = (
                     None if column is None else column[row].copy()
                     for column in (steps.states, steps.actions)
                 )
                 moment = Moment(int(steps.step[row]), state, action)
-                self._first[episodes[row]].setdefault(index, moment)
+                self._first[episodes[row]][index] = moment
 
     def finish(self) -> list[tuple[Any, ...]]:
+        self._sum_up()
         pace = (time.process_time() - self._started) / self._steps
         traces = self._trace.by_episode() if self._trace else [()] * len(self._first)
         watched, keys = range(len(self._events)), set(map(str, self._keys))

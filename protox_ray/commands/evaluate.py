@@ -20,7 +20,7 @@ from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.runs.result import input_cautions, result_file
 from protox_ray.runs.stage import Stage, fingerprint, identity
 from protox_ray.runs.workspace import Job, Workspace
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import Split
 from protox_ray.storage import Location
 
 # Stable-Baselines3 and the robotics tasks say under this key whether the goal was reached.
@@ -69,7 +69,10 @@ def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episo
     stage = Stage(folder, fingerprint(identity(agent), episodes, seed))
     if not stage.is_done():
         returns = play(
-            agent, episode_seeds(seed, Split.TEST, episodes), workspace.backend, "Playing the agent"
+            agent,
+            agent.interface.episode_seeds(seed, Split.TEST, episodes),
+            workspace.backend,
+            "Playing the agent",
         )
         figures = {"agent": summarise_returns(returns)}
         stage.commit(result_file(figures, inputs=[agent], env=agent.interface.spec, seed=seed))

@@ -11,16 +11,21 @@ from protox_ray.digest import digest_code
 from protox_ray.envs.actions import Actions, Choice, actions_of
 from protox_ray.envs.atari import games as atari
 from protox_ray.envs.findings import Findings
+from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
-from protox_ray.envs.make import added_wrappers, layers, make_native, time_limit
+from protox_ray.envs.make import make_native, time_limit, vector_layers
 from protox_ray.envs.observations.names import meanings, named_by_key
 from protox_ray.envs.observations.spaces import Feature, features_of, renamed, shows_pictures
 from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks.standard import Task, task_of
+from protox_ray.envs.vector.adapter import VectorAdapter
+from protox_ray.envs.vector.libraries import EnvPool
 from protox_ray.envs.wrapper_checks import check_wrappers
+from protox_ray.errors import failing_as
 from protox_ray.progress import log
+from protox_ray.seeds import Split, episode_seeds
 
 # Where we cut an episode that nothing else ends. Under a limit on steps each episode has its most
 # set aside before it starts, so there the cut comes sooner.
@@ -55,6 +60,12 @@ class Interface:
         task: Set only when this is a standard task with nothing changed.
         digest: Changes when the file that defines the environment or one of its wrappers does.
         findings: What playing has shown. Copies of this record share them.
+        copies: How many a vector environment has, if we can play them at once, and otherwise 1.
+        seeds_whole_batch: Whether those take one seed between them.
+        plays_every_copy: Copies may share a generator, so an episode is only sure to be the same
+            each time if its policy plays the others too. A search does without that.
+        tensor_device: Where its observations are, if they are torch tensors.
+        is_normalised: Whether it is inside a `VecNormalize` that scales its observations.
         view: Set where the observations and features are those of a tree's view.
     """
 
@@ -71,6 +82,11 @@ class Interface:
     digest: str
     reward_threshold: float | None = None
     findings: Findings = field(default_factory=Findings, compare=False)
+    copies: int = 1
+    seeds_whole_batch: bool = False
+    plays_every_copy: bool = False
+    tensor_device: str | None = None
+    is_normalised: bool = False
     view: View | None = None
 
     @property
@@ -87,6 +103,10 @@ class Interface:
     def cautions(self) -> tuple[str, ...]:
         """Sentences on what limits the meaning of its figures. Playing may add to them."""
         return tuple(self.findings.cautions)
+
+    def episode_seeds(self, seed: int, split: Split, count: int, start: int = 0) -> list[int]:
+        """Those of a split, which in a vector environment fill one batch after another."""
+        return episode_seeds(seed, split, count, start, copies=self.copies)
 
     def under(self, step_limit: int | None) -> "Interface":
         """As it is played where there are only so many steps to spend."""
@@ -125,12 +145,31 @@ def inspect_env(spec: EnvSpec) -> Interface:
             findings=findings,
         )
         check_wrappers(spec, env)
-    return interface
+        return _as_vector(interface, env) if isinstance(env.unwrapped, VectorAdapter) else interface
+
+
+def _as_vector(interface: Interface, env: gymnasium.Env) -> Interface:
+    """A wrapper of single environments, or a prototype model's frames, leave one copy to play."""
+    vector = env.unwrapped
+    assert isinstance(vector, VectorAdapter)
+    if not isinstance(vector, EnvPool):
+        with failing_as(f"Can't reset {interface.spec.id}"):
+            vector.restart(0)
+    normaliser = getattr(vector, "normaliser", None)
+    return replace(
+        interface,
+        copies=vector.copies if env is vector and not interface.spec.preprocessing.frames else 1,
+        seeds_whole_batch=not isinstance(vector, EnvPool),
+        plays_every_copy=not isinstance(vector, EnvPool),
+        tensor_device=vector.device and str(vector.device),
+        is_normalised=bool(normaliser and normaliser.norm_obs),
+    )
 
 
 def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
     """Our own wrappers don't count: a new release doesn't outdate finished results."""
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
+    names += [type(layer).__module__ for layer in vector_layers(env)]
     if isinstance(spec.id, Live):
         names.append(getattr(spec.id.source, "func", spec.id.source).__module__)
     named = [spec.id.rpartition(":")[0], *(w.name.rpartition(":")[0] for w in spec.wrappers)]

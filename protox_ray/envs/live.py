@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 import re
+import uuid
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import cloudpickle
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
+from protox_ray.envs.vector.libraries import is_vector
 from protox_ray.errors import ProtoxError, failing_as
 
 COMPARED_STEPS = 20
@@ -24,10 +26,15 @@ class Live(str):
 
     The digits are a hash of the object, so whatever tells runs apart by their ids tells these
     apart too. We only ever play copies of an environment, in this process as on workers.
+
+    Attributes:
+        is_borrowed: A vector environment may hold processes or a GPU, so that is played itself,
+            in this process. It can't be hashed either, and so is never taken for an earlier one.
     """
 
     source: Any
-    _holds_env: bool
+    is_borrowed = False
+    _holds_env = False
 
     @classmethod
     def of(cls, source: Any) -> Self:
@@ -35,6 +42,10 @@ class Live(str):
         held = _Hasher()
         with failing_as(f"Can't copy the environment {name} for each worker. {_REMEDY}"):
             held.dump(source)
+        if held.has_vector:
+            live = cls(f"{name}@{uuid.uuid4().hex[:12]}")
+            live.source, live.is_borrowed = source, True
+            return live
         live = cls(f"{name}@{held.digest()}")
         live.source, live._holds_env = source, bool(held.envs)
         for env in filter(_copies_in_its_own_way, held.envs):
@@ -44,7 +55,13 @@ class Live(str):
     def factory(self) -> Any:
         """What makes a new environment. Even `lambda: env` does, since it is copied too."""
         source = _copy(self.source) if self._holds_env else self.source
-        return (lambda: source) if isinstance(source, gymnasium.Env) else source
+        return source if callable(source) else lambda: source
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"source": None} if self.is_borrowed else {})
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
 
 def digest_of(source: Any) -> str:
@@ -73,9 +90,9 @@ def is_small_plain_object(env: Any) -> bool:
 
 
 def _name_of(source: Any) -> str:
-    if isinstance(source, gymnasium.Env):
-        spec = source.unwrapped.spec
-        return spec.id if spec else type(source.unwrapped).__name__
+    if not callable(source):
+        spec = getattr(source.unwrapped, "spec", None)
+        return getattr(spec, "id", type(source.unwrapped).__name__)
     source = getattr(source, "func", source)  # of a `partial`
     return getattr(source, "__name__", type(source).__name__).strip("<>")
 
@@ -87,8 +104,12 @@ class _Hasher(cloudpickle.Pickler):
         self._buffer = io.BytesIO()
         super().__init__(self._buffer)
         self.envs: list[gymnasium.Env] = []
+        self.has_vector = False
 
     def reducer_override(self, value: Any) -> Any:
+        if is_vector(value):
+            self.has_vector = True
+            return str, ()
         if isinstance(value, gymnasium.Env):
             self.envs.append(value)
         reduced = super().reducer_override(value)

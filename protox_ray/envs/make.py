@@ -10,13 +10,12 @@ import numpy as np
 from gymnasium.wrappers import (
     DtypeObservation,
     FlattenObservation,
-    OrderEnforcing,
-    PassiveEnvChecker,
     TimeLimit,
     TransformAction,
 )
 
 from protox_ray.envs.atari import games as atari
+from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
 from protox_ray.envs.observations.frames import LastFrames
 from protox_ray.envs.observations.spaces import features_of, shows_pictures
@@ -25,11 +24,15 @@ from protox_ray.envs.registry import OLD_GYM, check_registered
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks import mujoco as mujoco_tasks
+from protox_ray.envs.vector.adapter import VectorAdapter
+from protox_ray.envs.vector.libraries import adapted, is_vector
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.imports import import_module, import_object
 
 # A library learns from whole episodes, so one without a time limit gets this.
 LEARNING_STEPS = 10_000
+# For an id that is a vector environment, unless `num_envs` is given.
+COPIES = 8
 
 
 def make_for_play(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
@@ -62,6 +65,11 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
 
     A library stores standardised observations in the space's own type, which may be whole numbers.
     """
+    if isinstance(spec.id, Live) and spec.id.is_borrowed:
+        raise ProtoxError(
+            f"Training needs several environments of its own, and {spec.id} is one object. "
+            "Give a function that makes a new one each time it is called."
+        )
     env = make_env(spec)
     space = env.observation_space
     if not (shows_pictures(space) or np.issubdtype(space.dtype, np.floating)):
@@ -79,7 +87,12 @@ def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) ->
         env = _construct(spec, render, watched)
     for wrapper in spec.wrappers:
         with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
-            env = import_object(wrapper.name)(env, **wrapper.args)
+            wrap = import_object(wrapper.name)
+            if isinstance(wrap, type) and issubclass(wrap, gymnasium.Wrapper):
+                env = _as_one_env(env, spec)
+            env = wrap(env, **wrapper.args)
+    with failing_as(f"Can't make the environment {spec.id}"):
+        env = _as_one_env(env, spec)
     for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
             raise ProtoxError(f"{spec.id} has no {name}. Give it one from gymnasium.spaces.")
@@ -91,31 +104,38 @@ def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) ->
     return atari.WholeGames(env) if env.has_wrapper_attr("was_real_done") else env
 
 
-def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    """An environment's wrappers from the outside in, and last the environment itself."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-    yield env
+def _as_one_env(env: Any, spec: EnvSpec) -> gymnasium.Env:
+    if not is_vector(env):
+        return env
+    vector = adapted(env)
+    vector.borrowed = isinstance(spec.id, Live) and spec.id.is_borrowed
+    inner = getattr(env.unwrapped, "envs", None)  # Gymnasium's and SB3's lists of single ones
+    if inner and all(isinstance(one, gymnasium.Env) for one in inner):
+        limits = [time_limit(one) or 0 for one in inner]
+        vector.limit = max(limits) if all(limits) else None
+    if given := spec.args.get("max_episode_steps"):
+        vector.limit = min(given, vector.limit or given)
+    return vector
 
 
-def added_wrappers(env: gymnasium.Env) -> list[gymnasium.Env]:
-    """Its wrappers from the outside in, apart from ours and those of `gymnasium.make`."""
-    standard = TimeLimit | OrderEnforcing | PassiveEnvChecker
-    return [
-        layer
-        for layer in list(layers(env))[:-1]
-        if not (isinstance(layer, standard) or type(layer).__module__.startswith("protox_ray."))
-    ]
+def vector_layers(env: gymnasium.Env) -> Iterator[Any]:
+    """If it is a vector environment, that with its own wrappers, and any single one inside."""
+    layer = env.unwrapped.vector if isinstance(env.unwrapped, VectorAdapter) else None
+    while layer is not None:
+        yield layer
+        held = vars(layer)
+        layer = held.get("env", held.get("venv", next(iter(held.get("envs", ())), None)))
 
 
 def time_limit(env: gymnasium.Env) -> int | None:
     """The most steps that an episode can take."""
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    if isinstance(env.unwrapped, VectorAdapter) and env.unwrapped.limit:
+        limits.append(env.unwrapped.limit)
     return min(limits, default=None)
 
 
-def _construct(spec: EnvSpec, render: bool, watched: bool) -> gymnasium.Env:
+def _construct(spec: EnvSpec, render: bool, watched: bool) -> Any:
     if isinstance(spec.id, Live):
         return _from_factory(spec.id.factory(), spec, render)
     if atari.is_atari(spec.id):
@@ -124,10 +144,15 @@ def _construct(spec: EnvSpec, render: bool, watched: bool) -> gymnasium.Env:
     factory = getattr(import_module(module_name), name, None) if module_name else None
     if callable(factory):
         return _from_factory(factory, spec, render)
+    as_vector: dict[str, Any] = {"num_envs": COPIES} | spec.args
+    if module_name == "envpool":
+        return import_module(module_name).make_gymnasium(name, **as_vector)
     if mario.is_mario(name):
         mario.register_games(name)
     check_registered(name)
     creator = gymnasium.registry[name].entry_point
+    if creator is None:  # it is registered as a vector environment alone
+        return gymnasium.make_vec(name, **as_vector)
     creator = import_object(creator) if isinstance(creator, str) else creator
     if _is_from_old_gym(creator):
         raise ProtoxError(f"{spec.id} {OLD_GYM}")
@@ -148,20 +173,30 @@ def _takes_render_mode(creator: Any) -> bool:
     return "rgb_array" in modes and ("render_mode" in parameters or passes_on)
 
 
-def _from_factory(factory: Any, spec: EnvSpec, render: bool) -> gymnasium.Env:
+def _from_factory(factory: Any, spec: EnvSpec, render: bool) -> Any:
     args = dict(spec.args)
     limit = args.pop("max_episode_steps", None)
+    if limit and _makes_limited_vector(factory):
+        args["max_episode_steps"] = limit
     if render and _takes_render_mode(factory):
         args.setdefault("render_mode", "rgb_array")
     env = factory(**args)
     if _is_from_old_gym(type(env)):
         raise ProtoxError(f"{spec.id} {OLD_GYM}")
+    if is_vector(env):
+        return env
     if not isinstance(env, gymnasium.Env):
         raise ProtoxError(
-            f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env. "
-            "It must return one environment (not a vector of them)."
+            f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env or a vector of them."
         )
     return env if limit is None else TimeLimit(env, limit)
+
+
+def _makes_limited_vector(factory: Any) -> bool:
+    """Its own time limit would otherwise end an episode before a longer one of the user's."""
+    if isinstance(factory, type) and issubclass(factory, gymnasium.vector.VectorEnv):
+        return "max_episode_steps" in inspect.signature(factory).parameters
+    return factory is gymnasium.make_vec or getattr(factory, "__module__", "").startswith("envpool")
 
 
 def _is_from_old_gym(kind: Any) -> bool:

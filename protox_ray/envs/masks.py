@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from protox_ray.envs.actions import Actions, DiscreteActions
-from protox_ray.envs.make import layers
+from protox_ray.envs.layers import layers
 
 MASK_KEYS = ("action_mask", "action_masks")
 
@@ -56,11 +56,18 @@ def mask_columns(space: gymnasium.Space) -> list[int]:
 
 def checked_mask(given: Any, actions: Actions) -> np.ndarray:
     """An environment's mask as flags (mask_size,). One that can't be meant raises ValueError."""
-    assert isinstance(actions, DiscreteActions)
     flags = np.concatenate(given, axis=None) if isinstance(given, tuple) else np.ravel(given)
-    mask = flags.astype(bool)
-    if len(flags) != actions.mask_size or (flags != mask).any():
-        raise ValueError(f"{given!r:.80} isn't {actions.mask_size} values that are true or false")
-    if not all(part.any() for _, part in actions.by_part(mask)):
+    return checked_masks(flags[None], actions)[0]
+
+
+def checked_masks(given: np.ndarray, actions: Actions) -> np.ndarray:
+    """The same for a batch of them, (batch, mask_size)."""
+    assert isinstance(actions, DiscreteActions)
+    masks = given.astype(bool)
+    if given.shape[1] != actions.mask_size or (given != masks).any():
+        raise ValueError(
+            f"{given[0]!r:.80} isn't {actions.mask_size} values that are true or false"
+        )
+    if not all(part.any(axis=1).all() for _, part in actions.by_part(masks)):
         raise ValueError("it allows no action")
-    return mask
+    return masks

@@ -6,6 +6,7 @@ import gymnasium
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from protox_ray.envs.live import Live
+from protox_ray.envs.vector.libraries import is_vector
 from protox_ray.settings import Settings
 
 
@@ -80,18 +81,18 @@ class EnvSpec(Settings):
     @field_validator("id", mode="wrap")
     @classmethod
     def _live_or_text(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
-        if isinstance(value, gymnasium.Env) or callable(value):
+        if isinstance(value, gymnasium.Env) or callable(value) or is_vector(value):
             return Live.of(value)
         if not isinstance(value, str):
             raise ValueError(
-                f"a {type(value).__name__} isn't an environment. Give a Gymnasium id, one "
-                "gymnasium.Env (not a vector of them), or a function that makes one"
+                f"a {type(value).__name__} isn't an environment. Give a Gymnasium id, a "
+                "gymnasium.Env or a vector of them, or a function that makes one"
             )
         return value if isinstance(value, Live) else as_text(value)
 
     @model_validator(mode="after")
     def _no_args_once_made(self) -> Self:
-        made = isinstance(self.id, Live) and isinstance(self.id.source, gymnasium.Env)
+        made = isinstance(self.id, Live) and not callable(self.id.source)
         if made and (unused := self.args.keys() - {"max_episode_steps"}):
             raise ValueError(f"{self.id} is already made, so it can't be given {min(unused)}")
         return self

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium
 
 from protox_ray.envs.atari import games as atari
-from protox_ray.envs.make import layers
+from protox_ray.envs.layers import layers
+from protox_ray.envs.make import vector_layers
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import mario
 from protox_ray.errors import ProtoxError
@@ -14,7 +15,7 @@ from protox_ray.errors import ProtoxError
 
 def check_wrappers(spec: EnvSpec, env: gymnasium.Env) -> None:
     """This may disturb `env`, so don't play in it afterwards."""
-    for layer in layers(env):
+    for layer in (*layers(env), *vector_layers(env)):
         _refuse_empty_statistics(layer)
     if atari.is_preprocessed(spec) or mario.is_mario(spec.id):
         _refuse_skipping_twice(spec, env)
@@ -28,6 +29,7 @@ def _refuse_empty_statistics(layer: Any) -> None:
         if all(hasattr(value, figure) for figure in ("mean", "var", "count"))
         and isinstance(value.count, int | float)  # a table's is a method
         and value.count <= 1
+        and not (name == "ret_rms" and hasattr(layer, "venv"))  # we read past SB3's
     ]
     if not (empty and getattr(layer, "update_running_mean", True)):
         return

@@ -14,7 +14,7 @@ from protox_ray.envs.batches.info import number_in
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.loop import Step, roll_out
-from protox_ray.rollouts.views import needs_observations
+from protox_ray.rollouts.views import needs_observations, view_remembers
 from protox_ray.rows import Rows
 
 # The task ended it, its time limit did, or we did, at the horizon.
@@ -99,7 +99,7 @@ def batches_for(
 ) -> AbstractContextManager[Iterator[EnvBatch]]:
     """`open_batches`, no wider than these policies can play, and showing what they look at."""
     policies = [player for player in players if player is not None]
-    if not all(policy.plays_side_by_side for policy in policies):
+    if view_remembers(interface) or not all(policy.plays_side_by_side for policy in policies):
         width = 1
     watched = render or needs_observations(interface) or any(p.looks_past_view for p in policies)
     return open_batches(interface, seeds, width=width, render=render, watched=watched)

@@ -72,7 +72,7 @@ class _Camera:
         self.fault: str | None = None
 
     def shoot(self, batch: EnvBatch, wanted: bool) -> None:
-        if not (self.working and wanted):
+        if not (self.working and wanted and batch.can_be_pictured(0)):
             return
         try:
             grey, rendered = batch.pictures(0)

@@ -59,6 +59,10 @@ def roll_out(
     driving = None if driver is None else driver.start_from(batch.seeds)
     labelling = None if labeller is None or labeller is driver else labeller.start(len(batch))
     random = _RandomActions(batch, noise if driver is not None else 1.0)
+    stand_in = None if driver is None else driver.stand_in
+    other = labeller if stand_in is None else stand_in
+    if other is not None and other.plays_side_by_side:
+        batch.play_others(lambda others: roll_out(others, other, noise=noise))
     viewer, horizon = Viewer(batch), batch.interface.horizon
 
     def last_states() -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from protox_ray.rollouts.tape import Tape
 from protox_ray.rollouts.trial import workers_for
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.settings import Settings
-from protox_ray.workers import Map
+from protox_ray.workers import Map, chunks
 
 STEPS_PER_PART = 8000
 # The most episodes that are played side by side. A larger batch saves next to nothing more.
@@ -85,22 +86,37 @@ class NumberedEpisode:
 
 
 @dataclass(frozen=True)
-class _Schedule(Sequence[NumberedEpisode]):
-    """As many episodes as could be needed, each worked out when it is asked for."""
+class _Group:
+    """The episodes that a worker records in one go: one, or a vector environment's worth."""
+
+    episodes: Sequence[NumberedEpisode]
+
+    def __str__(self) -> str:
+        return str(self.episodes[0]) + " and those beside it" * (len(self.episodes) > 1)
+
+
+@dataclass(frozen=True)
+class _Schedule(Sequence[_Group]):
+    """As many groups as could be needed, each worked out when it is asked for."""
 
     seed: int
-    length: int
+    steps: int
+    copies: int
 
     def __len__(self) -> int:
-        return self.length
+        return -(-self.steps // self.copies)
 
-    def __getitem__(self, number: Any) -> Any:
-        split = split_of(range(self.length)[number])
-        return NumberedEpisode(number, split, episode_seeds(self.seed, split, 1, number)[0])
+    def __getitem__(self, place: Any) -> Any:
+        first = range(len(self))[place] * self.copies
+        seeds = {
+            s: episode_seeds(self.seed, s, self.copies, first, copies=self.copies) for s in Split
+        }
+        splits = enumerate(map(split_of, range(first, first + self.copies)))
+        return _Group([NumberedEpisode(first + i, split, seeds[split][i]) for i, split in splits])
 
-    def share(self, episode: pa.Table) -> float:
-        """How much of the recording an episode is. A place is kept for each step wanted."""
-        return len(episode) / self.length
+    def share(self, episodes: list[pa.Table]) -> float:
+        """How much of the recording a group is."""
+        return sum(map(len, episodes)) / self.steps
 
 
 def record(
@@ -110,14 +126,16 @@ def record(
 
     `advance` counts steps, or with `seeds`, episodes.
     """
-    schedule: Sequence[NumberedEpisode] = _Schedule(seed, max(settings.steps, len(Split)))
+    copies = agent.interface.copies
+    schedule: Sequence[_Group] = _Schedule(seed, max(settings.steps, len(Split)), copies)
     if settings.seeds:
-        schedule = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
+        given = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
+        schedule = [_Group(group) for group in chunks(given, copies)]
     workers = workers_for(agent.interface, workers, agent.policy)
     if workers is map and _gains_from_batches(agent):
         tables = _side_by_side(agent, settings, schedule)
     else:
-        tables = iter(workers(partial(record_episode, agent, settings), schedule))
+        tables = chain.from_iterable(workers(partial(_record_group, agent, settings), schedule))
     part: list[pa.Table] = []
     steps = 0
     for count, table in enumerate(tables, 1):
@@ -133,7 +151,7 @@ def record(
 
 
 def _side_by_side(
-    agent: Agent, settings: RecordSettings, schedule: Sequence[NumberedEpisode]
+    agent: Agent, settings: RecordSettings, schedule: Sequence[_Group]
 ) -> Iterator[pa.Table]:
     """Play several at once, but only those that are needed even if none is shorter than before."""
     lengths: list[int] = []
@@ -144,8 +162,8 @@ def _side_by_side(
             for width in range(1, WIDEST + 1)
             if width == WIDEST or settings.is_met_by(count + width, steps + width * longest)
         )
-        group = [schedule[number] for number in range(count, count + width)]
-        for table in _record_together(agent, settings, group):
+        group = _Group([schedule[number].episodes[0] for number in range(count, count + width)])
+        for table in _record_group(agent, settings, group):
             lengths.append(len(table))
             yield table
 
@@ -169,16 +187,19 @@ def _gains_from_batches(agent: Agent) -> bool:
 
 
 def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpisode) -> pa.Table:
-    return _record_together(agent, settings, [episode])[0]
+    return _record_group(agent, settings, _Group([episode]))[0]
 
 
-def _record_together(
-    agent: Agent, settings: RecordSettings, episodes: Sequence[NumberedEpisode]
-) -> list[pa.Table]:
-    interface, seeds = agent.interface, [episode.seed for episode in episodes]
-    frames = settings.keeps_frames(interface)
-    with batches_for(interface, seeds, [agent.policy], width=len(seeds), render=frames) as batches:
-        tape = Tape(batch := next(batches), frames)
-        for step in roll_out(batch, agent.policy, noise=settings.noise):
-            tape.add(step)
-    return tape.tables([(episode.number, episode.split) for episode in episodes])
+def _record_group(agent: Agent, settings: RecordSettings, group: _Group) -> list[pa.Table]:
+    """They are played in the order of their seeds, which brings those of one batch together."""
+    interface, policy = agent.interface, agent.policy
+    episodes = {e.seed: e for e in sorted(group.episodes, key=lambda episode: episode.seed)}
+    frames, tables = settings.keeps_frames(interface), dict[int, pa.Table]()
+    with batches_for(interface, [*episodes], [policy], width=len(episodes), render=frames) as new:
+        for batch in new:
+            tape = Tape(batch, frames)
+            for step in roll_out(batch, policy, noise=settings.noise):
+                tape.add(step)
+            names = [(episodes[seed].number, episodes[seed].split) for seed in batch.seeds]
+            tables.update(zip(batch.seeds, tape.tables(names), strict=True))
+    return [tables[episode.seed] for episode in group.episodes]

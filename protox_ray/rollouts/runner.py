@@ -8,12 +8,13 @@ from math import ceil
 import numpy as np
 
 from protox_ray.agents.policy import Policy
+from protox_ray.envs.batches.starting import grouped
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
 from protox_ray.rollouts.episodes import Episode, Reader, Trace, play, returns_of, trace_of
 from protox_ray.rollouts.trial import workers_for
-from protox_ray.workers import Map, WorkerLostError, chunks
+from protox_ray.workers import Map, WorkerLostError
 
 # A network's output varies in its last digits with its batch, so batches are fixed by these
 # constants and never by the number of workers.
@@ -51,6 +52,8 @@ class Chunk:
     seeds: Sequence[int]
 
     def __str__(self) -> str:
+        if len(self.seeds) > EPISODES_PER_TASK:
+            return f"the {len(self.seeds)} episodes with seeds {self.seeds[0]} to {self.seeds[-1]}"
         plural = "s" * (len(self.seeds) > 1)
         return f"the episode{plural} with seed{plural} {', '.join(map(str, self.seeds))}"
 
@@ -99,7 +102,8 @@ class Runner:
             count = self.budget.affords(self.interface.horizon, len(waiting))
             if count < 1:
                 raise OutOfStepsError
-            tasks = _chunks(waiting[:count], min(size, ceil(count / self.least_tasks)))
+            share = max(ceil(count / self.least_tasks), self.interface.copies)
+            tasks = _chunks(self.interface, waiting[:count], min(size, share))
             for chunk, episodes in zip(tasks, _run(workers, work, tasks), strict=True):
                 self.budget.spent += sum(episode.steps for episode in episodes)
                 played[chunk.policy] += episodes
@@ -151,6 +155,8 @@ def _run(
 
 def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[int, int]:
     """How many episodes go to a worker at once, and how many of those it plays side by side."""
+    if interface.copies > 1:
+        return interface.copies, interface.copies
     if has_dynamics(interface):
         return CLOSED_FORM_EPISODES_PER_TASK, CLOSED_FORM_EPISODES_PER_TASK
     if not interface.original.features:
@@ -163,11 +169,15 @@ def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[i
     return EPISODES_PER_TASK, EPISODES_PER_TASK if together else 1
 
 
-def _chunks(episodes: Sequence[tuple[int, int]], size: int) -> list[Chunk]:
+def _chunks(interface: Interface, episodes: Sequence[tuple[int, int]], size: int) -> list[Chunk]:
     seeds: dict[int, list[int]] = {}
     for policy, seed in episodes:
         seeds.setdefault(policy, []).append(seed)
-    return [Chunk(policy, chunk) for policy in seeds for chunk in chunks(seeds[policy], size)]
+    return [
+        Chunk(policy, chunk)
+        for policy in seeds
+        for chunk in grouped(interface, seeds[policy], size)
+    ]
 
 
 def _play_chunk(

@@ -8,7 +8,7 @@ that learns as it goes all make the two differ.
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.batches.starting import start
 from protox_ray.envs.findings import Findings
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.live import is_small_plain_object
+from protox_ray.envs.live import Live, is_small_plain_object
 from protox_ray.envs.make import make_for_play
 from protox_ray.envs.tasks.mario import is_mario
 from protox_ray.errors import ProtoxError
@@ -34,6 +34,8 @@ SEEDS = (10**9, 10**9 + 1)
 EPISODES, STEPS, SECONDS, SHARE = 6, 500, 2.0, 0.02
 # A scene may move on only once in this many resets.
 RESETS = 60
+# The first episode is there to leave its traces, which a few steps do.
+FIRST_STEPS = 50
 
 _UNSEEDED = (
     "The environment's episodes don't follow from their seeds: it draws numbers that reset(seed) "
@@ -50,13 +52,16 @@ def workers_for(
 
     Each worker's copy of one that doesn't follow its seed could repeat the others' episodes.
     """
-    findings = interface.findings
+    findings, name = interface.findings, interface.spec.id
+    if isinstance(name, Live) and name.is_borrowed:
+        workers = in_this_process(workers)
     if findings.trial_steps is None and _is_stock(interface):
         findings.trial_steps = 0
     if findings.trial_steps is None:
         steps = STEPS if step_limit is None else min(STEPS, int(SHARE * step_limit / EPISODES))
         # On a worker, so that an environment that hangs or crashes is dealt with as ever.
-        (found,) = workers(_Trial.run, [_Trial(interface, policy, steps)])
+        trial = _Trial(replace(interface, plays_every_copy=False), policy, steps)
+        (found,) = workers(_Trial.run, [trial])
         findings.follows_seed, findings.side_by_side = found.follows_seed, found.side_by_side
         findings.trial_steps = found.trial_steps
         if not found.follows_seed:
@@ -67,7 +72,8 @@ def workers_for(
 def _is_stock(interface: Interface) -> bool:
     spec = interface.spec
     game = is_atari(spec.id) or is_mario(spec.id)
-    return bool(interface.original.task or (game and not spec.wrappers))
+    pool = interface.copies > 1 and not interface.seeds_whole_batch
+    return bool(interface.original.task or pool or (game and not spec.wrappers))
 
 
 @dataclass
@@ -95,8 +101,9 @@ class _Trial:
         found = Findings()
         with restoring_global_generators(), suppress(ProtoxError):
             with closing(self._make()) as used:
-                first, second = (self._play(used, seed) for seed in SEEDS)
-                plain = is_small_plain_object(used)
+                first = self._play(used, SEEDS[0], min(self.steps, FIRST_STEPS))
+                second = self._play(used, SEEDS[1], self.steps)
+                plain = self.interface.copies == 1 and is_small_plain_object(used)
                 lasts = self._survives_resets(used, first)
             with closing(self._make()) as new:
                 found.follows_seed = lasts and self._repeats([new], [second])
@@ -111,11 +118,11 @@ class _Trial:
         seed_global_generators(0)
         return make_for_play(self.interface.spec)
 
-    def _play(self, env: Any, seed: int) -> _Course:
+    def _play(self, env: Any, seed: int, most: int) -> _Course:
         batch, course = start(self.interface, [env], [seed]), _Course(seed)
         course.shown.append(batch.observe()[1][0])
         deadline, steps = time.monotonic() + SECONDS, roll_out(batch, self.policy)
-        while batch.time < self.steps and time.monotonic() < deadline:
+        while batch.time < most and time.monotonic() < deadline:
             step = next(steps)
             self.spent += 1
             course.actions.append(step.actions[0])
@@ -140,7 +147,7 @@ class _Trial:
         batch = start(self.interface, envs, [course.seed for course in courses])
         while True:
             now = batch.time
-            running = [courses[episode] for episode in batch.episodes]
+            running = [courses[episode] for episode in batch.episodes.tolist()]
             if not _alike(batch.observe()[1], [course.shown[now] for course in running]):
                 return False
             if not all(course.actions for course in running):

@@ -22,6 +22,7 @@ from protox_ray.envs.observations.view_functions import (
     layout_of,
     numbers_in,
 )
+from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.errors import FAILURES, ProtoxError, raised_by
 
 # Gives the features of one row's current state.
@@ -71,6 +72,12 @@ def needs_observations(interface: Interface) -> bool:
     return interface.view is None or interface.spec.preprocessing.view != OBJECTS
 
 
+def view_remembers(interface: Interface) -> bool:
+    """Whether it is a function with a memory, which can follow one episode at a time."""
+    view = interface.spec.preprocessing.view
+    return isinstance(view, ViewFunction) and hasattr(view.function, "reset")
+
+
 def _first_look(interface: Interface, view: str) -> tuple[tuple[Feature, ...], Layout]:
     """A function's names are found by asking it about an episode's first state."""
     with open_batches(interface, [0]) as batches:
@@ -90,7 +97,9 @@ def _ask(view: str, batch: EnvBatch, row: int) -> Any:
     try:
         if not batch.time and hasattr(view.function, "reset"):
             view.function.reset()
-        return view(batch.observation(row), batch.info.of(row), batch.env(row))
+        env = batch.env(row)
+        own = env.vector if isinstance(env, VectorAdapter) else env
+        return view(batch.observation(row), dict(batch.info.of(row)), own)
     except FAILURES as error:
         raise batch.failure(row, raised_by(f"The view {view}", error)) from error
 
@@ -144,11 +153,12 @@ class Viewer:
 
     def last_states(self, rows: np.ndarray, before: Seen) -> tuple[np.ndarray, np.ndarray]:
         """Of rows that are over. Nobody acts on those, so an environment may show anything."""
-        if len(rows):
+        readable = len(rows) and self._batch.shows_last_state(rows[0])
+        if readable:
             with suppress(ProtoxError):
                 _, observations = self._batch.observe(rows)
                 return self._viewed(rows, observations), observations
-        if len(rows) > 1:
+        if readable and len(rows) > 1:
             states, shown = zip(*(self.last_states(row[None], before) for row in rows), strict=True)
             return np.concatenate(states), np.concatenate(shown)
         unknown = np.float32("nan")

@@ -132,8 +132,6 @@ def locked():
     [
         (locked(), "Can't copy the environment World.*makes a new one"),
         ({"id": World(), "args": {"pay": 2}}, "already made, so it can't be given pay"),
-        (gymnasium.make_vec("CartPole-v1"), "not a vector of them"),
-        (lambda: gymnasium.make_vec("CartPole-v1"), "not a vector of them"),
         (lambda size: World(), "missing 1 required positional argument"),
         (7, "isn't an environment"),
     ],

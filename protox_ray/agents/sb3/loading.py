@@ -66,7 +66,8 @@ def load_sb3_model(model: Any, agent: AgentSpec, env: EnvSpec) -> Agent:
     with failing_as(f"{name} can't be saved, which is how we copy it"):
         model.save(file)
     saved = SavedModel.read(file, name, trust=True)  # its code is running already
-    if stacking := unwrap_vec_wrapper(model.get_env(), VecFrameStack):
+    is_stacked = unwrap_vec_wrapper(getattr(env.id, "source", None), VecFrameStack)  # type: ignore[arg-type]
+    if (stacking := unwrap_vec_wrapper(model.get_env(), VecFrameStack)) and not is_stacked:
         stack = stacking.stacked_obs.n_stack
         env = env.replace(preprocessing=env.preprocessing.replace(stack=stack))
     statistics, live = _named_statistics(agent), model.get_vec_normalize_env()
@@ -89,7 +90,7 @@ def _named_statistics(agent: AgentSpec) -> Statistics | None:
 def _open(
     saved: SavedModel, statistics: Statistics | None, agent: AgentSpec, env: EnvSpec
 ) -> Agent:
-    cautions = [*statistics_cautions(saved, statistics, declined=agent.vecnormalize is False)]
+    cautions = []
     shape = saved.observation_space.shape or ()
     if is_atari(env.id) and env.preprocessing.atari != "sb3" and len(shape) == 3:
         env = env.replace(preprocessing=env.preprocessing.replace(atari="sb3", stack=min(shape)))
@@ -98,6 +99,13 @@ def _open(
             "its defaults, and acts on each fourth frame."
         )
     interface, feed, mismatches = set_up(saved, agent.preprocess(env), statistics)
+    if not interface.is_normalised:
+        cautions += statistics_cautions(saved, statistics, declined=agent.vecnormalize is False)
+    elif agent.vecnormalize:
+        raise ProtoxError(f"{env.id} is inside a VecNormalize already, so leave out vecnormalize.")
+    elif statistics:  # the environment scales its observations itself
+        statistics = None
+        interface, feed, mismatches = set_up(saved, agent.preprocess(env), statistics)
     if mismatches and not agent.allow_mismatch:
         raise ProtoxError(
             f"{mismatches[0]} Pass the wrapper that it was trained inside with --wrapper, or "

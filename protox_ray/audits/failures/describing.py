@@ -78,7 +78,7 @@ class Describer:
         seeds = sorted({*first, *failures.seeds[:most]})
         # Those that were screened, or played before a stop, are had by resetting.
         missing = [seed for seed in seeds if (policy, seed) not in starts]
-        tasks = chunks(missing if interface.follows_seed else [], EPISODES_PER_TASK)
+        tasks = chunks(missing if interface.follows_seed else [], self._task_size)
         results = counter.taker.workers(partial(_reset, interface), tasks)
         for task, states in zip(tasks, results, strict=True):
             starts |= {(policy, seed): state for seed, state in zip(task, states, strict=True)}
@@ -105,7 +105,7 @@ class Describer:
         tasks = [
             (some, {steps[o] for steps in wanted.values() for o in some if o in steps})
             for outcomes in (failing, good)
-            for some in chunks(outcomes if wanted else [], EPISODES_PER_TASK)
+            for some in chunks(outcomes if wanted else [], self._task_size)
         ]
         again = {p.outcome.seed: p for p in self._replayed(self.players[:1], tasks, traced=False)}
         for lead, steps in wanted.items():
@@ -125,7 +125,7 @@ class Describer:
         outcomes = self._affordable(self._sample, plays=1 if _see_alike(self.players) else 2)
         numbers = sum(o.steps for o in outcomes) * len(self.interface.features or [0])
         kept = range(0, self.interface.horizon, max(1, -(-numbers // MAX_NUMBERS)))
-        tasks = [(some, kept) for some in chunks(outcomes, EPISODES_PER_TASK)]
+        tasks = [(some, kept) for some in chunks(outcomes, self._task_size)]
         traces = [t for t in self._replayed(self.players, tasks, traced=True) if len(t.labels)]
         if not traces:
             return Description()
@@ -155,12 +155,16 @@ class Describer:
     def _sample(self) -> list[Outcome]:
         return [outcomes[0] for outcomes in self.counter.count.sample]
 
+    @property
+    def _task_size(self) -> int:
+        return max(EPISODES_PER_TASK, self.interface.copies)
+
     def _affordable(self, outcomes: Sequence[Outcome], plays: int = 1) -> Sequence[Outcome]:
         """The first of these. Each may take as many steps as the longest of its task."""
         count = self.counter.count
         least = min(LEAST_REPLAYED, count.effort.least)
         wanted = outcomes[: max(least, int(SHARE_OF_STEPS * count.effort.steps / count.length))]
-        tasks = chunks(wanted, EPISODES_PER_TASK)
+        tasks = chunks(wanted, self._task_size)
         costs = [plays * max(o.steps for o in task) for task in tasks for _ in task]
         return wanted[: int((np.cumsum(costs) <= SHARE_OF_REST * self.steps).sum())]
 
@@ -178,7 +182,7 @@ class Describer:
 
 
 def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
-    with open_batches(interface, seeds) as batches:
+    with open_batches(interface, seeds, width=interface.copies) as batches:
         return np.concatenate([Viewer(batch).look().states for batch in batches])
 
 

@@ -63,6 +63,10 @@ class Script(Policy):
     def plays_side_by_side(self) -> bool:
         return False
 
+    @property
+    def stand_in(self) -> Policy | None:
+        return self.policy
+
     def start(self, episodes: int) -> Policy:
         started = replace(self)
         started.policy = self.policy and self.policy.start(episodes)

@@ -1,7 +1,7 @@
 """A batch of environments, which is all that the loop knows of where it plays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -75,6 +75,17 @@ class EnvBatch(ABC):
         """The actions that each row allows, (rows, mask_size), if the environment says."""
         return None
 
+    def play_others(self, roll_out: Callable[["EnvBatch"], Iterator[Any]]) -> None:  # noqa: B027
+        """Have `roll_out` play, in step with this batch, whoever else its episodes depend on."""
+
+    def shows_last_state(self, row: int) -> bool:
+        """Whether a row that has just ended can still be observed."""
+        return True
+
+    def can_be_pictured(self, row: int) -> bool:
+        """Whether what the environment renders is still this row's episode."""
+        return True
+
     def env(self, row: int) -> Any:
         """The environment in which a row is played, for a view or a camera to look into."""
         raise NotImplementedError
@@ -108,7 +119,7 @@ class EnvBatch(ABC):
             rows = np.arange(len(self)) if rows is None else rows
             if len(rows) > 1:  # one by one, to name the episode
                 for row in rows:
-                    self.observe(row[None])
+                    self.observe(np.array([row]))
             what = error if type(error) is ValueError else f"what its space lacks ({error!r})"
             raise self.failure(rows[0], f"The environment showed {what}") from error
         return native, observations

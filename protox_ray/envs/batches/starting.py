@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import groupby
 from typing import Any
 
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.batches.singles import SingleEnvs
+from protox_ray.envs.batches.vector import VectorBatch
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_for_play
+from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.seeds import restoring_global_generators, seed_global_generators
 from protox_ray.workers import chunks
 
@@ -30,17 +33,32 @@ def open_batches(
         watched: Whether anything will read the observations. If not, a game may draw none.
     """
     with restoring_global_generators(), ExitStack() as stack:
-        lasting = interface.findings.keeps_environments
+        lasting = interface.findings.keeps_environments or interface.copies > 1
         envs = interface.findings.environments(render) if lasting else []
-        while len(envs) < min(width, len(seeds)):
+        while len(envs) < (1 if interface.copies > 1 else min(width, len(seeds))):
             seed_global_generators(0)  # what it draws as it is made is the same in every copy
             envs.append(make_for_play(interface.spec, render=render, watched=watched))
             if not lasting:
                 stack.enter_context(closing(envs[-1]))
-        yield (start(interface, envs, group) for group in chunks(seeds, width))
+        yield (start(interface, envs, group) for group in grouped(interface, seeds, width))
+
+
+def grouped(interface: Interface, seeds: Sequence[int], size: int) -> list[Sequence[int]]:
+    """The seeds in order, in groups of at most `size` that can be played together."""
+    if interface.copies == 1:
+        return chunks(seeds, size)
+    size = min(size, interface.copies)
+    if not (interface.seeds_whole_batch and interface.follows_seed):
+        return chunks(seeds, size)
+    runs = [list(run) for _, run in groupby(seeds, lambda seed: seed // interface.copies)]
+    return [group for run in runs for group in chunks(run, size if len({*run}) == len(run) else 1)]
 
 
 def start(interface: Interface, envs: Sequence[Any], seeds: Sequence[int]) -> EnvBatch:
     """One batch, in environments that are at hand."""
+    if interface.copies > 1:
+        assert isinstance(envs[0], VectorAdapter)
+        seed_global_generators(seeds[0] - seeds[0] % interface.copies)
+        return VectorBatch(interface, envs[0], seeds)
     seed_global_generators(seeds[0])
     return SingleEnvs(interface, envs, seeds)

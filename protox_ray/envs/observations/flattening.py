@@ -4,7 +4,7 @@ The order is that of `gymnasium.spaces.flatten`. Unlike it, this casts no number
 its space declares, and refuses a category that the space doesn't have.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,17 @@ def stacked(space: Space, observations: Sequence[Any]) -> Any:
         if isinstance(space, spaces.Tuple):
             return tuple(stacked(p, [o[i] for o in observations]) for i, p in enumerate(space))
     return np.array(observations)
+
+
+def as_arrays(batch: Any) -> Any:
+    """Stacked values as NumPy arrays, where they may be tensors on any device."""
+    if isinstance(batch, np.ndarray):
+        return batch
+    if isinstance(batch, Mapping):
+        return {key: as_arrays(part) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(map(as_arrays, batch))
+    return batch.detach().cpu().numpy() if hasattr(batch, "detach") else np.asarray(batch)
 
 
 def rows_of(batch: Any, rows: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Vector environments of any library, behind one adapter."""
