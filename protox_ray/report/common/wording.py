@@ -55,7 +55,9 @@ def _interval(ci95: float, decimals: int) -> str:
 
 
 def one_in(rate: float) -> str:
-    """`1 in 1,700`, to two digits."""
+    """`1 in 1,700`, to two digits. What is commoner than 1 in 2 is a percentage."""
+    if rate > 0.5:
+        return f"{math.ceil(100 * rate)}%"
     return f"1 in {float(f'{1 / rate:.2g}'):,g}" if rate > 1e-6 else "under 1 in a million"
 
 

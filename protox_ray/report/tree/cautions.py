@@ -59,7 +59,7 @@ def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -
     if tree.get("saves_a_premium"):
         yield of_a_premium("It")
     elif tree["verdict"] == "falls short":
-        yield "It doesn't match the agent's return, so its rules may miss something that matters."
+        yield _of_a_shortfall(tree, result["agent"])
         if not discrete and tree.get("leaf_kind") != "linear":
             yield (
                 "Each leaf gives a constant action, which follows smooth control poorly. With "
@@ -147,6 +147,20 @@ def of_a_premium(name: str) -> str:
     )
 
 
+def loss_of(tree: Figures, agent: Figures) -> float:
+    """How far its mean return is under the agent's, rare failures included."""
+    return agent["return_mean"] - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
+
+
+def _of_a_shortfall(tree: Figures, agent: Figures) -> str:
+    if (loss := loss_of(tree, agent)) > (tree["lead_ci95"] or 0.0):
+        return "It doesn't match the agent's return, so its rules may miss something that matters."
+    return (
+        f"The test can't tell whether it matches the agent: it {'trails' if loss > 0 else 'leads'} "
+        f"by {amount(abs(loss), tree['lead_ci95'])}. A higher test_episodes may settle that."
+    )
+
+
 def _of_a_match(tree: Figures, agent: Figures, search: Figures) -> Iterator[str]:
     """What could overturn "matches" or "surpasses"."""
     if "unseen_risk" not in tree:
@@ -159,7 +173,7 @@ def _of_a_match(tree: Figures, agent: Figures, search: Figures) -> Iterator[str]
             f"The selection episodes contradict the test: there it trailed the agent by "
             f"{amount(-earlier, search['select_lead_ci95'])}. The test may have been lucky."
         )
-    if lead - interval - tree["unseen_risk"] < bar:
+    if tree["unseen_risk"] and lead - interval - tree["unseen_risk"] < bar:
         yield (
             "This task has disasters, and one too rare to have shown in the test could cost "
             f"{rough(tree['unseen_risk'])} of mean return, enough to change the verdict."

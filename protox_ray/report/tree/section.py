@@ -85,5 +85,5 @@ def _tail(tail: Figures, stress: Figures | None) -> str:
     return (
         f"worst return {rough(worst['return'])} (seed {worst['seed']}; the agent "
         f"{rough(worst['agent_return'])}); {count(widest['failures'], 'failure')} in {tried}, "
-        f"and they could be as common as {one_in(widest['failure_rate_upper95'])}"
+        f"a true rate of at most {one_in(widest['failure_rate_upper95'])}"
     )

@@ -6,7 +6,13 @@ from protox_ray.data.roles import is_suspect
 from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.verdict import Headline
 from protox_ray.report.common.wording import amount, count, ratio, returns, share
-from protox_ray.report.tree.cautions import WeakLeaf, of_a_premium, of_failures, tree_cautions
+from protox_ray.report.tree.cautions import (
+    WeakLeaf,
+    loss_of,
+    of_a_premium,
+    of_failures,
+    tree_cautions,
+)
 from protox_ray.report.tree.view_cautions import view_cautions
 
 # A tree that keeps this much of the agent's lead over random play is only "a little" worse.
@@ -57,7 +63,7 @@ def _standing(tree: Figures, result: Figures) -> str:
     if tree["verdict"] == "matches":
         return "plays as well as the agent"
     agent, interval = result["agent"]["return_mean"], tree["lead_ci95"] or 0.0
-    loss = agent - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
+    loss = loss_of(tree, result["agent"])
     if loss <= interval:  # which holds both a real loss and none
         return "may play worse than the agent"
     if loss + interval <= (1 - NEARLY_ALL) * (agent - result["search"]["random_return"]):

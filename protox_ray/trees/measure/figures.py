@@ -221,7 +221,7 @@ def _in_play(
     tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark)
     worst = min(returns.min(), agent_returns.min(), reference.final_returns.min())
     tried = max(len(reference.test), stress["starts"] if stress else 0)
-    risk = unseen_risk(reference.random_returns, worst, tried)
+    risk = unseen_risk(reference.random_returns, agent_returns, worst, tried)
     missed = max(0.0, stress["own_loss"] - tail["own_loss"]) if stress else 0.0
     verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk)
     uninsured = drops_an_action and saves_a_premium(returns, agent_returns, tried)

@@ -11,6 +11,8 @@ Verdict = Literal["surpasses", "matches", "falls short"]
 # A return is a failure when it is under the agent's lower quartile by both of these.
 FAILURE_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
 FAILURE_LEAD = 0.25  # of the agent's lead over random play
+# Tukey's fence again, counted from the median in median absolute deviations.
+DISASTER_SPREADS = 2 * FAILURE_SPREADS + 1
 # A lead is steady when the tree is ahead in this many episodes for each in which it is behind.
 STEADY = 10
 # After so many starts without a disaster, what the agent paid for is taken to be needless.
@@ -44,11 +46,16 @@ def failure_mark(agent_returns: np.ndarray, random_return: float) -> float:
     return float(lower - max(FAILURE_SPREADS * (upper - lower), FAILURE_LEAD * lead))
 
 
-def unseen_risk(random_returns: np.ndarray, worst: float, episodes: int) -> float:
+def unseen_risk(
+    random_returns: np.ndarray, agent_returns: np.ndarray, worst: float, episodes: int
+) -> float:
     """What a disaster too rare to have shown in `episodes` could take from the mean return.
 
     An interval knows nothing of what was never seen. The task's disaster is how far the `worst`
-    episode of any policy fell under ordinary random play, which is nothing on most tasks.
+    episode of any policy fell under ordinary random play, if that is beyond the usual spread of
+    returns. On most tasks it isn't, and the interval allows for it already.
     """
-    disaster = float(np.median(random_returns)) - min(worst, float(random_returns.min()))
-    return disaster * upper_bound95(0, episodes)
+    fall = float(np.median(random_returns)) - min(worst, float(random_returns.min()))
+    # Unlike quartiles, this stays small while up to half of the episodes are disasters.
+    spread = max(np.median(abs(r - np.median(r))) for r in (random_returns, agent_returns))
+    return fall * upper_bound95(0, episodes) if fall > DISASTER_SPREADS * spread else 0.0

@@ -93,9 +93,17 @@ def test_the_verdict_goes_by_the_paired_interval(lead, verdict):
 
 def test_a_lead_that_an_unseen_disaster_could_erase_is_only_a_match():
     # Random play earns 3, and once met a disaster 1,000 under that. None in 200 allows 1.49%.
-    risk = unseen_risk(np.array([3.0, 3, 3, -997]), worst=9, episodes=200)
+    risk = unseen_risk(np.array([3.0, 3, 3, -997]), np.full(200, 9.5), worst=9, episodes=200)
     assert risk == pytest.approx(14.87, abs=0.01)
     assert verdict_of(np.full(200, 10.0), np.full(200, 9.5), 0.1, risk) == "matches"
+
+
+@pytest.mark.parametrize(("random_spread", "agent_spread"), [(300, 1), (1, 300)])
+def test_ordinary_spread_is_no_disaster(random_spread, agent_spread):
+    rng = np.random.default_rng(0)
+    random, agent = rng.normal(0, random_spread, 100), rng.normal(100, agent_spread, 200)
+    assert unseen_risk(random, agent, worst=agent.min(), episodes=200) == 0
+    assert unseen_risk(random, agent, worst=-5000, episodes=200) > 70
 
 
 def test_a_failure_is_far_under_the_agents_usual_return():
