@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,13 +17,32 @@ class NewerFormatError(ProtoxError):
 
 
 class Record(BaseModel):
-    """A frozen part of a result. A field has an alias where its stored name is Python's own."""
+    """Figures under their stored names. One has an alias where that name is Python's own.
 
-    model_config = ConfigDict(frozen=True, populate_by_name=True)
+    A default stands for a figure that an earlier release didn't measure, or that doesn't apply.
+    Those that a later release adds are carried along.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="allow", populate_by_name=True)
 
     def stored(self, **options: Any) -> dict[str, Any]:
         """As JSON's types. The options are those of `model_dump`."""
         return self.model_dump(mode="json", by_alias=True, **options)
+
+    def measured(self) -> dict[str, Any]:
+        """`stored`, without the figures that were left to their defaults."""
+        return self.stored(exclude_unset=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_validate(self.measured() | changes)
+
+
+class Returns(Record):
+    """A policy's mean return over some episodes. One episode has no interval."""
+
+    return_mean: float
+    return_ci95: float | None
+    episodes: int
 
 
 @dataclass(frozen=True)

@@ -231,15 +231,16 @@ class _Work:
             figures, illustrations = assess(trained, agent, device)
             writer.add_pictures("prototypes", model.frames[:, -1])
             writer.add_pictures("reconstructions", trained.reconstructions())
-        if figures["maps"] is None:
-            figures["maps_unchecked"] = self.tutor.obstacle if self.tutor else "it wasn't given"
+        if figures.maps is None:
+            why = self.tutor.obstacle if self.tutor else "it wasn't given"
+            figures = figures.replace(maps_unchecked=why)
         if interface:
             seeds = episode_seeds(seed, Split.TEST, self.settings.play_episodes)
             player = Agent(model, interface, digest=None)
             returns = play(player, seeds, workspace.backend, "Playing the model")
-            figures |= summarise_returns(returns)
+            figures = figures.replace(**summarise_returns(returns))
         result = result_file(
-            {"prototypes": figures, "sweep": trials},
+            {"prototypes": figures.measured(), "sweep": trials},
             inputs=[self.data, interface, self.tutor.agent if self.tutor else None],
             data=self.data.source,
             env=interface and interface.spec,

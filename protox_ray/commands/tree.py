@@ -200,10 +200,9 @@ def _fit(
         with one_thread(), workspace.backend.pool() as workers:
             tree, search = fit_offline(learner, train, select, seed, workers)
         named = name_tree(tree, data.features or (), data.preprocessing, test.states, same)
-        measured = measure_fidelity({"tree": named}, test, splits.group[splits.test])
         tried = sizes_tried(search, lambda trial: {"select_fidelity": trial.best.mean})
-        figures = measured.figures | {"search": tried}
+        measured = measure_fidelity({"tree": named}, test, splits.group[splits.test], tried)
         files = files_of(measured) | {"split.json": splits.dumps()}
         used = {"data": data.source, "seed": seed, "tree": settings}
-        stage.commit(files | result_file(figures, files, inputs=[data], **used))
+        stage.commit(files | result_file(measured.figures, files, inputs=[data], **used))
     ensure_report(folder)

@@ -14,6 +14,9 @@ from protox_ray.runs.stage import Stage
 from protox_ray.storage import Location
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.figures import measure_fidelity, name_tree
+from protox_ray.trees.measure.records import (
+    Search,
+)
 
 FEATURES = ["</script><b>x", 'a\'s "y"\n{{ 7 * 7 }} $\\frac$']
 ACTIONS = ["<img src=x onerror=alert(1)>", "_a $b$ & <!--<script>\u2028\x00", "右" * 50]
@@ -83,9 +86,9 @@ def point(place):
 def store_tree(folder, named, states, actions, episode):
     """The folder that `protox tree --data` would write if it had found this tree."""
     trees = {"tree": name_tree(named.tree, named.features, Preprocessing(), states)}
-    measured = measure_fidelity(trees, Samples(states, actions), episode)
+    measured = measure_fidelity(trees, Samples(states, actions), episode, Search(by_depth=[]))
     files = files_of(measured)
-    files |= result_file(measured.figures | {"search": {"by_depth": []}}, files, data="steps.npz")
+    files |= result_file(measured.figures, files, data="steps.npz")
     Stage(Location.of(folder), "made").commit(files)
     return folder
 

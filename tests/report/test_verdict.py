@@ -2,9 +2,14 @@
 
 import pytest
 
+from protox_ray.formats import Returns
+from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.prototypes.verdict import prototype_verdict
 from protox_ray.report.tree.cautions import WeakLeaf
 from protox_ray.report.tree.verdict import refined_sentence, tree_verdict
+from protox_ray.trees.measure.records import (
+    tree_result,
+)
 from tests.report.reading import words
 
 AGENT = {"return_mean": -100.0, "return_ci95": 1.5, "episodes": 200}
@@ -14,14 +19,25 @@ TREE = {
     "episodes": 200,
     "lead_ci95": 0.6,
     "verdict": "matches",
+    "matches_agent": True,
+    "depth": 3,
     "leaves": 6,
+    "parameters": 20,
+    "rules": [],
     "fidelity": 0.92,
     "fidelity_ci95": 0.01,
     "fidelity_own": 0.9,
     "constant_fidelity": 0.6,
 }
 MAPS = {"states": 200, "model": 0.4, "agent": 0.5, "busiest": 0.2, "random": 0.1}
-MODEL = {
+MAPS |= {f"{kind}_ci95": None for kind in ("model", "agent", "busiest", "random")}
+QUARTER = {"distance": 1.0, "fidelity": 0.86, "fidelity_ci95": 0.05}
+SEARCH = {"by_depth": [], "epsilon": 2.0, "random_return": -200.0, "agent_select_return": -100.0}
+SEARCH |= {"env_steps": 1000, "stopped": None}
+MODEL = {name: None for name, field in PrototypeFigures.model_fields.items() if field.is_required()}
+MODEL |= {
+    "test_steps": 1000,
+    "flip_points": 100,
     "count": 16,
     "fidelity": 0.9,
     "fidelity_ci95": 0.02,
@@ -39,7 +55,7 @@ MODEL = {
     "isometry_error": 0.1,
     "test_episodes": 20,
     "maps": MAPS,
-    "by_distance": [{"fidelity": 0.86, "fidelity_ci95": 0.05}],
+    "by_distance": [QUARTER],
     "by_action": [{"action": "left", "share": 1.0, "fidelity": 0.9, "fidelity_ci95": 0.02}],
 }
 
@@ -48,10 +64,13 @@ def of_tree(search=(), weak=(), agent=(), **changes):
     result = {
         "agent": AGENT | dict(agent),
         "tree": TREE | changes,
-        "search": {"random_return": -200.0},
+        "search": SEARCH | dict(search),
     }
-    result["search"].update(search)
-    return tree_verdict(result, True, weak, ["reward"])
+    return tree_verdict(tree_result(result), True, weak, ["reward"])
+
+
+def of_prototypes(**changes):
+    return prototype_verdict(PrototypeFigures(**MODEL | changes), Returns(**AGENT))
 
 
 def test_a_good_tree_gets_its_figures_with_intervals_and_baselines_and_no_caution():
@@ -100,7 +119,8 @@ def test_each_weakness_of_a_tree_brings_its_own_caution(changes, caution):
     assert caution in found
 
 
-CLEAN = {"episodes": 200, "failures": 0, "own_failures": 0}
+CLEAN = {"episodes": 200, "failures": 0, "own_failures": 0, "agent_failures": 0, "own_loss": 0}
+CLEAN |= {"failure_rate_upper95": 0.015, "worst": [], "worst_own": []}
 HANG = {"seed": 7, "return": -1490.0, "agent_return": -360.0}
 CHECKED = {"unseen_risk": 0.0, "tail": CLEAN, "stress": None}
 SELECTED = {"epsilon": 2.0, "select_lead": -0.4, "select_lead_ci95": 0.6}
@@ -118,8 +138,13 @@ BRAKE = {"action": "brake", "share": 0.001, "model_share": 0.0, "fidelity": 0.0}
         ),
         (
             {
-                "stress": {"starts": 100_000, "failures": 200}
-                | {"confirmed": {"episodes": 40, "own_failures": 39, "worst_own": [HANG]}}
+                "stress": {
+                    "starts": 100_000,
+                    "failures": 200,
+                    "failure_rate_upper95": 0.1,
+                    "own_loss": 0,
+                }
+                | {"confirmed": CLEAN | {"episodes": 40, "own_failures": 39, "worst_own": [HANG]}}
             },
             "fails from 200 of 100,000 starts (1 in 500)",
         ),
@@ -132,8 +157,14 @@ BRAKE = {"action": "brake", "share": 0.001, "model_share": 0.0, "fidelity": 0.0}
             "trained on it",
         ),
         ({"agent": {"repeats": {"episodes": 200, "distinct": 9, "trained_on": 8}}}, "only 9 diff"),
-        ({"dependence": [{"feature": "a", "agent": 0.5, "tree": 0.0}]}, "agent depends on “a”"),
-        ({"dependence": [{"feature": "b", "agent": 0.0, "tree": 0.5}]}, "tree depends on “b”"),
+        (
+            {"dependence": [{"feature": "a", "agent": 0.5, "tree": 0.0, "reads": False}]},
+            "agent depends on “a”",
+        ),
+        (
+            {"dependence": [{"feature": "b", "agent": 0.0, "tree": 0.5, "reads": True}]},
+            "tree depends on “b”",
+        ),
     ],
 )
 def test_each_way_in_which_a_match_can_mislead_brings_its_own_caution(changes, caution):
@@ -166,20 +197,22 @@ def test_the_leaf_to_distrust_is_one_that_errs_unduly_and_not_just_the_busiest()
 def test_constant_leaves_that_fall_short_on_continuous_actions_point_to_linear_ones(
     changes, advised
 ):
-    result = {"agent": AGENT, "tree": TREE | changes, "search": {"random_return": -200.0}}
-    assert ("--leaves linear" in " ".join(tree_verdict(result, False, [], []).cautions)) == advised
+    result = {"agent": AGENT, "tree": TREE | changes, "search": SEARCH}
+    assert (
+        "--leaves linear" in " ".join(tree_verdict(tree_result(result), False, [], []).cautions)
+    ) == advised
 
 
 def test_a_tree_that_does_worse_than_a_constant_is_not_said_to_follow_the_agent():
     refined = TREE | {"fidelity": -2.99, "fidelity_ci95": 0.1}
-    result = {"agent": AGENT, "refined": refined, "search": {"random_return": -200.0}}
+    result = {"agent": AGENT, "tree": TREE, "refined": refined, "search": SEARCH}
     assert "doesn't follow the agent's actions (R² is −2.99 ± 0.10;" in words(
-        refined_sentence(result, discrete=False)
+        refined_sentence(tree_result(result), discrete=False)
     )
 
 
 def test_good_prototypes_get_their_figures_and_no_caution():
-    verdict = prototype_verdict(MODEL | AGENT | {"return_mean": -101.0}, AGENT)
+    verdict = of_prototypes(**AGENT | {"return_mean": -101.0})
     assert words(verdict.sentence) == (
         "A model of 16 prototypes takes the agent's action 90.0% ± 2.0 of the time (the "
         "nearest training state scores 65.0%), and earns a return of −101.0 ± 1.5 (the agent "
@@ -202,10 +235,13 @@ RARE_MISS = [
         ({"fidelity": 0.7}, "fidelity is low"),
         ({"neighbour_fidelity": 0.93}, "nearest training state agrees more often: 93.0% ± 1.0"),
         ({"novel_share": 0.0, "fidelity_novel": None}, "mostly measures memory"),
-        ({"return_mean": -150.0, "return_ci95": None}, "plays worse than the agent"),
+        (AGENT | {"return_mean": -150.0, "return_ci95": None}, "plays worse than the agent"),
         ({"fidelity_flip": 0.7}, "falls to 70.0% ± 3.0 at flip points."),
         ({"fidelity_novel": 0.7}, "falls to 70.0% ± 4.0 in novel states."),
-        ({"by_distance": [{"fidelity": 0.5, "fidelity_ci95": None}]}, "50.0% in the quarter"),
+        (
+            {"by_distance": [QUARTER | {"fidelity": 0.5, "fidelity_ci95": None}]},
+            "50.0% in the quarter",
+        ),
         ({"by_action": RARE_MISS}, "chooses “jump” (20.0% of steps), it agrees only 60.0%"),
         ({"resemblance": 0.97}, "resemblance is 0.97, where medoids reach 0.78"),
         ({"isometry_error": 1.3}, "isometry error is 1.30"),
@@ -217,5 +253,5 @@ RARE_MISS = [
     ],
 )
 def test_each_weakness_of_prototypes_brings_its_own_caution(changes, caution):
-    (found,) = prototype_verdict(MODEL | changes, AGENT).cautions
+    (found,) = of_prototypes(**changes).cautions
     assert caution in words(found)

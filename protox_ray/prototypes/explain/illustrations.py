@@ -14,6 +14,7 @@ from protox_ray.prototypes.explain.maps import marked_cells, state_map
 from protox_ray.prototypes.layers.medoids import pairwise_distances
 from protox_ray.prototypes.measure.blanking import blanking_test
 from protox_ray.prototypes.measure.figures import measure
+from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.prototypes.training import Trained
 
 OVERLAID = 60
@@ -28,7 +29,7 @@ PICTURED = 64
 
 def assess(
     trained: Trained, agent: Policy | None, device: str
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple[PrototypeFigures, dict[str, Any]]:
     """The model's figures on the test episodes, and the pictures and numbers that illustrate it.
 
     Args:
@@ -55,7 +56,7 @@ def assess(
     }
     taken = data.action[splits.train], data.action[splits.test]
     figures = measure(model, similar, train, test, taken, trained.also_seen)
-    return figures | {"maps": agent and blanking_test(model, agent, test)}, illustrations
+    return figures.replace(maps=agent and blanking_test(model, agent, test)), illustrations
 
 
 def _gallery(

@@ -9,6 +9,7 @@ from protox_ray.data.states import PixelStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import LabelledSteps
+from protox_ray.prototypes.measure.records import ActionFidelity, PrototypeFigures, Quarter
 from protox_ray.prototypes.measure.resemblance import Resemblance, half_size
 from protox_ray.prototypes.model import PrototypeModel
 
@@ -57,7 +58,7 @@ def measure(
     test: LabelledSteps,
     taken: tuple[np.ndarray, np.ndarray],
     also_seen: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> PrototypeFigures:
     """The `prototypes` section of `result.json`, given the test states' similarities.
 
     Args:
@@ -83,32 +84,37 @@ def measure(
     quartiles = np.array_split(np.argsort(distance, kind="stable"), min(4, len(asked)))
     # Within a band of quantities there is little variance to explain, so there it is the band.
     by_group = FidelityScorer(Choice.among(range(test.action_count)), test, test.labels, novel)
-    return {
-        "count": len(model.layers),
-        "discrete": actions.discrete,
+    return PrototypeFigures(
+        count=len(model.layers),
+        discrete=actions.discrete,
         **scorer.fidelities("fidelity", acted),
-        "novel_share": float(novel.mean()),
+        novel_share=float(novel.mean()),
         **scorer.fidelity("lookup_fidelity", looked_up),
         **scorer.fidelities("neighbour_fidelity", copied, is_asked),
         **scorer.fidelity("constant_fidelity", constant),
-        "resemblance": resemblance.of(sources[similar.argmax(axis=1)][resemblance.rows]),
-        "medoid_resemblance": resemblance.of_medoids(len(sources)),
-        "isometry_error": losses.isometry_error(model.layers.isometry),
-        "test_episodes": len(np.unique(test.group)),
-        "test_steps": len(test),
-        "flip_points": int(test.flips().sum()),
-        "by_action": [
-            {"action": name, "share": float(np.mean(test.labels == index))}
-            | by_group.fidelity("fidelity", readout.groups(acted), test.labels == index)
+        resemblance=resemblance.of(sources[similar.argmax(axis=1)][resemblance.rows]),
+        medoid_resemblance=resemblance.of_medoids(len(sources)),
+        isometry_error=losses.isometry_error(model.layers.isometry),
+        test_episodes=len(np.unique(test.group)),
+        test_steps=len(test),
+        flip_points=int(test.flips().sum()),
+        by_action=[
+            ActionFidelity(
+                action=name,
+                share=float(np.mean(test.labels == index)),
+                **by_group.fidelity("fidelity", readout.groups(acted), test.labels == index),
+            )
             for index, name in enumerate(readout.group_names)
         ],
-        "by_distance": [
-            {"distance": float(distance[rows].mean())}
-            | scorer.fidelity("fidelity", acted, asked[rows])
-            | scorer.fidelity("neighbour_fidelity", copied, asked[rows])
+        by_distance=[
+            Quarter(
+                distance=float(distance[rows].mean()),
+                **scorer.fidelity("fidelity", acted, asked[rows]),
+                **scorer.fidelity("neighbour_fidelity", copied, asked[rows]),
+            )
             for rows in quartiles
         ],
-    }
+    )
 
 
 def look_up(train: LabelledSteps, test: LabelledSteps) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from protox_ray.formats import Record, Returns
 from protox_ray.report.common import wording
 
 Figures = Mapping[str, Any]
@@ -19,9 +20,10 @@ class Score:
     baseline: bool = False
 
     @classmethod
-    def of(cls, label: str, figures: Figures, key: str, *, baseline: bool = False) -> "Score":
-        interval = figures.get(f"{key.removesuffix('_mean')}_ci95")
-        return cls(label, figures.get(key), interval, baseline)
+    def of(cls, label: str, figures: Record | None, key: str, *, baseline: bool = False) -> "Score":
+        """The figure `key` with its interval, if `figures` has it."""
+        interval = getattr(figures, f"{key.removesuffix('_mean')}_ci95", None)
+        return cls(label, getattr(figures, key, None), interval, baseline)
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,13 @@ def scoreboard(
     return Scoreboard(title, note, rows)
 
 
-def return_board(players: Mapping[str, Figures], search: Figures) -> Scoreboard:
-    """The returns of those `players` that have played, and of random play if `search` has it."""
-    played = {name: p for name, p in players.items() if p.get("return_mean") is not None}
-    episodes = {name: figures["episodes"] for name, figures in played.items()}
+def return_board(players: Mapping[str, Record | None], random: float | None = None) -> Scoreboard:
+    """The returns of those `players` that have played, and that of `random` play."""
+    played = {name: figures for name, figures in players.items() if isinstance(figures, Returns)}
+    episodes = {name: figures.episodes for name, figures in played.items()}
     most = max(episodes.values())
     fewer = "".join(f" ({name}: {n:,})" for name, n in episodes.items() if n < most)
     note = f"Mean return over {wording.count(most, 'test episode')}{fewer}."
     scores = [Score.of(name, figures, "return_mean") for name, figures in played.items()]
-    scores.append(Score.of("Random actions", search, "random_return", baseline=True))
+    scores.append(Score("Random actions", random, baseline=True))
     return scoreboard("How well it plays", note, scores, wording.amount)

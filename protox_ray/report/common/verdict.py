@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.wording import count
 
 FEW_EPISODES = 5
@@ -28,9 +27,9 @@ class Headline:
         return [re.split(r"(\([^()]*\)[,.]?)", clause) for clause in clauses]
 
 
-def is_above(figures: Figures, key: str, interval: str, mark: float) -> bool:
+def is_above(value: float, ci95: float | None, mark: float) -> bool:
     """Whether a figure's whole interval lies above `mark`."""
-    return bool(figures[key] - (figures[interval] or 0.0) > mark)
+    return value - (ci95 or 0.0) > mark
 
 
 def of_few_episodes(episodes: int, enough: int) -> Iterator[str]:

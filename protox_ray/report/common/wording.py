@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from protox_ray.formats import Returns
 from protox_ray.trees.model.rules import one_line
 
 # A product is worked out from its factors as they are shown, so that a calculator agrees with it.
@@ -65,8 +65,8 @@ def signed(value: float, decimals: int = WEIGHT_DECIMALS) -> str:
     return _typeset(f"{value:+z.{decimals}f}")
 
 
-def returns(figures: Mapping[str, Any]) -> str:
-    return amount(figures["return_mean"], figures["return_ci95"])
+def returns(figures: Returns) -> str:
+    return amount(figures.return_mean, figures.return_ci95)
 
 
 def paired(who: str, lead: float, ci95: float | None) -> str:

@@ -1,12 +1,16 @@
 """A prototype model's figures, beside their baselines."""
 
+from protox_ray.formats import Returns
+from protox_ray.prototypes.measure.records import Maps, PrototypeFigures
 from protox_ray.report.common import wording
-from protox_ray.report.common.scores import Figures, Score, Scoreboard, return_board, scoreboard
+from protox_ray.report.common.scores import Score, Scoreboard, return_board, scoreboard
 
 
-def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
-    """`run` has the agent's return and that of random play, where they were measured."""
-    neighbour, discrete = "Nearest training state", model.get("discrete", True)
+def prototype_boards(
+    model: PrototypeFigures, agent: Returns | None, random: float | None
+) -> list[Scoreboard]:
+    """The returns of the `agent` and of `random` play are given where they were measured."""
+    neighbour, discrete = "Nearest training state", model.discrete
     write = wording.share if discrete else wording.ratio
     meaning = (
         "the share of test states in which it takes the agent's action"
@@ -16,7 +20,7 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
     overall = scoreboard(
         "How often it agrees" if discrete else "How closely it follows",
         f"Fidelity: {meaning}. There are "
-        f"{model['test_steps']:,}, from {wording.count(model['test_episodes'], 'episode')}.",
+        f"{model.test_steps:,}, from {wording.count(model.test_episodes, 'episode')}.",
         [
             Score.of("Prototypes", model, "fidelity"),
             Score.of(neighbour, model, "neighbour_fidelity", baseline=True),
@@ -28,8 +32,8 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
     )
     hard = scoreboard(
         "Where it is hardest",
-        f"Fidelity at the {wording.count(model['flip_points'], 'flip point')}, where the agent "
-        f"changes its action, and in the {wording.share(model['novel_share'])} of test states "
+        f"Fidelity at the {wording.count(model.flip_points, 'flip point')}, where the agent "
+        f"changes its action, and in the {wording.share(model.novel_share)} of test states "
         "that training never showed.",
         [
             Score.of("At flip points", model, "fidelity_flip"),
@@ -43,7 +47,7 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
     resemblance = scoreboard(
         "How alike they look",
         "Resemblance: a state's pixel distance from its prototype, relative to chance. Lower is "
-        f"better. The isometry error is {wording.ratio(model['isometry_error'])}; 0 is best.",
+        f"better. The isometry error is {wording.ratio(model.isometry_error)}; 0 is best.",
         [
             Score.of("Prototypes", model, "resemblance"),
             Score.of("As many pixel medoids", model, "medoid_resemblance", baseline=True),
@@ -53,19 +57,19 @@ def prototype_boards(model: Figures, run: Figures) -> list[Scoreboard]:
         (0, 1),
     )
     boards = [overall, hard, resemblance]
-    if maps := model.get("maps"):
+    if maps := model.maps:
         boards.append(_map_board(maps))
-    if model.get("return_mean") is not None:
-        players = {"Agent": run.get("agent", {}), "Prototypes": model}
-        boards.insert(0, return_board(players, run.get("search", {})))
+    if model.returns:
+        players = {"Agent": agent, "Prototypes": model.returns}
+        boards.insert(0, return_board(players, random))
     return boards
 
 
-def _map_board(maps: Figures) -> Scoreboard:
+def _map_board(maps: Maps) -> Scoreboard:
     return scoreboard(
         "Whether it has the agent's reasons",
         "How often the agent changes its action when the 5% of pixels that a map marks are "
-        f"blanked, in {wording.count(maps['states'], 'test state')}. Higher is better.",
+        f"blanked, in {wording.count(maps.states, 'test state')}. Higher is better.",
         [
             Score.of("The model's map", maps, "model"),
             Score.of("The agent's own map", maps, "agent", baseline=True),

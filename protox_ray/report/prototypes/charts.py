@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
+from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.common.charts import BESIDE_IT, Chart, label_points, legend
 from protox_ray.report.common.palette import ACCENT, INK, MUTED, PAPER, colour_of, marker_of
 from protox_ray.report.common.scores import Figures
@@ -45,24 +46,24 @@ def confusion(counts: np.ndarray, actions: list[str]) -> Chart:
     return chart
 
 
-def fidelity_by_distance(model: Figures) -> Chart:
+def fidelity_by_distance(model: PrototypeFigures) -> Chart:
     chart = Chart(
         "Fidelity by distance",
         "Test states in quarters, by their pixel distance from the nearest training state. "
         "The last quarter is the best guide to situations that are really new.",
     )
-    rows = model["by_distance"]
+    rows = model.by_distance
     places = range(len(rows))
     with chart.drawing("quarter of test states, and its mean distance", "fidelity") as axes:
-        means, errors = [r["fidelity"] for r in rows], [r["fidelity_ci95"] or 0 for r in rows]
+        means, errors = [r.fidelity for r in rows], [r.fidelity_ci95 or 0 for r in rows]
         axes.errorbar(places, means, errors, fmt="o-", color=ACCENT, label="prototypes")
-        if "neighbour_fidelity" in rows[0]:
-            rival = [row["neighbour_fidelity"] for row in rows]
+        if rows[0].neighbour_fidelity is not None:
+            rival = [row.neighbour_fidelity or 0 for row in rows]
             axes.plot(places, rival, "s--", color=MUTED, ms=4, lw=1, label="nearest training state")
-        axes.axhline(model["constant_fidelity"], color=MUTED, ls=":", label="constant action")
-        axes.set_xticks(places, [f"Q{i}\n{row['distance']:,.0f}" for i, row in enumerate(rows, 1)])
+        axes.axhline(model.constant_fidelity, color=MUTED, ls=":", label="constant action")
+        axes.set_xticks(places, [f"Q{i}\n{row.distance:,.0f}" for i, row in enumerate(rows, 1)])
         axes.set_ylim(min(0, *means), 1.03)
-        if model.get("discrete", True):
+        if model.discrete:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="y")
         legend(axes)

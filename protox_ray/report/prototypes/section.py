@@ -1,8 +1,11 @@
 """A prototype model."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
+from protox_ray.formats import Returns
+from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.common.scores import Scoreboard
 from protox_ray.report.prototypes.boards import prototype_boards
 from protox_ray.report.prototypes.verdict import prototype_verdict
@@ -17,11 +20,19 @@ class PrototypeSection(Section):
     )
     assets = ("style.css", "replay.js", "gallery.js")
 
+    @cached_property
+    def model(self) -> PrototypeFigures:
+        return PrototypeFigures.model_validate(self.result["prototypes"])
+
+    @property
+    def agent(self) -> Returns | None:
+        return Returns.model_validate(self.result["agent"]) if "agent" in self.result else None
+
     def headline(self) -> str:
-        return prototype_verdict(self.result["prototypes"], self.result.get("agent")).sentence
+        return prototype_verdict(self.model, self.agent).sentence
 
     def cautions(self) -> list[str]:
-        return prototype_verdict(self.result["prototypes"], self.result.get("agent")).cautions
+        return prototype_verdict(self.model, self.agent).cautions
 
     def summary(self) -> Iterator[str]:
         for board in self.boards():
@@ -29,9 +40,10 @@ class PrototypeSection(Section):
             yield f"  {board.title}: {rows}"
 
     def boards(self) -> list[Scoreboard]:
-        return prototype_boards(self.result["prototypes"], self.result)
+        random = self.result.get("search", {}).get("random_return")
+        return prototype_boards(self.model, self.agent, random)
 
     def view(self) -> Any:
         from protox_ray.report.prototypes.view import prototype_view
 
-        return prototype_view(self.stored)
+        return prototype_view(self.model, self.stored)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from protox_ray.formats import Returns
+from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.prototypes.measure.resemblance import RESEMBLANCE_SLACK
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
-from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.verdict import (
     FEW_EPISODES,
     LOW_FIDELITY,
@@ -21,100 +22,103 @@ FEW_NOVEL = 0.1
 GOOD_MAP = 0.75
 
 
-def prototype_verdict(model: Figures, agent: Figures | None) -> Headline:
-    if model.get("return_mean") is None:
+def prototype_verdict(model: PrototypeFigures, agent: Returns | None) -> Headline:
+    if model.returns is None:
         plays = "was not tested in play"
     else:
         rival = f" (the agent earns {returns(agent)})" if agent else ""
-        plays = f"earns a return of {returns(model)}{rival}"
-    figure = _writer(model)(model["fidelity"], model["fidelity_ci95"])
+        plays = f"earns a return of {returns(model.returns)}{rival}"
+    figure = _writer(model)(model.fidelity, model.fidelity_ci95)
     agrees = (
         f"takes the agent's action {figure} of the time"
-        if model.get("discrete", True)
+        if model.discrete
         else f"follows the agent's actions with an R² of {figure}"
     )
     return Headline(
-        f"A model of {count(model['count'], 'prototype')} {agrees} (the nearest training state "
-        f"scores {_writer(model)(model['neighbour_fidelity'])}), and {plays}.",
+        f"A model of {count(model.count, 'prototype')} {agrees} (the nearest training state "
+        f"scores {_writer(model)(model.neighbour_fidelity)}), and {plays}.",
         list(_prototype_cautions(model, agent)),
     )
 
 
-def _writer(model: Figures) -> Callable[..., str]:
-    return share if model.get("discrete", True) else ratio
+def _writer(model: PrototypeFigures) -> Callable[..., str]:
+    return share if model.discrete else ratio
 
 
-def _prototype_cautions(model: Figures, agent: Figures | None) -> Iterator[str]:
-    fidelity, write = model["fidelity"], _writer(model)
-    if not is_above(model, "fidelity", "fidelity_ci95", model["constant_fidelity"]):
+def _prototype_cautions(model: PrototypeFigures, agent: Returns | None) -> Iterator[str]:
+    fidelity, write = model.fidelity, _writer(model)
+    if not is_above(fidelity, model.fidelity_ci95, model.constant_fidelity):
         yield "Its fidelity doesn't clearly beat that of a constant action."
     elif fidelity < LOW_FIDELITY:
         yield "Its fidelity is low: read the prototypes as a sketch of the agent, not as a copy."
-    if model["neighbour_fidelity"] > fidelity + (model["fidelity_ci95"] or 0.0):
+    if model.neighbour_fidelity > fidelity + (model.fidelity_ci95 or 0.0):
         yield (
             "Copying the action of the nearest training state agrees more often: "
-            f"{write(model['neighbour_fidelity'], model['neighbour_fidelity_ci95'])}."
+            f"{write(model.neighbour_fidelity, model.neighbour_fidelity_ci95)}."
         )
-    if model["novel_share"] < FEW_NOVEL:
+    if model.novel_share < FEW_NOVEL:
         yield (
-            f"Few test states are new ({share(model['novel_share'])}), and a lookup table scores "
-            f"{write(model['lookup_fidelity'])}: this fidelity mostly measures memory. "
+            f"Few test states are new ({share(model.novel_share)}), and a lookup table scores "
+            f"{write(model.lookup_fidelity)}: this fidelity mostly measures memory. "
             "Record with --noise for a harder test."
         )
-    if agent and model.get("return_mean") is not None:
-        best = model["return_mean"] + (model["return_ci95"] or 0.0)
-        if is_above(agent, "return_mean", "return_ci95", best):
+    if agent and model.return_mean is not None:
+        best = model.return_mean + (model.return_ci95 or 0.0)
+        if is_above(agent.return_mean, agent.return_ci95, best):
             yield "It plays worse than the agent, so it misses something that matters."
-    farthest = model["by_distance"][-1]
-    places = [
-        ("at flip points", model, "fidelity_flip"),
-        ("in novel states", model, "fidelity_novel"),
-        ("in the quarter of states farthest from the training data", farthest, "fidelity"),
-    ]
+    farthest = model.by_distance[-1]
+    places = {
+        "at flip points": (model.fidelity_flip, model.fidelity_flip_ci95),
+        "in novel states": (model.fidelity_novel, model.fidelity_novel_ci95),
+        "in the quarter of states farthest from the training data": (
+            farthest.fidelity,
+            farthest.fidelity_ci95,
+        ),
+    }
     if drops := [
-        f"{write(figures[key], figures[f'{key}_ci95'])} {where}"
-        for where, figures, key in places
-        if figures[key] is not None and figures[key] < fidelity - NOTABLE_DROP
+        f"{write(there, ci95)} {where}"
+        for where, (there, ci95) in places.items()
+        if there is not None and there < fidelity - NOTABLE_DROP
     ]:
         yield f"Its fidelity falls to {', and to '.join(drops)}."
-    taken = [action for action in model["by_action"] if action["fidelity"] is not None]
-    worst = max(taken, key=lambda action: action["share"] * (fidelity - action["fidelity"]))
-    if model.get("discrete", True) and worst["fidelity"] < fidelity - NOTABLE_DROP:
+    taken = [(row, row.fidelity) for row in model.by_action if row.fidelity is not None]
+    worst, there = max(taken, key=lambda pair: pair[0].share * (fidelity - pair[1]))
+    if model.discrete and there < fidelity - NOTABLE_DROP:
         yield (
-            f"When the agent chooses “{shortened(worst['action'], NAME_LENGTH)}” "
-            f"({share(worst['share'])} of steps), it agrees only "
-            f"{share(worst['fidelity'], worst['fidelity_ci95'])} of the time."
+            f"When the agent chooses “{shortened(worst.action, NAME_LENGTH)}” "
+            f"({share(worst.share)} of steps), it agrees only "
+            f"{share(there, worst.fidelity_ci95)} of the time."
         )
-    if model["resemblance"] > model["medoid_resemblance"] + RESEMBLANCE_SLACK:
+    if model.resemblance > model.medoid_resemblance + RESEMBLANCE_SLACK:
         yield (
             "Its prototypes look less like their states than they could: resemblance is "
-            f"{ratio(model['resemblance'])}, where medoids reach "
-            f"{ratio(model['medoid_resemblance'])}. Check the overlays."
+            f"{ratio(model.resemblance)}, where medoids reach "
+            f"{ratio(model.medoid_resemblance)}. Check the overlays."
         )
-    if model["isometry_error"] > ISOMETRY_LIMIT:
+    if model.isometry_error > ISOMETRY_LIMIT:
         yield (
-            f"The isometry error is {ratio(model['isometry_error'])}, so “similar” no longer "
+            f"The isometry error is {ratio(model.isometry_error)}, so “similar” no longer "
             "means what the encoder learnt."
         )
     yield from _of_maps(model)
-    yield from of_few_episodes(model["test_episodes"], FEW_EPISODES)
-    if model.get("episodes", FEW_EPISODES) < FEW_EPISODES:
-        yield f"It played only {count(model['episodes'], 'episode')}, so its return is rough."
+    yield from of_few_episodes(model.test_episodes, FEW_EPISODES)
+    if model.episodes and model.episodes < FEW_EPISODES:
+        yield f"It played only {count(model.episodes, 'episode')}, so its return is rough."
 
 
-def _of_maps(model: Figures) -> Iterator[str]:
-    maps = model.get("maps")
+def _of_maps(model: PrototypeFigures) -> Iterator[str]:
+    maps = model.maps
     if maps is None:
-        why = model.get("maps_unchecked", "it wasn't given")
+        why = model.maps_unchecked
         yield (
             f"Its maps are unchecked: the agent couldn't be asked, since {why}. The model may take "
             "the agent's actions for other reasons than the agent's."
         )
-    elif maps["model"] < GOOD_MAP * maps["agent"]:
+    elif maps.model < GOOD_MAP * maps.agent:
         yield (
             "Its maps miss some of the agent's reasons: blanking what they mark changes the "
-            f"agent's action in {share(maps['model'])} of states, against "
-            f"{share(maps['agent'])} for the agent's own maps."
+            f"agent's action in {share(maps.model)} of states, against "
+            f"{share(maps.agent)} for the agent's own maps."
         )
-    elif maps["agent"] <= maps["random"]:
+    elif maps.agent <= maps.random:
         yield "Even the agent's own maps do no better than random ones here, so maps say little."

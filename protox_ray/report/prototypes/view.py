@@ -7,6 +7,7 @@ import numpy as np
 
 from protox_ray.envs.actions import Quantities
 from protox_ray.prototypes.explain.evidence import reasoning
+from protox_ray.prototypes.measure.records import ActionFidelity, PrototypeFigures
 from protox_ray.report.common import timeline
 from protox_ray.report.common.action_table import action_table
 from protox_ray.report.common.charts import Chart
@@ -44,7 +45,7 @@ class Card:
 class Shelf:
     """An action, with its figures and its pictured prototypes, those that cover most first."""
 
-    figures: Figures
+    figures: ActionFidelity
     colour: str
     cards: list[Card]
     unpictured: int
@@ -79,8 +80,8 @@ class PrototypeView:
     sweeps: list[Sweep]
 
 
-def prototype_view(stored: Stored) -> PrototypeView:
-    model, drawn = stored.result["prototypes"], stored.drawn(PROTOTYPE_DATA)
+def prototype_view(model: PrototypeFigures, stored: Stored) -> PrototypeView:
+    drawn = stored.drawn(PROTOTYPE_DATA)
     actions, prototypes = drawn["actions"], drawn["prototypes"]
     pictured = {index: found for index, found in enumerate(prototypes) if "frames" in found}
     uris = [uri for p in pictured.values() for uri in (*p["frames"], *(p[k] for k in _STILLS))]
@@ -97,7 +98,7 @@ def prototype_view(stored: Stored) -> PrototypeView:
             [card for card in cards if card.stored["owner"] == action],
             sum(found["owner"] == action and "frames" not in found for found in prototypes),
         )
-        for action, figures in enumerate(model["by_action"])
+        for action, figures in enumerate(model.by_action)
     ]
     return PrototypeView(
         actions=actions,
@@ -105,7 +106,7 @@ def prototype_view(stored: Stored) -> PrototypeView:
         discrete=not drawn.get("quantities"),
         prototypes=prototypes,
         largest_weight=max(abs(weight) for p in prototypes for weight in p["weights"]) or 1.0,
-        shelves=sorted(shelves, key=lambda shelf: -shelf.figures["share"]),
+        shelves=sorted(shelves, key=lambda shelf: -shelf.figures.share),
         replay=_replay(drawn, shown),
         flips=[
             [

@@ -3,11 +3,16 @@
 from dataclasses import replace
 
 from protox_ray.report.common import wording
-from protox_ray.report.common.scores import Figures, Score, Scoreboard, return_board, scoreboard
+from protox_ray.report.common.scores import Score, Scoreboard, return_board, scoreboard
+from protox_ray.trees.measure.records import (
+    DistilledResult,
+    PlayedTree,
+    TreeResult,
+)
 
 
-def tree_boards(result: Figures, discrete: bool) -> list[Scoreboard]:
-    tree, refined = result["tree"], result.get("refined", {})
+def tree_boards(result: TreeResult, discrete: bool) -> list[Scoreboard]:
+    tree, refined = result.tree, result.refined
     fidelity = scoreboard(
         "How often it agrees" if discrete else "How closely it follows",
         "Fidelity: the share of test states in which it takes the agent's action."
@@ -23,15 +28,15 @@ def tree_boards(result: Figures, discrete: bool) -> list[Scoreboard]:
         wording.share if discrete else wording.ratio,
         (0, 1),
     )
-    if "agent" not in result:
+    if not isinstance(result, DistilledResult):
         return [fidelity]
-    players = {"Agent": result["agent"], "Tree": tree, "Refined (a replacement)": refined}
-    returns = return_board(players, result["search"])
-    if tree["verdict"]:
-        lead = tree["return_mean"] - result["agent"]["return_mean"]
+    players = {"Agent": result.agent, "Tree": tree, "Refined (a replacement)": refined}
+    returns = return_board(players, result.search.random_return)
+    if isinstance(tree, PlayedTree):
+        lead = tree.return_mean - result.agent.return_mean
         paired = (
-            f" {wording.paired('the tree', lead, tree['lead_ci95'])}. A match allows a loss of "
-            f"up to {wording.rough(result['search']['epsilon'])}, interval included."
+            f" {wording.paired('the tree', lead, tree.lead_ci95)}. A match allows a loss of "
+            f"up to {wording.rough(result.search.epsilon)}, interval included."
         )
         returns = replace(returns, note=returns.note + paired)
     return [returns, fidelity]

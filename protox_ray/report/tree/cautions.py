@@ -1,9 +1,8 @@
-"""Where not to trust a tree. Results of the first release lack some figures, and their cautions."""
+"""Where not to trust a tree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.verdict import LOW_FIDELITY, NOTABLE_DROP, is_above, of_few_episodes
 from protox_ray.report.common.wording import (
     NAME_LENGTH,
@@ -14,6 +13,16 @@ from protox_ray.report.common.wording import (
     rough,
     share,
     shortened,
+)
+from protox_ray.trees.measure.records import (
+    AgentFigures,
+    Dependence,
+    DistilledResult,
+    PlayedSearch,
+    PlayedTree,
+    Repeats,
+    TreeFigures,
+    TreeResult,
 )
 
 # A leaf is worth a caution when it holds this much more of the disagreement than of the states.
@@ -48,94 +57,96 @@ class WeakLeaf:
     disagreement: float
 
 
-def tree_cautions(result: Figures, discrete: bool, leaves: Sequence[WeakLeaf]) -> Iterator[str]:
+def tree_cautions(result: TreeResult, discrete: bool, leaves: Sequence[WeakLeaf]) -> Iterator[str]:
     """The gravest first."""
-    tree, search = result["tree"], result["search"]
-    yield from _of_the_run(result)
-    if "agent" in result:
-        yield from _of_the_agent(result["agent"], search)
-    yield from _of_the_episodes(tree, result.get("agent", {}))
-    yield from of_failures(tree)
-    if tree.get("saves_a_premium"):
-        yield of_a_premium("It")
-    elif tree["verdict"] == "falls short":
-        yield _of_a_shortfall(tree, result["agent"])
-        if not discrete and tree.get("leaf_kind") != "linear":
-            yield (
-                "Each leaf gives a constant action, which follows smooth control poorly. With "
-                "--leaves linear, each leaf is a small linear controller instead."
-            )
-    elif tree["verdict"]:
-        yield from _of_a_match(tree, result["agent"], search)
-    yield from _of_actions(tree)
-    yield from _of_fidelity(tree, discrete)
-    yield from _of_features(tree.get("dependence") or ())
-    yield from _of_the_weakest_leaf(tree, discrete, leaves)
-
-
-def _of_the_run(result: Figures) -> Iterator[str]:
-    if result["search"].get("stopped") == "interrupted":
-        yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
-    elif result["search"].get("stopped"):
-        yield "The search ran out of steps. A higher --max-env-steps may find a better tree."
-    if "agent" not in result:
+    tree = result.tree
+    if isinstance(result, DistilledResult):
+        yield from _of_the_run(result.agent, result.search)
+        yield from _of_the_episodes(tree, result.agent.repeats)
+        if isinstance(tree, PlayedTree):
+            yield from of_failures(tree)
+            yield from _of_the_verdict(tree, result, discrete)
+    else:
         yield (
             "It was fitted to demonstrations alone. Small errors add up in play, so check its "
             "return with protox evaluate before you rely on it."
         )
+        yield from _of_the_episodes(tree, None)
+    yield from _of_actions(tree)
+    yield from _of_fidelity(tree, discrete)
+    yield from _of_features(tree.dependence or ())
+    yield from _of_the_weakest_leaf(tree, discrete, leaves)
 
 
-def _of_the_agent(agent: Figures, search: Figures) -> Iterator[str]:
-    if not is_above(agent, "return_mean", "return_ci95", search["random_return"]):
+def _of_the_run(agent: AgentFigures, search: PlayedSearch) -> Iterator[str]:
+    if search.stopped == "interrupted":
+        yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
+    elif search.stopped:
+        yield "The search ran out of steps. A higher --max-env-steps may find a better tree."
+    if not is_above(agent.return_mean, agent.return_ci95, search.random_return):
         yield "The agent doesn't clearly beat random play, so matching it means little."
-    if agent.get("samples"):
+    if agent.samples:
         yield (
             "The agent samples its actions. No tree can follow that: fidelity is too low, and the "
             "tree may earn more only because it takes no random steps."
         )
 
 
-def _of_the_episodes(tree: Figures, agent: Figures) -> Iterator[str]:
-    repeats = agent.get("repeats")
-    if repeats and repeats["distinct"] == 1 < repeats["episodes"]:
-        trained = ", and the tree was trained on it" * repeats["trained_on"]
+def _of_the_verdict(tree: PlayedTree, result: DistilledResult, discrete: bool) -> Iterator[str]:
+    if tree.saves_a_premium:
+        yield of_a_premium("It")
+    elif tree.verdict == "falls short":
+        yield _of_a_shortfall(tree, result.agent)
+        if not discrete and tree.leaf_kind != "linear":
+            yield (
+                "Each leaf gives a constant action, which follows smooth control poorly. With "
+                "--leaves linear, each leaf is a small linear controller instead."
+            )
+    else:
+        yield from _of_a_match(tree, result.agent, result.search)
+
+
+def _of_the_episodes(tree: TreeFigures, repeats: Repeats | None) -> Iterator[str]:
+    if repeats and repeats.distinct == 1 < repeats.episodes:
+        trained = ", and the tree was trained on it" * repeats.trained_on
         yield (
-            f"All {repeats['episodes']:,} test episodes repeat one episode{trained}. The "
+            f"All {repeats.episodes:,} test episodes repeat one episode{trained}. The "
             "environment ignores its seed or has one start, so nothing here speaks for any other."
         )
         return
-    if repeats and 2 * repeats["distinct"] <= repeats["episodes"]:
+    if repeats and 2 * repeats.distinct <= repeats.episodes:
         yield (
-            f"The {repeats['episodes']:,} test episodes repeat only {repeats['distinct']:,} "
-            f"different ones, and the tree was trained on {repeats['trained_on']:,} of those. The "
+            f"The {repeats.episodes:,} test episodes repeat only {repeats.distinct:,} "
+            f"different ones, and the tree was trained on {repeats.trained_on:,} of those. The "
             "figures say little about starts that it hasn't met."
         )
-    unknown = 1 if tree["fidelity_ci95"] is None else FEW_DEMONSTRATED
-    episodes = tree["episodes"] or tree.get("fidelity_episodes", unknown)
-    yield from of_few_episodes(episodes, FEW_PLAYED if tree["episodes"] else FEW_DEMONSTRATED)
+    if isinstance(tree, PlayedTree):
+        yield from of_few_episodes(tree.episodes, FEW_PLAYED)
+    elif episodes := tree.fidelity_episodes or (1 if tree.fidelity_ci95 is None else None):
+        yield from of_few_episodes(episodes, FEW_DEMONSTRATED)
 
 
-def of_failures(tree: Figures, name: str = "It") -> Iterator[str]:
+def of_failures(tree: PlayedTree, name: str = "It") -> Iterator[str]:
     """Failures that are the tree's own, from the stress test if that found any."""
-    tail, stress = tree.get("tail"), tree.get("stress")
-    if stress and (again := stress["confirmed"])["own_failures"]:
+    tail, stress = tree.tail, tree.stress
+    if stress and (again := stress.confirmed).own_failures:
         found = (
-            f"{name} fails from {stress['failures']:,} of {stress['starts']:,} starts "
-            f"({one_in(stress['failures'] / stress['starts'])}). The agent succeeds from "
-            f"{again['own_failures']} of the worst {again['episodes']}"
+            f"{name} fails from {stress.failures:,} of {stress.starts:,} starts "
+            f"({one_in(stress.failures / stress.starts)}). The agent succeeds from "
+            f"{again.own_failures} of the worst {again.episodes}"
         )
-        worst = again["worst_own"][0]
-    elif tail and tail["own_failures"]:
+        worst = again.worst_own[0]
+    elif tail and tail.own_failures:
         found = (
-            f"{name} fails in {tail['own_failures']:,} of "
-            f"{count(tail['episodes'], 'test episode')} where the agent succeeds"
+            f"{name} fails in {tail.own_failures:,} of "
+            f"{count(tail.episodes, 'test episode')} where the agent succeeds"
         )
-        worst = tail["worst_own"][0]
+        worst = tail.worst_own[0]
     else:
         return
     yield (
-        f"{found}: with seed {worst['seed']}, the tree earns {rough(worst['return'])} and the "
-        f"agent {rough(worst['agent_return'])}."
+        f"{found}: with seed {worst.seed}, the tree earns {rough(worst.tree_return)} and the "
+        f"agent {rough(worst.agent_return)}."
     )
 
 
@@ -147,90 +158,84 @@ def of_a_premium(name: str) -> str:
     )
 
 
-def loss_of(tree: Figures, agent: Figures) -> float:
+def loss_of(tree: PlayedTree, agent: AgentFigures) -> float:
     """How far its mean return is under the agent's, rare failures included."""
-    return agent["return_mean"] - tree["return_mean"] + (tree.get("stress_loss") or 0.0)
+    return agent.return_mean - tree.return_mean + tree.stress_loss
 
 
-def _of_a_shortfall(tree: Figures, agent: Figures) -> str:
-    if (loss := loss_of(tree, agent)) > (tree["lead_ci95"] or 0.0):
+def _of_a_shortfall(tree: PlayedTree, agent: AgentFigures) -> str:
+    if (loss := loss_of(tree, agent)) > (tree.lead_ci95 or 0.0):
         return "It doesn't match the agent's return, so its rules may miss something that matters."
     return (
         f"The test can't tell whether it matches the agent: it {'trails' if loss > 0 else 'leads'} "
-        f"by {amount(abs(loss), tree['lead_ci95'])}. A higher test_episodes may settle that."
+        f"by {amount(abs(loss), tree.lead_ci95)}. A higher test_episodes may settle that."
     )
 
 
-def _of_a_match(tree: Figures, agent: Figures, search: Figures) -> Iterator[str]:
+def _of_a_match(tree: PlayedTree, agent: AgentFigures, search: PlayedSearch) -> Iterator[str]:
     """What could overturn "matches" or "surpasses"."""
-    if "unseen_risk" not in tree:
+    if tree.unseen_risk is None:
         return
-    lead, interval = tree["return_mean"] - agent["return_mean"], tree["lead_ci95"] or 0.0
-    bar = 0.0 if tree["verdict"] == "surpasses" else -search["epsilon"]
-    earlier, earlier_interval = search["select_lead"], search["select_lead_ci95"] or 0.0
+    lead, interval = tree.return_mean - agent.return_mean, tree.lead_ci95 or 0.0
+    bar = 0.0 if tree.verdict == "surpasses" else -search.epsilon
+    earlier, earlier_interval = search.select_lead, search.select_lead_ci95 or 0.0
     if earlier is not None and earlier < bar and lead - earlier > max(interval, earlier_interval):
         yield (
             f"The selection episodes contradict the test: there it trailed the agent by "
-            f"{amount(-earlier, search['select_lead_ci95'])}. The test may have been lucky."
+            f"{amount(-earlier, search.select_lead_ci95)}. The test may have been lucky."
         )
-    if tree["unseen_risk"] and lead - interval - tree["unseen_risk"] < bar:
+    if tree.unseen_risk and lead - interval - tree.unseen_risk < bar:
         yield (
             "This task has disasters, and one too rare to have shown in the test could cost "
-            f"{rough(tree['unseen_risk'])} of mean return, enough to change the verdict."
+            f"{rough(tree.unseen_risk)} of mean return, enough to change the verdict."
         )
     elif lead - WIDER * interval < bar:
         yield "The verdict is a close call, which other test episodes could change."
 
 
-def _of_actions(tree: Figures) -> Iterator[str]:
-    taken = [row for row in tree.get("by_action", ()) if row["share"]]
-    if dropped := [row for row in taken if not row["model_share"]]:
+def _of_actions(tree: TreeFigures) -> Iterator[str]:
+    shares = {row.action: row.share for row in tree.by_action if row.share}
+    kept = {
+        row.action: row.fidelity or 0.0 for row in tree.by_action if row.share and row.model_share
+    }
+    if dropped := [action for action in shares if action not in kept]:
         yield (
-            f"It never chooses {_listed([row['action'] for row in dropped], 'or')}, which the "
-            f"agent does in {share(sum(row['share'] for row in dropped))} of its steps. A rare "
-            "action can be the one that prevents a failure."
+            f"It never chooses {_listed(dropped, 'or')}, which the agent does in "
+            f"{share(sum(shares[action] for action in dropped))} of its steps. A rare action can "
+            "be the one that prevents a failure."
         )
-    kept = [row for row in taken if row["model_share"]]
-    steps = tree.get("fidelity_steps", 0)
-    rare = [
-        row for row in kept if row["share"] < RARE_ACTION and 0 < row["share"] * steps < FEW_PLAYED
-    ]
-    if rare:
-        chosen = round(sum(row["share"] for row in rare) * steps)
+    steps = {action: shares[action] * tree.fidelity_steps for action in kept}
+    if rare := [a for a in kept if shares[a] < RARE_ACTION and 0 < steps[a] < FEW_PLAYED]:
         yield (
-            f"The test says little about {_listed([row['action'] for row in rare], 'and')}, which "
-            f"the agent chose in only {count(chosen, 'step')}. "
+            f"The test says little about {_listed(rare, 'and')}, which the agent chose in only "
+            f"{count(round(sum(steps[action] for action in rare)), 'step')}. "
             "The tree may miss some of the states that call for a rare action."
         )
-    worst = min(kept, key=lambda row: row["fidelity"], default=None)
-    if worst and worst["fidelity"] < min(LOW_FIDELITY, tree["fidelity"] - NOTABLE_DROP):
+    worst = min(kept, key=kept.__getitem__, default=None)
+    if worst is not None and kept[worst] < min(LOW_FIDELITY, tree.fidelity - NOTABLE_DROP):
         yield (
-            f"When the agent chooses {_listed([worst['action']], '')} ({share(worst['share'])} of "
-            f"steps), it agrees only {share(worst['fidelity'])} of the time."
+            f"When the agent chooses {_listed([worst], '')} ({share(shares[worst])} of steps), it "
+            f"agrees only {share(kept[worst])} of the time."
         )
 
 
-def _of_fidelity(tree: Figures, discrete: bool) -> Iterator[str]:
-    if not is_above(tree, "fidelity", "fidelity_ci95", tree["constant_fidelity"]):
+def _of_fidelity(tree: TreeFigures, discrete: bool) -> Iterator[str]:
+    if not is_above(tree.fidelity, tree.fidelity_ci95, tree.constant_fidelity):
         yield "Its fidelity doesn't clearly beat that of a constant action."
-    elif tree["fidelity"] < LOW_FIDELITY:
+    elif tree.fidelity < LOW_FIDELITY:
         yield "Its fidelity is low: read the rules as a sketch of the agent, and not as a copy."
-    if tree["fidelity_own"] is not None and tree["fidelity_own"] < tree["fidelity"] - NOTABLE_DROP:
-        own = (share if discrete else ratio)(tree["fidelity_own"], tree.get("fidelity_own_ci95"))
+    if isinstance(tree, PlayedTree) and tree.fidelity_own < tree.fidelity - NOTABLE_DROP:
+        own = (share if discrete else ratio)(tree.fidelity_own, tree.fidelity_own_ci95)
         yield f"In the states that it reaches by its own play, its fidelity falls to {own}."
 
 
-def _of_features(rows: Sequence[Figures]) -> Iterator[str]:
-    if missed := [
-        r["feature"] for r in rows if r["agent"] >= MATTERS and r["tree"] < HARDLY_MATTERS
-    ]:
+def _of_features(rows: Sequence[Dependence]) -> Iterator[str]:
+    if missed := [r.feature for r in rows if r.agent >= MATTERS and r.tree < HARDLY_MATTERS]:
         yield (
             f"The agent depends on {_listed(missed, 'and')}, and the tree hardly does or not at "
             "all. It may reach the same actions for other reasons."
         )
-    if extra := [
-        r["feature"] for r in rows if r["tree"] >= MATTERS and r["agent"] < HARDLY_MATTERS
-    ]:
+    if extra := [r.feature for r in rows if r.tree >= MATTERS and r.agent < HARDLY_MATTERS]:
         yield (
             f"The tree depends on {_listed(extra, 'and')}, and the agent hardly does or not at "
             "all. Those rules may rest on a coincidence."
@@ -238,10 +243,10 @@ def _of_features(rows: Sequence[Figures]) -> Iterator[str]:
 
 
 def _of_the_weakest_leaf(
-    tree: Figures, discrete: bool, leaves: Sequence[WeakLeaf]
+    tree: TreeFigures, discrete: bool, leaves: Sequence[WeakLeaf]
 ) -> Iterator[str]:
     if discrete:  # most of very little disagreement is no cause for distrust
-        leaves = [leaf for leaf in leaves if 1 - leaf.gap < tree["fidelity"] - NOTABLE_DROP]
+        leaves = [leaf for leaf in leaves if 1 - leaf.gap < tree.fidelity - NOTABLE_DROP]
     weakest = max(leaves, key=lambda leaf: leaf.disagreement - leaf.share, default=None)
     if weakest and weakest.disagreement - weakest.share > NOTABLE_EXCESS:
         differs = (

@@ -7,6 +7,9 @@ from protox_ray.report.common.wording import count
 from protox_ray.report.tree.diagram import leaf_numbers
 from protox_ray.report.tree.outline import outline
 from protox_ray.report.tree.verdict import tree_verdict
+from protox_ray.trees.measure.records import (
+    tree_result,
+)
 from protox_ray.trees.model.named import NamedTree
 
 _HEAD = """<!doctype html>
@@ -37,7 +40,7 @@ def rule_sheet(named: NamedTree, result: Figures | None) -> str:
     settings = result["settings"] if result else {}
     subject = settings["env"]["id"] if settings.get("env") else settings.get("data")
     title = f"Rules for {subject}" if isinstance(subject, str) else "Rules"
-    verdict = result and tree_verdict(result, named.actions.discrete, [], [])
+    verdict = tree_verdict(tree_result(result), named.actions.discrete, [], []) if result else None
     parts = [
         _HEAD,
         f"<h1>{escape(title)}</h1>",

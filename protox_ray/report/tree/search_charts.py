@@ -14,40 +14,45 @@ from matplotlib.ticker import (
 from protox_ray.report.common.charts import Chart, legend
 from protox_ray.report.common.palette import ACCENT, INK, MUTED, PAPER, WARNING, marker_of
 from protox_ray.report.common.scores import Figures
+from protox_ray.trees.measure.records import (
+    PlayedSearch,
+    Search,
+    Size,
+)
 
 
-def search_charts(search: Figures, curves: Figures, discrete: bool) -> list[Chart]:
+def search_charts(search: Search, curves: Figures, discrete: bool) -> list[Chart]:
     """Whichever of them there is data for: an interrupted search may have finished no tree."""
-    tried = search.get("by_size") or search["by_depth"]
+    tried = search.by_size or search.by_depth
     if not tried:
         return []
-    if "select_fidelity" in tried[0]:
+    if not isinstance(search, PlayedSearch):
         return [_fidelity_of_each(tried, discrete)]
     curves = {key: curve for key, curve in curves.items() if len(curve) > 1}
     by_round = [_return_by_iteration(search, curves)] if curves else []
     return [_return_of_each(tried, search), *by_round]
 
 
-def _measure(tried: list[Figures]) -> tuple[str, str]:
+def _measure(tried: list[Size]) -> tuple[str, str]:
     """What the trees were tried by, and the key of that."""
-    return ("size", "parameters") if "parameters" in tried[0] else ("depth", "depth")
+    return ("size", "parameters") if tried[0].parameters is not None else ("depth", "depth")
 
 
-def _return_of_each(tried: list[Figures], search: Figures) -> Chart:
+def _return_of_each(tried: list[Size], search: PlayedSearch) -> Chart:
     measure, key = _measure(tried)
     chart = Chart(
         f"Return by {measure}",
         f"The best tree of each {measure}. Its mark is filled if it matches the agent, judged "
         "start by start. The band is how far it may trail.",
     )
-    places, means = [row[key] for row in tried], [row["select_return"] for row in tried]
-    agent, random = search["agent_select_return"], search["random_return"]
+    places, means = [getattr(row, key) for row in tried], [row.select_return or 0 for row in tried]
+    agent, random = search.agent_select_return, search.random_return
     with chart.drawing(key, "selection return") as axes:
-        errors = [row["select_return_ci95"] or 0 for row in tried]
+        errors = [row.select_return_ci95 or 0 for row in tried]
         axes.errorbar(places, means, errors, color=ACCENT, linewidth=1.2)
-        fills = [ACCENT if row["matches_agent"] else PAPER for row in tried]
+        fills = [ACCENT if row.matches_agent else PAPER for row in tried]
         axes.scatter(places, means, c=fills, edgecolors=ACCENT, zorder=3, label="tree")
-        axes.axhspan(agent - search["epsilon"], agent, color=MUTED, alpha=0.15, linewidth=0)
+        axes.axhspan(agent - search.epsilon, agent, color=MUTED, alpha=0.15, linewidth=0)
         _mark_agent(axes, agent)
         if min(means) < (agent + random) / 2:  # or else the trees would merge into one line
             axes.axhline(random, color=MUTED, linestyle=":", linewidth=1, label="random")
@@ -55,13 +60,16 @@ def _return_of_each(tried: list[Figures], search: Figures) -> Chart:
     return chart
 
 
-def _fidelity_of_each(tried: list[Figures], discrete: bool) -> Chart:
+def _fidelity_of_each(tried: list[Size], discrete: bool) -> Chart:
     measure, key = _measure(tried)
     chart = Chart(
         f"Fidelity by {measure}", "The smallest tree that is nearly as good as any is kept."
     )
     with chart.drawing(key, "selection fidelity" + ("" if discrete else " (R²)")) as axes:
-        places, scores = [row[key] for row in tried], [row["select_fidelity"] for row in tried]
+        places, scores = (
+            [getattr(row, key) for row in tried],
+            [row.select_fidelity or 0 for row in tried],
+        )
         axes.plot(places, scores, "o-", color=ACCENT, label="tree")
         if discrete:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -69,10 +77,10 @@ def _fidelity_of_each(tried: list[Figures], discrete: bool) -> Chart:
     return chart
 
 
-def _finish(axes: Axes, tried: list[Figures], score: str) -> None:
+def _finish(axes: Axes, tried: list[Size], score: str) -> None:
     """The scale of depths or of sizes. Among sizes, the fullest single leaf is the baseline."""
     measure, key = _measure(tried)
-    places = [row[key] for row in tried]
+    places = [getattr(row, key) for row in tried]
     if measure == "depth":
         axes.set(xticks=places, xlim=(min(places) - 0.5, max(places) + 0.5))
     else:
@@ -83,15 +91,15 @@ def _finish(axes: Axes, tried: list[Figures], score: str) -> None:
             major_formatter=StrMethodFormatter("{x:,g}"),
             minor_formatter=NullFormatter(),
         )
-        if maps := [row[score] for row in tried if row["leaves"] == 1]:
+        if maps := [getattr(row, score) for row in tried if row.leaves == 1]:
             axes.axhline(maps[-1], color=WARNING, ls="-.", linewidth=1, label="one linear map")
     axes.grid(axis="y")
     legend(axes)
 
 
-def _return_by_iteration(search: Figures, curves: Figures) -> Chart:
+def _return_by_iteration(search: PlayedSearch, curves: Figures) -> Chart:
     """The agent is drawn only where it has played the same episodes as the trees."""
-    linear, agent = "by_size" in search, search.get("agent_race_return")
+    linear, agent = search.by_size is not None, search.agent_race_return
     caption = (
         "Each round's tree, in the few episodes in which it explored. Those differ by round."
         if linear
@@ -114,24 +122,26 @@ def _return_by_iteration(search: Figures, curves: Figures) -> Chart:
     return chart
 
 
-def refinement_chart(search: Figures, min_fidelity: float | None, discrete: bool) -> Chart | None:
-    if not (path := search.get("refinement")):
+def refinement_chart(
+    search: PlayedSearch, min_fidelity: float | None, discrete: bool
+) -> Chart | None:
+    if not (path := search.refinement):
         return None
     chart = Chart(
         "Return against fidelity",
         "The trees that refinement checked on its way, the later ones darker. Up and to the right "
         "is better."
         + " They played only some of the episodes behind the agent's line."
-        * ("by_size" in search),
+        * (search.by_size is not None),
     )
-    x, y = np.transpose([(point["fidelity"], point["select_return"]) for point in path])
+    x, y = np.transpose([(point.fidelity, point.select_return) for point in path])
     with chart.drawing("fidelity" + ("" if discrete else " (R²)"), "selection return") as axes:
         shades = colormaps["Blues"](np.linspace(0.4, 1, len(path)))
         axes.scatter(x[1:], y[1:], c=shades[1:], s=18, zorder=3, label="on the way")
         axes.scatter(x[0], y[0], c=PAPER, ec=INK, marker="s", s=36, zorder=4, label="start")
         if min_fidelity is not None:
             axes.axvline(min_fidelity, color=WARNING, linewidth=1, label="least fidelity allowed")
-        _mark_agent(axes, search["agent_select_return"])
+        _mark_agent(axes, search.agent_select_return)
         if discrete:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.locator_params("x", nbins=5)

@@ -5,12 +5,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from protox_ray.report.common.scores import Figures, Scoreboard
+from protox_ray.report.common.scores import Scoreboard
 from protox_ray.report.common.wording import count, numbered_rules, one_in, returns, rough, share
 from protox_ray.report.results import TREE_DATA
 from protox_ray.report.section import Section
 from protox_ray.report.tree.boards import tree_boards
 from protox_ray.report.tree.verdict import refined_sentence, tree_sentence, tree_verdict
+from protox_ray.trees.measure.records import (
+    PlayedTree,
+    Stress,
+    Tail,
+    TreeFigures,
+    TreeResult,
+    tree_result,
+)
 from protox_ray.trees.model.named import NamedTree
 
 ACTIONS_SHOWN = 6
@@ -32,12 +40,16 @@ class TreeSection(Section):
             if name in self.result
         }
 
+    @cached_property
+    def figures(self) -> TreeResult:
+        return tree_result(self.result)
+
     @property
     def discrete(self) -> bool:
         return self.trees["tree"].actions.discrete
 
     def headline(self) -> str:
-        return tree_sentence(self.result, self.discrete)
+        return tree_sentence(self.figures, self.discrete)
 
     def cautions(self) -> list[str]:
         from protox_ray.report.tree.weak_leaves import weak_leaves
@@ -45,45 +57,45 @@ class TreeSection(Section):
         named = self.trees["tree"]
         leaves = weak_leaves(named, self.stored.drawn(TREE_DATA)["disagreement"]["tree"])
         used = [feature.name for feature in named.used_features]
-        return tree_verdict(self.result, self.discrete, leaves, used).cautions
+        return tree_verdict(self.figures, self.discrete, leaves, used).cautions
 
     def summary(self) -> Iterator[str]:
-        yield from _summary("Tree", self.result["tree"])
-        if refined := self.result.get("refined"):
+        yield from _summary("Tree", self.figures.tree)
+        if refined := self.figures.refined:
             size, *details = _summary("Refined tree (a replacement, not an explanation)", refined)
-            yield from (size, f"  {refined_sentence(self.result, self.discrete)}", *details)
+            yield from (size, f"  {refined_sentence(self.figures, self.discrete)}", *details)
 
     def boards(self) -> list[Scoreboard]:
-        return tree_boards(self.result, self.discrete)
+        return tree_boards(self.figures, self.discrete)
 
     def view(self) -> Any:
         from protox_ray.report.tree.view import trees_view
 
-        return trees_view(self.result, self.stored, self.trees)
+        return trees_view(self.figures, self.stored, self.trees)
 
 
-def _summary(title: str, tree: Figures) -> Iterator[str]:
-    size = f"{count(tree['leaves'], 'leaf', 'leaves')}, {count(tree['parameters'], 'parameter')}"
-    yield f"{title}: depth {tree['depth']}, {size}"
-    if tree["verdict"]:
-        yield f"  return {returns(tree)} over {count(tree['episodes'], 'episode')}"
-    if tail := tree.get("tail"):
-        yield f"  {_tail(tail, tree['stress'])}"
-    if len(taken := [row for row in tree.get("by_action", ()) if row["fidelity"] is not None]) > 1:
-        rows = sorted(taken, key=lambda row: row["fidelity"])[:ACTIONS_SHOWN]
-        write = rough if rows[0]["share"] is None else share
-        listed = ", ".join(f"{row['action']!r} {write(row['fidelity'])}" for row in rows)
+def _summary(title: str, tree: TreeFigures) -> Iterator[str]:
+    size = f"{count(tree.leaves, 'leaf', 'leaves')}, {count(tree.parameters, 'parameter')}"
+    yield f"{title}: depth {tree.depth}, {size}"
+    if isinstance(tree, PlayedTree):
+        yield f"  return {returns(tree)} over {count(tree.episodes, 'episode')}"
+        if tree.tail:
+            yield f"  {_tail(tree.tail, tree.stress)}"
+    taken = sorted((row.fidelity, row.action) for row in tree.by_action if row.fidelity is not None)
+    if len(taken) > 1:
+        write = rough if tree.by_action[0].share is None else share
+        listed = ", ".join(f"{action!r} {write(value)}" for value, action in taken[:ACTIONS_SHOWN])
         yield f"  fidelity by action, lowest first: {listed}" + ", …" * (len(taken) > ACTIONS_SHOWN)
-    yield from (f"  {rule}" for rule in numbered_rules(tree["rules"], tree.get("leaf_lines", ())))
-    if any(map(_UNNAMED.search, tree["rules"])):
+    yield from (f"  {rule}" for rule in numbered_rules(tree.rules, tree.leaf_lines))
+    if any(map(_UNNAMED.search, tree.rules)):
         yield "  To have names in these rules, give --feature-names and --action-names."
 
 
-def _tail(tail: Figures, stress: Figures | None) -> str:
-    worst, widest = tail["worst"][0], stress or tail
-    tried = count(stress["starts"], "start") if stress else count(tail["episodes"], "episode")
+def _tail(tail: Tail, stress: Stress | None) -> str:
+    worst, widest = tail.worst[0], stress or tail
+    tried = count(stress.starts, "start") if stress else count(tail.episodes, "episode")
     return (
-        f"worst return {rough(worst['return'])} (seed {worst['seed']}; the agent "
-        f"{rough(worst['agent_return'])}); {count(widest['failures'], 'failure')} in {tried}, "
-        f"a true rate of at most {one_in(widest['failure_rate_upper95'])}"
+        f"worst return {rough(worst.tree_return)} (seed {worst.seed}; the agent "
+        f"{rough(worst.agent_return)}); {count(widest.failures, 'failure')} in {tried}, "
+        f"a true rate of at most {one_in(widest.failure_rate_upper95)}"
     )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from protox_ray.data.roles import is_suspect
-from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.verdict import Headline
 from protox_ray.report.common.wording import amount, count, ratio, returns, share
 from protox_ray.report.tree.cautions import (
@@ -14,19 +13,25 @@ from protox_ray.report.tree.cautions import (
     tree_cautions,
 )
 from protox_ray.report.tree.view_cautions import view_cautions
+from protox_ray.trees.measure.records import (
+    DistilledResult,
+    PlayedTree,
+    TreeFigures,
+    TreeResult,
+)
 
 # A tree that keeps this much of the agent's lead over random play is only "a little" worse.
 NEARLY_ALL = 0.95
 
 
 def tree_verdict(
-    result: Figures, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
+    result: TreeResult, discrete: bool, leaves: Sequence[WeakLeaf], features: Sequence[str]
 ) -> Headline:
     """`features` are the names of those that the tree's rules use."""
     leaks = [
         f"Its rules use the column “{name}”. If the agent didn't see that, remove it and fit again."
         for name in features
-        if "agent" not in result and is_suspect(name)
+        if not isinstance(result, DistilledResult) and is_suspect(name)
     ]
     return Headline(
         tree_sentence(result, discrete),
@@ -39,58 +44,56 @@ def tree_verdict(
     )
 
 
-def tree_sentence(result: Figures, discrete: bool) -> str:
-    tree = result["tree"]
-    size = count(tree["leaves"], "leaf", "leaves")
+def tree_sentence(result: TreeResult, discrete: bool) -> str:
+    tree = result.tree
+    size = count(tree.leaves, "leaf", "leaves")
     return f"A tree of {size} {_plays(tree, result)}, and {_agrees(tree, discrete)}."
 
 
-def refined_sentence(result: Figures, discrete: bool) -> str:
-    tree = result["refined"]
-    return f"It {_plays(tree, result)}, and {_agrees(tree, discrete)}."
+def refined_sentence(result: TreeResult, discrete: bool) -> str | None:
+    tree = result.refined
+    return None if tree is None else f"It {_plays(tree, result)}, and {_agrees(tree, discrete)}."
 
 
-def _plays(tree: Figures, result: Figures) -> str:
-    if not tree["verdict"]:
+def _plays(tree: TreeFigures, result: TreeResult) -> str:
+    if not (isinstance(tree, PlayedTree) and isinstance(result, DistilledResult)):
         return "was not tested in play"
-    agent, random = returns(result["agent"]), amount(result["search"]["random_return"])
+    agent, random = returns(result.agent), amount(result.search.random_return)
     return f"{_standing(tree, result)} (return {returns(tree)} against {agent}; random {random})"
 
 
-def _standing(tree: Figures, result: Figures) -> str:
-    if tree["verdict"] == "surpasses":
+def _standing(tree: PlayedTree, result: DistilledResult) -> str:
+    if tree.verdict == "surpasses":
         return "plays better than the agent"
-    if tree["verdict"] == "matches":
+    if tree.verdict == "matches":
         return "plays as well as the agent"
-    agent, interval = result["agent"]["return_mean"], tree["lead_ci95"] or 0.0
-    loss = loss_of(tree, result["agent"])
+    agent, interval = result.agent.return_mean, tree.lead_ci95 or 0.0
+    loss = loss_of(tree, result.agent)
     if loss <= interval:  # which holds both a real loss and none
         return "may play worse than the agent"
-    if loss + interval <= (1 - NEARLY_ALL) * (agent - result["search"]["random_return"]):
+    if loss + interval <= (1 - NEARLY_ALL) * (agent - result.search.random_return):
         return "plays a little worse than the agent"
     return "plays worse than the agent"
 
 
-def _agrees(tree: Figures, discrete: bool) -> str:
-    figure = tree["fidelity"], tree["fidelity_ci95"]
+def _agrees(tree: TreeFigures, discrete: bool) -> str:
+    figure = tree.fidelity, tree.fidelity_ci95
     if discrete:
         return (
             f"takes the agent's action {share(*figure)} of the time "
-            f"(a constant action scores {share(tree['constant_fidelity'])})"
+            f"(a constant action scores {share(tree.constant_fidelity)})"
         )
-    if tree["fidelity"] <= 0:
+    if tree.fidelity <= 0:
         return f"doesn't follow the agent's actions (R² is {ratio(*figure)}; a constant scores 0)"
     return f"follows the agent's actions with an R² of {ratio(*figure)} (a constant scores 0)"
 
 
-def _of_the_refined(result: Figures) -> Iterator[str]:
-    if "refined" in result:
-        refined = result["refined"]
-        plays = f"{_standing(refined, result)}. It " if refined["verdict"] else ""
-        yield (
-            f"The refined tree {plays}was tuned for return: it replaces the agent, and doesn't "
-            "explain it."
-        )
-        if refined.get("saves_a_premium"):
+def _of_the_refined(result: TreeResult) -> Iterator[str]:
+    tuned = "was tuned for return: it replaces the agent, and doesn't explain it."
+    if isinstance(refined := result.refined, PlayedTree) and isinstance(result, DistilledResult):
+        yield f"The refined tree {_standing(refined, result)}. It {tuned}"
+        if refined.saves_a_premium:
             yield of_a_premium("The refined tree")
         yield from of_failures(refined, "The refined tree")
+    elif refined:
+        yield f"The refined tree {tuned}"

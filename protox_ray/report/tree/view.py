@@ -23,6 +23,12 @@ from protox_ray.report.tree.search_charts import refinement_chart, search_charts
 from protox_ray.report.tree.surface_caption import surface_caption
 from protox_ray.report.tree.verdict import refined_sentence
 from protox_ray.report.tree.weak_leaves import weak_leaves
+from protox_ray.trees.measure.records import (
+    AgentFigures,
+    DistilledResult,
+    TreeFigures,
+    TreeResult,
+)
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import leaf_lines, rules
 
@@ -36,7 +42,7 @@ class TreeView:
     """The tree, or the refined one. Its `rules` or one of its `files` is None if it is too long."""
 
     name: str
-    figures: Figures
+    figures: TreeFigures
     diagram: list[dict[str, Any]]
     replay: Replay
     gains: dict[str, Any] | None
@@ -52,7 +58,7 @@ class TreeView:
 @dataclass(frozen=True)
 class TreesView:
     discrete: bool
-    agent: Figures
+    agent: AgentFigures | None
     tree: TreeView
     refined: TreeView | None
     refined_sentence: str | None
@@ -64,25 +70,31 @@ class TreesView:
     sweeps: list[Sweep]
 
 
-def trees_view(result: Figures, stored: Stored, trees: dict[str, NamedTree]) -> TreesView:
+def trees_view(result: TreeResult, stored: Stored, trees: dict[str, NamedTree]) -> TreesView:
     drawn = stored.drawn(TREE_DATA)
     surfaces, actions = drawn.get("surfaces"), trees["tree"].actions
     span = _action_span(list(trees.values()), surfaces)
     agent = surfaces and surface_charts.surface(surfaces, "agent", actions, span)
-    views = {name: _view(stored, drawn, name, named, span, agent) for name, named in trees.items()}
-    least = (result["settings"].get("tree") or {}).get("min_fidelity")
+    views = {
+        name: _view(stored, drawn, name, getattr(result, name), named, span, agent)
+        for name, named in trees.items()
+    }
+    distilled = result if isinstance(result, DistilledResult) else None
+    least = (stored.result["settings"].get("tree") or {}).get("min_fidelity")
     return TreesView(
         discrete=actions.discrete,
-        agent=result.get("agent", {}),
+        agent=distilled.agent if distilled else None,
         tree=views["tree"],
         refined=views.get("refined"),
-        refined_sentence=refined_sentence(result, actions.discrete) if "refined" in trees else None,
-        failure_mark=result["search"].get("failure_mark"),
+        refined_sentence=refined_sentence(result, actions.discrete),
+        failure_mark=distilled.search.failure_mark if distilled else None,
         film=_film(drawn["replay"]),
-        search=search_charts(result["search"], drawn.get("curves", {}), actions.discrete),
-        refinement=refinement_chart(result["search"], least, actions.discrete),
+        search=search_charts(result.search, drawn.get("curves", {}), actions.discrete),
+        refinement=refinement_chart(distilled.search, least, actions.discrete)
+        if distilled
+        else None,
         min_fidelity=least,
-        sweeps=sweeps(result),
+        sweeps=sweeps(stored.result),
     )
 
 
@@ -90,11 +102,12 @@ def _view(
     stored: Stored,
     drawn: Figures,
     name: str,
+    figures: TreeFigures,
     named: NamedTree,
     span: tuple[float, float],
     agent_surface: Chart | None,
 ) -> TreeView:
-    figures, folder = stored.result[name], "" if name == "tree" else f"{name}/"
+    folder = "" if name == "tree" else f"{name}/"
     plane = drawn.get("surfaces", {}), name, named.actions, span
     states = np.array(drawn["replay"]["states"], float)
     return TreeView(

@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 
 from protox_ray.envs.atari.objects import OBJECTS
-from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.wording import NAME_LENGTH, alike, count, share, shortened
+from protox_ray.trees.measure.records import (
+    DistilledResult,
+    TreeResult,
+)
 
 # Under this fidelity, or short of the agent's return, a tree lacks something.
 FAITHFUL = 0.9
 
 
-def view_cautions(result: Figures) -> Iterator[str]:
-    tree, reads = result["tree"], result["tree"].get("reads", {})
-    view, history = reads.get("view"), reads.get("history", 0)
-    lacking = tree["verdict"] == "falls short" or tree["fidelity"] < FAITHFUL
+def view_cautions(result: TreeResult) -> Iterator[str]:
+    tree, reads = result.tree, result.tree.reads
+    view, history = reads.view, reads.history
+    lacking = tree.verdict == "falls short" or tree.fidelity < FAITHFUL
     if view == OBJECTS:
         yield (
             f"It reads the view “{OBJECTS}”, from the game's RAM, and not the pictures that the "
-            f"agent sees. Imitation from objects is poor: it agrees in {share(tree['fidelity'])} "
+            f"agent sees. Imitation from objects is poor: it agrees in {share(tree.fidelity)} "
             "of states. Take it as a way to play the game, and not as the agent's reasons."
             + " Its return has to come from --refine."
-            * (lacking and "refined" not in result)
+            * (lacking and not result.refined)
         )
     elif view:
         yield (
@@ -29,9 +32,9 @@ def view_cautions(result: Figures) -> Iterator[str]:
             + " The view may leave out something that the agent uses."
             * lacking
         )
-    if lacking and result.get("agent", {}).get("remembers"):
+    if lacking and isinstance(result, DistilledResult) and result.agent.remembers:
         yield _of_memory(history)
-    if groups := reads.get("same_actions"):
+    if groups := reads.same_actions:
         yield (
             f"Fidelity counts some actions as one ({alike(groups)}). Where their effects differ, "
             "the tree doesn't do what the agent does."

@@ -16,6 +16,17 @@ from protox_ray.trees.distil import Distilled
 from protox_ray.trees.export.python import to_python
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.dependence import dependence
+from protox_ray.trees.measure.records import (
+    AgentFigures,
+    DistilledResult,
+    PlayedSearch,
+    PlayedTree,
+    Repeats,
+    Search,
+    Size,
+    TreeResult,
+    UnplayedTree,
+)
 from protox_ray.trees.measure.surfaces import decision_surfaces
 from protox_ray.trees.measure.tail import tail_of
 from protox_ray.trees.measure.verdict import saves_a_premium, unseen_risk, verdict_of
@@ -44,13 +55,17 @@ class Measured:
     """Trees as users will load them, under `tree` and `refined`, and what they achieve.
 
     Attributes:
-        figures: Sections of `result.json`.
         drawn: What the report is drawn from.
     """
 
     trees: dict[str, NamedTree]
-    figures: dict[str, Any]
+    result: TreeResult
     drawn: dict[str, Any]
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Sections of `result.json`."""
+        return self.result.measured()
 
     def files(self) -> dict[str, bytes]:
         return {
@@ -73,25 +88,27 @@ def name_tree(
     return NamedTree.loads(named.dumps(), "the tree")
 
 
-def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.ndarray) -> Measured:
+def measure_fidelity(
+    trees: dict[str, NamedTree], test: Samples, episode: np.ndarray, search: Search
+) -> Measured:
     """Against the agent's `test` states, each of which belongs to an `episode`."""
-    figures: dict[str, Any] = {}
-    disagreement = {}
+    figures, disagreement = {}, {}
     for name, named in trees.items():
         actions, tree, acted = named.actions, named.tree, named.act(test.states, test.masks)
-        figures[name] = _UNPLAYED | {
+        figures[name] = UnplayedTree(
+            **_UNPLAYED,
             **size_of(tree),
             **({"leaf_kind": "linear"} if named.linear else {}),
-            "fidelity": actions.fidelity(acted, test.actions),
-            "fidelity_ci95": actions.fidelity_ci95(acted, test.actions, episode),
-            "constant_fidelity": actions.constant_fidelity(test.actions),
-            "fidelity_steps": len(episode),
-            "fidelity_episodes": len(np.unique(episode)),
-            "by_action": actions.agreement_by_action(acted, test.actions),
-            "rules": rules(named),
-            "leaf_lines": leaf_lines(named),
+            fidelity=actions.fidelity(acted, test.actions),
+            fidelity_ci95=actions.fidelity_ci95(acted, test.actions, episode),
+            constant_fidelity=actions.constant_fidelity(test.actions),
+            fidelity_steps=len(episode),
+            fidelity_episodes=len(np.unique(episode)),
+            by_action=actions.agreement_by_action(acted, test.actions),
+            rules=rules(named),
+            leaf_lines=leaf_lines(named),
             **_what_it_reads(named),
-        }
+        )
         gaps, leaves = actions.gaps(acted, test.actions), tree.leaves_of(test.states)
         disagreement[name] = {
             str(leaf): {"share": float(np.mean(here)), "gap": float(gaps[here].mean())}
@@ -100,7 +117,11 @@ def measure_fidelity(trees: dict[str, NamedTree], test: Samples, episode: np.nda
         }
     steps = min(REPLAY_STEPS, REPLAY_NUMBERS // test.states.shape[1])
     replay = replay_of(test[np.flatnonzero(episode == replayed(episode))[:steps]])
-    return Measured(trees, figures, {"disagreement": disagreement, "replay": replay})
+    return Measured(
+        trees,
+        TreeResult(**figures, search=search),
+        {"disagreement": disagreement, "replay": replay},
+    )
 
 
 def replayed(episode: np.ndarray) -> int:
@@ -138,20 +159,23 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
         name: name_tree(tree, *shown, own.get(name, test).states, same)
         for name, tree in distilled.trees.items()
     }
-    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played))
-    figures = {"agent": _agent_figures(agent, agent_played, reference)} | measured.figures
+    search = _search_figures(distilled)
+    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played), search)
+    figures = {name: getattr(measured.result, name) for name in trees}
     for name, episodes in played.items():
-        figures[name] |= _own_fidelity(trees[name], own[name], episodes)
-        drops = any(row["share"] and not row["model_share"] for row in figures[name]["by_action"])
-        stress = distilled.stress.get(name)
-        figures[name] |= _in_play(episodes, agent_played, reference, stress, drops)
+        drops = any(row.share and not row.model_share for row in figures[name].by_action)
+        in_play = _in_play(episodes, agent_played, reference, distilled.stress.get(name), drops)
+        in_play |= _own_fidelity(trees[name], own[name], episodes)
+        figures[name] = PlayedTree(**figures[name].measured() | in_play)
     rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
-    figures["tree"]["dependence"] = dependence(agent, distilled.trees["tree"], test, rng)
+    features = dependence(agent, distilled.trees["tree"], test, rng)
+    figures["tree"] = figures["tree"].replace(dependence=features)
+    of_the_agent = _agent_figures(agent, agent_played, reference)
     drawn = measured.drawn | {
         "curves": curves_of(distilled),
         "surfaces": decision_surfaces(agent, distilled.trees, test),
     }
-    return Measured(trees, figures | {"search": _search_figures(distilled)}, drawn)
+    return Measured(trees, DistilledResult(agent=of_the_agent, **figures, search=search), drawn)
 
 
 def curves_of(distilled: Distilled) -> dict[int, list[float]]:
@@ -162,15 +186,13 @@ def curves_of(distilled: Distilled) -> dict[int, list[float]]:
     return dict(sorted((_size(search, trial)[unit], list(trial.curve)) for trial in search.trials))
 
 
-def sizes_tried(
-    search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]
-) -> dict[str, Any]:
+def sizes_tried(search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]) -> Search:
     """`by_depth`, or else `by_size`: a row for each size, with its `scores`."""
     if search is None:
-        return {"by_depth": []}
+        return Search(by_depth=[])
     unit, rows = search.learner.unit, (_size(search, t) | scores(t) for t in search.trials)
-    name = "by_depth" if unit == "depth" else "by_size"
-    return {"by_depth": []} | {name: sorted(rows, key=lambda row: row[unit])}
+    sizes = [Size(**row) for row in sorted(rows, key=lambda row: row[unit])]
+    return Search(by_depth=sizes) if unit == "depth" else Search(by_depth=[], by_size=sizes)
 
 
 def _size(search: SizeSearch, trial: Trial) -> dict[str, int]:
@@ -186,20 +208,20 @@ def _terminated(played: list[Episode]) -> float:
     return float(np.mean([episode.ending == "terminated" for episode in played]))
 
 
-def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) -> dict[str, Any]:
+def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) -> AgentFigures:
     courses = set(map(course_of, reference.test))
-    return summarise_returns(returns_of(played)) | {
-        "terminated_share": _terminated(played),
-        "parameters": agent.parameters,
-        "samples": agent.is_stochastic,
-        "remembers": own_policy(agent.policy).remembers,
-        "env_cautions": list(agent.interface.cautions),
-        "repeats": {
-            "episodes": len(reference.test),
-            "distinct": len(courses),
-            "trained_on": len(courses & reference.courses),
-        },
-    }
+    return AgentFigures(
+        **summarise_returns(returns_of(played)),
+        terminated_share=_terminated(played),
+        parameters=agent.parameters,
+        samples=agent.is_stochastic,
+        remembers=own_policy(agent.policy).remembers,
+        repeats=Repeats(
+            episodes=len(reference.test),
+            distinct=len(courses),
+            trained_on=len(courses & reference.courses),
+        ),
+    )
 
 
 def _own_fidelity(named: NamedTree, own: Samples, played: list[Episode]) -> dict[str, Any]:
@@ -243,7 +265,7 @@ def episode_of_each_step(episodes: Sequence[Episode]) -> np.ndarray:
     return np.repeat(np.arange(len(episodes)), [episode.steps for episode in episodes])
 
 
-def _search_figures(distilled: Distilled) -> dict[str, Any]:
+def _search_figures(distilled: Distilled) -> PlayedSearch:
     """How the depth or the size was chosen. These returns are on selection episodes."""
     reference, agent = distilled.reference, distilled.reference.final_returns
     lead = (
@@ -257,16 +279,16 @@ def _search_figures(distilled: Distilled) -> dict[str, Any]:
             "matches_agent": trial.matches,
         },
     )
-    return {
-        "failure_mark": reference.failure_mark,
-        "select_lead": None if lead is None else float(lead.mean()),
-        "select_lead_ci95": None if lead is None else ci95(lead),
-        "epsilon": reference.epsilon,
-        "random_return": reference.random_return,
-        "agent_select_return": float(agent.mean()),
-        "agent_race_return": reference.race_return,
-        **tried,
+    return PlayedSearch(
+        failure_mark=reference.failure_mark,
+        select_lead=None if lead is None else float(lead.mean()),
+        select_lead_ci95=None if lead is None else ci95(lead),
+        epsilon=reference.epsilon,
+        random_return=reference.random_return,
+        agent_select_return=float(agent.mean()),
+        agent_race_return=reference.race_return,
+        **tried.measured(),
         **({"refinement": [point._asdict() for point in distilled.path]} if distilled.path else {}),
-        "env_steps": distilled.env_steps,
-        "stopped": distilled.stopped,
-    }
+        env_steps=distilled.env_steps,
+        stopped=distilled.stopped,
+    )

@@ -41,9 +41,9 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
     if labeller_for(agent.policy) is None:
         trace = replace(trace, labels=None, scores=None)
     pictures = {"stride": stride, "frames": [uri for step, uri in take.frames if step in shown]}
-    search = measured.figures["search"] | {"env_steps": distilled.env_steps + len(trace)}
+    search = measured.result.search.replace(env_steps=distilled.env_steps + len(trace))
     return replace(
         measured,
-        figures=measured.figures | {"search": search},
+        result=measured.result.replace(search=search),
         drawn=measured.drawn | {"replay": replay_of(labelled(agent.policy, trace)) | pictures},
     )

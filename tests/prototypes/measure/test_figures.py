@@ -16,7 +16,7 @@ def measured(layers, similar, train, test):
     actions = Choice.among(range(train.action_count))
     weights = layers.weights.detach().numpy()
     model = SimpleNamespace(layers=layers, weights=weights, actions=actions, readout=Vote(actions))
-    return figures.measure(model, similar, train, test, (train.labels, test.labels))
+    return figures.measure(model, similar, train, test, (train.labels, test.labels)).measured()
 
 
 def test_a_flip_point_never_crosses_an_episode():

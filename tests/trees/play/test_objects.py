@@ -14,6 +14,9 @@ from protox_ray.rollouts.episodes import batches_for, play
 from protox_ray.rollouts.loop import roll_out
 from protox_ray.rollouts.views import viewed
 from protox_ray.trees.export import to_python
+from protox_ray.trees.measure.records import (
+    tree_result,
+)
 from protox_ray.trees.model.leaves import leaves_for
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.search.teacher import Teacher
@@ -84,7 +87,7 @@ def test_a_pixel_agent_gets_a_tree_and_a_warning(game, tmp_path):
         lambda frames: int(frames[-1].sum() % 6),
         **few | {"view": "objects", "depth": 2, "attempts": 1, "out": tmp_path, "workers": 0},
     )
-    assert "Imitation from objects is poor" in next(view_cautions(result))
+    assert "Imitation from objects is poor" in next(view_cautions(tree_result(result)))
     taken = {row["action"] for row in result["tree"]["by_action"] if row["share"]}
     assert len(taken) == (3 if game == "Pong" else 6)
     assert px.evaluate(env, tmp_path, episodes=1, workers=0)["episodes"] == 1

@@ -20,6 +20,9 @@ from protox_ray.envs.observations.spaces import features_of
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.report.tree.view_cautions import view_cautions
 from protox_ray.rollouts.views import viewed
+from protox_ray.trees.measure.records import (
+    tree_result,
+)
 from protox_ray.trees.search.teacher import merged
 from tests.toys import QUICK
 from tests.trees.sights import ECHO, RING, near, near_either_way, recalls, surroundings
@@ -53,7 +56,7 @@ def test_one_split_on_a_view_does_what_none_on_the_observation_could(ring):
     assert min(ring["tree"]["fidelity"], ring["tree"]["fidelity_own"]) > 0.95
     assert ring["agent"]["return_mean"] == 20
     assert not ring["agent"]["remembers"]
-    assert VIEW in next(view_cautions(ring))
+    assert VIEW in next(view_cautions(tree_result(ring)))
 
 
 def test_a_tree_with_a_view_is_played_recorded_predicted_and_explained(ring, tmp_path):
@@ -134,10 +137,10 @@ def test_a_view_without_a_name_is_handed_over_again_and_a_changed_one_starts_ove
 
 def test_a_history_gives_a_tree_the_memory_that_it_was_said_to_lack(echo, tmp_path):
     forgetful = px.fit_tree(ECHO, recalls, out=tmp_path, **SMALL)
-    assert "--history 1 or more" in next(view_cautions(forgetful))
+    assert "--history 1 or more" in next(view_cautions(tree_result(forgetful)))
     assert forgetful["tree"]["fidelity"] < 0.7 < 0.95 < echo["tree"]["fidelity"]
     assert "x[0][t-2]" in echo["tree"]["rules"][0]
-    assert not list(view_cautions(echo))
+    assert not list(view_cautions(tree_result(echo)))
 
 
 def test_a_history_is_the_same_in_play_in_policy_py_and_from_data(echo, tmp_path):
@@ -176,7 +179,7 @@ def test_actions_that_count_as_one_are_taught_and_measured_as_one(tmp_path):
     result = px.fit_tree(RING, near_either_way, out=tmp_path, **both)
     assert result["tree"]["fidelity"] > 0.95
     assert {node.action for node in px.load_tree(tmp_path).nodes} == {None, 0, 2}
-    assert "action 2 = action 1" in list(view_cautions(result))[-1]
+    assert "action 2 = action 1" in list(view_cautions(tree_result(result)))[-1]
 
 
 def test_an_action_stands_for_its_group_only_where_the_mask_allows_it():
