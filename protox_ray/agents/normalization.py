@@ -24,8 +24,8 @@ class Scaler:
     limit: float
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        scaled = (observations - self.mean) / self.deviation
-        return np.clip(scaled, -self.limit, self.limit).astype(np.float32)
+        scaled = ((observations - self.mean) / self.deviation).astype(np.float32)
+        return scaled.clip(-self.limit, self.limit, out=scaled)
 
     def tiled(self, shape: tuple[int, ...]) -> "Scaler":
         """The scaler of several observations that are joined into this shape."""

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.batches.batch import EnvBatch
-from protox_ray.envs.batches.info import number_in
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.loop import Step, roll_out
@@ -142,8 +142,12 @@ def play_batch(
             columns.add(step, step.seen.states, step.seen.masks, *labelled, step.rewards)
         if reading is not None:
             reading.read(step)
-        for row in step.ended.nonzero()[0].tolist():
-            endings[int(step.episodes[row])] = step.time + 1, *_last_step(step, row)
+        if len(rows := step.ended.nonzero()[0]):
+            # An episode that the task ended at the very time limit counts as terminated.
+            kinds = np.where(step.truncated[rows], "truncated", "cut")
+            kinds = np.where(step.terminated[rows], "terminated", kinds).tolist()
+            ends = zip(repeat(step.time + 1), kinds, step.info.single_numbers(rows))
+            endings.update(zip(step.episodes[rows].tolist(), ends, strict=True))
     pace = (time.monotonic() - started) / sum(steps for steps, _, _ in endings.values())
     traces = [Trace(*episode) for episode in columns.by_episode()] if traced else [None] * count
     notes = [None] * count if reading is None else reading.finish()
@@ -151,15 +155,6 @@ def play_batch(
         Episode(seed, total, *endings[i], pace * endings[i][0], traces[i], notes[i])
         for i, (seed, total) in enumerate(zip(batch.seeds, totals.tolist(), strict=True))
     ]
-
-
-def _last_step(step: Step, row: int) -> tuple[Ending, dict[str, float]]:
-    """An episode that the task ended at the very time limit counts as terminated."""
-    numbers = ((key, number_in(value)) for key, value in step.info.of(row).items())
-    info = {key: number for key, number in numbers if number is not None}
-    if step.terminated[row]:
-        return "terminated", info
-    return "truncated" if step.truncated[row] else "cut", info
 
 
 def returns_of(episodes: Sequence[Episode]) -> np.ndarray:

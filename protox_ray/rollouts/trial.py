@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ SEEDS = (10**9, 10**9 + 1)
 # so many seconds. Under a limit on steps, it takes no more than this share of them.
 EPISODES, STEPS, SECONDS, SHARE = 6, 500, 2.0, 0.02
 # A scene may move on only once in this many resets.
-RESETS = 60
+RESETS, RESETS_SECONDS = 60, 0.03
 # The first episode is there to leave its traces, which a few steps do.
 FIRST_STEPS = 50
 
@@ -133,12 +132,12 @@ class _Trial:
         return course
 
     def _survives_resets(self, env: Any, course: _Course) -> bool:
-        deadline = time.monotonic() + SECONDS / 10
+        deadline, latest = time.process_time() + RESETS_SECONDS, time.monotonic() + SECONDS
         for _ in range(RESETS):
             batch = start(self.interface, [env], [course.seed])
             if not _alike(batch.observe()[1][0], course.shown[0]):
                 return False
-            if time.monotonic() > deadline:
+            if time.process_time() > deadline or time.monotonic() > latest:
                 break
         return self._repeats([env], [course])
 
@@ -163,5 +162,6 @@ class _Trial:
             batch.keep(going)
 
 
-# A physics engine may round differently in a world that has been used.
-_alike = partial(np.allclose, rtol=1e-6, atol=1e-9)
+def _alike(now: np.ndarray, before: Any) -> bool:
+    """A physics engine may round differently in a world that has been used."""
+    return bool((now == before).all() or np.allclose(now, before, rtol=1e-6, atol=1e-9))

@@ -78,5 +78,6 @@ class ScoringSB3Policy(ScoringPolicy, SB3Policy):
             scores = np.where(masks, scores, -np.inf)
         if self.network.gives_q_values:
             return scores
-        scores = scores - scores.max(axis=1, keepdims=True)
+        # NumPy takes far longer over many short rows than over a few long ones.
+        scores = scores - scores.T.copy().max(axis=0)[:, None]
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

@@ -39,6 +39,11 @@ class Infos(ABC):
             return np.ma.filled(column.astype(float), np.nan)
         return np.array([number_in(info.get(key)) for info in self.dicts], float)
 
+    def single_numbers(self, rows: np.ndarray) -> list[dict[Any, float]]:
+        """Each of these rows' numbers and flags, by key."""
+        found = [((k, number_in(v)) for k, v in self.of(row).items()) for row in rows.tolist()]
+        return [{key: number for key, number in pairs if number is not None} for pairs in found]
+
 
 class ListedInfos(Infos):
     """A dict for each row, or for each of more copies, of which `rows` are meant."""
@@ -113,6 +118,18 @@ class BatchedInfos(Infos):
 
     def keys(self) -> set[Any]:
         return {path[0] for path, (_, has) in self._columns.items() if has.any()}
+
+    def single_numbers(self, rows: np.ndarray) -> list[dict[Any, float]]:
+        found: list[dict[Any, float]] = [{} for _ in range(len(rows))]
+        for (key, *inner), (values, has) in self._columns.items():
+            if not inner and values.size == len(values):
+                places, flat = np.flatnonzero(has[rows]), values.ravel()[rows]
+                plain = flat.dtype.kind in "biuf"
+                numbers = flat.astype(float).tolist() if plain else list(map(number_in, flat))
+                for place in places.tolist():
+                    if numbers[place] is not None:
+                        found[place][key] = numbers[place]
+        return found
 
     def column(self, key: str) -> np.ndarray | None:
         for path, (values, has) in self._columns.items():
