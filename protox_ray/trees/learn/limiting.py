@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -23,30 +24,34 @@ def limited(
 
     Optimising at rising prices takes it most of the way. But parts that are only of use together
     all go at one price, which can leave a bare leaf. So from the last tree that is too large, parts
-    go one at a time: always that which costs least for each parameter that has to go.
+    go one at a time, the cheapest first. Of all the trees met that fit, the best is kept.
     """
     samples = replace(samples, states=as_table(samples.states))
     gentle = dear = Objective.at(PRICE, tree, samples, allowed)
 
+    @cache
     def loss(option: Tree) -> float:
         return float(gentle.losses(option, samples).sum())
 
+    def loss_for_each_parameter(smaller: Tree) -> float:
+        return (loss(smaller) - loss(tree)) / (tree.parameters - smaller.parameters)
+
     while (priced := improved(tree, samples, dear, rng)).parameters > most and len(priced) > 1:
         tree, dear = priced, replace(dear, price=dear.price * PRICE_RISE)
-    while priced.parameters < most < (size := tree.parameters) and len(tree) > 1:
-        before = loss(tree)
-        smaller = (each for each in _cuts(tree, samples, gentle, rng) if each.parameters < size)
-        tree = min(
-            smaller,
-            key=lambda each: (loss(each) - before) / (size - max(each.parameters, most)),
-            default=priced,
-        )
-    options = (priced, tree, improved(tree, samples, gentle, rng))
-    if not (fitting := [option for option in options if option.parameters <= most]):
-        raise ProtoxError(
-            f"--max-parameters {most} is too few: one leaf takes {priced.parameters}."
-        )
-    return min(fitting, key=loss)
+    fitting = [priced] if priced.parameters <= most else []
+    while priced.parameters < most:
+        cuts = [
+            cut for cut in _cuts(tree, samples, gentle, rng) if cut.parameters < tree.parameters
+        ]
+        fitting += [cut for cut in cuts if cut.parameters <= most]
+        if not (too_large := [cut for cut in cuts if cut.parameters > most]):
+            break
+        tree = min(too_large, key=loss_for_each_parameter)
+    if not fitting:
+        raise ProtoxError(f"--max-parameters {most} is too few: a leaf takes {priced.parameters}.")
+    best = min(fitting, key=loss)
+    better = improved(best, samples, gentle, rng)
+    return better if better.parameters <= most and loss(better) <= loss(best) else best
 
 
 def _cuts(
