@@ -70,9 +70,14 @@ class Cluster:
         self.start_ray()
         return self._compute.workers or max(1, live_cpus(), self._ceiling.cpus)
 
+    @cached_property
+    def _pool(self) -> Pool:
+        """One for every block, so that it knows whether workers have come before."""
+        return Pool(self.cpus, self._setup, self._compute.timeout)
+
     @contextmanager
     def pool(self) -> Iterator[Map]:
-        with closing(Pool(self.cpus, self._setup, self._compute.timeout)) as pool:
+        with closing(self._pool) as pool:
             yield pool
 
     def train(
