@@ -71,11 +71,8 @@ class CensusTaker:
             before: How many seeds were played earlier.
         """
         while seeds:
-            size, copies = (
-                min(max(FIRST_ROUND, before), LARGEST_ROUND),
-                self.observers[0].interface.copies,
-            )
-            size = min(size + -(seeds[0] + size) % copies, len(seeds))  # to the end of a batch
+            wanted = min(max(FIRST_ROUND, before), LARGEST_ROUND)
+            size = min(self.to_whole_batches(seeds[0], wanted), len(seeds))
             size, room = self._affordable(size)
             played = self._play(seeds[:size], room, advance) if room else []
             if played:
@@ -83,6 +80,10 @@ class CensusTaker:
             elif size == 1:
                 return
             seeds, before = seeds[len(played) :], before + len(played)
+
+    def to_whole_batches(self, seed: int, count: int) -> int:
+        """`count` seeds from `seed`, and the rest of their last batch in a vector environment."""
+        return count + -(seed + count) % self.observers[0].interface.copies
 
     def _affordable(self, wanted: int) -> tuple[int, int]:
         """How many seeds to play now, and the most steps that each episode may take."""

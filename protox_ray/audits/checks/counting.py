@@ -13,7 +13,8 @@ from protox_ray.audits.census import Census, CensusTaker
 from protox_ray.audits.checks import sequential
 from protox_ray.audits.checks.figures import PASSING, AgentCheck, Example, RuleCheck, ranked
 from protox_ray.audits.checks.settings import CheckSettings
-from protox_ray.audits.outcomes import Event, Observer, Outcome, Played
+from protox_ray.audits.events import Event
+from protox_ray.audits.outcomes import Observer, Outcome, Played
 from protox_ray.intervals import ci95, lead_ci95, upper_bound95
 from protox_ray.progress import bar, log
 from protox_ray.requirements import Names, Rule, read_rule
@@ -107,7 +108,7 @@ class Checker:
             log.info("The check takes at most %s steps.", f"{self.taker.limit:,}")
         with bar("Checking", self.taker.limit or progress.look) as advance:
             while self._play_until(progress.look, advance) and not self._is_over():
-                progress.look = self._next_look()
+                progress.look = self.taker.to_whole_batches(self.seed, self._next_look())
         checks = list(map(self._check_of, range(len(self.entrants))))
         returns = [np.array(policy.returns) for policy in progress.policies]
         return ranked(checks, returns, self.taker.follows_seed)
@@ -123,7 +124,7 @@ class Checker:
             progress.policies = [PolicyCount(rules=[RuleCount() for _ in p.rules]) for p in players]
             means = self.baseline or any(rule.kind == "mean" for rule in players[0].rules)
             first = FOR_RANKS if len(self.entrants) > 1 else FOR_MEANS if means else FOR_COUNTS
-            progress.look = settings.episodes or first
+            progress.look = settings.episodes or self.taker.to_whole_batches(self.seed, first)
 
     def _play_until(self, episodes: int, advance: Callable[[float], None]) -> bool:
         """Says whether the steps lasted."""

@@ -1,5 +1,6 @@
 """Playing many episodes, and counting those that fail."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,10 +11,11 @@ from pydantic import BaseModel
 
 from protox_ray.agents.policy import Agent
 from protox_ray.audits.census import Census, CensusTaker
+from protox_ray.audits.events import Event
 from protox_ray.audits.failures import screening
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.failures.tally import KEPT_SEEDS, PolicyTally, Tally
-from protox_ray.audits.outcomes import Event, Observer, Outcome, Played
+from protox_ray.audits.outcomes import Observer, Outcome, Played
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance, bar, log
 from protox_ray.requirements.failure import Failure, own_failure, own_failures
@@ -133,29 +135,34 @@ class FailureCounter:
         return count.tally
 
     def _play_sample(self) -> None:
-        count, settings = self.count, self.settings
-        if not count.planned:
-            pilot = self._extend_sample(min(PILOT, settings.episodes or PILOT))
-            if not count.sample:
-                raise ProtoxError(
-                    f"No episode ended within the {self.taker.limit:,} steps that the count may "
-                    "take. Raise --max-env-steps, or set --env-arg max_episode_steps=N."
-                )
-            pace = np.mean([min(p.pace for p in played) for played in zip(*pilot, strict=True)])
-            if not all(agent.interface.original.features for agent in self.agents):
-                count.effort = ON_PICTURES
-            elif pace > SLOW and not self.agents[0].interface.original.task:
-                count.effort = WHERE_SLOW
-            affordable = PLANNED_SHARE * (settings.max_env_steps or DEFAULT_STEPS) / count.length
-            usual = min(count.effort.episodes(count.length), int(float(f"{affordable:.2g}")))
-            count.planned = settings.episodes or max(usual, len(count.sample))
-            steps = min(count.planned * count.length, self.taker.limit or np.inf)
-            log.info(
-                "The count is to have %s episodes: about %s steps, and %s CPU seconds.",
-                *(f"{value:,.0f}" for value in (count.planned, steps, steps * pace)),
-            )
+        if not self.count.planned:
+            self._plan()
             self.keep()
-        self._extend_sample(min(SAMPLE, count.planned))
+        self._extend_sample(min(SAMPLE, self.count.planned))
+
+    def _plan(self) -> None:
+        """Play the pilot, settle how many episodes there are to be, and say what they will cost."""
+        count, settings, started = self.count, self.settings, time.monotonic()
+        pilot = self._extend_sample(min(PILOT, settings.episodes or PILOT))
+        if not count.sample:
+            raise ProtoxError(
+                f"No episode ended within the {self.taker.limit:,} steps that the count may take. "
+                "Raise --max-env-steps, or set --env-arg max_episode_steps=N."
+            )
+        pace = np.mean([min(p.pace for p in played) for played in zip(*pilot, strict=True)])
+        if not all(agent.interface.original.features for agent in self.agents):
+            count.effort = ON_PICTURES
+        elif pace > SLOW and not self.agents[0].interface.original.task:
+            count.effort = WHERE_SLOW
+        affordable = PLANNED_SHARE * (settings.max_env_steps or DEFAULT_STEPS) / count.length
+        usual = min(count.effort.episodes(count.length), int(float(f"{affordable:.2g}")))
+        count.planned = settings.episodes or max(usual, len(count.sample))
+        steps = min(count.planned * count.length, self.taker.limit or np.inf)
+        seconds = (time.monotonic() - started) * steps / count.length / len(count.sample)
+        log.info(
+            "The count is to have %s episodes: about %s steps, and %s s at the pace so far.",
+            *(f"{value:,.0f}" for value in (count.planned, steps, seconds)),
+        )
 
     def _extend_sample(self, size: int) -> list[tuple[Played, ...]]:
         """Gives the last round."""
