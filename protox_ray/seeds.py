@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     MENDING = 7
     STRESS = 8
     DEPENDENCE = 9
+    CHANGES = 10
 
 
 def episode_seeds(
