@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks import presets, scaling_frames, scaling_workers, table_memory
+from benchmarks import log_memory, presets, scaling_frames, scaling_workers, table_memory
 from benchmarks.first_answer import first_answer
 from benchmarks.markdown import signed, table
 from benchmarks.subjects import RESULTS
@@ -90,4 +90,15 @@ def csv_memory() -> str:
     )
 
 
-TABLES = (training_presets, first_answer, recording, csv_memory, workers, frames)
+def logs() -> str:
+    keys = "rows", "peak_megabytes", "cpu_seconds"
+    return table(
+        "Command | Rows of 32 columns | Peak memory, MB | CPU seconds",
+        (
+            [f"`{r['command']} --data`", *(signed(r[key], 0) for key in keys)]
+            for r in log_memory.LEDGER.rows()
+        ),
+    )
+
+
+TABLES = (training_presets, first_answer, recording, csv_memory, logs, workers, frames)

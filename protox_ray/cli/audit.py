@@ -14,8 +14,9 @@ _AGAINST = "The other policy"
 
 def audit(
     *,
-    env: subjects.Env,
-    agent: subjects.Agent,
+    env: subjects.OptionalEnv,
+    agent: subjects.OptionalAgent,
+    data: subjects.OptionalData,
     against: Annotated[
         str | None,
         Option(
@@ -50,5 +51,5 @@ def audit(
         raise ProtoxError("--against-arg goes with --against, which isn't given.")
     other = None if against is None else subjects.agent(against, against_arg, trust)
     chosen = settings(protox_ray.audit, episodes=episodes, fail=fail, max_env_steps=max_env_steps)
-    env = subjects.named(env, names)
-    summary.show(protox_ray.audit(env, agent, against=other, out=out, **chosen))
+    env, data = subjects.named(env, names), subjects.named(data, names)
+    summary.show(protox_ray.audit(env, agent, data=data, against=other, out=out, **chosen))

@@ -1,5 +1,6 @@
 """`protox check`: its flags, and its exit status."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Exit, Option
@@ -14,15 +15,16 @@ _RULES = "Rules"
 
 def check(
     *,
-    env: subjects.Env,
+    env: subjects.OptionalEnv,
     agent: Annotated[
-        list[str],
+        list[str] | None,
         Option(
             metavar="SOURCE",
             help="An agent, a tree or a prototype model, or a folder of checkpoints. It repeats.",
             rich_help_panel="Agent",
         ),
-    ],
+    ] = None,
+    data: subjects.OptionalData,
     require: Annotated[
         list[str] | None,
         Option(
@@ -67,11 +69,13 @@ def check(
     """Check that agents keep your rules, and rank them. Exits with 1 unless all keep all."""
     if baseline_arg and baseline is None:
         raise ProtoxError("--baseline-arg goes with --baseline, which isn't given.")
-    agents = [subjects.agent(source, agent_arg, trust, vecnormalize) for source in agent]
+    sources: Sequence[str | None] = agent or [None]  # with none, an agent's flags are refused
+    agents = [subjects.agent(source, agent_arg, trust, vecnormalize) for source in sources]
     other = None if baseline is None else subjects.agent(baseline, baseline_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
     chosen = settings(protox_ray.check, require=require, rules=rules, junit=junit, **limits)
-    result = protox_ray.check(subjects.named(env, names), agents, baseline=other, out=out, **chosen)
+    env, data = subjects.named(env, names), subjects.named(data, names)
+    result = protox_ray.check(env, agent and agents, data=data, baseline=other, out=out, **chosen)
     summary.show(result)
     if not all(checked["passes"] for checked in result["check"]):
         raise Exit(1)

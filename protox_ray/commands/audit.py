@@ -13,6 +13,7 @@ from protox_ray.audits.failures.audit import Progress, run_audit
 from protox_ray.audits.failures.figures import drawn_of, figures_of
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.failures.upgrade import from_version_1
+from protox_ray.commands.logs import is_of_log, plan_log_audit
 from protox_ray.commands.report import ensure_report
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.formats import Format
@@ -36,14 +37,25 @@ class AuditJob(AuditSettings, Job):
 
 
 def audit(
-    env: Any, agent: Any, *, against: Any = None, out: Place | None = None, **settings: Any
+    env: Any = None,
+    agent: Any = None,
+    *,
+    data: Any = None,
+    against: Any = None,
+    out: Place | None = None,
+    **settings: Any,
 ) -> Result:
     """Find where `agent` fails, and why. Episode `i` resets with `seed + i`.
 
     Args:
+        data: A log, in place of `env` and `agent`.
         against: Another policy, which plays from the same starts.
     """
-    job, spec = AuditJob.parse(settings), EnvSpec.parse(env)
+    job = AuditJob.parse(settings)
+    if is_of_log("An audit", data, env, agent, against=against):
+        plan = plan_log_audit(data, job.part(AuditSettings), job.seed)
+        return Result(carry_out("audit", plan, job, out))
+    spec = EnvSpec.parse(env)
     sources = [AgentSpec.parse(agent), *([] if against is None else [AgentSpec.parse(against)])]
     agents = [open_agent(source, spec) for source in sources]
     wanted = job.part(AuditSettings)

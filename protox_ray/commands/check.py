@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from protox_ray.agents.marks import weakness
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.audits.checks.counting import Checker, Entrant, Progress
 from protox_ray.audits.checks.settings import CheckSettings
+from protox_ray.commands.logs import is_of_log, plan_log_check
 from protox_ray.commands.report import ensure_report
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -53,19 +55,42 @@ class CheckJob(CheckSettings, Job):
 
 
 def check(
-    env: Any, agent: Any, *, baseline: Any = None, out: Place | None = None, **settings: Any
+    env: Any = None,
+    agent: Any = None,
+    *,
+    data: Any = None,
+    baseline: Any = None,
+    out: Place | None = None,
+    **settings: Any,
 ) -> Result:
     """Check that `agent` keeps the rules in `require`. Episode `i` resets with `seed + i`.
 
     Args:
         agent: May also be a folder of checkpoints, or a list. They are ranked, best first.
+        data: A log, in place of `env` and `agent`.
         baseline: An agent whose return the others must not fall short of.
 
     Returns:
         Under `check`, a list with an entry for each agent, which says whether it `passes`.
     """
-    job, spec = CheckJob.parse(settings), EnvSpec.parse(env)
+    job = CheckJob.parse(settings)
     wanted = job.part(CheckSettings).replace(require=[*job.require, *_rules_of(job.rules)])
+    read = [Location.of(job.rules)] if job.rules else []
+    if is_of_log("A check", data, env, agent, baseline=baseline):
+        plan = plan_log_check(data, wanted)
+    else:
+        plan = _plan(EnvSpec.parse(env), agent, baseline, wanted, job)
+    plan = replace(plan, inputs=[*plan.inputs, *read])
+    if job.junit:
+        ours = [Location.of(out) / name for name in (RESULT_FILE, PAGE_FILE)] if out else []
+        check_output(Location.of(job.junit), [*plan.inputs, *ours])
+    result = Result(carry_out("check", plan, job, out))
+    if job.junit:
+        Location.of(job.junit).write(junit_of(result))
+    return result
+
+
+def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: CheckJob) -> Plan:
     given = agent if isinstance(agent, list | tuple) else [agent]
     sources = [found for each in given for found in checkpoints_in(AgentSpec.parse(each))]
     if not sources:
@@ -90,15 +115,8 @@ def check(
     names = [[player.name for player in entrants], other and other.name]
     made_from = fingerprint(policies=policies, names=names, check=wanted, seed=job.seed)
     inputs = [file for source in sources for file in agent_files(source)]
-    inputs += [Location.of(job.rules)] if job.rules else []
-    if job.junit:
-        ours = [Location.of(out) / name for name in (RESULT_FILE, PAGE_FILE)] if out else []
-        check_output(Location.of(job.junit), [*inputs, *ours])
     work = partial(_check, entrants, other, wanted, made_from, {"env": spec} | used)
-    result = Result(carry_out("check", Plan(spec.id, made_from, work, spec.id, inputs), job, out))
-    if job.junit:
-        Location.of(job.junit).write(junit_of(result))
-    return result
+    return Plan(spec.id, made_from, work, spec.id, inputs)
 
 
 def _rules_of(file: str | None) -> list[str]:

@@ -13,7 +13,7 @@ SECTIONS = {
     "tree": "protox_ray.report.tree.section:TreeSection",
     "prototypes": "protox_ray.report.prototypes.section:PrototypeSection",
     "comparison": "protox_ray.report.comparison.section:ComparisonSection",
-    "audit": "protox_ray.report.audit.section:AuditSection",
+    "audit": "protox_ray.report.audit.log_section:audit_section",
     "check": "protox_ray.report.check.section:CheckSection",
 }
 

@@ -18,6 +18,7 @@ class Example(Record):
     """The first step that broke a rule, or the last of an episode that broke it as a whole.
 
     Attributes:
+        episode: In a log, which has no seeds, the episode's own name.
         state: Flat, with None for what isn't finite. There is none where it is a picture.
         action: None in an episode's last state.
         values: The features that the rule reads, by name.
@@ -25,11 +26,12 @@ class Example(Record):
     """
 
     seed: int | None
+    episode: int | str | None = None
     step: int
     state: list[float | None] | None
     action: Any
     action_name: str | None = None
-    values: dict[str, float | None] = {}
+    values: dict[str, float | str | None] = {}
     total: float | None = Field(None, alias="return")
     replays: bool | None = None
 

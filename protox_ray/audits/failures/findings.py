@@ -17,7 +17,9 @@ LEAST_COVER, LEAST_LEAD = 0.3, 0.2
 LEAST_EPISODES = 4
 PLOTTED = 400
 
-Topic = Literal["start", "before", "only_agent", "only_against", "disagreement"]
+Topic = Literal[
+    "start", "before", "nearing", "during", "only_agent", "only_against", "disagreement"
+]
 
 
 class Plot(BaseModel):
@@ -34,6 +36,8 @@ class Finding(BaseModel):
     Attributes:
         topic: What the marked rows are: failing starts, states `lead` steps before a failure,
             starts from which only one policy fails, or states in which two choose `actions`.
+            In a log, also states `nearing` a failure, against its episode's earlier ones, and
+            episodes `during` which the rule holds at some step.
         rule: None if none was found, for the `reason` given.
         covered, marked: Of the test episodes' marked rows, those it holds for, and all.
         strays, others: The same for the other rows.
@@ -57,25 +61,36 @@ def find(
     """A rule for the `marked` among `rows`. `episodes` says which rows belong together."""
     if min(len(np.unique(episodes[kind])) for kind in (marked, ~marked)) < LEAST_EPISODES:
         return Finding(topic=topic, reason="too_few")
-    tested = _test_half(marked, episodes)
-    rule = fit_pattern(rows[~tested], marked[~tested])
+    test = held_out(marked, episodes)
+    rule = fit_pattern(rows[~test], marked[~test])
     if rule is None:
         return Finding(topic=topic, reason="none_held")
-    holds, truth = rule.holds(rows[tested]), marked[tested]
-    if not _stands(holds, truth, episodes[tested]):
+    found = tested(topic, rule, names, rule.holds(rows[test]), marked[test], episodes[test])
+    return found.model_copy(update={"plot": found.rule and plot_of(rule, names, rows, marked)})
+
+
+def tested(
+    topic: Topic,
+    rule: Pattern,
+    names: Sequence[str],
+    holds: np.ndarray,
+    marked: np.ndarray,
+    episodes: np.ndarray,
+) -> Finding:
+    """The finding, given in which rows of the test episodes the rule `holds`."""
+    if not _stands(holds, marked, episodes):
         return Finding(topic=topic, reason="none_held")
     return Finding(
         topic=topic,
         rule=rule.text(names),
-        covered=int(holds[truth].sum()),
-        marked=int(truth.sum()),
-        strays=int(holds[~truth].sum()),
-        others=int((~truth).sum()),
-        plot=_plot(rule, names, rows, marked),
+        covered=int(holds[marked].sum()),
+        marked=int(marked.sum()),
+        strays=int(holds[~marked].sum()),
+        others=int((~marked).sum()),
     )
 
 
-def _test_half(marked: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+def held_out(marked: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     """Every other episode that has a marked row, and every other one of the rest."""
     with_marks = np.unique(episodes[marked])
     without = np.setdiff1d(episodes, with_marks)
@@ -97,7 +112,9 @@ def _stands(holds: np.ndarray, marked: np.ndarray, episodes: np.ndarray) -> bool
     return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
 
 
-def _plot(rule: Pattern, names: Sequence[str], rows: np.ndarray, marked: np.ndarray) -> Plot | None:
+def plot_of(
+    rule: Pattern, names: Sequence[str], rows: np.ndarray, marked: np.ndarray
+) -> Plot | None:
     varied = np.flatnonzero(np.ptp(rows, axis=0)).tolist()
     shown = list(dict.fromkeys([*rule.features, *varied]))[:2]
     if len(shown) < 2:

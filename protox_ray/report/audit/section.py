@@ -38,10 +38,7 @@ class AuditSection(Section):
             ending = f"{episode.ending} after {count(episode.steps, 'step')}"
             yield f"  seed {episode.seed}: return {amount(episode.total)}, {ending}"
         yield from words.comparison(figures)
-        for rule in map(words.rule_words, figures.rules):
-            yield f"{rule.title}: {rule.rule or rule.evidence}"
-            if rule.rule:
-                yield f"  {rule.evidence}"
+        yield from words.rule_lines(figures.rules)
         yield from words.rescues(figures)
         for case in [case for case in figures.decisive if case.rescue][:WORST_SHOWN]:
             whose = "" if case.policy == "agent" else " (the other policy's)"

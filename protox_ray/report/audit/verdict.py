@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from protox_ray.audits.failures.figures import AuditFigures, CaseFigures, OwnFailures, PolicyFigures
@@ -162,14 +162,24 @@ def rule_words(found: Finding) -> RuleWords:
     return RuleWords(title, found.rule, evidence)
 
 
+def rule_lines(rules: Iterable[Finding]) -> Iterator[str]:
+    for rule in map(rule_words, rules):
+        yield f"{rule.title}: {rule.rule or rule.evidence}"
+        if rule.rule:
+            yield f"  {rule.evidence}"
+
+
 def _topic(found: Finding) -> tuple[str, str, str]:
     """A rule's title, and what its two kinds of row are called."""
     topic = found.topic
     if topic == "start":
         return "The failing starts", "failing starts", "other starts"
-    if topic == "before":
+    if topic == "during":
+        return "At some step of a failing episode", "failing episodes", "good ones"
+    if topic in ("before", "nearing"):
         when = "The last state" if found.lead == 1 else f"The state {found.lead} steps"
-        return f"{when} before a failure", "failures", "good episodes at the same step"
+        others = "good episodes at the same step" if topic == "before" else "earlier states"
+        return f"{when} before a failure", "failures", others
     if topic != "disagreement":
         who = WHO[topic.removeprefix("only_")]
         return f"The starts from which only {who} fails", "such starts", "other starts"

@@ -48,14 +48,20 @@ def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
         charts=[audit_charts.histogram(audit, returns[:, 0], failed[:, 0])],
         comparison=list(words.comparison(audit)),
         pairs=[audit_charts.pairs(returns, failed)] if audit.against and audit.follows_seed else [],
-        rules=[
-            (words.rule_words(found), plot and audit_charts.rule_plot(plot, _marked(found)))
-            for found, plot in zip(audit.rules, drawn["plots"], strict=True)
-        ],
+        rules=rules_view(audit.rules, drawn["plots"]),
         rescues=list(words.rescues(audit)),
         cases=[(case, words.rescue_words(case)) for case in audit.decisive if case.tries],
         replays=_replays(audit, drawn),
     )
+
+
+def rules_view(
+    rules: list[Finding], plots: list[Figures | None]
+) -> list[tuple[words.RuleWords, Chart | None]]:
+    return [
+        (words.rule_words(found), audit_charts.rule_plot(plot, _marked(found)) if plot else None)
+        for found, plot in zip(rules, plots, strict=True)
+    ]
 
 
 def _marked(found: Finding) -> str:

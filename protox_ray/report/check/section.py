@@ -23,7 +23,7 @@ class CheckSection(Section):
         return words.headline(self.checks)
 
     def cautions(self) -> Iterable[str]:
-        return words.cautions(self.checks)
+        return words.cautions(self.checks, of_log="data" in self.result["settings"])
 
     def summary(self) -> Iterator[str]:
         several = len(self.checks) > 1

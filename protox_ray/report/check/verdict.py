@@ -83,15 +83,22 @@ def example(rule: RuleCheck) -> str:
     if (found := rule.example) is None:
         return ""
     facts = [
-        f"{shortened(name, NAME_LENGTH)} is {'not finite' if value is None else f'{value:.7g}'}"
+        f"{shortened(name, NAME_LENGTH)} is {_value(value)}"
         for name, value in list(found.values.items())[:VALUES_SHOWN]
     ]
     if found.action_name is not None:
         facts.append(f"the action is “{shortened(found.action_name, 200)}”")
-    where = "For example" if found.seed is None else f"With seed {found.seed}"
+    logged = f"In episode {shortened(str(found.episode), NAME_LENGTH)}"
+    where = f"With seed {found.seed}" if found.episode is None else logged
     step = f"step {found.step:,}" + ", the last" * (rule.kind == "eventually")
     earned = "" if found.total is None else f" The episode earns {amount(found.total)}."
     return f"{where}, at {step}: {', '.join(facts) or 'the last state'}.{earned}"
+
+
+def _value(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return f"“{shortened(value, NAME_LENGTH)}”"
+    return "no finite number" if value is None else f"{value:.7g}"
 
 
 def ties(checks: Sequence[AgentCheck], check: AgentCheck) -> str:
@@ -100,12 +107,13 @@ def ties(checks: Sequence[AgentCheck], check: AgentCheck) -> str:
     return f"Its return can't be told from that of no. {', '.join(places)}." if places else ""
 
 
-def cautions(checks: Sequence[AgentCheck]) -> Iterator[str]:
+def cautions(checks: Sequence[AgentCheck], *, of_log: bool = False) -> Iterator[str]:
     rules = [rule for check in checks for rule in check.requirements]
     if any(rule.status == "undecided" and not rule.cut for rule in rules):
+        more = "Allow more with --max-env-steps, and with --episodes if you set that."
         yield (
             "A rule is undecided when the episodes are too few to tell, as they are for an agent "
-            "near its limit. Allow more with --max-env-steps, and with --episodes if you set that."
+            f"near its limit. {'Give a longer log.' if of_log else more}"
         )
     if any(rule.example and rule.example.replays is False for rule in rules):
         yield (
@@ -118,7 +126,7 @@ def cautions(checks: Sequence[AgentCheck]) -> Iterator[str]:
     if any(r.episodes < CLEAN_EPISODES and (r.rate_upper95 or 0) > LOOSE_BOUND for r in held):
         yield (
             f"With only {count(held[0].episodes, 'episode')}, a rule that is often broken could "
-            "have held by luck. Play more."
+            f"have held by luck. {'Give a longer log' if of_log else 'Play more'}."
         )
 
 

@@ -1,0 +1,1 @@
+"""Checks and audits of a log, with no environment to play."""
