@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from protox_ray.credentials import is_secret, remember_secrets
+from protox_ray.credentials import is_secret
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
 MAX_YAML_BYTES = 256 * 1024
@@ -54,7 +54,6 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Any, source: str = "") -> Self:
         """Build the record from a user's values, or say which of them is wrong."""
-        remember_secrets(values)
         try:
             return cls.model_validate(values)
         except ValidationError as error:

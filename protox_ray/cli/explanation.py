@@ -14,7 +14,7 @@ def lines(why: Mapping[str, Any]) -> Iterator[str]:
         yield from _counterfactual(why["counterfactual"], linear="controller" in why)
     else:
         yield from _evidence(why)
-    yield from cautions(why)
+    yield from cautions(why["cautions"])
 
 
 def _path(why: Mapping[str, Any]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Results as lines for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import floor, log10
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,16 @@ if TYPE_CHECKING:
 
 def show(result: "Result", where: str | None = None) -> None:
     """The page's sentences, and then `where` the rest is."""
-    from protox_ray.report.registry import summary_of  # `--help` does without NumPy
+    # `--help` does without NumPy, which these load.
+    from protox_ray.report.registry import cautions_by_section, sections_of
     from protox_ray.report.stored import Stored
     from protox_ray.storage import Location
 
-    folder = Location.of(result.folder)
-    lines = [*summary_of(Stored(result, folder)), *cautions(result)]
-    print(*lines, where or f"Report: {result.folder}/report.html", sep="\n")
+    whole = Stored(result, Location.of(result.folder))
+    sections = sections_of(whole)
+    for section, doubts in zip(sections, cautions_by_section(whole, sections), strict=True):
+        print(section.headline(), *section.summary(), *cautions(doubts), sep="\n")
+    print(where or f"Report: {result.folder}/report.html")
 
 
 def returns(figures: Mapping[str, Any]) -> str:
@@ -38,10 +41,10 @@ def evaluation(figures: Mapping[str, Any]) -> Iterator[str]:
     yield f"Episodes of {span} steps: {ended}"
     if "success_rate" in figures:
         yield f"is_success in {sum(figures['is_success']):,} of them"
-    yield from cautions(figures)
+    yield from cautions(figures["cautions"])
 
 
-def cautions(figures: Mapping[str, Any]) -> Iterator[str]:
-    if figures["cautions"]:
+def cautions(sentences: Sequence[str]) -> Iterator[str]:
+    if sentences:
         yield "Where not to trust it:"
-        yield from (f"  - {caution}" for caution in figures["cautions"])
+        yield from (f"  - {caution}" for caution in sentences)

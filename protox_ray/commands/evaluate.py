@@ -17,8 +17,9 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar
 from protox_ray.rollouts.episodes import Episode, returns_of
 from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.result import input_cautions, result_file
-from protox_ray.runs.stage import Stage, fingerprint, identity
+from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.seeds import Split
 from protox_ray.storage import Location

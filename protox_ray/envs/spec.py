@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 import gymnasium
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
+from protox_ray.credentials import remember_secrets
 from protox_ray.envs.live import Live
 from protox_ray.envs.vector.libraries import is_vector
 from protox_ray.settings import Settings
@@ -76,6 +77,7 @@ class EnvSpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_id(cls, value: Any) -> Any:
+        remember_secrets(value)
         return value if isinstance(value, dict | EnvSpec) else {"id": value}
 
     @field_validator("id", mode="wrap")

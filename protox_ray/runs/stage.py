@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from protox_ray.manifest import Manifest, hashes
 from protox_ray.progress import log
 from protox_ray.runs import replaced
-from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
+from protox_ray.runs.fingerprint import Fingerprint
 from protox_ray.storage import Location
-
-__all__ = ["UNFINISHED", "Stage", "fingerprint", "identity"]
 
 # In place of a fingerprint: results that stand in only until a run has finished.
 UNFINISHED = "interrupted"

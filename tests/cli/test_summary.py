@@ -2,9 +2,11 @@
 
 import html
 import json
+from functools import partial
 
 import pytest
 
+from protox_ray.agents import functions
 from protox_ray.cli.summary import returns
 from tests.distributed.toys import TREE, sets
 from tests.report.reading import words
@@ -38,3 +40,18 @@ def test_the_terminal_the_result_and_the_page_say_the_same(protox, tmp_path):
     page = html.unescape((tmp_path / "report.html").read_text())
     assert [caution for caution in cautions if caution not in page] == []
     assert words(out.splitlines()[0]) in words(page)
+
+
+def test_what_the_inputs_carry_is_in_every_result_and_summary(protox, tmp_path, monkeypatch):
+    carried = "The driver is tired."
+    monkeypatch.setattr(functions, "Agent", partial(functions.Agent, cautions=(carried,)))
+    subject = "--env", ROAD, "--agent", "tests.trees.worlds:drive", "--workers", 0
+    outcomes = [
+        protox("evaluate", *subject, "--episodes", 2),
+        protox("tree", *subject, "--depth", 1, *sets(**TREE), "--out", tmp_path / "tree"),
+    ]
+    protox("record", *subject, "--steps", 50, "--out", tmp_path / "steps")
+    outcomes.append(protox("explain", tmp_path / "tree", "--data", tmp_path / "steps", "--step", 0))
+    assert all(f"  - {carried}" in outcome.out for outcome in outcomes)
+    assert json.loads((tmp_path / "tree/result.json").read_text())["cautions"][0] == carried
+    assert carried in (tmp_path / "tree/report.html").read_text()

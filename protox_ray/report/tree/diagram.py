@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, to_hex
 
 from protox_ray.envs.actions import Choice
 from protox_ray.report.common.palette import CONTINUOUS, colour_of
@@ -89,5 +88,7 @@ def _colour(named: NamedTree, leaf: int, number: int, span: tuple[float, float])
     action = named.action_at(leaf)
     if isinstance(named.actions, Choice):
         return colour_of(int(named.actions.index(np.array(action))))
+    from matplotlib.colors import LinearSegmentedColormap, to_hex  # a summary does without
+
     scale = LinearSegmentedColormap.from_list("action", CONTINUOUS)
     return to_hex(scale(np.interp(np.ravel(action)[0], span, (0.0, 1.0))))
