@@ -171,7 +171,7 @@ def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
     names = [spec.id.rpartition(":")[0], *(type(layer).__module__ for layer in layers(env))]
     names += [type(layer).__module__ for layer in vector_layers(env)]
     if isinstance(spec.id, Live):
-        names.append(getattr(spec.id.source, "func", spec.id.source).__module__)
+        names.append(getattr(spec.id.source, "func", spec.id.source).__module__ or "")
     named = [spec.id.rpartition(":")[0], *(w.name.rpartition(":")[0] for w in spec.wrappers)]
     return digest_code(names, named, [spec.args, *(wrapper.args for wrapper in spec.wrappers)])
 

@@ -18,6 +18,7 @@ from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.batches.starting import open_batches
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import decide
 from protox_ray.rollouts.views import Viewer
@@ -91,7 +92,7 @@ def _questions(agent: Agent) -> _Questions:
     made_up = made_up_states(agent.interface.observation_space, MADE_UP_STATES)
     if made_up.dtype.kind == "f" and made_up.ndim == 2:
         half = len(made_up) // 2
-        near = np.resize(starts, made_up[:half].shape)
+        near = np.resize(made_finite(starts), made_up[:half].shape)
         made_up[:half] = near + np.geomspace(0.01, 1, half)[:, None] * (made_up[:half] - near)
     return _Questions(agent, np.concatenate([starts, made_up]), masks)
 

@@ -16,6 +16,7 @@ from protox_ray.data.recording.pictures import data_uri
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_native
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Columns, Trace, batches_for
@@ -60,7 +61,8 @@ def _record(
             states = step.seen.states if interface.features else np.empty((1, 0))
             columns.add(step, states, step.seen.masks, step.labels, step.scores, step.rewards)
             camera.shoot(batch, wanted=batch.time in shown or step.ended[0])
-    return Take(Trace(*columns.by_episode()[0]), camera.frames, camera.fault)
+    ((states, *rest),) = columns.by_episode()
+    return Take(Trace(made_finite(states), *rest), camera.frames, camera.fault)
 
 
 class _Camera:

@@ -15,6 +15,7 @@ import protox_ray
 from protox_ray import ProtoxError
 from tests.envs.worlds import World
 from tests.rollouts.plain import plain_loop
+from tests.toys import QUICK
 
 # Each space, with a way to draw from it that may not keep to its type.
 SIGHTS = {
@@ -100,6 +101,40 @@ def test_evaluate_gives_what_the_plain_loop_gives(seed, **oddities):
         )
     plain = plain_loop(Odd(**oddities), agent, range(seed, seed + 12))
     assert {key: ours[key] for key in plain} == plain
+
+
+class Ranger(World):
+    """Pays for braking when something is near. With nothing in range, it shows infinity."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, np.inf, (2,))
+
+    def _show(self):
+        self._gap, other = self.np_random.uniform(0, 10, 2)
+        return np.float32([self._gap if self._gap < 8 else np.inf, other])
+
+    def step(self, action):
+        right = action == (self._gap < 2)
+        seen, _, *rest = super().step(action)
+        return seen, float(right), *rest
+
+
+def test_infinite_readings_stop_neither_a_tree_nor_an_audit(tmp_path):
+    result = protox_ray.fit_tree(
+        Ranger, lambda s: int(s[0] < 2), out=tmp_path / "tree", depth=1, **QUICK
+    )
+    assert result["tree"]["return_mean"] > 9.8
+    assert any("readings were infinite" in caution for caution in result["cautions"])
+
+    def timid(seen):
+        return int(not 2 < seen[0] < 8)
+
+    settings = {"episodes": 60, "fail": "return<7", "workers": 0}
+    audit = protox_ray.audit(Ranger, timid, out=tmp_path / "audit", **settings)["audit"]
+    assert audit["failures"] == sum(
+        r < 7 for r in plain_loop(Ranger(), timid, range(60))["returns"]
+    )
 
 
 class Spoilt(World):

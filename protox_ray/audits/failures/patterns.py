@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.trees.model.digits import number, rounded
 from protox_ray.trees.model.rules import linear_sum
 
@@ -32,7 +33,8 @@ class Axis(NamedTuple):
     weight: float = 0.0
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        return rows[:, self.feature] + self.weight * rows[:, self.partner]
+        values = rows[:, self.feature]  # an unread partner may be infinite
+        return values + self.weight * rows[:, self.partner] if self.weight else values
 
     def text(self, names: Sequence[str]) -> str:
         return linear_sum([(1, names[self.feature]), (self.weight, names[self.partner])], "·")
@@ -80,7 +82,7 @@ class Pattern(NamedTuple):
 def fit_pattern(rows: np.ndarray, marked: np.ndarray) -> Pattern | None:
     """The best small pattern for the `marked` among `rows` (count, features), if one pays."""
     clauses: list[list[Term]] = []
-    first_score, rows = 0.0, _coarse(rows)
+    first_score, rows = 0.0, _coarse(made_finite(rows))
     while len(clauses) < MAX_CLAUSES and marked.any() and not marked.all():
         score, clause = _best_clause(rows, marked)
         if score <= WORTHWHILE * first_score:

@@ -85,3 +85,13 @@ def check_readings(space: Space, states: np.ndarray) -> None:
         assert isinstance(box, spaces.Box)
         if not (np.isfinite(readings) | (readings == box.low) | (readings == box.high)).all():
             raise ValueError("NaN or infinity")
+
+
+def made_finite(states: np.ndarray) -> np.ndarray:
+    """For fitting and drawing: each infinite reading put as far past the others as they spread."""
+    if states.dtype.kind != "f" or not (infinite := np.isinf(states)).any():
+        return states
+    finite = np.where(infinite, 0, states)
+    low, high = finite.min(axis=0), finite.max(axis=0)
+    spread = np.where(high > low, high - low, 1)
+    return np.where(infinite, np.where(states > 0, high + spread, low - spread), states)

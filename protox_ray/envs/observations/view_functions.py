@@ -53,7 +53,7 @@ class ViewFunction(str):
 
     def digest(self) -> str:
         """Changes with the function's file, or where it has none, with its code and its values."""
-        module = getattr(getattr(self.function, "func", self.function), "__module__", "")
+        module = getattr(getattr(self.function, "func", self.function), "__module__", "") or ""
         with failing_as(f"Can't copy the view {self} for each worker"):
             return digest_code([module]) + digest_of(self.function)
 
