@@ -15,6 +15,7 @@ from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.files import is_text, open_table, table_files
 from protox_ray.data.tables.reading import from_table
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.spaces import renamed
 from protox_ray.errors import ProtoxError
 from protox_ray.manifest import Manifest
@@ -75,7 +76,8 @@ def _read(
 ) -> Trajectories:
     suffix = Path(place.name).suffix.lower() if place.is_file() else None
     if place.is_local and (folder := minari.data_folder(Path(place.path))):
-        _refuse_choices(spec, "a Minari dataset")
+        only_mask = set(spec.leave_out or ()) <= set(MASK_KEYS)
+        _refuse_choices(spec.replace(leave_out=None) if only_mask else spec, "a Minari dataset")
         return _with_names(minari.read_minari(folder, spec, needs), spec)
     if suffix in _ARCHIVE_READERS:
         with place.reading_locally() as path:

@@ -54,7 +54,7 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
     if not taken:
         raise ProtoxError(f"{spec.source} holds no steps.")
     episodes = Episodes(np.repeat(np.arange(len(taken)), [len(steps) for steps in taken]))
-    mask = np.concatenate(masks) if len(masks) == len(taken) else None
+    mask = np.concatenate(masks) if len(masks) == len(taken) and not spec.leave_out else None
     data = from_arrays(
         np.concatenate(observations), np.concatenate(taken), mask, episodes, spec, needs, actions
     )

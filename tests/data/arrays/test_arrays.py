@@ -159,9 +159,9 @@ def test_minari_gives_its_own_choices_and_the_mask_in_its_observation(tmp_path):
         {"action_mask": np.tile([1, 1, 1, 0, 1, 1], (len(seen), 1)), "gears": (seen[:, :2] > 0) * 1}
         for seen in shown.with_last_observations()
     ]
-    data = load_trajectories(
-        d.as_minari(shown, tmp_path, space, parts, spaces.MultiDiscrete([4, 2]))
-    )
+    source = d.as_minari(shown, tmp_path, space, parts, spaces.MultiDiscrete([4, 2]))
+    assert load_trajectories({"source": source, "leave_out": "action_mask"}).mask is None
+    data = load_trajectories(source)
     assert data.actions.options == ((0, 1, 2, 3), (0, 1))
     np.testing.assert_array_equal(data.action, shown.action)
     np.testing.assert_array_equal(data.mask, data.observation[:, :6])
