@@ -24,7 +24,7 @@ ROUNDING_SLACK = 0.005
 
 
 @dataclass(frozen=True)
-class Room:
+class FeasibleSet:
     """Where a state may move. Each array has a value for each feature.
 
     Attributes:
@@ -61,9 +61,9 @@ class Room:
 
 
 def smallest_change(
-    tree: Tree, state: np.ndarray, mask: np.ndarray | None, room: Room
+    tree: Tree, state: np.ndarray, mask: np.ndarray | None, feasible: FeasibleSet
 ) -> np.ndarray | None:
-    """The nearest state in `room` in which the tree acts otherwise, if there is one."""
+    """The nearest state in `feasible` in which the tree acts otherwise, if there is one."""
     masks = None if mask is None else mask[None]
     action, best, least = tree.act(state[None], masks), None, np.inf
     others = [
@@ -71,14 +71,14 @@ def smallest_change(
         for region in _regions(tree)
         if (tree.kind.act(tree.values[[region.leaf]], state[None], masks) != action).any()
     ]
-    for region in sorted(others, key=lambda other: other.least_distance(state, room)):
-        if region.least_distance(state, room) >= least:
+    for region in sorted(others, key=lambda other: other.least_distance(state, feasible)):
+        if region.least_distance(state, feasible) >= least:
             break
-        found = region.nearest(state, room)
+        found = region.nearest(state, feasible)
         if found is None or tree.leaves_of(found[None]) != region.leaf:
             continue  # the leaf is out of the space, or thinner than the solver's tolerance
-        if (distance := room.distance(found, state)) < least:
-            best, least = _readable(tree, state, found, room), distance
+        if (distance := feasible.distance(found, state)) < least:
+            best, least = _readable(tree, state, found, feasible), distance
     return best
 
 
@@ -91,42 +91,44 @@ class _Region:
     thresholds: np.ndarray
     strict: np.ndarray
 
-    def least_distance(self, state: np.ndarray, room: Room) -> float:
+    def least_distance(self, state: np.ndarray, feasible: FeasibleSet) -> float:
         """A bound from below: the way to the farthest of its borders alone."""
-        return float((self._shortfalls(state) / self._reach(room)).max())
+        return float((self._shortfalls(state) / self._reach(feasible)).max())
 
-    def nearest(self, state: np.ndarray, room: Room) -> np.ndarray | None:
+    def nearest(self, state: np.ndarray, feasible: FeasibleSet) -> np.ndarray | None:
         """The unknowns are each feature's rise and fall, in spreads or, if whole, in ones."""
-        unit = np.where(room.whole, 1.0, room.spread)
-        reach, shortfalls = self._reach(room), self._shortfalls(state)
+        unit = np.where(feasible.whole, 1.0, feasible.spread)
+        reach, shortfalls = self._reach(feasible), self._shortfalls(state)
         # Whole numbers may stand right on a border that belongs to the leaf, and so may the state.
-        exact = ~self.strict & ~self.weights[:, ~room.whole].any(axis=1)
+        exact = ~self.strict & ~self.weights[:, ~feasible.whole].any(axis=1)
         clearance = np.where(exact, 0.0, CLEARANCE)
         holds = np.where(self.strict, shortfalls < 0, shortfalls <= 0)
         wanted = shortfalls / reach + clearance
         wanted = np.where(holds, np.minimum(wanted, 0), wanted)
         rows = [(self.weights * unit / reach[:, None], wanted, np.inf)]
-        rows += [(np.isin(range(len(state)), group)[None] * 1.0, 0, 0) for group in room.choices]
+        rows += [
+            (np.isin(range(len(state)), group)[None] * 1.0, 0, 0) for group in feasible.choices
+        ]
         solved = milp(
-            np.tile(unit / room.spread, 2),
+            np.tile(unit / feasible.spread, 2),
             constraints=[LinearConstraint(np.hstack([a, -a]), *limits) for a, *limits in rows],
-            integrality=np.tile(room.whole, 2),
+            integrality=np.tile(feasible.whole, 2),
             bounds=Bounds(
-                0, np.concatenate([room.high - state, state - room.low]) / np.tile(unit, 2)
+                0, np.concatenate([feasible.high - state, state - feasible.low]) / np.tile(unit, 2)
             ),
         )
         if solved.x is None:
             return None
         change = np.subtract(*np.split(solved.x, 2))
-        change = np.where(room.whole, change.round(), change * (abs(change) > CLEARANCE / 1000))
-        return np.clip(state + change * unit, room.low, room.high)
+        change = np.where(feasible.whole, change.round(), change * (abs(change) > CLEARANCE / 1000))
+        return np.clip(state + change * unit, feasible.low, feasible.high)
 
     def _shortfalls(self, state: np.ndarray) -> np.ndarray:
         return self.thresholds - self.weights @ state
 
-    def _reach(self, room: Room) -> np.ndarray:
+    def _reach(self, feasible: FeasibleSet) -> np.ndarray:
         """The most that a distance of 1 can add to each row."""
-        reach = abs(self.weights * room.spread).max(axis=1)
+        reach = abs(self.weights * feasible.spread).max(axis=1)
         return np.where(reach > 0, reach, 1.0)
 
 
@@ -141,7 +143,9 @@ def _regions(tree: Tree) -> Iterator[_Region]:
                 yield _Region(child, weights, tree.thresholds[nodes] * sides, sides > 0)
 
 
-def _readable(tree: Tree, state: np.ndarray, found: np.ndarray, room: Room) -> np.ndarray:
+def _readable(
+    tree: Tree, state: np.ndarray, found: np.ndarray, feasible: FeasibleSet
+) -> np.ndarray:
     """With as few digits in each new value as keep it at its leaf, and hardly farther away."""
     leaf, found = tree.leaves_of(found[None]), found.copy()
     for column in np.flatnonzero(found != state):
@@ -149,7 +153,7 @@ def _readable(tree: Tree, state: np.ndarray, found: np.ndarray, room: Room) -> n
         slack = ROUNDING_SLACK * abs(exact - state[column])
         for found[column] in (*roundings(exact), exact):
             near = abs(found[column] - exact) <= slack
-            inside = room.low[column] <= found[column] <= room.high[column]
+            inside = feasible.low[column] <= found[column] <= feasible.high[column]
             if near and inside and tree.leaves_of(found[None]) == leaf:
                 break
     return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from protox_ray.envs.actions import FAR_APART
 from protox_ray.envs.observations.spaces import Feature
-from protox_ray.trees.explain.counterfactual import Room, smallest_change
+from protox_ray.trees.explain.counterfactual import FeasibleSet, smallest_change
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import explain_state
 
@@ -34,16 +34,16 @@ def what_if(
     state = met[row].astype(float)
     if mask is None and named.mask_columns:
         mask = state[named.mask_columns] != 0
-    room = Room.around(state, features, met, fixed=named.mask_columns)
-    changed = smallest_change(named.tree, state, mask, room)
+    feasible = FeasibleSet.around(state, features, met, fixed=named.mask_columns)
+    changed = smallest_change(named.tree, state, mask, feasible)
     if changed is None:
         return None
     there = explain_state(named, changed, mask)
     return {
         "changes": list(_changes(named, state, changed)),
-        "distance": room.distance(changed, state),
+        "distance": feasible.distance(changed, state),
         **{key: there[key] for key in ("state", "action", "action_name")},
-        "agent": ask and _agents_answer(named, state, changed, mask, room, ask),
+        "agent": ask and _agents_answer(named, state, changed, mask, feasible, ask),
     }
 
 
@@ -64,14 +64,14 @@ def _agents_answer(
     state: np.ndarray,
     changed: np.ndarray,
     mask: np.ndarray | None,
-    room: Room,
+    feasible: FeasibleSet,
     ask: Ask,
 ) -> dict[str, Any]:
     """A quantity has changed when it has moved a fair part of the way that the tree's did."""
     further = state + np.outer((0, *MULTIPLES), changed - state)
-    further[1:, room.whole] = changed[room.whole]
+    further[1:, feasible.whole] = changed[feasible.whole]
     further[1] = changed
-    states = np.clip(further, room.low, room.high)
+    states = np.clip(further, feasible.low, feasible.high)
     masks = None if mask is None else np.tile(mask, (len(states), 1))
     acted, ours, actions = ask(states, masks), named.act(states, masks), named.actions
     moved = actions.gaps(acted[1:], acted[[0] * len(MULTIPLES)])
