@@ -126,20 +126,20 @@ def _distil(
     if not stage.is_done():
         journal = resumed if settings.refine else None
         distilled = distil(agent, settings, seed, workspace.backend.pool, journal)
+        if journal:
+            journal.save()
         with one_thread():
             measured = measure(distilled, agent)
-            if distilled.stopped != "interrupted":
+            if not distilled.error:
                 measured = with_pictures(measured, distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
         used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)
         weak = weakness(agent, figures["agent"]["return_mean"])
         files |= result_file(figures, files, inputs=[agent, *weak], seed=seed, **used)
-        if distilled.stopped == "interrupted":
+        if distilled.error:
             _keep_unfinished(folder, files)
-            if journal:
-                journal.save()
-            raise KeyboardInterrupt
+            raise distilled.error
         assert distilled.search is not None
         by = distilled.search.learner.unit
         curves = {f"select_return/{by}_{n}": curve for n, curve in curves_of(distilled).items()}

@@ -119,8 +119,8 @@ def distil(
             f"--max-env-steps {settings.max_env_steps} ran out before any tree was found. "
             "Allow more."
         ) from None
-    except KeyboardInterrupt as error:
-        if found is None:
+    except (KeyboardInterrupt, Exception) as error:
+        if found is None or not (found.trees or isinstance(error, KeyboardInterrupt)):
             raise
         found = replace(_salvaged(found), stopped="interrupted", error=error)
     return replace(found, env_steps=budget.spent)

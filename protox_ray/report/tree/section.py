@@ -57,7 +57,17 @@ class TreeSection(Section):
         named = self.trees["tree"]
         leaves = weak_leaves(named, self.stored.drawn(TREE_DATA)["disagreement"]["tree"])
         used = [feature.name for feature in named.used_features]
-        return tree_verdict(self.figures, self.discrete, leaves, used).cautions
+        cautions = tree_verdict(self.figures, self.discrete, leaves, used).cautions
+        return [*cautions, *self._under_min_fidelity()]
+
+    def _under_min_fidelity(self) -> Iterator[str]:
+        least = (self.result["settings"].get("tree") or {}).get("min_fidelity")
+        if least and (refined := self.figures.refined) and refined.fidelity < least:
+            yield (
+                f"The refined tree's fidelity is {refined.fidelity:.3f}, which is under "
+                f"min_fidelity={least:g}. It was {self.figures.tree.fidelity:.3f} before "
+                "refinement. A larger tree may have more."
+            )
 
     def summary(self) -> Iterator[str]:
         yield from _summary("Tree", self.figures.tree)

@@ -13,7 +13,7 @@ from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.spaces import Feature, name_of
 from protox_ray.errors import ProtoxError, suggest
-from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.samples import Samples, made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 
@@ -69,10 +69,10 @@ class AllowedFeatures:
         return replace(self, numbers=numbers, categories=tuple(groups))
 
     def read(self, samples: Samples) -> Samples:
-        """The samples with only these `columns`."""
-        if len(self.columns) == samples.states.shape[1]:
-            return samples
-        return replace(samples, states=samples.states[:, self.columns])
+        """The samples with only these `columns`, as a learner can fit them."""
+        whole = len(self.columns) == samples.states.shape[1]
+        states = samples.states if whole else samples.states[:, self.columns]
+        return replace(samples, states=made_finite(states))
 
     def unpack(self, tree: Tree, width: int) -> Tree:
         """A tree that was fitted to what `read` gives, for whole states."""

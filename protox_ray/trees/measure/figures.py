@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
-from protox_ray.intervals import ci95, summarise_returns
+from protox_ray.intervals import ci95, lead_ci95, summarise_returns
 from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.distil import Distilled
@@ -98,7 +98,7 @@ def measure_fidelity(
         figures[name] = UnplayedTree(
             **_UNPLAYED,
             **size_of(tree),
-            **({"leaf_kind": "linear"} if named.linear else {}),
+            **({"leaf_kind": "linear"} if tree.kind.reads_state else {}),
             fidelity=actions.fidelity(acted, test.actions),
             fidelity_ci95=actions.fidelity_ci95(acted, test.actions, episode),
             constant_fidelity=actions.constant_fidelity(test.actions),
@@ -131,7 +131,11 @@ def replayed(episode: np.ndarray) -> int:
 
 
 def replay_of(episode: Samples) -> dict[str, Any]:
-    replay = {"states": episode.states.tolist(), "agent": episode.actions.tolist()}
+    most = np.finfo(np.float32).max  # JSON has no infinity
+    replay = {
+        "states": episode.states.clip(-most, most).tolist(),
+        "agent": episode.actions.tolist(),
+    }
     return replay | ({} if episode.masks is None else {"masks": episode.masks.tolist()})
 
 
@@ -164,7 +168,14 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     figures = {name: getattr(measured.result, name) for name in trees}
     for name, episodes in played.items():
         drops = any(row.share and not row.model_share for row in figures[name].by_action)
-        in_play = _in_play(episodes, agent_played, reference, distilled.stress.get(name), drops)
+        in_play = _in_play(
+            episodes,
+            agent_played,
+            reference,
+            distilled.stress.get(name),
+            drops,
+            interface.follows_seed,
+        )
         in_play |= _own_fidelity(trees[name], own[name], episodes)
         figures[name] = PlayedTree(**figures[name].measured() | in_play)
     rng = generator(reference.test[0].seed, Purpose.DEPENDENCE)
@@ -238,21 +249,22 @@ def _in_play(
     reference: Reference,
     stress: dict[str, Any] | None,
     drops_an_action: bool,
+    paired: bool,
 ) -> dict[str, Any]:
     returns, agent_returns = returns_of(played), returns_of(agent_played)
-    tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark)
+    tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark, paired)
     worst = min(returns.min(), agent_returns.min(), reference.final_returns.min())
     tried = max(len(reference.test), stress["starts"] if stress else 0)
     risk = unseen_risk(reference.random_returns, agent_returns, worst, tried)
     missed = max(0.0, stress["own_loss"] - tail["own_loss"]) if stress else 0.0
-    verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk)
+    verdict = verdict_of(returns - missed, agent_returns, reference.epsilon, risk, paired=paired)
     uninsured = drops_an_action and saves_a_premium(returns, agent_returns, tried)
     verdict = "falls short" if uninsured else verdict
     return summarise_returns(returns) | {
         "terminated_share": _terminated(played),
         "matches_agent": verdict != "falls short",
         "verdict": verdict,
-        "lead_ci95": ci95(returns - agent_returns),
+        "lead_ci95": lead_ci95(returns, agent_returns, paired=paired),
         "unseen_risk": risk,
         "saves_a_premium": uninsured,
         "stress_loss": missed,

@@ -9,7 +9,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.samples import Samples, made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.samplers import labelled
 
@@ -26,7 +26,7 @@ def decision_surfaces(
     axis. Other features are held at their median over `met`. There is no grid where made-up
     states mean nothing: with categories, masks or an agent that can't be asked about them.
     """
-    interface, visited = agent.interface, met.states
+    interface, visited = agent.interface, made_finite(met.states)
     if met.masks is not None or agent.policy.remembers:
         return None
     assert interface.features is not None

@@ -18,13 +18,20 @@ MOST_CONFIRMED = 40
 
 
 def tail_of(
-    seeds: Sequence[int], returns: np.ndarray, agent_returns: np.ndarray, mark: float
+    seeds: Sequence[int],
+    returns: np.ndarray,
+    agent_returns: np.ndarray,
+    mark: float,
+    paired: bool = True,
 ) -> dict[str, Any]:
     """The tail of episodes that both played. One fails if its return is under `mark`.
 
     A failure is the tree's own where the agent doesn't fail, and `own_loss` is what those take
-    from its mean return.
+    from its mean return. Where episodes aren't `paired` by their starts, they are matched by rank,
+    so that its own failures are those that it has more than the agent.
     """
+    if not paired:
+        agent_returns = np.sort(agent_returns)[returns.argsort(kind="stable").argsort()]
     failed, agent_failed = returns < mark, agent_returns < mark
     order, own = np.argsort(returns, kind="stable"), failed & ~agent_failed
 

@@ -1,10 +1,10 @@
-"""Whether a tree plays as well as its agent, from their returns on the same starts."""
+"""Whether a tree plays as well as its agent, from their returns."""
 
 from typing import Literal
 
 import numpy as np
 
-from protox_ray.intervals import ci95, upper_bound95
+from protox_ray.intervals import lead_ci95, upper_bound95
 
 Verdict = Literal["surpasses", "matches", "falls short"]
 
@@ -20,11 +20,17 @@ ENOUGH_STARTS = 100_000
 
 
 def verdict_of(
-    returns: np.ndarray, agent_returns: np.ndarray, epsilon: float, risk: float = 0.0
+    returns: np.ndarray,
+    agent_returns: np.ndarray,
+    epsilon: float,
+    risk: float = 0.0,
+    *,
+    paired: bool = True,
 ) -> Verdict:
-    """Judge by the 95% interval of the paired difference: above `risk`, above −ε, or neither."""
-    lead = returns - agent_returns
-    lowest = lead.mean() - (ci95(lead) or 0.0)
+    """Judge by the 95% interval of the difference: above `risk`, above −ε, or neither."""
+    lowest = (returns - agent_returns).mean() - (
+        lead_ci95(returns, agent_returns, paired=paired) or 0
+    )
     return "surpasses" if lowest > risk else "matches" if lowest >= -epsilon else "falls short"
 
 

@@ -70,11 +70,6 @@ class NamedTree(Model):
         """Whether it keeps to a mask. A tree from a task without one ignores any."""
         return isinstance(self.tree.kind, RankedLeaves)
 
-    @property
-    def linear(self) -> bool:
-        """Whether its leaves are controllers, whose action depends on the state."""
-        return isinstance(self.tree.kind, LinearLeaves)
-
     @cached_property
     def mask_columns(self) -> list[int]:
         """The features that are the mask, where the observation holds it."""

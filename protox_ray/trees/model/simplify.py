@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.samples import Samples, made_finite
 from protox_ray.trees.model.digits import (
     MAX_DIGITS,
     SLACK,
@@ -31,7 +31,7 @@ def simplify(
     that reach it, or move a continuous action by that share of its range on average. At zero, only
     what makes no difference goes: unreached branches, idle splits, idle terms and spare digits.
     """
-    tree, met = tree.copy(), Trace(states.astype(np.float64), masks)
+    tree, met = tree.copy(), Trace(made_finite(states).astype(np.float64), masks)
     scale = 1.0 if tree.kind.actions.discrete else ranges(tree.act(met.states))
     _round_leaves(tree, met.states, tolerance)
     _Simplifier(tree, tolerance, scale, met.states).simplify_under(0, met)
@@ -44,6 +44,7 @@ def without_spare_digits(tree: Tree, states: np.ndarray) -> Tree:
     This is for a tree that is rounded before it plays. `simplify` may drop what `states` never
     need, such as a walker's recovery from a stumble, so its result is always checked.
     """
+    states = made_finite(states)
     tree, spreads, reaching = tree.copy(), states.std(axis=0), {0: states}
     for node in tree.splits:
         here = reaching.pop(node)

@@ -8,6 +8,7 @@ import numpy as np
 
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.learn.learner import Learner
+from protox_ray.trees.learn.samples import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
@@ -37,7 +38,7 @@ def cma_es(
     starts = cycle((origin, size) for size in STEP_SIZES for origin in origins)
     runs = [
         evolve(
-            Genome.of(tree, states, learner.free_weights(tree)),
+            Genome.of(tree, made_finite(states), learner.free_weights(tree)),
             evaluator,
             episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
             step_size=size,

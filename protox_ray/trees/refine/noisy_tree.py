@@ -92,7 +92,8 @@ def descend_noisily(
     while children[node, 0] != LEAF:
         total = 0.0
         for feature in range(len(state)):
-            total += weights[node, feature] * state[feature]
+            weight = weights[node, feature]
+            total += weight * state[feature] if weight else 0.0
         above = total > thresholds[node] + noise[node] * draws[level]
         node, level = children[node, int(above)], level + 1
     return node

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from protox_ray.trees.learn.samples import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.cma import cma_es
 from protox_ray.trees.refine.coordinates import Coordinates
@@ -71,7 +72,7 @@ def _refine_controllers(
         share = gradient_share(origin.tree.parameters, steps / length)
     states = np.vstack([selection.own_states(origin.tree), constraint.samples.states[::10]])
     spreads = constraint.samples.actions.std(axis=0, dtype=float)
-    coordinates = Coordinates.of(origin.tree, states.astype(float), spreads)
+    coordinates = Coordinates.of(origin.tree, made_finite(states).astype(float), spreads)
 
     def by_gradient(refinement: Refinement) -> Iterator[Tree | None]:
         if share:

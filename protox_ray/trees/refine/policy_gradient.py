@@ -15,6 +15,7 @@ from scipy.special import expit
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.trees.learn.samples import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.critic import Critic, Transitions
@@ -63,7 +64,9 @@ def _stage(
 ) -> np.ndarray:
     """Two vectors: where a stage ends, and the mean of its second half, which is steadier."""
     constraint, seed = refinement.constraint, refinement.selection.seed
-    critic = Critic(constraint.samples.states, generator(seed, Purpose.REFINEMENT, number))
+    critic = Critic(
+        made_finite(constraint.samples.states), generator(seed, Purpose.REFINEMENT, number)
+    )
     divergence = np.linspace(*DIVERGENCES, STAGES)[number]
     length = refinement.selection.reference.length
     stop, batch = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
@@ -98,10 +101,11 @@ def natural_step(
     )
     advantages = _standardised(critic.assess(steps))
     through = _paths(tree, noisy.leaves_of(steps.states, draws))
+    finite = made_finite(steps.states)
     direction, curvature = coordinates.origin, 0.0
     for node, part, entries in coordinates.sums():
         rows = np.flatnonzero(through[node])
-        states = steps.states[rows]
+        states = finite[rows]
         if tree.is_leaf(node):
             pushes = draws.actions[rows, part]
             noise, surprises, variances = ACTION_NOISE, pushes, np.ones(len(rows))

@@ -12,7 +12,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, generator
-from protox_ray.trees.learn.samples import Samples
+from protox_ray.trees.learn.samples import Samples, made_finite
 from protox_ray.trees.search.teacher import Teacher, own_policy
 
 
@@ -30,7 +30,7 @@ def _from_box(met: Trace, count: int, interface: Interface, rng: np.random.Gener
 
     An angle is drawn as an angle, so that its cosine and sine lie on the circle.
     """
-    visited = met.states
+    visited = made_finite(met.states)
     states = _uniform_around(visited, *interface.bounds(), count, rng)
     for cosine, sine in interface.task.angles if interface.task else ():
         angles = np.arctan2(visited[:, [sine]], visited[:, [cosine]])
@@ -117,7 +117,7 @@ class Jitter:
         if share and agent.is_askable:
             numbers = [not f.whole and f.equals is None for f in agent.interface.features or ()]
             varied = [len(np.unique(column)) > 2 for column in first.states.T]  # not a flag
-            self._spread = share * first.states.std(axis=0) * numbers * varied
+            self._spread = share * made_finite(first.states).std(axis=0) * numbers * varied
 
     def __call__(self, samples: Samples) -> Samples:
         if self._spread is None:

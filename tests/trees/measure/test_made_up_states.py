@@ -42,3 +42,23 @@ def test_a_lookup_table_gets_its_tree_without_what_needs_made_up_states():
 def test_a_sampler_that_makes_up_states_ends_with_one_message():
     with pytest.raises(protox_ray.ProtoxError, match=r"outside its own episodes \(KeyError"):
         protox_ray.fit_tree(grid, look_up, depth=1, sampler="box", **QUICK)
+
+
+class Rangefinder(Grid):
+    """Reads infinity where nothing is in range."""
+
+    observation_space = gym.spaces.Box(0, np.inf, (2,))
+
+    def _look(self):
+        seen = super()._look()
+        return np.where(seen == 1, np.inf, seen)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning:protox_ray.trees")
+def test_an_infinite_reading_is_learnt_from_and_drawn():
+    def rangefinder():
+        return gym.wrappers.TimeLimit(Rangefinder(), 10)
+
+    settings = QUICK | {"depth": 1, "refine": True, "refine_steps": 500}
+    tree = protox_ray.fit_tree(rangefinder, lambda seen: int(seen[0] > 0.6), **settings)["tree"]
+    assert (tree["fidelity"], tree["parameters"]) == (1, 4)

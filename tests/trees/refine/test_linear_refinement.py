@@ -144,7 +144,7 @@ def test_min_fidelity_holds_where_the_return_would_take_the_tree_farther(tmp_pat
     assert held["refined"]["return_mean"] > held["tree"]["return_mean"] + 0.2
 
 
-@pytest.mark.parametrize("stop", [KeyboardInterrupt])
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, protox_ray.ProtoxError])
 def test_a_stop_keeps_the_best_and_the_next_run_goes_on(whole, tmp_path, monkeypatch, stop):
     def interrupted(*_):
         raise stop
@@ -199,3 +199,9 @@ def test_refinement_is_planned_for_the_steps_that_a_limit_leaves(tmp_path, caplo
     assert found["search"]["env_steps"] == Dip.steps_taken - before <= 12_000
     assert found["refined"]["return_mean"] > found["tree"]["return_mean"] + 0.2
     assert "doesn't last for refine_steps=1000000" in caplog.text
+
+
+def test_a_fidelity_that_was_never_there_to_keep_is_a_caution(tmp_path):
+    settings = REFINED | {"max_parameters": 4, "refine_steps": 500, "min_fidelity": 0.99}
+    found = protox_ray.fit_tree(SHIFTED, dip, out=tmp_path, **settings)
+    assert any("under min_fidelity=0.99" in caution for caution in found["cautions"])
