@@ -38,6 +38,10 @@ def audit(
     max_env_steps: Annotated[
         int | None, Option(help="A limit on steps, replays included. Unset, 600,000.")
     ] = None,
+    view: Annotated[
+        str | None,
+        Option(metavar="objects|MODULE:NAME", help="Other features to explain failures in."),
+    ] = None,
     names: subjects.Names,
     trust: o.Trust = False,
     against_arg: Annotated[
@@ -50,6 +54,7 @@ def audit(
     if against_arg and against is None:
         raise ProtoxError("--against-arg goes with --against, which isn't given.")
     other = None if against is None else subjects.agent(against, against_arg, trust)
-    chosen = settings(protox_ray.audit, episodes=episodes, fail=fail, max_env_steps=max_env_steps)
+    limits = {"episodes": episodes, "max_env_steps": max_env_steps}
+    chosen = settings(protox_ray.audit, fail=fail, view=view, **limits)
     env, data = subjects.named(env, names), subjects.named(data, names)
     summary.show(protox_ray.audit(env, agent, data=data, against=other, out=out, **chosen))

@@ -15,9 +15,12 @@ from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.failures.upgrade import from_version_1
 from protox_ray.commands.logs import is_of_log, plan_log_audit
 from protox_ray.commands.report import ensure_report
+from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
+from protox_ray.loading.own_names import named_like_tree
 from protox_ray.report.audit.verdict import AUDIT_DATA
 from protox_ray.report.results import REPORT_FORMAT
 from protox_ray.requirements.failure import Failure
@@ -28,6 +31,7 @@ from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
+from protox_ray.trees.search.teacher import teaching
 
 PROGRESS_FORMAT = Format("protox-audit-progress", 2, {1: from_version_1})
 
@@ -55,10 +59,11 @@ def audit(
     if is_of_log("An audit", data, env, agent, against=against):
         plan = plan_log_audit(data, job.part(AuditSettings), job.seed)
         return Result(carry_out("audit", plan, job, out))
-    spec = EnvSpec.parse(env)
     sources = [AgentSpec.parse(agent), *([] if against is None else [AgentSpec.parse(against)])]
+    spec, wanted = named_like_tree(EnvSpec.parse(env), sources), job.part(AuditSettings)
     agents = [open_agent(source, spec) for source in sources]
-    wanted = job.part(AuditSettings)
+    if wanted.view is not None:
+        agents = _seen_through(given_view(wanted.view), agents)
     for each in agents:
         Failure(wanted.fail).read(each.interface)  # refuses a name that isn't there
     policies = tuple(map(identity, agents, sources))
@@ -66,6 +71,13 @@ def audit(
     work = partial(_audit, agents, sources, wanted, made_from)
     inputs = [file for source in sources for file in agent_files(source)]
     return Result(carry_out("audit", Plan(spec.id, made_from, work, spec.id, inputs), job, out))
+
+
+def _seen_through(view: str, agents: Sequence[Agent]) -> list[Agent]:
+    """They play as ever, while conditions and rules read the view. A tree keeps one of its own."""
+    if agents[0].interface.view is not None:
+        raise ProtoxError("This tree has a view or a history of its own, so it takes no --view.")
+    return [agent if agent.interface.view else teaching(agent, view, 0, ()) for agent in agents]
 
 
 def _audit(

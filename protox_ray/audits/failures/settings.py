@@ -1,5 +1,6 @@
 """The settings of an audit."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -20,6 +21,7 @@ class AuditSettings(Settings):
         rescues: For how many of the worst failures the decisive step is sought.
         tries: The most replays of one failure with one kind of change. Unset, it goes by steps.
         simulate: Whether a stock task's compiled dynamics may screen the episodes.
+        view: Features to explain failures in, in place of the observation's.
     """
 
     episodes: int | None = Field(None, ge=1, le=1_000_000_000)
@@ -28,6 +30,7 @@ class AuditSettings(Settings):
     rescues: int = Field(10, ge=0, le=MOST_RESCUES)
     tries: int | None = Field(None, ge=1, le=1_000_000)
     simulate: bool = True
+    view: str | Callable[..., Any] | None = None
 
     @field_validator("fail", mode="before")
     @classmethod

@@ -389,3 +389,28 @@ def test_actions_that_a_tree_counts_as_one_are_no_disagreement(audit, tmp_path):
         assert found.against["agreement"] == 1
         assert [len(group) for group in found.against["same_actions"]] == [2]
         assert "disagreement" not in {rule["topic"] for rule in found.rules}
+
+
+def grip(observation, info, env):
+    return {"grip": 1 - env.unwrapped._ice, "clock": env.unwrapped._time}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fail"),
+    [("Camera", "grip < 0.2 and clock > 12"), ("Road", "grip < 0.2 and time > 12")],
+)
+def test_a_view_names_the_cause_while_the_agents_see_what_they_did(audit, kind, fail):
+    def braking(seen):
+        return 2 * int(seen.flat[0] > (0.9 * 255 if kind == "Camera" else 0.9))
+
+    found = audit(road(kind), against=braking, view=grip, fail=["terminated", fail], episodes=150)
+    assert found.failures == len(doomed(range(150)))
+    assert 0.8 < found.against["agreement"] < 1
+    name, sign, bound = rules(found)["start", None].split()
+    assert (name, sign, float(bound)) == ("grip", "≤", pytest.approx(0.2, abs=0.03))
+
+
+def test_a_failure_seen_through_a_view_has_its_decisive_step(audit):
+    assert (
+        audit(road("Camera"), view=grip, episodes=20).decisive[0]["rescue"]["step"] == LAST_CHANCE
+    )
