@@ -22,7 +22,7 @@ class AgentSpec(Settings):
         source: A file, a folder, `module:name` or `hf://owner/repo/file`; in Python, also
             a callable, an SB3 model, or what `load_policy` gave.
         trust: Let the agent's files run the pickled code in them.
-        vecnormalize: SB3: the statistics file, or false for none. Found beside the agent if unset.
+        vecnormalize: SB3's statistics file, or false for none. Found beside the agent if unset.
         frame_stack: How many observations `VecFrameStack` joined. Unset, as a zoo config says.
         allow_mismatch: SB3: play it though its zip shows that it had a wrapper that is missing.
         atari: Networks and callables: whose Atari wrappers the agent knows. Unset, Gymnasium's.

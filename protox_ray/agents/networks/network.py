@@ -11,7 +11,10 @@ from protox_ray.errors import ProtoxError
 
 MAX_MODEL_BYTES = 2 * 2**30
 
-SETTINGS = ("frame_stack", "atari", "pixel_range", "inputs", "masked", "output", "action_scale")
+SETTINGS = (
+    *("vecnormalize", "frame_stack", "atari", "pixel_range"),
+    *("inputs", "masked", "output", "action_scale"),
+)
 
 Arrays = dict[str, np.ndarray]
 

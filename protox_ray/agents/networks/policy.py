@@ -13,6 +13,7 @@ from protox_ray.agents.native import from_unit
 from protox_ray.agents.networks.fitting import Fitter, holds_scores
 from protox_ray.agents.networks.network import Network
 from protox_ray.agents.networks.roles import HOW_TO_JOIN
+from protox_ray.agents.networks.scaling import scaling_for
 from protox_ray.agents.networks.wiring import Memory, Wiring
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
@@ -135,9 +136,14 @@ def network_agent(
     """Connect a network to an environment, or refuse it."""
     states = made_up_states(interface.observation_space, TRIED_STATES)
     fitter = Fitter(network, interface, agent, files[0], states, implied_masks(interface, states))
-    wiring = fitter.wiring()
+    scaling = scaling_for(files[0], agent, interface.observation_space)
+    wiring = replace(fitter.wiring(), scaling=scaling)
+    statistics = scaling.file if scaling else None
+    digest = digest_files([*files, statistics] if statistics else files)
     cautions = () if agent.inputs else _join_cautions(wiring, files[0])
-    return Agent(_policy(fitter, wiring), interface, digest_files(files), cautions=cautions)
+    return Agent(
+        _policy(fitter, wiring), interface, digest, statistics=statistics, cautions=cautions
+    )
 
 
 def _join_cautions(wiring: Wiring, path: Path) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from protox_ray.agents.networks.feeds import Feed
 from protox_ray.agents.networks.network import Arrays, Network
+from protox_ray.agents.networks.scaling import Scaling
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Wiring:
         blank: The inputs besides `feeds`, as they are at an episode's first step.
         successors: The output that each of those goes on from. One that has none becomes zeros.
         rows: How many states go in at once, if that is fixed.
+        scaling: What is done to the states first, if anything.
     """
 
     network: Network
@@ -37,6 +39,7 @@ class Wiring:
     successors: dict[str, str] = field(default_factory=dict)
     rows: int | None = None
     remembers: bool = False
+    scaling: Scaling | None = None
 
     @property
     def takes_mask(self) -> bool:
@@ -64,6 +67,7 @@ class Wiring:
     def step(self, states: np.ndarray, masks: np.ndarray | None, memory: Memory) -> Arrays:
         """All the outputs of one pass."""
         arrays = dict(memory.arrays)
+        states = self.scaling(states) if self.scaling else states
         for feed in self.feeds:
             rows = feed.read(states, masks)
             if self.rows and len(rows) < self.rows:

@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import onnx
 import pytest
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from protox_ray import ProtoxError, load_policy
 from protox_ray.agents.spec import AgentSpec
@@ -31,6 +33,18 @@ def test_any_batch_axis_and_either_kind_of_output_give_the_same_actions(path, sh
     policy = policy_of(save_linear(path, WEIGHTS, shape, outputs=[output]), world())
     np.testing.assert_array_equal(policy.act(STATES), BEST)
     assert hasattr(policy, "scores") == (output == "scores")
+
+
+def test_statistics_beside_a_network_are_asked_about_and_then_scale_its_inputs(path):
+    scaled = VecNormalize(make_vec_env("CartPole-v1"))
+    scaled.obs_rms.mean, scaled.obs_rms.var = np.array([2.0, -1, 0, 1]), np.array([9, 0.1, 1, 4])
+    scaled.save(statistics := path.with_name("stats.pkl"))
+    save_linear(path, WEIGHTS, [None, 4])
+    with pytest.raises(ProtoxError, match="--vecnormalize none"):
+        load_policy(path, world())
+    for choice, seen in ((str(statistics), scaled.normalize_obs(STATES)), (False, STATES)):
+        policy = load_policy({"source": path, "vecnormalize": choice}, world())
+        np.testing.assert_array_equal(policy.act(STATES), (seen @ WEIGHTS).argmax(axis=1))
 
 
 def test_scores_count_from_the_start_of_the_action_space(path):
@@ -138,7 +152,7 @@ def test_nan_scores_are_not_taken_for_the_first_action(path):
         load_policy(save_linear(path, WEIGHTS * np.nan, [None, 4]), world())
 
 
-def test_statistics_are_refused_rather_than_ignored(path):
+def test_statistics_that_are_missing_are_refused_rather_than_ignored(path):
     save_linear(path, WEIGHTS, [None, 4])
-    with pytest.raises(ProtoxError, match="vecnormalize doesn't apply"):
+    with pytest.raises(ProtoxError, match=r"There is no file stats\.pkl"):
         load_policy({"source": path, "vecnormalize": "stats.pkl"}, world())
