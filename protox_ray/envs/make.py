@@ -26,7 +26,7 @@ from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks import mujoco as mujoco_tasks
 from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.envs.vector.libraries import adapted, is_vector
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.errors import ProtoxError, failing_as, require
 from protox_ray.imports import import_module, import_object
 
 # A library learns from whole episodes, so one without a time limit gets this.
@@ -141,6 +141,8 @@ def _construct(spec: EnvSpec, render: bool, watched: bool) -> Any:
     if atari.is_atari(spec.id):
         return atari.make(spec, watched=watched)
     module_name, _, name = spec.id.rpartition(":")
+    if module_name == "envpool":
+        require("envpool", "envpool", spec.id)
     factory = getattr(import_module(module_name), name, None) if module_name else None
     if callable(factory):
         return _from_factory(factory, spec, render)
