@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from protox_ray.commands.export import tree_of
 from protox_ray.envs.actions import Action
-from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.held import GivenModel, HeldModel
@@ -180,6 +180,6 @@ def load_tree(model: GivenModel, *, view: str | Callable[..., Any] | None = None
     named = tree_of(model)
     if view is None:
         return DecisionTree(named)
-    if named.preprocessing.view in (None, OBJECTS) or view == OBJECTS:
+    if named.preprocessing.view in (None, *BUILT_IN_VIEWS) or view in [*BUILT_IN_VIEWS]:
         raise ProtoxError("`view` is for a tree that reads a function of yours. Leave it out.")
     return DecisionTree(named.with_view(given_view(view)))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -13,7 +13,6 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
-from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.loop import Step, roll_out
 from protox_ray.rollouts.views import needs_observations, view_remembers
 from protox_ray.rows import Rows
@@ -163,6 +162,5 @@ def returns_of(episodes: Sequence[Episode]) -> np.ndarray:
 
 
 def trace_of(episodes: Sequence[Episode]) -> Trace:
-    """The traces of episodes that have them, one after another, fit to learn from."""
-    trace = Trace.joined([episode.trace for episode in episodes if episode.trace is not None])
-    return replace(trace, states=made_finite(trace.states))
+    """The traces of episodes that have them, one after another."""
+    return Trace.joined([episode.trace for episode in episodes if episode.trace is not None])

@@ -26,10 +26,6 @@ _CUT = (
     "Some episodes hadn't ended after {:,} steps, and we cut them there. Their returns are of that "
     "part only, and they count as no success. To set a limit, give --env-arg max_episode_steps=N."
 )
-_INFINITE = (
-    "Some readings were infinite. To fit the tree and measure its fidelity, each was taken for a "
-    "number well past the finite ones. In play, the tree and the agent got them as they were."
-)
 
 
 class OutOfStepsError(Exception):
@@ -113,7 +109,8 @@ class Runner:
                 played[chunk.policy] += episodes
                 advance(len(episodes))
             waiting = waiting[count:]
-        _add_cautions(self.interface, [episode for group in played for episode in group])
+        if self.interface.capped and any(e.ending == "cut" for group in played for e in group):
+            self.interface.findings.caution(_CUT.format(self.interface.horizon))
         return played
 
     def _workers(self, policy: Policy | None) -> Map:
@@ -142,13 +139,6 @@ class Runner:
         """The return for each seed, with the `visits`."""
         (played,) = self.play([policy], seeds, traced=True, labeller=labeller)
         return returns_of(played), trace_of(played)
-
-
-def _add_cautions(interface: Interface, episodes: Sequence[Episode]) -> None:
-    if interface.capped and any(episode.ending == "cut" for episode in episodes):
-        interface.findings.caution(_CUT.format(interface.horizon))
-    if any(e.trace is not None and np.isinf(e.trace.states).any() for e in episodes):
-        interface.findings.caution(_INFINITE)
 
 
 def _run(

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.envs.atari import games as atari
-from protox_ray.envs.atari.objects import GAMES, OBJECTS, Objects
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import EnvBatch, Seen
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface, View
@@ -34,8 +34,8 @@ def viewed(interface: Interface, view: str | None, history: int) -> Interface:
     if view is None and not history:
         return interface
     layout = None
-    if view == OBJECTS:
-        features = plain_features(list(objects_of(interface).readings))
+    if built_in := BUILT_IN_VIEWS.get(view):
+        features = plain_features(list(built_in.of_game(interface.spec.id).readings))
     elif view is not None:
         features, layout = _first_look(interface, view)
     elif interface.features is None:
@@ -57,19 +57,9 @@ def viewed(interface: Interface, view: str | None, history: int) -> Interface:
     )
 
 
-def objects_of(interface: Interface) -> Objects:
-    game = atari.game_of(interface.spec.id)
-    if game not in GAMES:
-        raise ProtoxError(
-            f"--view {OBJECTS} knows the Atari games {' and '.join(GAMES)}, and not "
-            f"{interface.spec.id}. Write a view of your own, and give --view module:name."
-        )
-    return GAMES[game]
-
-
 def needs_observations(interface: Interface) -> bool:
     """Whether a tree's states are made from them. A game of objects need draw no pictures."""
-    return interface.view is None or interface.spec.preprocessing.view != OBJECTS
+    return interface.view is None or interface.spec.preprocessing.view not in BUILT_IN_VIEWS
 
 
 def view_remembers(interface: Interface) -> bool:
@@ -115,18 +105,6 @@ def _function_reader(view: str, layout: Layout, batch: EnvBatch) -> RowReader:
     return read
 
 
-def _object_reader(objects: Objects, batch: EnvBatch) -> RowReader:
-    consoles = [batch.env(row).get_wrapper_attr("ale") for row in range(len(batch))]
-    rams = [console.getRAM().tobytes() for console in consoles]
-
-    def read(row: int) -> list[int]:
-        episode = batch.episodes[row]
-        before, rams[episode] = rams[episode], consoles[episode].getRAM().tobytes()
-        return [reading.of(rams[episode], before) for reading in objects.readings.values()]
-
-    return read
-
-
 class Viewer:
     """Looks at a batch once a step, and keeps the earlier steps that its states hold."""
 
@@ -142,7 +120,9 @@ class Viewer:
             if view is not None and layout is not None:
                 self._read = _function_reader(view, layout, batch)
             elif view is not None:
-                self._read = _object_reader(objects_of(interface), batch)
+                start = partial(BUILT_IN_VIEWS[view].reader, interface.spec.id)
+                readers = [start(batch.env(row)) for row in range(len(batch))]
+                self._read = lambda row: readers[batch.episodes[row]]()
 
     def look(self) -> Seen:
         native, observations = self._batch.observe()

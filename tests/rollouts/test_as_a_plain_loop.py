@@ -125,7 +125,6 @@ def test_infinite_readings_stop_neither_a_tree_nor_an_audit(tmp_path):
         Ranger, lambda s: int(s[0] < 2), out=tmp_path / "tree", depth=1, **QUICK
     )
     assert result["tree"]["return_mean"] > 9.8
-    assert any("readings were infinite" in caution for caution in result["cautions"])
 
     def timid(seen):
         return int(not 2 < seen[0] < 8)

@@ -3,10 +3,12 @@
 The bytes are those of AtariARI (Anand et al., 2019) and OCAtari (Delfosse et al., 2023).
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
-OBJECTS = "objects"
+from protox_ray.envs.atari.games import game_of
+from protox_ray.errors import ProtoxError
+
 RAM_BYTES = 128
 
 
@@ -71,3 +73,51 @@ GAMES = {
         }
     ),
 }
+
+
+class RamView:
+    """A view that is ours, and so is no code to trust. It needs no pictures to be drawn.
+
+    Attributes:
+        argument, argument_note: What an exported tree calls its input, and what it says of that.
+        caution: What such a tree doesn't tell of its agent, given how often the two agree.
+    """
+
+    argument = "ram"
+    argument_note = "`ram` is the console's 128 bytes, as `env.unwrapped.ale.getRAM()` gives them."
+    caution = (
+        "It reads the view “objects”, from the game's RAM, and not the pictures that the agent "
+        "sees. Imitation from objects is poor: it agrees in {} of states. Take it as a way to play "
+        "the game, and not as the agent's reasons."
+    )
+
+    def of_game(self, env_id: str) -> Objects:
+        if (game := game_of(env_id)) not in GAMES:
+            raise ProtoxError(
+                f"--view objects knows the Atari games {' and '.join(GAMES)}, and not {env_id}. "
+                "Write a view of your own, and give --view module:name."
+            )
+        return GAMES[game]
+
+    def readings(self, names: Collection[str]) -> dict[str, Reading]:
+        """Those of the game that has these features. If none has, it raises ValueError."""
+        for game in GAMES.values():
+            if game.readings.keys() >= {*names}:
+                return game.readings
+        raise ValueError("Its features aren't the objects of a game that we know")
+
+    def reader(self, env_id: str, env: Any) -> Callable[[], list[int]]:
+        """Gives the features of each state of the episode that `env` has just begun."""
+        readings, console = self.of_game(env_id).readings.values(), env.get_wrapper_attr("ale")
+        ram = console.getRAM().tobytes()
+
+        def read() -> list[int]:
+            nonlocal ram
+            before, ram = ram, console.getRAM().tobytes()
+            return [reading.of(ram, before) for reading in readings]
+
+        return read
+
+
+# By the name that `--view` takes.
+BUILT_IN_VIEWS: dict[str | None, RamView] = {"objects": RamView()}

@@ -88,10 +88,11 @@ def check_readings(space: Space, states: np.ndarray) -> None:
 
 
 def made_finite(states: np.ndarray) -> np.ndarray:
-    """For fitting and drawing: each infinite reading put as far past the others as they spread."""
-    if states.dtype.kind != "f" or not (infinite := np.isinf(states)).any():
+    """With each infinite reading, as of a sensor that sees nothing, put just past all the others.
+
+    That keeps a feature's order, and gives it a mean and a spread.
+    """
+    if (finite := np.isfinite(states)).all():
         return states
-    finite = np.where(infinite, 0, states)
-    low, high = finite.min(axis=0), finite.max(axis=0)
-    spread = np.where(high > low, high - low, 1)
-    return np.where(infinite, np.where(states > 0, high + spread, low - spread), states)
+    beyond = 2 * abs(np.where(finite, states, 0)).max(axis=0)
+    return np.where(finite, states, np.sign(states) * np.where(beyond > 0, beyond, 1))

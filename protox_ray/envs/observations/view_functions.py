@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 
 from protox_ray.digest import digest_code
-from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.live import digest_of
 from protox_ray.envs.observations.spaces import MAX_FEATURES, Feature, name_of
 from protox_ray.errors import ProtoxError, failing_as
@@ -62,10 +62,11 @@ def given_view(view: str | Callable[..., Any]) -> str:
     """The view that a user has named or handed over."""
     if not isinstance(view, str):
         return ViewFunction.of(_name_of(view), view)
-    if view == OBJECTS or isinstance(view, ViewFunction):
+    if view in BUILT_IN_VIEWS or isinstance(view, ViewFunction):
         return view
     if not is_reference(view):
-        raise ProtoxError(f"There is no view {view!r}. Give {OBJECTS}, or module:name of {_SHAPE}.")
+        ours = ", ".join(map(str, BUILT_IN_VIEWS))
+        raise ProtoxError(f"There is no view {view!r}. Give {ours}, or module:name of {_SHAPE}.")
     return ViewFunction.of(view, import_object(view))
 
 
@@ -74,7 +75,7 @@ def stored_view(name: str, source: str, *, trust: bool = False) -> str:
 
     Without `trust` nothing is imported: it must be in code of the user's that is running already.
     """
-    if name == OBJECTS or isinstance(name, ViewFunction):
+    if name in BUILT_IN_VIEWS or isinstance(name, ViewFunction):
         return name
     if not is_reference(name):
         raise ProtoxError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.report.common.wording import NAME_LENGTH, alike, count, share, shortened
 from protox_ray.trees.measure.records import (
     DistilledResult,
@@ -17,13 +17,10 @@ def view_cautions(result: TreeResult) -> Iterator[str]:
     tree, reads = result.tree, result.tree.reads
     view, history = reads.view, reads.history
     lacking = tree.verdict == "falls short" or tree.fidelity < FAITHFUL
-    if view == OBJECTS:
+    if built_in := BUILT_IN_VIEWS.get(view):
         yield (
-            f"It reads the view “{OBJECTS}”, from the game's RAM, and not the pictures that the "
-            f"agent sees. Imitation from objects is poor: it agrees in {share(tree.fidelity)} "
-            "of states. Take it as a way to play the game, and not as the agent's reasons."
-            + " Its return has to come from --refine."
-            * (lacking and not result.refined)
+            built_in.caution.format(share(tree.fidelity))
+            + " Its return has to come from --refine." * (lacking and not result.refined)
         )
     elif view:
         yield (

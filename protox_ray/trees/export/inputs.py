@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from protox_ray.envs.atari.objects import GAMES, OBJECTS, Reading
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS, Reading
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.model.named import NamedTree
 
@@ -10,7 +10,9 @@ from protox_ray.trees.model.named import NamedTree
 def argument(named: NamedTree) -> str:
     """What `policy.py` calls the thing that it is given at each step."""
     view = named.preprocessing.view
-    return "observation" if view is None else "ram" if view == OBJECTS else "view"
+    if built_in := BUILT_IN_VIEWS.get(view):
+        return built_in.argument
+    return "observation" if view is None else "view"
 
 
 def steps_kept(named: NamedTree) -> int:
@@ -40,8 +42,8 @@ def expression(named: NamedTree, column: int) -> str:
 def notes(named: NamedTree) -> Iterator[str]:
     """What a caller must know of that, in lines of ASCII."""
     view = named.preprocessing.view
-    if view == OBJECTS:
-        yield "`ram` is the console's 128 bytes, as `env.unwrapped.ale.getRAM()` gives them."
+    if built_in := BUILT_IN_VIEWS.get(view):
+        yield built_in.argument_note
     elif view is not None:
         yield f"`view` is the dict that {str(view)!a} gives, and not the observation."
     if steps_kept(named):
@@ -56,7 +58,5 @@ def _accessor(feature: Feature, whole: str) -> str:
 
 def _readings(named: NamedTree) -> dict[str, Reading]:
     """Those of the game whose objects it reads, if it reads any."""
-    if named.preprocessing.view != OBJECTS:
-        return {}
-    names = {feature.name for feature in named.present_features}
-    return next(game.readings for game in GAMES.values() if names <= game.readings.keys())
+    built_in = BUILT_IN_VIEWS.get(named.preprocessing.view)
+    return built_in.readings([f.name for f in named.present_features]) if built_in else {}

@@ -11,9 +11,10 @@ import numpy as np
 
 from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.categories import categories_of
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.envs.observations.spaces import Feature, name_of
 from protox_ray.errors import ProtoxError, suggest
-from protox_ray.trees.learn.samples import Samples, made_finite
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 

@@ -22,14 +22,3 @@ class Samples(Rows):
     actions: np.ndarray
     masks: np.ndarray | None = None
     importance: np.ndarray | None = None
-
-
-def made_finite(states: np.ndarray) -> np.ndarray:
-    """With each infinite reading, as of a sensor that sees nothing, put just past all the others.
-
-    That keeps a feature's order, and gives it a mean and a spread.
-    """
-    if (finite := np.isfinite(states)).all():
-        return states
-    beyond = 2 * abs(np.where(finite, states, 0)).max(axis=0)
-    return np.where(finite, states, np.sign(states) * np.where(beyond > 0, beyond, 1))

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.trees.learn.samples import Samples, made_finite
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.samplers import labelled
 

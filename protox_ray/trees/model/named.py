@@ -13,7 +13,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Action, Actions, Quantities, StoredActions
-from protox_ray.envs.atari.objects import GAMES, OBJECTS
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.observations.categories import Category, categories_of
 from protox_ray.envs.observations.history import without_history
@@ -237,6 +237,6 @@ class _StoredTree(Settings):
         if len(self.features) % (history + 1):
             raise ValueError(f"Its features aren't those of {history + 1} steps")
         names = {feature.name for feature in without_history(self.features, history)}
-        if view == OBJECTS and not any(names <= game.readings.keys() for game in GAMES.values()):
-            raise ValueError("Its features aren't the objects of a game that we know")
+        if built_in := BUILT_IN_VIEWS.get(view):
+            built_in.readings(names)
         return self

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.trees.learn.samples import Samples, made_finite
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.digits import (
     MAX_DIGITS,
     SLACK,

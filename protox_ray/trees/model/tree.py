@@ -10,7 +10,7 @@ from numba import njit
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.actions import Quantities
-from protox_ray.trees.learn.samples import made_finite
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.trees.model.leaves import ConstantLeaves, Leaves
 
 LEAF = -1

@@ -6,9 +6,9 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
 from protox_ray.trees.learn.learner import Learner
-from protox_ray.trees.learn.samples import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from protox_ray.trees.learn.samples import made_finite
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.cma import cma_es
 from protox_ray.trees.refine.coordinates import Coordinates

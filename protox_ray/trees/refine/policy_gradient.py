@@ -12,10 +12,10 @@ from math import ceil
 import numpy as np
 from scipy.special import expit
 
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Purpose, Split, episode_seeds, generator
-from protox_ray.trees.learn.samples import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.critic import Critic, Transitions

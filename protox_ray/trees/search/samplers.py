@@ -8,11 +8,12 @@ import numpy as np
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, label
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import mask_columns
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.seeds import Purpose, generator
-from protox_ray.trees.learn.samples import Samples, made_finite
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.teacher import Teacher, own_policy
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.envs.actions import Actions, Choice
-from protox_ray.envs.atari.objects import OBJECTS
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError, suggest
-from protox_ray.rollouts.views import objects_of, viewed
+from protox_ray.rollouts.views import viewed
 from protox_ray.trees.settings import TreeSettings
 
 # Groups of a choice's values. The first of each stands for them all.
@@ -87,9 +87,10 @@ def as_teacher(agent: Agent, settings: TreeSettings) -> Agent:
     """The agent in the environment as the tree reads it, or a refusal."""
     view = None if settings.view is None else given_view(settings.view)
     interface, same = agent.interface, settings.same_actions
-    if view == OBJECTS and "same_actions" not in settings.model_fields_set:
+    if view in BUILT_IN_VIEWS and "same_actions" not in settings.model_fields_set:
         named = set(interface.actions.names)  # a wrapper may have other actions than the game's
-        same = tuple(g for g in objects_of(interface).same_actions if named.issuperset(g))
+        groups = BUILT_IN_VIEWS[view].of_game(interface.spec.id).same_actions
+        same = tuple(g for g in groups if named.issuperset(g))
     agent = replace(agent, interface=interface.under(settings.max_env_steps))
     return teaching(agent, view, settings.history, groups_of(same, interface.actions))
 
