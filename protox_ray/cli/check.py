@@ -38,6 +38,11 @@ def check(
         str | None,
         Option(metavar="FILE", help="A file with a rule to a line.", rich_help_panel=_RULES),
     ] = None,
+    prove: Annotated[
+        bool,
+        Option("--prove", help="For a tree: a rule passes only if proved.", rich_help_panel=_RULES),
+    ] = False,
+    error: o.Error = None,
     baseline: Annotated[
         str | None,
         Option(
@@ -73,7 +78,10 @@ def check(
     agents = [subjects.agent(source, agent_arg, trust, vecnormalize) for source in sources]
     other = None if baseline is None else subjects.agent(baseline, baseline_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
-    chosen = settings(protox_ray.check, require=require, rules=rules, junit=junit, **limits)
+    proving = {"prove": prove or None, "error": error}
+    chosen = settings(
+        protox_ray.check, require=require, rules=rules, junit=junit, **limits, **proving
+    )
     env, data = subjects.named(env, names), subjects.named(data, names)
     result = protox_ray.check(env, agent and agents, data=data, baseline=other, out=out, **chosen)
     summary.show(result)

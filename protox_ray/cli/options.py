@@ -28,6 +28,15 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Model = Annotated[str, Argument(metavar="MODEL", help="The output folder of a tree or prototypes.")]
 Step = Annotated[int, Option(help="A row of the demonstrations, in the order of `predict`.")]
 
+Error = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=SIZE",
+        help="The policy may read that feature up to SIZE off. It repeats.",
+        rich_help_panel="Rules",
+    ),
+]
+
 Env = Annotated[
     str | None,
     Option(

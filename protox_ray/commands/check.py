@@ -100,15 +100,17 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
             "There is nothing to check. Give a rule, as in --require 'never terminated', "
             "or --rules FILE, or --baseline."
         )
+    if wanted.prove and not wanted.require:
+        raise ProtoxError("There is no rule to prove. Give --require or --rules.")
     entrants = [
-        Entrant.of(name, open_agent(source, spec), wanted.require)
+        Entrant.of(name, open_agent(source, spec), wanted)
         for name, source in zip(_names_of(sources), sources, strict=True)
     ]
     used: dict[str, Any] = {"agents": {e.name: s for e, s in zip(entrants, sources, strict=True)}}
     other = None
     if baseline is not None:
         used["baseline"] = source = AgentSpec.parse(baseline)
-        other = Entrant.of(source.name, open_agent(source, spec), ())
+        other = Entrant.of(source.name, open_agent(source, spec), CheckSettings(error=wanted.error))
         sources.append(source)
     players = [*entrants, *filter(None, [other])]
     policies = tuple(identity(p.agent, source) for p, source in zip(players, sources, strict=True))
@@ -174,7 +176,7 @@ def _check(
 
 def _cautions_of(players: Sequence[Entrant], progress: Progress) -> Iterator[str]:
     """What is said of one agent among several is said with its name."""
-    for (name, agent, _), count in zip(players, progress.policies, strict=True):
+    for (name, agent, *_), count in zip(players, progress.policies, strict=True):
         yield from agent.interface.cautions
         weak = weakness(agent, np.array(count.returns)) if count.returns else ()
         for caution in (*agent.cautions, *weak):

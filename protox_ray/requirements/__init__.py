@@ -7,7 +7,7 @@ A text goes through `syntax` and then `meaning`, which looks its words up in `na
 from protox_ray.requirements.conditions import Condition, check_condition, read_condition
 from protox_ray.requirements.names import Names
 from protox_ray.requirements.reading_errors import ReadingErrors
-from protox_ray.requirements.rules import Rule, check_rule, read_rule, rules_in
+from protox_ray.requirements.rules import Rule, RuleTexts, check_rule, read_rule, rules_in
 from protox_ray.requirements.steps import Steps, info_columns
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Names",
     "ReadingErrors",
     "Rule",
+    "RuleTexts",
     "Steps",
     "check_condition",
     "check_rule",

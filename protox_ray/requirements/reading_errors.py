@@ -4,7 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator
+
+from protox_ray.envs.observations.categories import categories_of
+from protox_ray.errors import ProtoxError
+from protox_ray.requirements.names import Names, nearest
 
 
 def errors_of(given: Any) -> dict[str, float]:
@@ -29,3 +34,19 @@ def _number(size: Any) -> float:
 
 # For a setting.
 ReadingErrors = Annotated[dict[str, float], BeforeValidator(errors_of)]
+
+
+def error_sizes(names: Names, errors: Mapping[str, float]) -> np.ndarray:
+    """How far off each feature may be read. A reading stays as wrong in the tree's history."""
+    features = [feature.name for feature in names.features]
+    if errors and not features:
+        raise ProtoxError("--error is for features, and this policy sees pictures.")
+    categories, sizes = categories_of(names.features), np.zeros(len(features))
+    for name, size in errors.items():
+        columns = [c for c, each in enumerate(features) if name in (each, each.partition("[t-")[0])]
+        if any(column in categories for column in columns):
+            raise ProtoxError(f"--error is for numbers, and {name} marks a category or a flag.")
+        if not columns:
+            raise ProtoxError(f"--error: the policy reads no {name!r}. {nearest(name, features)}")
+        sizes[columns] = np.maximum(sizes[columns], size)
+    return sizes

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from protox_ray.errors import ProtoxError, suggest
 from protox_ray.requirements.conditions import Condition
@@ -96,6 +97,17 @@ def check_rule(text: str) -> str:
     with reading("rule", text) as bare:
         _form_of(bare)
     return text
+
+
+def _checked(given: Any) -> Any:
+    texts = [given] if isinstance(given, str) else given
+    if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
+        raise ValueError("give a rule, or a list of rules")
+    return tuple(dict.fromkeys(check_rule(text).strip() for text in texts))
+
+
+# For a setting: one rule or several, each well formed.
+RuleTexts = Annotated[tuple[str, ...], BeforeValidator(_checked)]
 
 
 def rules_in(text: str) -> list[str]:

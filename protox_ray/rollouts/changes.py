@@ -85,6 +85,16 @@ class Noise(Change):
         return states + self.size * self.unit * memory.normal(states.shape[1:])
 
 
+class BoundedNoise(Change):
+    """Each reading is off by an even draw from within its `size`, either way."""
+
+    name = "bounded noise"
+
+    def shown(self, states: np.ndarray, memory: Memory) -> np.ndarray:
+        draws = [rng.uniform(-1, 1, states.shape[1:]) for rng in memory.generators]
+        return states + self.size * np.array(draws)
+
+
 class Bias(Noise):
     """Noise that is drawn once for each episode."""
 

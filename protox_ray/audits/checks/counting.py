@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, Policy
 from protox_ray.audits.census import Census, CensusTaker
 from protox_ray.audits.checks import sequential
-from protox_ray.audits.checks.figures import PASSING, AgentCheck, Example, RuleCheck, ranked
+from protox_ray.audits.checks.figures import AgentCheck, Example, RuleCheck, ranked
+from protox_ray.audits.checks.proving import misreading, proofs_of, tree_in_words, with_proof
 from protox_ray.audits.checks.settings import CheckSettings
 from protox_ray.audits.events import Event
 from protox_ray.audits.outcomes import Observer, Outcome, Played
+from protox_ray.errors import ProtoxError
 from protox_ray.intervals import ci95, lead_ci95, upper_bound95
 from protox_ray.progress import bar, log
 from protox_ray.requirements import Names, Rule, read_rule
+from protox_ray.trees.model.tree import Tree
 from protox_ray.workers import Map
 
 # The episodes before the first look at the rules: for counts, for a mean, and for a ranking.
@@ -31,16 +34,27 @@ SAMPLE = 500
 
 
 class Entrant(NamedTuple):
-    """An agent, with the rules in the words of the environment as it sees it."""
+    """An agent, with the rules in the words of the environment as it sees it.
+
+    Attributes:
+        policy: The agent's, with any errors in what it reads.
+    """
 
     name: str
     agent: Agent
     rules: tuple[Rule, ...]
+    policy: Policy
 
     @classmethod
-    def of(cls, name: str, agent: Agent, rules: Sequence[str]) -> "Entrant":
+    def of(cls, name: str, agent: Agent, settings: CheckSettings) -> "Entrant":
+        if settings.prove and not isinstance(agent.policy, Tree):
+            raise ProtoxError(
+                f"--prove is for trees, and {name} isn't one. Leave it out, or make a tree that "
+                "keeps the rules with `protox tree --require`."
+            )
         names = Names.of(agent.interface)
-        return cls(name, agent, tuple(read_rule(text, names) for text in rules))
+        rules = tuple(read_rule(text, names) for text in settings.require)
+        return cls(name, agent, rules, misreading(agent, settings.error))
 
     @property
     def observer(self) -> Observer:
@@ -99,6 +113,7 @@ class Checker:
 
     def finish(self, is_sure: bool = True) -> list[AgentCheck]:
         """`is_sure` says whether the progress is known to be of these very agents."""
+        self._proofs = [proofs_of(e.agent, e.rules, self.settings.error) for e in self.entrants]
         self._begin()
         if self.progress.episodes and not self.taker.can_resume(is_sure):
             self.progress = Progress()
@@ -118,7 +133,7 @@ class Checker:
         limit = settings.max_env_steps
         if limit is None and settings.episodes is None:
             limit = STEPS_PER_POLICY * len(players)
-        policies, observers = [p.agent.policy for p in players], [p.observer for p in players]
+        policies, observers = [p.policy for p in players], [p.observer for p in players]
         self.taker = CensusTaker(policies, observers, self.workers, progress.census, limit)
         if not progress.policies:
             progress.policies = [PolicyCount(rules=[RuleCount() for _ in p.rules]) for p in players]
@@ -172,13 +187,13 @@ class Checker:
 
     def _example(self, entrant: Entrant, index: int, played: Played) -> Example:
         """It is played again alone, as a user would: a batch alters a network's last digits."""
-        taker, (_, agent, rules), steps = self.taker, entrant, played.outcome.steps
+        taker, (_, agent, rules, _), steps = self.taker, entrant, played.outcome.steps
         if agent.is_stochastic or not taker.follows_seed:
             return _example_in(entrant, index, played, replays=False)
         if taker.limit and taker.census.steps + 2 * steps > taker.limit:
             return _example_in(entrant, index, played, replays=None)
         observer = entrant.observer.cutting_at(2 * steps)
-        (again,) = observer.play(agent.policy, [played.outcome.seed], taker.workers)
+        (again,) = observer.play(entrant.policy, [played.outcome.seed], taker.workers)
         taker.census.steps += again.outcome.steps
         replays = _breaks(rules[index], index, again.outcome)
         return _example_in(entrant, index, again if replays else played, replays)
@@ -190,6 +205,8 @@ class Checker:
             self._mean_check(rule, policy) if rule.kind == "mean" else self._rate_check(rule, count)
             for rule, count in zip(entrant.rules, policy.rules, strict=True)
         ]
+        for place, proof in enumerate(self._proofs[index]):
+            rules[place] = with_proof(rules[place], proof, required=self.settings.prove)
         if self.baseline:
             rules.append(self._baseline_check(self.baseline.name, policy))
         if self.settings.episodes not in (None, len(returns)):
@@ -200,13 +217,14 @@ class Checker:
             ]
         return AgentCheck(
             agent=entrant.name,
-            passes=all(rule.status in PASSING for rule in rules),
+            passes=all(rule.passes for rule in rules),
             return_mean=returns.mean() if len(returns) else None,
             return_ci95=ci95(returns),
             requirements=rules,
             episodes=len(returns),
             sampled_episodes=min(len(returns), SAMPLE),
             distinct_episodes=len(policy.checksums),
+            tree=tree_in_words(entrant.agent),
         )
 
     def _rate_check(self, rule: Rule, count: RuleCount) -> RuleCheck:

@@ -11,8 +11,6 @@ from protox_ray.audits.checks.sequential import Status
 from protox_ray.formats import Record
 from protox_ray.requirements.rules import Kind
 
-PASSING = ("proved", "held")
-
 
 class Example(Record):
     """The first step that broke a rule, or the last of an episode that broke it as a whole.
@@ -44,6 +42,10 @@ class RuleCheck(Record):
         allowed: The share of episodes that may break it.
         event: The condition that breaks it in a step, as `audit --fail` takes it.
         lead_mean: For the baseline's, the agent's return less the baseline's.
+        proof: For a tree, what was proved, or why nothing was.
+        needs_proof: Whether it fails for want of a proof, however it did in play.
+        counterexample: A flat state in which the tree breaks it. That may take a misreading of
+            the state, or a mask, which are then given too.
     """
 
     rule: str
@@ -58,6 +60,15 @@ class RuleCheck(Record):
     event: str | None = None
     lead_mean: float | None = None
     lead_ci95: float | None = None
+    proof: str | None = None
+    needs_proof: bool = False
+    counterexample: list[float] | None = None
+    counterexample_read_as: list[float] | None = None
+    counterexample_mask: list[bool] | None = None
+
+    @property
+    def passes(self) -> bool:
+        return self.status in ("proved", "held") and not self.needs_proof
 
 
 class AgentCheck(Record):
@@ -66,6 +77,7 @@ class AgentCheck(Record):
     Attributes:
         tied_with: The agents whose mean return can't be told from its own.
         sampled_episodes, distinct_episodes: Its first episodes, and how many of those differ.
+        tree: If it is a tree, that in words.
     """
 
     agent: str
@@ -77,6 +89,7 @@ class AgentCheck(Record):
     tied_with: list[str] = []
     sampled_episodes: int = 0
     distinct_episodes: int = 0
+    tree: list[str] = []
 
 
 def ranked(

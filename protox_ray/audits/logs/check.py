@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from protox_ray.audits.checks.counting import RuleCount, mean_status, rate_check
-from protox_ray.audits.checks.figures import PASSING, AgentCheck, Example, RuleCheck
+from protox_ray.audits.checks.figures import AgentCheck, Example, RuleCheck
 from protox_ray.audits.logs.judging import StepReader, keys_read, mean_return
 from protox_ray.data.logs.log import EMPTY, Batch, Key, Log, Stream
 from protox_ray.requirements import Rule
@@ -38,7 +38,7 @@ def check_log(log: Log, rules: Sequence[Rule], stream: Stream) -> tuple[AgentChe
     ]
     check = AgentCheck(
         agent=log.source,
-        passes=all(rule.status in PASSING for rule in checks),
+        passes=all(rule.passes for rule in checks),
         requirements=checks,
         episodes=len(returns),
         **mean_return(returns),

@@ -1,6 +1,5 @@
 """A check as JUnit XML, which CI services show: a suite for each agent, a case for each rule."""
 
-from protox_ray.audits.checks.figures import PASSING
 from protox_ray.report.check import verdict as words
 from protox_ray.report.common.scores import Figures
 from protox_ray.trees.model.rules import one_line
@@ -16,8 +15,8 @@ def junit_of(result: Figures) -> bytes:
         for rule in agent.requirements:
             case = TestCase(one_line(rule.rule), classname=one_line(agent.agent))
             case.system_out = one_line(words.evidence(agent, rule))
-            if rule.status not in PASSING:
-                failure = Failure(case.system_out, rule.status)
+            if not rule.passes:
+                failure = Failure(case.system_out, words.status(rule))
                 failure.text = one_line(words.example(rule))
                 case.result = [failure]
             suite.add_testcase(case)

@@ -23,7 +23,14 @@ class CheckSection(Section):
         return words.headline(self.checks)
 
     def cautions(self) -> Iterable[str]:
-        return words.cautions(self.checks, of_log="data" in self.result["settings"])
+        yield from words.cautions(self.checks, of_log="data" in self.result["settings"])
+        if self._errors:
+            off = " and ".join(f"{name} up to {size:g}" for name, size in self._errors.items())
+            yield f"In play, the policy read {off} off, at random. Its return is with that noise."
+
+    @property
+    def _errors(self) -> dict[str, float]:
+        return self.result["settings"]["check"].get("error") or {}
 
     def summary(self) -> Iterator[str]:
         several = len(self.checks) > 1
@@ -33,7 +40,7 @@ class CheckSection(Section):
                 earns = f"{outcome * bool(check.requirements)}mean return {words.returns(check)}."
                 yield f"{place}. {check.agent}: {earns} {words.ties(self.checks, check)}".strip()
             for rule in check.requirements:
-                yield f"  {rule.status}: {rule.rule}"
+                yield f"  {words.status(rule)}: {rule.rule}"
                 yield from (
                     f"    {s}" for s in (words.evidence(check, rule), words.example(rule)) if s
                 )
@@ -46,7 +53,7 @@ class CheckSection(Section):
     def commands(self, check: AgentCheck, rule: RuleCheck) -> list[tuple[str, str]]:
         """What to run next about a violation, each with what it is for."""
         settings, example = self.result["settings"], rule.example
-        if example is None or "agents" not in settings:
+        if example is None or "agents" not in settings or self._errors:
             return []
         env, agent = settings["env"], settings["agents"][check.agent]
         record = example.replays and command_line("record", env, agent, seeds=example.seed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from protox_ray.audits.checks.figures import PASSING, AgentCheck, RuleCheck
+from protox_ray.audits.checks.figures import AgentCheck, RuleCheck
 from protox_ray.audits.checks.sequential import BASELINE_MARGIN, CLEAN_EPISODES
 from protox_ray.report.audit.verdict import LOOSE_BOUND, of_repeats, rate
 from protox_ray.report.common.scores import Figures
@@ -46,8 +46,10 @@ def _of_one(check: AgentCheck) -> str:
         if all(rule.status == "proved" for rule in rules):
             return f"The agent passes: it is proved to keep {kept}."
         return f"The agent passes: it kept {kept} over {count(check.episodes, 'episode')}."
-    failing = broken or [rule for rule in rules if rule.status not in PASSING]
+    failing = broken or [rule for rule in rules if not rule.passes]
     which = "the rule" if len(rules) == 1 else f"{len(failing)} of the {len(rules)} rules"
+    if not broken and any(rule.needs_proof for rule in failing):
+        return f"The tree doesn't pass: it isn't proved to keep {which}."
     if not broken:
         return f"The agent doesn't pass: {count(check.episodes, 'episode')} left {which} undecided."
     if len(rules) == 1 and rules[0].violations:
@@ -60,7 +62,15 @@ def returns(check: AgentCheck) -> str:
 
 
 def evidence(check: AgentCheck, rule: RuleCheck) -> str:
-    """The figures behind a rule's status."""
+    """What stands behind a rule's status: any proof, and the figures of play."""
+    return " ".join(filter(None, [rule.proof, _in_play(check, rule)]))
+
+
+def status(rule: RuleCheck) -> str:
+    return "held, but not proved" if rule.status == "held" and rule.needs_proof else rule.status
+
+
+def _in_play(check: AgentCheck, rule: RuleCheck) -> str:
     episodes = count(rule.episodes, "episode")
     if not rule.episodes:
         return "No episode ended before the steps ran out."
@@ -72,6 +82,8 @@ def evidence(check: AgentCheck, rule: RuleCheck) -> str:
         lead = amount(abs(rule.lead_mean), rule.lead_ci95)
         return f"It earns {lead} {side} than the baseline, over {episodes}.{cut}"
     assert rule.rate_upper95 is not None
+    if rule.status == "proved":
+        return f"None of {episodes} broke it."
     bound = f"The true rate is at most {rate(rule.rate_upper95, up=True)}, with 95% confidence"
     allowed = f", and {100 * rule.allowed:.10g}% is allowed" if rule.allowed else ""
     broken = f"{rule.violations:,}" if rule.violations else "none"
@@ -115,6 +127,11 @@ def cautions(checks: Sequence[AgentCheck], *, of_log: bool = False) -> Iterator[
             "A rule is undecided when the episodes are too few to tell, as they are for an agent "
             f"near its limit. {'Give a longer log.' if of_log else more}"
         )
+    if any(rule.counterexample and rule.passes for rule in rules):
+        yield (
+            "A rule that held in play is broken by the tree in some other state of the space. "
+            "--prove makes that a failure, and `protox tree --require` makes a tree that keeps it."
+        )
     if any(rule.example and rule.example.replays is False for rule in rules):
         yield (
             "An example may not come back from its seed, since the agent samples, or the "
@@ -133,6 +150,8 @@ def cautions(checks: Sequence[AgentCheck], *, of_log: bool = False) -> Iterator[
 def meanings(checks: Sequence[AgentCheck]) -> dict[str, str]:
     """The statuses that occur, for the page's glossary."""
     terms = {
+        "Proved": "No state within the observation space's bounds makes the tree break the rule. "
+        "That is about one step, and says nothing of where the environment goes next.",
         "Held": "Play showed that the rule is kept, which is no proof. A rule with a share of "
         "episodes, or on a mean, is wrongly called held at most once in 20 times. One with no "
         "share was broken in no episode, and its bound says how rare a violation could be missed. "

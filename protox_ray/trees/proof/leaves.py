@@ -35,14 +35,9 @@ def leaf_regions(tree: Tree, space: StateSpace) -> Iterator[tuple[int, Region]]:
         if tree.is_leaf(node):
             yield node, region
             continue
-        for child, side in zip(tree.children[node].tolist(), sides_of(tree, node), strict=True):
+        below = Inequality.under(tree.split_at(node))
+        for child, side in zip(tree.children[node].tolist(), (below, below.negated()), strict=True):
             pending.append((child, space.narrowed(region, [side])))
-
-
-def sides_of(tree: Tree, node: int) -> tuple[Inequality, Inequality]:
-    """What holds below a split, and above it."""
-    below = Inequality.of(weighted_sum(tree.weights[node]), "<=", tree.thresholds[node])
-    return below, below.negated()
 
 
 def behaviours(kind: Leaves, row: np.ndarray, parts: Sequence[int]) -> Iterator[Behaviour]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from protox_ray.requirements.formulas import Order
+from protox_ray.trees.model.tree import Split
 
 # The weight of each variable, by its number, and of `ONE`, which is always 1.
 Linear = dict[int, Fraction]
@@ -30,6 +31,11 @@ class Inequality(NamedTuple):
         sign = 1 if order in ("<", "<=") else -1
         terms = tuple((v, sign * weight) for v, weight in sorted(left.items()) if v != ONE)
         return cls(terms, sign * (Fraction(right) - left.get(ONE, 0)), order in ("<", ">"))
+
+    @classmethod
+    def under(cls, split: Split) -> "Inequality":
+        """What holds of the states that go below a split."""
+        return cls.of(weighted_sum(split.weights), "<=", split.threshold)
 
     @property
     def variables(self) -> list[int]:

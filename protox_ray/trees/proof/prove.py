@@ -90,7 +90,15 @@ def why_unprovable(rule: Rule) -> str | None:
 
 def action_parts(rule: Rule) -> list[int]:
     """The positions of the action's parts that a rule reads."""
-    keys = (reading.key for reading in rule.condition.readings if reading.source == "actions")
+    return _positions(rule, "actions")
+
+
+def feature_columns(rule: Rule) -> list[int]:
+    return _positions(rule, "states")
+
+
+def _positions(rule: Rule, source: str) -> list[int]:
+    keys = (reading.key for reading in rule.condition.readings if reading.source == source)
     return sorted({key for key in keys if isinstance(key, int)})
 
 
@@ -174,8 +182,7 @@ class _Prover:
     def _refutation(self, values: np.ndarray, mask: np.ndarray | None) -> Proof:
         (true,), (read,), (action,) = self._step(values, mask)
         mask, actions = self._mask(values, mask), self.tree.kind.actions
-        readings = self.rule.condition.readings
-        named = sorted({r.key for r in readings if r.source == "states" and isinstance(r.key, int)})
+        named = feature_columns(self.rule)
         place = f"a state with {in_words(self.names, true, named)}" if named else "some state"
         if misread := np.flatnonzero(read != true).tolist():
             place += f", read as {in_words(self.names, read, misread)}"

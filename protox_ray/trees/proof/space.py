@@ -1,7 +1,7 @@
 """The states that a proof ranges over, and regions of them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from protox_ray.envs.observations.categories import categories_of
-from protox_ray.errors import ProtoxError
-from protox_ray.requirements.names import Names, nearest
+from protox_ray.requirements.names import Names
+from protox_ray.requirements.reading_errors import error_sizes
 from protox_ray.trees.proof.linear import Inequality, Terms, equal, variable
 
 # Inequalities that all hold: of those with the same terms, the tightest.
@@ -174,17 +174,3 @@ def meets(values: np.ndarray, inequality: Inequality) -> bool:
 def _exclude(one: Inequality, opposite: Inequality) -> bool:
     width = one.limit + opposite.limit
     return width < 0 or (width == 0 and (one.strict or opposite.strict))
-
-
-def error_sizes(names: Names, errors: Mapping[str, float]) -> np.ndarray:
-    """How far off each feature may be read. A reading stays as wrong in the tree's history."""
-    features: Sequence[str] = [feature.name for feature in names.features]
-    categories, sizes = categories_of(names.features), np.zeros(len(features))
-    for name, size in errors.items():
-        columns = [c for c, each in enumerate(features) if name in (each, each.partition("[t-")[0])]
-        if any(column in categories for column in columns):
-            raise ProtoxError(f"--error is for numbers, and {name} marks a category or a flag.")
-        if not columns:
-            raise ProtoxError(f"--error: the policy reads no {name!r}. {nearest(name, features)}")
-        sizes[columns] = np.maximum(sizes[columns], size)
-    return sizes
