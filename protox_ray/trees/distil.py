@@ -227,7 +227,7 @@ def _tested(found: Distilled, agent: Agent, runner: Runner, seed: int) -> Distil
         played = runner.play(trees, seeds, traced=True, labeller=labeller, advance=advance)
         stress = {
             name: stress_test(
-                tree, agent.policy, runner, settings, seed, found.reference.failure_mark
+                tree, agent.policy, runner, settings, seed, found.reference.outlier_mark
             )
             for name, tree in found.trees.items()
             if has_dynamics(agent.interface) and settings.stress_starts

@@ -133,7 +133,7 @@ BRAKE = {"action": "brake", "share": 0.001, "model_share": 0.0, "fidelity": 0.0}
         ({"by_action": [BRAKE]}, "never chooses “brake”, which the agent does in 0.1% of"),
         ({"by_action": [BRAKE | {"model_share": 0.01, "fidelity": 0.4}]}, "agrees only 40.0%"),
         (
-            {"tail": CLEAN | {"own_failures": 2, "worst_own": [HANG]}},
+            {"tail": CLEAN | {"own_failures": 2, "own_loss": 11, "worst_own": [HANG]}},
             "fails in 2 of 200 test episodes where the agent succeeds: with seed 7",
         ),
         (
@@ -144,7 +144,10 @@ BRAKE = {"action": "brake", "share": 0.001, "model_share": 0.0, "fidelity": 0.0}
                     "failure_rate_upper95": 0.1,
                     "own_loss": 0,
                 }
-                | {"confirmed": CLEAN | {"episodes": 40, "own_failures": 39, "worst_own": [HANG]}}
+                | {
+                    "confirmed": CLEAN
+                    | {"episodes": 40, "own_failures": 39, "own_loss": 900, "worst_own": [HANG]}
+                }
             },
             "fails from 200 of 100,000 starts (1 in 500)",
         ),

@@ -114,6 +114,10 @@ def test_the_stress_test_finds_failures_and_confirms_the_worst():
     agent, drifting = function(balance, "CartPole-v1"), stump([0, 0, 1, 1], 0, 0, 1)
     runner = Runner(agent.interface, map, StepBudget())
     found = stress_test(drifting, agent.policy, runner, SMALL.replace(stress_starts=3000), 0, 400)
+    assert (found["confirmed"]["fail"], found["confirmed"]["fail_from"]) == (
+        "return<475",
+        "reward_threshold",
+    )
     assert 0.05 < found["failures"] / 3000 < 0.15
     worst = found["confirmed"]["worst_own"][0]
     assert worst["return"] == runner.returns([drifting], [worst["seed"]]).item() < 400

@@ -1,7 +1,6 @@
 """An audit in plain sentences, which the page and the terminal share."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from protox_ray.report.common.wording import (
     share,
     shortened,
 )
+from protox_ray.requirements.failure import Failure
 
 AUDIT_DATA = "report/audit.json"
 # With this many episodes or more for each different one, playing on shows nothing new.
@@ -97,15 +97,7 @@ def definition(audit: AuditFigures) -> str:
             "The task has no reward_threshold and no is_success. Say what a failure is, with "
             "--fail 'return < X', --fail terminated, or any condition on a step."
         )
-    if audit.fail_from == "is_success":
-        meaning = "an episode that ends without the task's own is_success"
-    elif low := re.fullmatch(r"return ?< ?([-−\d.e+]+)", audit.fail):
-        source = ", the task's own reward_threshold" * (audit.fail_from == "reward_threshold")
-        meaning = f"a return under {low[1].replace('-', '−')}{source}"
-    elif audit.fail in _ENDINGS:
-        meaning = f"an episode that is {_ENDINGS[audit.fail]}"
-    else:
-        meaning = f"an episode in which “{shortened(audit.fail, 2000)}” is true at any step"
+    meaning = shortened(Failure((audit.fail,), audit.fail_from or "given").meaning, 2000)
     usual = amount(audit.return_mean, audit.return_ci95)
     endings = "" if audit.fail in _ENDINGS else _endings("The agent's failures", audit)
     return f"A failure is {meaning}. {endings}The agent's mean return is {usual}."

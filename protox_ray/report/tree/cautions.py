@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from protox_ray.intervals import upper_bound95
 from protox_ray.report.common.verdict import LOW_FIDELITY, NOTABLE_DROP, is_above, of_few_episodes
 from protox_ray.report.common.wording import (
     NAME_LENGTH,
@@ -21,6 +22,7 @@ from protox_ray.trees.measure.records import (
     PlayedSearch,
     PlayedTree,
     Repeats,
+    Tail,
     TreeFigures,
     TreeResult,
 )
@@ -126,17 +128,25 @@ def _of_the_episodes(tree: TreeFigures, repeats: Repeats | None) -> Iterator[str
         yield from of_few_episodes(episodes, FEW_DEMONSTRATED)
 
 
+def _fails_more(tail: Tail) -> bool:
+    return tail.failures > tail.episodes * upper_bound95(tail.agent_failures, tail.episodes)
+
+
 def of_failures(tree: PlayedTree, name: str = "It") -> Iterator[str]:
-    """Failures that are the tree's own, from the stress test if that found any."""
+    """Failures that are the tree's own, from the stress test if that found any.
+
+    Where both often end near the task's threshold, each fails now and then where the other doesn't.
+    That is no cause for a caution, unless the tree falls far below, or fails clearly more often.
+    """
     tail, stress = tree.tail, tree.stress
-    if stress and (again := stress.confirmed).own_failures:
+    if stress and (again := stress.confirmed).own_failures and again.own_loss:
         found = (
             f"{name} fails from {stress.failures:,} of {stress.starts:,} starts "
             f"({one_in(stress.failures / stress.starts)}). The agent succeeds from "
             f"{again.own_failures} of the worst {again.episodes}"
         )
         worst = again.worst_own[0]
-    elif tail and tail.own_failures:
+    elif tail and tail.own_failures and (tail.own_loss or _fails_more(tail)):
         found = (
             f"{name} fails in {tail.own_failures:,} of "
             f"{count(tail.episodes, 'test episode')} where the agent succeeds"

@@ -23,6 +23,7 @@ from protox_ray.report.tree.search_charts import refinement_chart, search_charts
 from protox_ray.report.tree.surface_caption import surface_caption
 from protox_ray.report.tree.verdict import refined_sentence
 from protox_ray.report.tree.weak_leaves import weak_leaves
+from protox_ray.requirements.failure import Failure
 from protox_ray.trees.measure.records import (
     AgentFigures,
     DistilledResult,
@@ -62,7 +63,7 @@ class TreesView:
     tree: TreeView
     refined: TreeView | None
     refined_sentence: str | None
-    failure_mark: float | None
+    failure: str
     film: dict[str, Any] | None
     search: list[Chart]
     refinement: Chart | None
@@ -87,7 +88,7 @@ def trees_view(result: TreeResult, stored: Stored, trees: dict[str, NamedTree]) 
         tree=views["tree"],
         refined=views.get("refined"),
         refined_sentence=refined_sentence(result, actions.discrete),
-        failure_mark=distilled.search.failure_mark if distilled else None,
+        failure=_failure_of(distilled),
         film=_film(drawn["replay"]),
         search=search_charts(result.search, drawn.get("curves", {}), actions.discrete),
         refinement=refinement_chart(distilled.search, least, actions.discrete)
@@ -151,3 +152,11 @@ def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[floa
     if low < 0 < high:
         return -max(-low, high), max(-low, high)
     return (low, high) if high > low else (low - 1, high + 1)
+
+
+def _failure_of(distilled: DistilledResult | None) -> str:
+    """What its tail counts as one."""
+    if distilled is None or (tail := distilled.tree.tail) is None:
+        return ""
+    fail = tail.fail or f"return<{distilled.search.failure_mark or 0:.6g}"
+    return Failure((fail,), tail.fail_from).meaning

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.intervals import ci95, lead_ci95, summarise_returns
@@ -174,7 +175,7 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
             reference,
             distilled.stress.get(name),
             drops,
-            interface.follows_seed,
+            interface,
         )
         in_play |= _own_fidelity(trees[name], own[name], episodes)
         figures[name] = PlayedTree(**figures[name].measured() | in_play)
@@ -249,10 +250,11 @@ def _in_play(
     reference: Reference,
     stress: dict[str, Any] | None,
     drops_an_action: bool,
-    paired: bool,
+    interface: Interface,
 ) -> dict[str, Any]:
     returns, agent_returns = returns_of(played), returns_of(agent_played)
-    tail = tail_of([e.seed for e in played], returns, agent_returns, reference.failure_mark, paired)
+    paired = interface.follows_seed
+    tail = tail_of(played, agent_played, interface, reference.outlier_mark)
     worst = min(returns.min(), agent_returns.min(), reference.final_returns.min())
     tried = max(len(reference.test), stress["starts"] if stress else 0)
     risk = unseen_risk(reference.random_returns, agent_returns, worst, tried)
@@ -292,7 +294,7 @@ def _search_figures(distilled: Distilled) -> PlayedSearch:
         },
     )
     return PlayedSearch(
-        failure_mark=reference.failure_mark,
+        failure_mark=reference.outlier_mark,
         select_lead=None if lead is None else float(lead.mean()),
         select_lead_ci95=None if lead is None else ci95(lead),
         epsilon=reference.epsilon,

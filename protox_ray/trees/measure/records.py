@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from protox_ray.formats import Record, Returns
+from protox_ray.requirements.failure import Origin
 from protox_ray.trees.measure.verdict import Verdict
 
 
@@ -56,6 +57,10 @@ class Start(Record):
 
 
 class Tail(Record):
+    """An earlier result has no `fail`: its failures were the returns under `failure_mark`."""
+
+    fail: str | None = None
+    fail_from: Origin = "outliers"
     episodes: int
     failures: int
     failure_rate_upper95: float

@@ -8,11 +8,11 @@ from protox_ray.intervals import lead_ci95, upper_bound95
 
 Verdict = Literal["surpasses", "matches", "falls short"]
 
-# A return is a failure when it is under the agent's lower quartile by both of these.
-FAILURE_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
-FAILURE_LEAD = 0.25  # of the agent's lead over random play
+# A return is an outlier when it is under the agent's lower quartile by both of these.
+OUTLIER_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
+OUTLIER_LEAD = 0.25  # of the agent's lead over random play
 # Tukey's fence again, counted from the median in median absolute deviations.
-DISASTER_SPREADS = 2 * FAILURE_SPREADS + 1
+DISASTER_SPREADS = 2 * OUTLIER_SPREADS + 1
 # A lead is steady when the tree is ahead in this many episodes for each in which it is behind.
 STEADY = 10
 # After so many starts without a disaster, what the agent paid for is taken to be needless.
@@ -45,11 +45,11 @@ def saves_a_premium(returns: np.ndarray, agent_returns: np.ndarray, starts: int)
     return bool(steady and ahead and starts < ENOUGH_STARTS)
 
 
-def failure_mark(agent_returns: np.ndarray, random_return: float) -> float:
-    """The return under which an episode counts as a failure, for the agent and for any tree."""
+def outlier_mark(agent_returns: np.ndarray, random_return: float) -> float:
+    """The return under which an episode is far below what the agent usually earns."""
     lower, middle, upper = np.quantile(agent_returns, [0.25, 0.5, 0.75])
     lead = abs(middle - random_return)
-    return float(lower - max(FAILURE_SPREADS * (upper - lower), FAILURE_LEAD * lead))
+    return float(lower - max(OUTLIER_SPREADS * (upper - lower), OUTLIER_LEAD * lead))
 
 
 def unseen_risk(

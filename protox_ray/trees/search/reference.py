@@ -13,7 +13,7 @@ from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learn.learner import Learner
-from protox_ray.trees.measure.verdict import failure_mark
+from protox_ray.trees.measure.verdict import outlier_mark
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.settings import TreeSettings
 
@@ -126,5 +126,5 @@ class Reference:
         return float(self.random_returns.mean())
 
     @property
-    def failure_mark(self) -> float:
-        return failure_mark(self.final_returns, float(np.median(self.random_returns)))
+    def outlier_mark(self) -> float:
+        return outlier_mark(self.final_returns, float(np.median(self.random_returns)))

@@ -73,7 +73,7 @@ class Selection:
 
     def failures(self, scored: Scored, give_up_past: float = np.inf) -> list[int]:
         """The seeds from which a tree fails, worst first."""
-        mark = self.reference.failure_mark
+        mark = self.reference.outlier_mark
         failed = [pair for pair in zip(scored.returns, self.seeds, strict=True) if pair[0] < mark]
         for seeds in chunks(self.stress_seeds, STRESS_CHUNK):
             if len(failed) > give_up_past:
@@ -92,7 +92,7 @@ class Selection:
 
     def are_too_many(self, failing: list[int]) -> bool:
         """Whether a tree fails more often than the agent surely does."""
-        agent = self.reference.final_returns >= self.reference.failure_mark
+        agent = self.reference.final_returns >= self.reference.outlier_mark
         least_rate = 1 - upper_bound95(int(agent.sum()), len(agent))
         return len(failing) > least_rate * (len(self.seeds) + len(self.stress_seeds))
 

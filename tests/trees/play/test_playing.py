@@ -10,7 +10,7 @@ from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.trees.measure.verdict import failure_mark, unseen_risk, verdict_of
+from protox_ray.trees.measure.verdict import outlier_mark, unseen_risk, verdict_of
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.race import Scored, race
@@ -107,5 +107,5 @@ def test_ordinary_spread_is_no_disaster(random_spread, agent_spread):
 
 
 def test_a_failure_is_far_under_the_agents_usual_return():
-    assert failure_mark(np.array([90.0, 100, 110, 120, 130]), random_return=100) == 100 - 3 * 20
-    assert failure_mark(np.full(5, 500.0), random_return=20) == 500 - 480 / 4
+    assert outlier_mark(np.array([90.0, 100, 110, 120, 130]), random_return=100) == 100 - 3 * 20
+    assert outlier_mark(np.full(5, 500.0), random_return=20) == 500 - 480 / 4
