@@ -2,13 +2,15 @@
 
 One episode is played in a copy that has played another, and then again, by its actions, in a new
 copy. A generator that was seeded once or never, a scene that moves on at each reset, and a wrapper
-that learns as it goes all make the two differ.
+that learns as it goes all make the two differ. What they decide may be too rare to show in one
+episode, so the two copies' generators and counters are compared as well.
 """
 
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.batches.starting import start
 from protox_ray.envs.findings import Findings
+from protox_ray.envs.inner_state import InnerState, inner_state
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.live import Live, is_small_plain_object
 from protox_ray.envs.make import make_for_play
@@ -28,13 +31,14 @@ from protox_ray.workers import Map, in_this_process
 
 # Far from the seeds that users play.
 SEEDS = (10**9, 10**9 + 1)
-# The trial plays this many episodes at most, each for so many steps, or on a slow simulator, for
-# so many seconds. Under a limit on steps, it takes no more than this share of them.
-EPISODES, STEPS, SECONDS, SHARE = 6, 500, 2.0, 0.02
-# A scene may move on only once in this many resets.
-RESETS, RESETS_SECONDS = 60, 0.03
-# The first episode is there to leave its traces, which a few steps do.
-FIRST_STEPS = 50
+# The steps of the episode that is compared, and of the one before, which only has to leave traces.
+STEPS, FIRST_STEPS = 500, 50
+# Where a counter moves on at each reset, the episode is played again this often, in each scene.
+SCENES = 100
+# All that takes at most this many steps, and this share of a limit on them.
+MOST_STEPS, SHARE = 5000, 0.02
+# Only a slow simulator meets this limit, which keeps the scenes within a worker's timeout.
+SCENES_SECONDS = 20
 
 _UNSEEDED = (
     "The environment's episodes don't follow from their seeds: it draws numbers that reset(seed) "
@@ -57,7 +61,7 @@ def workers_for(
     if findings.trial_steps is None and _is_stock(interface):
         findings.trial_steps = 0
     if findings.trial_steps is None:
-        steps = STEPS if step_limit is None else min(STEPS, int(SHARE * step_limit / EPISODES))
+        steps = min(MOST_STEPS, int(SHARE * step_limit)) if step_limit else MOST_STEPS
         # On a worker, so that an environment that hangs or crashes is dealt with as ever.
         trial = _Trial(replace(interface, plays_every_copy=False), policy, steps)
         (found,) = workers(_Trial.run, [trial])
@@ -89,7 +93,7 @@ class _Course:
 class _Trial:
     interface: Interface
     policy: Policy | None
-    steps: int
+    allowance: int
     spent: int = 0
 
     def __str__(self) -> str:
@@ -100,12 +104,20 @@ class _Trial:
         found = Findings()
         with restoring_global_generators(), suppress(ProtoxError):
             with closing(self._make()) as used:
-                first = self._play(used, SEEDS[0], min(self.steps, FIRST_STEPS))
-                second = self._play(used, SEEDS[1], self.steps)
+                share = self.allowance // 6  # each of the two is played three times at most
+                first = self._play(used, SEEDS[0], min(share, FIRST_STEPS))
+                second = self._play(used, SEEDS[1], min(share, STEPS))
                 plain = self.interface.copies == 1 and is_small_plain_object(used)
-                lasts = self._survives_resets(used, first)
+                before = self._state_at_start(used)
             with closing(self._make()) as new:
-                found.follows_seed = lasts and self._repeats([new], [second])
+                found.follows_seed = (
+                    self._draws_alike(new, before)
+                    and self._repeats([new], [second])
+                    and self._draws_alike(new, before)
+                    and self._has_one_scene(
+                        new, second, reserve=len(first.actions + second.actions)
+                    )
+                )
             if found.follows_seed and plain and first.actions:
                 with ExitStack() as stack:
                     pair = [stack.enter_context(closing(self._make())) for _ in SEEDS]
@@ -120,9 +132,7 @@ class _Trial:
     def _play(self, env: Any, seed: int, most: int) -> _Course:
         batch, course = start(self.interface, [env], [seed]), _Course(seed)
         course.shown.append(batch.observe()[1][0])
-        deadline, steps = time.monotonic() + SECONDS, roll_out(batch, self.policy)
-        while batch.time < most and time.monotonic() < deadline:
-            step = next(steps)
+        for step in islice(roll_out(batch, self.policy), most):
             self.spent += 1
             course.actions.append(step.actions[0])
             course.rewards.append(step.rewards[0])
@@ -131,15 +141,22 @@ class _Trial:
             course.shown.append(batch.observe()[1][0])
         return course
 
-    def _survives_resets(self, env: Any, course: _Course) -> bool:
-        deadline, latest = time.process_time() + RESETS_SECONDS, time.monotonic() + SECONDS
-        for _ in range(RESETS):
-            batch = start(self.interface, [env], [course.seed])
-            if not _alike(batch.observe()[1][0], course.shown[0]):
-                return False
-            if time.process_time() > deadline or time.monotonic() > latest:
-                break
-        return self._repeats([env], [course])
+    def _state_at_start(self, env: Any) -> InnerState:
+        start(self.interface, [env], SEEDS[:1])
+        return inner_state(env)
+
+    def _draws_alike(self, env: Any, other: InnerState) -> bool:
+        ours, theirs = self._state_at_start(env).generators, other.generators
+        return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+
+    def _has_one_scene(self, env: Any, course: _Course, reserve: int) -> bool:
+        """A counter of resets may be there for a log, or may choose what happens."""
+        if self._state_at_start(env).counters == self._state_at_start(env).counters:
+            return True
+        affordable = (self.allowance - self.spent - reserve) // max(len(course.actions), 1)
+        deadline = time.monotonic() + SCENES_SECONDS
+        turns = takewhile(lambda _: time.monotonic() < deadline, range(min(SCENES, affordable)))
+        return all(self._repeats([env], [course]) for _ in turns)
 
     def _repeats(self, envs: Sequence[Any], courses: Sequence[_Course]) -> bool:
         """Whether their seeds and actions give these courses again, in one batch."""

@@ -47,6 +47,8 @@ class Market(gymnasium.Env):
             "python": random.random,
             "seeded once": self.own.random,
             "seeded once, at the end": lambda: self.own.random() if self.time == 8 else 0,
+            "rare hazard": lambda: self.time == 4 and self.own.random() < 0.03,
+            "rare scene": lambda: self.time == 8 and self.resets % 30 == 20,
             "never seeded": lambda: np.random.default_rng().random(),
             "scene": lambda: self.resets % 25,
             "slow scene": lambda: self.resets // 30,
@@ -70,7 +72,16 @@ def elsewhere(function, tasks):
 
 
 @pytest.mark.parametrize(
-    "source", ["seeded once", "seeded once, at the end", "scene", "slow scene", "wear"]
+    "source",
+    [
+        "seeded once",
+        "seeded once, at the end",
+        "scene",
+        "slow scene",
+        "wear",
+        "rare hazard",
+        "rare scene",
+    ],
 )
 @pytest.mark.parametrize("workers", [map, elsewhere])
 def test_what_carries_over_between_episodes_does_so_as_in_a_plain_loop(source, workers):
