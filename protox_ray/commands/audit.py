@@ -22,6 +22,7 @@ from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.own_names import named_like_tree
 from protox_ray.report.audit.verdict import AUDIT_DATA
+from protox_ray.report.common.commands import are_objects
 from protox_ray.report.results import REPORT_FORMAT
 from protox_ray.requirements.failure import Failure
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
@@ -102,6 +103,7 @@ def _audit(
             inputs=[*done.cautions, *agents, *weakness(agents[0], np.array([figures.return_mean]))],
             env=agents[0].interface.spec,
             **dict(zip(("agent", "against"), sources, strict=False)),
+            given_as_object=are_objects(sources[:1]),
             audit=settings,
             seed=seed,
         )

@@ -21,7 +21,9 @@ from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.checkpoints import checkpoints_in
+from protox_ray.loading.own_names import named_like_tree
 from protox_ray.report.check.junit import junit_of
+from protox_ray.report.common.commands import are_objects
 from protox_ray.report.results import PAGE_FILE, RESULT_FILE
 from protox_ray.requirements import check_rule, rules_in
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
@@ -102,11 +104,13 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
         )
     if wanted.prove and not wanted.require:
         raise ProtoxError("There is no rule to prove. Give --require or --rules.")
+    spec = named_like_tree(spec, sources)
     entrants = [
         Entrant.of(name, open_agent(source, spec), wanted)
         for name, source in zip(_names_of(sources), sources, strict=True)
     ]
-    used: dict[str, Any] = {"agents": {e.name: s for e, s in zip(entrants, sources, strict=True)}}
+    named = {entrant.name: source for entrant, source in zip(entrants, sources, strict=True)}
+    used: dict[str, Any] = {"env": spec, "given_as_object": are_objects(sources)}
     other = None
     if baseline is not None:
         used["baseline"] = source = AgentSpec.parse(baseline)
@@ -117,7 +121,7 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
     names = [[player.name for player in entrants], other and other.name]
     made_from = fingerprint(policies=policies, names=names, check=wanted, seed=job.seed)
     inputs = [file for source in sources for file in agent_files(source)]
-    work = partial(_check, entrants, other, wanted, made_from, {"env": spec} | used)
+    work = partial(_check, entrants, other, wanted, made_from, named, used)
     return Plan(spec.id, made_from, work, spec.id, inputs)
 
 
@@ -150,6 +154,7 @@ def _check(
     baseline: Entrant | None,
     settings: CheckSettings,
     made_from: Fingerprint,
+    named: dict[str, AgentSpec],
     used: dict[str, Any],
     workspace: Workspace,
     stage: Stage,
@@ -169,6 +174,8 @@ def _check(
             *cautions,
             *_cautions_of([*entrants, *filter(None, [baseline])], checker.progress),
         ]
+        ranked = [named[each.agent] for each in checks]
+        used = used | ({"agents": ranked} if len(ranked) > 1 else {"agent": ranked[0]})
         stage.commit(result_file(figures, inputs=inputs, **used, check=settings, seed=seed))
         journal.delete()
     ensure_report(stage.folder)

@@ -37,7 +37,7 @@ class AuditView:
 def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
     settings, drawn = stored.result["settings"], stored.drawn(words.AUDIT_DATA)
     seeds = ",".join(str(episode.seed) for episode in audit.worst[:3])
-    command = command_line("record", settings["env"], settings["agent"], seeds=seeds)
+    command = command_line("record", settings, settings["agent"], seeds=seeds)
     returns, failed = np.array(drawn["returns"]), np.array(drawn["failed"])
     return AuditView(
         command=command if audit.follows_seed else None,

@@ -53,10 +53,10 @@ class CheckSection(Section):
     def commands(self, check: AgentCheck, rule: RuleCheck) -> list[tuple[str, str]]:
         """What to run next about a violation, each with what it is for."""
         settings, example = self.result["settings"], rule.example
-        if example is None or "agents" not in settings or self._errors:
+        if example is None or "env" not in settings or self._errors:
             return []
-        env, agent = settings["env"], settings["agents"][check.agent]
-        record = example.replays and command_line("record", env, agent, seeds=example.seed)
-        audit = rule.event and command_line("audit", env, agent, fail=rule.event)
+        agent = settings.get("agent") or settings["agents"][self.checks.index(check)]
+        record = example.replays and command_line("record", settings, agent, seeds=example.seed)
+        audit = rule.event and command_line("audit", settings, agent, fail=rule.event)
         offered = {"To store that episode": record, "To find what leads to it": audit}
         return [(purpose, line) for purpose, line in offered.items() if line]

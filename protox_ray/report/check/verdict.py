@@ -86,8 +86,8 @@ def _in_play(check: AgentCheck, rule: RuleCheck) -> str:
         return f"None of {episodes} broke it."
     bound = f"The true rate is at most {rate(rule.rate_upper95, up=True)}, with 95% confidence"
     allowed = f", and {100 * rule.allowed:.10g}% is allowed" if rule.allowed else ""
-    broken = f"{rule.violations:,}" if rule.violations else "none"
-    return f"Broken in {broken} of {episodes}.{cut} {bound}{allowed}."
+    broken = f"{rule.violations:,}" if rule.violations else "None"
+    return f"{broken} of {episodes} broke it.{cut} {bound}{allowed}."
 
 
 def example(rule: RuleCheck) -> str:

@@ -3,20 +3,26 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.credentials import HIDDEN
 from protox_ray.report.common.scores import Figures
 
 # What was an object in Python, or a secret, can't be typed.
-_UNTYPABLE = re.compile(r"@[0-9a-f]{12}\b|__main__:|<(lambda|locals|hidden)>| at 0x[0-9a-f]+>")
+_UNTYPABLE = re.compile(rf"@[0-9a-f]{{12}}\b|__main__:| at 0x[0-9a-f]+>|{re.escape(HIDDEN)}")
 
 
-def command_line(name: str, env: Figures, agent: Figures, **flags: Any) -> str | None:
-    """For the environment and the agent of a result's settings, if a shell can name them."""
-    pairs = [*_env_flags(env), *_agent_flags(agent), *flags.items()]
-    if _UNTYPABLE.search(str(pairs)):
+def are_objects(agents: Sequence[AgentSpec]) -> bool | None:
+    """For the setting `given_as_object`, which is unset if a shell could name them all."""
+    return any(not isinstance(agent.source, str) for agent in agents) or None
+
+
+def command_line(name: str, settings: Figures, agent: Figures, **flags: Any) -> str | None:
+    """For a result's environment and one of its agents, if a shell can name them."""
+    pairs = [*_env_flags(settings["env"]), *_agent_flags(agent), *flags.items()]
+    if settings.get("given_as_object") or _UNTYPABLE.search(str(pairs)):
         return None
     words = [f"--{flag}={shlex.quote(str(value))}" for flag, value in pairs]
     return " ".join(["protox", name, *words, *["--trust"] * agent["trust"]])

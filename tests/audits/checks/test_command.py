@@ -18,6 +18,7 @@ from tests.audits.failures.test_command import Endless, stop_after
 from tests.audits.roads import HAZARD, NAMES, ROAD, Road, careful, doomed, reckless, road, wary
 from tests.report.browsing import resize, scrolls_sideways
 from tests.report.conftest import browser, tab  # noqa: F401
+from tests.toys import QUICK
 
 ACTIONS = ["drive", "swerve", "brake"]
 ENV = road() | {"action_names": ACTIONS}
@@ -188,6 +189,22 @@ def test_workers_change_nothing(check, cluster):
         "require": ["never terminated in 85%"],
     }
     assert check(**settings, workers=2) == check(**settings, workers=0)
+
+
+def test_a_tree_is_checked_in_its_own_names(check, tmp_path):
+    tree = protox_ray.fit_tree(ENV, wary, depth=1, out=tmp_path / "tree", **QUICK)
+    for given in (tree.folder, protox_ray.load_tree(tree.folder)):
+        (rule,) = check("never ice > 0.95 and action == brake", given, ROAD, episodes=60).rules
+        assert (rule.example["action_name"], list(rule.example["values"])) == ("brake", ["ice"])
+
+
+def test_a_page_prints_no_command_that_could_not_run(tmp_path):
+    secret = road() | {"args": {"cause": "token=0123456789"}}
+    for env, agent in ((road(), reckless), (secret, "tests.audits.roads:reckless")):
+        protox_ray.check(env, agent, require="never terminated", out=tmp_path, workers=0)
+        page = (tmp_path / "report.html").read_text()
+        assert "With seed" in page
+        assert "protox record" not in page
 
 
 def from_shell(protox, tmp_path, *flags):
