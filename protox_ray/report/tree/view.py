@@ -156,7 +156,8 @@ def _action_span(trees: list[NamedTree], surfaces: Figures | None) -> tuple[floa
 
 def _failure_of(distilled: DistilledResult | None) -> str:
     """What its tail counts as one."""
-    if distilled is None or (tail := distilled.tree.tail) is None:
+    tail = getattr(distilled and distilled.tree, "tail", None)  # a tree may not have played
+    if distilled is None or tail is None:
         return ""
     fail = tail.fail or f"return<{distilled.search.failure_mark or 0:.6g}"
     return Failure((fail,), tail.fail_from).meaning

@@ -191,6 +191,7 @@ def test_workers_change_nothing(check, cluster):
     assert check(**settings, workers=2) == check(**settings, workers=0)
 
 
+@pytest.mark.slow
 def test_a_tree_is_checked_in_its_own_names(check, tmp_path):
     tree = protox_ray.fit_tree(ENV, wary, depth=1, out=tmp_path / "tree", **QUICK)
     for given in (tree.folder, protox_ray.load_tree(tree.folder)):
@@ -230,6 +231,7 @@ def test_it_is_a_gate_for_ci(protox, tmp_path, agent, status):
         assert outcome.out.startswith("The agent fails" if status else "The agent passes")
 
 
+@pytest.mark.slow
 def test_the_page_opens_with_the_answer_fits_a_phone_and_its_commands_run(protox, tmp_path, tab):  # noqa: F811
     agents = [f"--agent=tests.audits.roads:{name}" for name in ("reckless", "careful")]
     outcome = from_shell(
