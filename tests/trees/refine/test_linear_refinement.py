@@ -192,13 +192,13 @@ def test_two_workers_refine_to_the_same_tree_as_none(whole, tmp_path):
 
 
 @pytest.mark.slow
-def test_refinement_is_planned_for_the_steps_that_a_limit_leaves(tmp_path, caplog):
+def test_refinement_is_planned_for_the_steps_that_a_limit_leaves(tmp_path):
     before, settings = Dip.steps_taken, REFINED | {"refine_steps": 10**6, "max_env_steps": 12_000}
     protox_ray.fit_tree(SHIFTED, dip, out=tmp_path, **settings)
     found = json.loads((tmp_path / "result.json").read_text())
     assert found["search"]["env_steps"] == Dip.steps_taken - before <= 12_000
     assert found["refined"]["return_mean"] > found["tree"]["return_mean"] + 0.2
-    assert "doesn't last for refine_steps=1000000" in caplog.text
+    assert found["search"]["stopped"] is None
 
 
 def test_a_fidelity_that_was_never_there_to_keep_is_a_caution(tmp_path):
