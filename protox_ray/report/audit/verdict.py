@@ -94,8 +94,8 @@ def definition(audit: AuditFigures) -> str:
     """What counted as a failure, and how the agent's failures ended."""
     if audit.fail is None:
         return (
-            "The task has no reward_threshold and no is_success. Say what a failure is, with "
-            "--fail 'return < X', --fail terminated, or any condition on a step."
+            "As it is set up here, the task has no reward_threshold and no is_success. Say what a "
+            "failure is, with --fail 'return < X', --fail terminated, or any condition on a step."
         )
     meaning = shortened(Failure((audit.fail,), audit.fail_from or "given").meaning, 2000)
     usual = amount(audit.return_mean, audit.return_ci95)
