@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from protox_ray.agents.trained_range import TrainedRange
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.interface import Interface
@@ -27,10 +28,12 @@ class Policy(ABC):
     Attributes:
         looks_past_view: Whether it is given the observations of a game that has a view.
         batched: Whether a batch of states costs it less than as many calls.
+        trained_on: What its file says of the observations that it knows.
     """
 
     looks_past_view = False
     batched = True
+    trained_on: TrainedRange | None = None
 
     @abstractmethod
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from protox_ray.agents.policy import Policy
+from protox_ray.agents.trained_range import RangeWatch
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
@@ -48,6 +49,7 @@ class Episode(NamedTuple):
         seconds: Its share of the time that playing took.
         trace: There if it was asked for.
         notes: What a `Reader` made of it.
+        unfamiliar: The features that were often far outside what the policy was trained on.
     """
 
     seed: int
@@ -58,6 +60,7 @@ class Episode(NamedTuple):
     seconds: float
     trace: Trace | None
     notes: Any = None
+    unfamiliar: tuple[int, ...] = ()
 
 
 class Reader(Protocol):
@@ -135,7 +138,10 @@ def play_batch(
     totals, columns = np.zeros(count), Columns()
     endings: dict[int, tuple[int, Ending, dict[str, float]]] = {}
     reading = None if reader is None else reader(count)
+    watch = RangeWatch(policy.trained_on, count) if policy and policy.trained_on else None
     for step in roll_out(batch, policy, labeller):
+        if watch:
+            watch.look(step.time, step.episodes, step.seen.observations)
         totals[step.episodes] += step.rewards
         if traced:
             labelled = (None, None) if labeller is None else (step.labels, step.scores)
@@ -151,8 +157,9 @@ def play_batch(
     pace = (time.monotonic() - started) / sum(steps for steps, _, _ in endings.values())
     traces = [Trace(*episode) for episode in columns.by_episode()] if traced else [None] * count
     notes = [None] * count if reading is None else reading.finish()
+    far = watch.unfamiliar() if watch else [()] * count
     return [
-        Episode(seed, total, *endings[i], pace * endings[i][0], traces[i], notes[i])
+        Episode(seed, total, *endings[i], pace * endings[i][0], traces[i], notes[i], far[i])
         for i, (seed, total) in enumerate(zip(batch.seeds, totals.tolist(), strict=True))
     ]
 

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from protox_ray.agents.policy import Policy
+from protox_ray.agents.trained_range import UNFAMILIAR, range_caution
 from protox_ray.envs.batches.starting import grouped
 from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
@@ -111,7 +112,16 @@ class Runner:
             waiting = waiting[count:]
         if self.interface.capped and any(e.ending == "cut" for group in played for e in group):
             self.interface.findings.caution(_CUT.format(self.interface.horizon))
+        for episodes in played:
+            self._note_unfamiliar(episodes)
         return played
+
+    def _note_unfamiliar(self, episodes: Sequence[Episode]) -> None:
+        """Once is enough, though later episodes might name other features."""
+        findings, features = self.interface.findings, self.interface.original.features or ()
+        caution = range_caution([episode.unfamiliar for episode in episodes], features)
+        if caution and not any(said.startswith(UNFAMILIAR) for said in findings.cautions):
+            findings.caution(caution)
 
     def _workers(self, policy: Policy | None) -> Map:
         """The environment's trial is paid for by whoever plays first."""

@@ -53,6 +53,10 @@ class Network(ABC):
         """Whether running it has left a memory inside it."""
         return False
 
+    def normaliser(self, name: str, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and deviation by which it standardises this input, if the file shows them."""
+        return None
+
     def lacks_tanh(self, output: str) -> bool:
         """Whether the file itself shows that this output was exported before its tanh."""
         return False

@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 
 from protox_ray.agents.networks.network import SETTINGS, Arrays, Network, Port, check_size
+from protox_ray.agents.networks.onnx_normaliser import normaliser_in
 from protox_ray.agents.networks.policy import network_agent
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
@@ -74,6 +75,9 @@ class Graph(Network):
 
     def run(self, arrays: Arrays) -> Arrays:
         return dict(zip(self.outputs, self.session.run(self.outputs, arrays), strict=True))
+
+    def normaliser(self, name: str, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+        return normaliser_in(self.content, name, size)
 
     def lacks_tanh(self, output: str) -> bool:
         """ML-Agents' SAC squashes the action that it samples, but exports the mean as it is."""

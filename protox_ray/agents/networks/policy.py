@@ -17,6 +17,7 @@ from protox_ray.agents.networks.scaling import scaling_for
 from protox_ray.agents.networks.wiring import Memory, Wiring
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.trained_range import TrainedRange
 from protox_ray.digest import digest_files
 from protox_ray.envs.actions import Choice, Choices, DiscreteActions, Quantities
 from protox_ray.envs.interface import Interface
@@ -41,6 +42,7 @@ class NetworkPolicy(Policy):
     interface: Interface
     masked: bool = False
     memories: list[Memory] | None = None
+    trained_on: TrainedRange | None = None
 
     @property
     def remembers(self) -> bool:
@@ -141,9 +143,23 @@ def network_agent(
     statistics = scaling.file if scaling else None
     digest = digest_files([*files, statistics] if statistics else files)
     cautions = () if agent.inputs else _join_cautions(wiring, files[0])
-    return Agent(
-        _policy(fitter, wiring), interface, digest, statistics=statistics, cautions=cautions
-    )
+    policy = _policy(fitter, wiring)
+    policy.trained_on = _trained_range(wiring, len(interface.features or ()))
+    return Agent(policy, interface, digest, statistics=statistics, cautions=cautions)
+
+
+def _trained_range(wiring: Wiring, features: int) -> TrainedRange | None:
+    """From its statistics, or else the normaliser of each input that takes features as they are."""
+    mean, deviation = np.zeros(features), np.full(features, np.inf)
+    for span, scaler in wiring.scaling.scalers if features and wiring.scaling else ():
+        mean[span], deviation[span] = scaler.mean.ravel(), scaler.deviation.ravel()
+    for feed in wiring.feeds if features and not wiring.scaling else ():
+        columns = [c for part in feed.parts for c in range(features)[part.columns]]
+        as_they_are = len(columns) == np.prod(feed.shape) and not feed.axes and feed.divisor == 1
+        if as_they_are and (found := wiring.network.normaliser(feed.name, len(columns))):
+            mean[columns], deviation[columns] = found
+    is_known = np.isfinite(deviation)
+    return TrainedRange(mean, deviation, is_known) if is_known.any() else None
 
 
 def _join_cautions(wiring: Wiring, path: Path) -> tuple[str, ...]:
@@ -165,7 +181,7 @@ def _join_cautions(wiring: Wiring, path: Path) -> tuple[str, ...]:
     return ()
 
 
-def _policy(fitter: Fitter, wiring: Wiring) -> Policy:
+def _policy(fitter: Fitter, wiring: Wiring) -> NetworkPolicy:
     interface, agent, path = fitter.interface, fitter.agent, fitter.path
     actions = interface.actions
     output, masked = wiring.run(fitter.states, fitter.masks), wiring.takes_mask or agent.masked

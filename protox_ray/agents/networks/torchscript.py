@@ -93,6 +93,18 @@ class Script(Network):
                 module.reset()
         return copy
 
+    def normaliser(self, name: str, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """Buffers named as rsl_rl and rl_games name theirs: a mean, beside a std or a var."""
+        buffers = {key: held.numpy().ravel() for key, held in self._saved.named_buffers()}
+        stems = [key.removesuffix("mean") for key in buffers if key.endswith("mean")]
+        for stem in (stem for stem in stems if len(buffers[f"{stem}mean"]) == size):
+            is_batch_norm = f"{stem.removesuffix('running_')}num_batches_tracked" in buffers
+            if not is_batch_norm and f"{stem}var" in buffers:
+                return buffers[f"{stem}mean"], np.sqrt(buffers[f"{stem}var"])
+            if f"{stem}std" in buffers:
+                return buffers[f"{stem}mean"], buffers[f"{stem}std"]
+        return None
+
     def has_changed(self) -> bool:
         """Having a `reset` tells nothing: Isaac Lab's may be there with no memory, or be lost."""
         return bool(self.module.save_to_buffer() != self.fresh().module.save_to_buffer())

@@ -17,6 +17,7 @@ from protox_ray.agents.sb3.file import SavedModel
 from protox_ray.agents.sb3.mlp import as_mlp
 from protox_ray.agents.sb3.policy import Actor, SB3Policy, ScoringSB3Policy
 from protox_ray.agents.sb3.statistics import find_statistics, statistics_cautions
+from protox_ray.agents.sb3.trained_range import trained_range
 from protox_ray.agents.sb3.zoo import Companions, find_zip
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.digest import digest_files
@@ -26,6 +27,10 @@ from protox_ray.envs.tasks.mujoco import is_successor
 from protox_ray.errors import ProtoxError, failing_as
 
 _LIBRARY_CLASSES = "<class 'torch.", "<class 'stable_baselines3."
+
+
+class MismatchError(ProtoxError):
+    """The agent could play here, but its zip shows that it had a wrapper which is missing."""
 
 
 def load_sb3(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
@@ -107,7 +112,7 @@ def _open(
         statistics = None
         interface, feed, mismatches = set_up(saved, agent.preprocess(env), statistics)
     if mismatches and not agent.allow_mismatch:
-        raise ProtoxError(
+        raise MismatchError(
             f"{mismatches[0]} Pass the wrapper that it was trained inside with --wrapper, or "
             "--agent-arg allow_mismatch=true to play it as it is."
         )
@@ -125,8 +130,10 @@ def _open(
         )
     kind = ScoringSB3Policy if network.gives_scores else SB3Policy
     aliases = "pi_features", "vf_features"  # of the shared extractor
+    is_raw = interface.features is not None and not interface.is_normalised
+    trained_on = trained_range(saved, feed) if is_raw else None
     return Agent(
-        policy=kind(network, feed, interface.actions),
+        policy=kind(network, feed, interface.actions, trained_on=trained_on),
         interface=interface,
         digest=None,
         parameters=sum(w.size for key, w in saved.weights.items() if not key.startswith(aliases)),

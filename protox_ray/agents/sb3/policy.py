@@ -8,6 +8,7 @@ import numpy as np
 from protox_ray.agents.native import NOT_STARTED, lowest_choice
 from protox_ray.agents.policy import Policy, ScoringPolicy
 from protox_ray.agents.sb3.feed import Preprocessor
+from protox_ray.agents.trained_range import TrainedRange
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.errors import ProtoxError
 
@@ -42,6 +43,7 @@ class SB3Policy(Policy):
     actions: Actions
     started: bool = False
     memory: Any = None
+    trained_on: TrainedRange | None = None
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         actions = self._outputs(states, masks).reshape(len(states), *self.actions.shape)

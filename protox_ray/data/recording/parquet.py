@@ -25,6 +25,7 @@ TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
 METADATA_KEY = b"protox"
 CAUTIONS_KEY = b"protox.cautions"
 BYTE_COLUMNS = ("frame", "colour", "ram")
+OUTCOMES = ("reward", "executed_action")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
 
 ReadParts = Callable[[Sequence[Location]], Iterable[pa.Table]]
@@ -145,6 +146,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             split=column("split"),
             row=order if (np.diff(order) < 0).any() else None,
             preprocessing=header.preprocessing,
+            columns={name: column(name) for name in OUTCOMES if name in table.column_names},
         )
 
 
