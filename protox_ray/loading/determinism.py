@@ -84,7 +84,15 @@ def _questions(agent: Agent) -> _Questions:
     with open_batches(agent.interface, SEEDS) as batches:
         first = next(batches)
         seen = [Viewer(first).look()]
-        decide(agent.policy.start(1), seen[0], first)
+        try:
+            decide(agent.policy.start(1), seen[0], first)
+        except ProtoxError as error:
+            if agent.interface.copies == 1 or agent.policy.batched:
+                raise
+            hint = (
+                "It was given one observation. If it takes a batch, pass --agent-arg batched=true."
+            )
+            raise ProtoxError(f"{error} {hint}") from error
         with suppress(ProtoxError):
             seen.extend(Viewer(batch).look() for batch in batches)
     starts = np.concatenate([start.states for start in seen])

@@ -93,6 +93,11 @@ def test_a_function_of_tensors_gets_them_and_one_of_arrays_gets_those(agent):
     assert result["returns"] == plain["returns"]
 
 
+def test_a_function_of_batches_that_is_not_declared_so_gets_the_flag():
+    with pytest.raises(ProtoxError, match=r"IndexError.*batched=true"):
+        evaluate(TIGHTROPES, lambda seen: seen[:, 0] < 0)
+
+
 def test_an_episode_that_depends_on_the_other_copies_is_replayed_by_its_seed_alone():
     tree = stump([-1], 0, 0, 1)
     (whole,) = runner(TIGHTROPES).returns([tree], range(32))
