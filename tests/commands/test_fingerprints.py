@@ -1,8 +1,15 @@
-"""What a later release may do to its settings without outdating a finished stage."""
+"""What outdates a finished stage, and what a later release may do to its settings."""
+
+import importlib
+import sys
 
 import pytest
+from stable_baselines3 import PPO
 
-from protox_ray.runs.fingerprint import fingerprint
+from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.agents import open_agent
+from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.stage import Stage
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
@@ -58,3 +65,36 @@ def test_a_copy_of_settings_remembers_which_were_given():
         {"depth", "leaves"},
         {"depth"},
     )
+
+
+OWN_AGENT = """
+import own_gains
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+
+class Scaled(FlattenExtractor):
+    def forward(self, observations):
+        return own_gains.GAIN * super().forward(observations)
+
+
+def act(observation):
+    return 0
+"""
+
+
+@pytest.mark.parametrize("source", ["own_agent:act", "own_agent.py", "agent.zip"])
+def test_an_agent_is_another_once_a_module_that_it_imports_changes(tmp_path, monkeypatch, source):
+    (tmp_path / "own_agent.py").write_text(OWN_AGENT)
+    (tmp_path / "own_gains.py").write_text("GAIN = 1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("own_agent", "own_gains"):
+        sys.modules.pop(name, None)
+    own = {"features_extractor_class": importlib.import_module("own_agent").Scaled}
+    PPO("MlpPolicy", "CartPole-v1", policy_kwargs=own).save("agent.zip")
+    spec = AgentSpec(source=source, trust=True)
+    agent = open_agent(spec, EnvSpec(id="CartPole-v1"))
+    before = identity(agent, spec).name
+    assert identity(agent, spec).name == before
+    (tmp_path / "own_gains.py").write_text("GAIN = -1")
+    assert identity(agent, spec).name != before

@@ -11,6 +11,7 @@ from protox_ray.report.results import TREE_DATA
 from protox_ray.report.section import Section
 from protox_ray.report.tree.boards import tree_boards
 from protox_ray.report.tree.verdict import refined_sentence, tree_sentence, tree_verdict
+from protox_ray.report.tree.weak_leaves import weak_leaves
 from protox_ray.trees.measure.records import (
     PlayedTree,
     Stress,
@@ -52,8 +53,6 @@ class TreeSection(Section):
         return tree_sentence(self.figures, self.discrete)
 
     def cautions(self) -> list[str]:
-        from protox_ray.report.tree.weak_leaves import weak_leaves
-
         named = self.trees["tree"]
         leaves = weak_leaves(named, self.stored.drawn(TREE_DATA)["disagreement"]["tree"])
         used = [feature.name for feature in named.used_features]
