@@ -106,8 +106,8 @@ def _file_of(module: str) -> Path | None:
             top, *inner = module.split(".")
             spec = find_spec(top)
             for part in inner:
-                within = list(spec.submodule_search_locations or ()) if spec else []
-                spec = PathFinder.find_spec(part, within)
+                folders = list(spec.submodule_search_locations or ()) if spec else []
+                spec = PathFinder.find_spec(part, folders)
             file = spec and spec.origin
     return Path(file) if file and Path(file).is_file() else None
 

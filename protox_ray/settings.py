@@ -269,14 +269,14 @@ def parse_assignments(pairs: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def combine(one: Mapping[str, Any], other: Mapping[str, Any], within: str = "") -> dict[str, Any]:
+def combine(one: Mapping[str, Any], other: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The settings of both. One that they disagree on is refused, since either could be meant."""
     combined = {**one, **other}
     for key in one.keys() & other.keys():
         if isinstance(one[key], Mapping) and isinstance(other[key], Mapping):
-            combined[key] = combine(one[key], other[key], f"{within}{key}.")
+            combined[key] = combine(one[key], other[key], f"{prefix}{key}.")
         elif one[key] != other[key]:
-            raise ProtoxError(f"The setting {within + key!r} is given twice. Give it once.")
+            raise ProtoxError(f"The setting {prefix + key!r} is given twice. Give it once.")
     return combined
 
 

@@ -1,7 +1,7 @@
 """`protox report`, and keeping a folder's page in step with its results."""
 
 from protox_ray.report.results import PAGE_FILE, has_own_page, stamped
-from protox_ray.runs.replaced import rescue
+from protox_ray.runs.replaced import keep_edited
 from protox_ray.runs.workspace import Place
 from protox_ray.storage import Location
 
@@ -22,6 +22,6 @@ def _draw(folder: Location) -> Location:
 
     file, page = folder / PAGE_FILE, stamped(render(folder), folder)
     if file.is_file() and not has_own_page(folder):
-        rescue(folder, PAGE_FILE)
+        keep_edited(folder, PAGE_FILE)
     file.write(page)
     return file

@@ -26,14 +26,14 @@ from protox_ray.progress import log
 from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.inputs import agent_files
-from protox_ray.runs.pipeline import Step, run_steps
+from protox_ray.runs.pipeline import Substage, run_stages
 from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Place, Workspace
 
-# Gives the steps one by one, so that each can be planned from what the last has written.
-Steps = Callable[[Workspace], Iterator[Step]]
+# Gives the stages one by one, so that each can be planned from what the last has written.
+PlanStages = Callable[[Workspace], Iterator[Substage]]
 
 _FROM_THE_AGENT = ("trajectories", "tree", "evaluation", "prototypes")
 
@@ -65,12 +65,12 @@ def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
     if wanted.prototypes:
         spaces = wanted.prototypes.spaces()
         plans["prototypes"] = plan_prototypes(data, job.env, wanted.prototypes, spaces, job)
-    steps = [Step(name, plan.run) for name, plan in plans.items()]
+    stages = [Substage(name, plan.run) for name, plan in plans.items()]
     parts = {f"{name} stage": plan.made_from for name, plan in plans.items()}
     return Plan(
         source.source,
         fingerprint(**job.sections(), **parts),
-        partial(_run, job, lambda _: iter(steps)),
+        partial(_run, job, lambda _: iter(stages)),
         env_id=job.env.id if job.env else None,
         subfolders=list(plans),
     )
@@ -86,54 +86,60 @@ def _plan_from_agent(job: RunConfig) -> Plan:
     wanted = _applicable(job, numbers or viewed, pictures, interface.actions)
     spaces = wanted.prototypes.spaces() if wanted.prototypes else None
     training = None if given else plan_training(interface, job.train, job)
-    # Planned now for a stand-in, the later steps find their mistakes before hours of training.
+    # Planned now for a stand-in, the later stages find their mistakes before hours of training.
     agent, source = given or _stand_in(interface), job.agent or AgentSpec(source="")
-    playing = _steps_for(agent, source, wanted)
+    playing = _stages_for(agent, source, wanted)
 
-    def steps(workspace: Workspace) -> Iterator[Step]:
+    def stages(workspace: Workspace) -> Iterator[Substage]:
         player = agent
         if training:
-            yield Step("agent", training.run, feeds=_FROM_THE_AGENT)
+            yield Substage("agent", training.run, feeds=_FROM_THE_AGENT)
             trained = AgentSpec(source=str(workspace.root / "agent"), trust=True)
             player = open_agent(trained, interface.spec)
-            yield from _steps_for(player, trained, wanted)
+            yield from _stages_for(player, trained, wanted)
         else:
             yield from playing
         if spaces:
-            yield _prototype_step(workspace, player, wanted, spaces)
+            yield _prototype_stage(workspace, player, wanted, spaces)
 
     searched = spaces if job.workers != 0 else None
     return Plan(
         job.env.id,
         fingerprint(**job.sections(), agent=identity(agent, source), searched=searched),
-        partial(_run, job, steps),
+        partial(_run, job, stages),
         env_id=job.env.id,
         inputs=agent_files(job.agent) if job.agent else (),
         subfolders=_FROM_THE_AGENT + ("agent",) * bool(training),
     )
 
 
-def _steps_for(agent: Agent, source: AgentSpec, job: RunConfig) -> list[Step]:
+def _stages_for(agent: Agent, source: AgentSpec, job: RunConfig) -> list[Substage]:
     """Those in which the agent plays."""
     recording = job.record.replace(frames=True) if job.prototypes else job.record
-    record = Step("trajectories", plan_recording(agent, source, recording, job).run, ["prototypes"])
+    record = Substage(
+        "trajectories", plan_recording(agent, source, recording, job).run, ["prototypes"]
+    )
     if job.tree:
-        return [record, Step("tree", plan_tree(agent, source, job.tree, job).run)]
+        return [record, Substage("tree", plan_tree(agent, source, job.tree, job).run)]
     assert job.prototypes is not None
     evaluate = partial(evaluation_stage, agent=agent, episodes=job.prototypes.play_episodes)
-    return [record, Step("evaluation", evaluate)]
+    return [record, Substage("evaluation", evaluate)]
 
 
-def _prototype_step(workspace: Workspace, agent: Agent, job: RunConfig, spaces: Spaces) -> Step:
+def _prototype_stage(
+    workspace: Workspace, agent: Agent, job: RunConfig, spaces: Spaces
+) -> Substage:
     assert job.prototypes is not None
     recording = DataSpec(source=str(workspace.root / "trajectories"))
     data = load_data(recording, workspace.backend.read_parts)
     env, tutor = agent.interface.spec, Tutor(agent, plays=True)
-    return Step("prototypes", plan_prototypes(data, env, job.prototypes, spaces, job, tutor).run)
+    return Substage(
+        "prototypes", plan_prototypes(data, env, job.prototypes, spaces, job, tutor).run
+    )
 
 
-def _run(job: RunConfig, steps: Steps, workspace: Workspace, stage: Stage) -> None:
-    run_steps(workspace, stage, steps(workspace), settings=dict(job))
+def _run(job: RunConfig, stages: PlanStages, workspace: Workspace, stage: Stage) -> None:
+    run_stages(workspace, stage, stages(workspace), settings=dict(job))
     ensure_report(stage.folder)
 
 

@@ -25,7 +25,7 @@ from protox_ray.settings import Settings, non_default
 REVISION = 1
 
 
-class Unsure(str):
+class _PartialHash(str):
     """A hash that tells two things apart, but may stay the same when one of them changes."""
 
 
@@ -58,7 +58,7 @@ class Fingerprint:
 
     @property
     def is_sure(self) -> bool:
-        return not any(isinstance(entry.value, Unsure) for entry in self._entries.values())
+        return not any(isinstance(entry.value, _PartialHash) for entry in self._entries.values())
 
     @property
     def name(self) -> str:
@@ -98,9 +98,9 @@ def identity(agent: Agent, source: AgentSpec | None = None) -> Fingerprint:
     reading = (source or AgentSpec(source=None)).replace(
         source=None, trust=False, vecnormalize=None
     )
-    files = agent.digest or _sketch_of_function(agent, source)
+    files = agent.digest or _hash_of_function(agent, source)
     # Only trusted files can name classes of the user's own, such as a feature extractor.
-    code = _Sketch.of(agent.policy).code() if source and source.trust else None
+    code = _CodeHasher.of(agent.policy).code() if source and source.trust else None
     return fingerprint(files=files, env=agent.interface, reading=reading, code=code)
 
 
@@ -136,7 +136,7 @@ def _settings_under(name: str, settings: Settings) -> Iterator[tuple[str, _Entry
             yield from _settings_under(f"{name}.{key}", value)
 
 
-class _Sketch(cloudpickle.Pickler):
+class _CodeHasher(cloudpickle.Pickler):
     """A hash of an object's code and values, and the modules that its parts come from."""
 
     def __init__(self) -> None:
@@ -146,14 +146,14 @@ class _Sketch(cloudpickle.Pickler):
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        sketch = cls()
+        hasher = cls()
         with suppress(Exception):  # what can't be pickled is known by its files alone
-            sketch.dump(value)
-        for function in sketch._functions:  # it grows, by the functions that these call
+            hasher.dump(value)
+        for function in hasher._functions:  # it grows, by the functions that these call
             for held in _globals_of(function):
                 with suppress(Exception):
-                    sketch.dump(held)
-        return sketch
+                    hasher.dump(held)
+        return hasher
 
     def reducer_override(self, value: Any) -> Any:
         """Code is what it does, whichever line or notebook cell it was written in."""
@@ -186,9 +186,12 @@ def _globals_of(function: FunctionType) -> Iterator[Any]:
             yield from (vars(value)[name] for name in names if name in vars(value))
 
 
-def _sketch_of_function(agent: Agent, source: AgentSpec | None) -> Unsure:
+def _hash_of_function(agent: Agent, source: AgentSpec | None) -> _PartialHash:
     """Its code, its imports and the values that it holds, though not the files that it reads."""
-    sketch, file = _Sketch.of(getattr(agent.policy, "function", None)), source and code_file(source)
+    hasher, file = (
+        _CodeHasher.of(getattr(agent.policy, "function", None)),
+        source and code_file(source),
+    )
     if isinstance(file, Path):
-        sketch.hash.update((digest_files([file]) + digest_code(imported_by(file))).encode())
-    return Unsure(short_hash([sketch.hash.hexdigest(), sketch.code()]))
+        hasher.hash.update((digest_files([file]) + digest_code(imported_by(file))).encode())
+    return _PartialHash(short_hash([hasher.hash.hexdigest(), hasher.code()]))

@@ -21,7 +21,7 @@ _PARTS = ("tree", "evaluation", "prototypes")
 _NOT_FIGURES = ("settings", "versions", "checkpoint", "sweep", "cautions")
 
 
-class Step(NamedTuple):
+class Substage(NamedTuple):
     """A stage in a subfolder. `feeds` are the subfolders whose results are made from it."""
 
     folder: str
@@ -29,20 +29,20 @@ class Step(NamedTuple):
     feeds: Sequence[str] = ()
 
 
-def run_steps(
-    workspace: Workspace, whole: Stage, steps: Iterable[Step], settings: dict[str, Any]
+def run_stages(
+    workspace: Workspace, whole: Stage, stages: Iterable[Substage], settings: dict[str, Any]
 ) -> None:
     """Wherever this is stopped, no result is left beside another that it doesn't belong with."""
     root, whole, done = whole.folder, replace(whole, derived=True), list[str]()
-    for step in steps:
-        before = _contents(root / step.folder)
+    for stage in stages:
+        before = _contents(root / stage.folder)
         try:
-            step.run(workspace, root / step.folder)
-            done.append(step.folder)
+            stage.run(workspace, root / stage.folder)
+            done.append(stage.folder)
         finally:
-            if _contents(root / step.folder) != before:
-                for name in step.feeds:
-                    _withdraw(root / name, step.folder)
+            if _contents(root / stage.folder) != before:
+                for name in stage.feeds:
+                    _withdraw(root / name, stage.folder)
                 _mark_unfinished(root, done, settings)
     if not whole.stands() or is_stale(root):
         whole.commit(result_file(_summary(root, done), root, **settings))

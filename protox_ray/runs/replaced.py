@@ -44,11 +44,11 @@ def discard(folder: Location, manifest: Manifest) -> None:
     for name in _names(folder, manifest):
         (folder / name).delete()
     if RESULT_FILE in manifest.files and (folder / PAGE_FILE).is_file():
-        rescue(folder, PAGE_FILE)
+        keep_edited(folder, PAGE_FILE)
     _remove_empty_folders(folder, manifest.files)
 
 
-def rescue(folder: Location, name: str) -> None:
+def keep_edited(folder: Location, name: str) -> None:
     """Move a file that isn't as we wrote it out of the way, and say where it is."""
     file = folder / name
     place = _beside(file, "edited") if name.endswith(_TEXT) else _next_place(folder) / name

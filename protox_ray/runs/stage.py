@@ -88,7 +88,7 @@ class Stage:
         present = [n for n in {*listed, *manifest.files, *lookalikes} if (folder / n).is_file()]
         for name, digest in sorted(hashes(folder, present).items()):
             if digest not in (listed.get(name), manifest.files.get(name)):
-                replaced.rescue(folder, name)
+                replaced.keep_edited(folder, name)
         if earlier:
             self._remove(earlier, is_lost=earlier.files != manifest.files)
         for name in manifest.files:

@@ -23,64 +23,64 @@ from protox_ray.trees.measure.records import (
 
 def search_charts(search: Search, curves: Figures, discrete: bool) -> list[Chart]:
     """Whichever of them there is data for: an interrupted search may have finished no tree."""
-    tried = search.by_size or search.by_depth
-    if not tried:
+    sizes = search.by_size or search.by_depth
+    if not sizes:
         return []
     if not isinstance(search, PlayedSearch):
-        return [_fidelity_of_each(tried, discrete)]
+        return [_fidelity_of_each(sizes, discrete)]
     curves = {key: curve for key, curve in curves.items() if len(curve) > 1}
     by_round = [_return_by_iteration(search, curves)] if curves else []
-    return [_return_of_each(tried, search), *by_round]
+    return [_return_of_each(sizes, search), *by_round]
 
 
-def _measure(tried: list[Size]) -> tuple[str, str]:
+def _measure(sizes: list[Size]) -> tuple[str, str]:
     """What the trees were tried by, and the key of that."""
-    return ("size", "parameters") if tried[0].parameters is not None else ("depth", "depth")
+    return ("size", "parameters") if sizes[0].parameters is not None else ("depth", "depth")
 
 
-def _return_of_each(tried: list[Size], search: PlayedSearch) -> Chart:
-    measure, key = _measure(tried)
+def _return_of_each(sizes: list[Size], search: PlayedSearch) -> Chart:
+    measure, key = _measure(sizes)
     chart = Chart(
         f"Return by {measure}",
         f"The best tree of each {measure}. Its mark is filled if it matches the agent, judged "
         "start by start. The band is how far it may trail.",
     )
-    places, means = [getattr(row, key) for row in tried], [row.select_return or 0 for row in tried]
+    places, means = [getattr(row, key) for row in sizes], [row.select_return or 0 for row in sizes]
     agent, random = search.agent_select_return, search.random_return
     with chart.drawing(key, "selection return") as axes:
-        errors = [row.select_return_ci95 or 0 for row in tried]
+        errors = [row.select_return_ci95 or 0 for row in sizes]
         axes.errorbar(places, means, errors, color=ACCENT, linewidth=1.2)
-        fills = [ACCENT if row.matches_agent else PAPER for row in tried]
+        fills = [ACCENT if row.matches_agent else PAPER for row in sizes]
         axes.scatter(places, means, c=fills, edgecolors=ACCENT, zorder=3, label="tree")
         axes.axhspan(agent - search.epsilon, agent, color=MUTED, alpha=0.15, linewidth=0)
         _mark_agent(axes, agent)
         if min(means) < (agent + random) / 2:  # or else the trees would merge into one line
             axes.axhline(random, color=MUTED, linestyle=":", linewidth=1, label="random")
-        _finish(axes, tried, "select_return")
+        _finish(axes, sizes, "select_return")
     return chart
 
 
-def _fidelity_of_each(tried: list[Size], discrete: bool) -> Chart:
-    measure, key = _measure(tried)
+def _fidelity_of_each(sizes: list[Size], discrete: bool) -> Chart:
+    measure, key = _measure(sizes)
     chart = Chart(
         f"Fidelity by {measure}", "The smallest tree that is nearly as good as any is kept."
     )
     with chart.drawing(key, "selection fidelity" + ("" if discrete else " (R²)")) as axes:
         places, scores = (
-            [getattr(row, key) for row in tried],
-            [row.select_fidelity or 0 for row in tried],
+            [getattr(row, key) for row in sizes],
+            [row.select_fidelity or 0 for row in sizes],
         )
         axes.plot(places, scores, "o-", color=ACCENT, label="tree")
         if discrete:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _finish(axes, tried, "select_fidelity")
+        _finish(axes, sizes, "select_fidelity")
     return chart
 
 
-def _finish(axes: Axes, tried: list[Size], score: str) -> None:
+def _finish(axes: Axes, sizes: list[Size], score: str) -> None:
     """The scale of depths or of sizes. Among sizes, the fullest single leaf is the baseline."""
-    measure, key = _measure(tried)
-    places = [getattr(row, key) for row in tried]
+    measure, key = _measure(sizes)
+    places = [getattr(row, key) for row in sizes]
     if measure == "depth":
         axes.set(xticks=places, xlim=(min(places) - 0.5, max(places) + 0.5))
     else:
@@ -91,7 +91,7 @@ def _finish(axes: Axes, tried: list[Size], score: str) -> None:
             major_formatter=StrMethodFormatter("{x:,g}"),
             minor_formatter=NullFormatter(),
         )
-        if maps := [getattr(row, score) for row in tried if row.leaves == 1]:
+        if maps := [getattr(row, score) for row in sizes if row.leaves == 1]:
             axes.axhline(maps[-1], color=WARNING, ls="-.", linewidth=1, label="one linear map")
     axes.grid(axis="y")
     legend(axes)
