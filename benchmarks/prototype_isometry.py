@@ -11,7 +11,7 @@ from benchmarks.prototype_games import FULL, demonstrations
 from benchmarks.prototype_study import PAPER_PROTOTYPES
 from benchmarks.subjects import RESULTS
 from protox_ray.data.splits import split_for_learning
-from protox_ray.distributed.backend import Compute, InProcess, local_device
+from protox_ray.distributed.backend import Backend, Compute, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.prototypes.encoder.embeddings import Embedder
 from protox_ray.prototypes.encoder.pretraining import load_vae, pretrain
@@ -38,7 +38,7 @@ def main() -> None:
         settings = ENCODER.replace(encoder_steps=steps)
         *_, last = pretrain(shown, settings, 0, device, None)
         encoder = load_vae(last.checkpoint, settings, train).encoder
-        embeddings = Embedder(InProcess(Compute()).embed, device)(encoder, data)
+        embeddings = Embedder(Backend(Compute()).embed, device)(encoder, data)
         embedded = Embedded(shown, embeddings[splits.train], embeddings[splits.select])
         for _, penalty in cells:
             layers = LayerSettings(isometry=penalty, max_prototypes=PAPER_PROTOTYPES["pong"])

@@ -40,6 +40,10 @@ class Report(NamedTuple):
     last: bool = True
 
 
+# Trains with some settings changed, on a device, perhaps from a checkpoint.
+Train = Callable[[dict[str, Any], str, bytes | None], Iterator[Report]]
+
+
 class DivergedError(ProtoxError):
     """A training run's loss became NaN or infinite."""
 

@@ -13,9 +13,8 @@ from protox_ray.commands.tutoring import tutoring_stage
 from protox_ray.data.matching import interface_for_frames
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.distributed.backend import InProcess, is_remote, local_device
+from protox_ray.distributed.backend import Backend, is_remote, local_device
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
-from protox_ray.distributed.trials import Train
 from protox_ray.envs.actions import Choices
 from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.interface import Interface
@@ -41,6 +40,7 @@ from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trial
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.seeds import Split, episode_seeds
+from protox_ray.workers import Train
 
 if TYPE_CHECKING:
     from protox_ray.prototypes.encoder.embeddings import Embedder
@@ -181,7 +181,7 @@ def _embedder(workspace: Workspace) -> "Embedder":
 
     job = workspace.job
     if not is_remote(job) and local_device(job) == "cuda":
-        return Embedder(InProcess(job).embed, "cuda")
+        return Embedder(Backend(job).embed, "cuda")
     return Embedder(workspace.backend.embed)
 
 

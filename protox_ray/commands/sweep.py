@@ -11,7 +11,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
 from protox_ray.commands.tree import TreeJob, plan_tree, teaching_of
-from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.distributed.search_space import BUILT_IN, Dimension, SearchSpace
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
@@ -109,7 +109,7 @@ def _tree_trial(
 ) -> Iterator[Report]:
     """A tree that matches the agent beats any that doesn't, and then fewer parameters win."""
     settings = settings.replace(**changes)
-    distilled = distil(as_teacher(agent, settings), settings, seed, InProcess(Compute()).pool)
+    distilled = distil(as_teacher(agent, settings), settings, seed, Backend(Compute()).pool)
     reference, search = distilled.reference, distilled.search
     assert search is not None
     mean = max(trial.best.mean for trial in (*search.trials, search.chosen))

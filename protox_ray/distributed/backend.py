@@ -3,11 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -68,15 +67,25 @@ def states_in(piece: Piece) -> PixelStates:
     return parquet.read_states(piece) if isinstance(piece, Location) else piece
 
 
-class Backend(Protocol):
-    def pool(self) -> AbstractContextManager[Map]:
+class Backend:
+    """Does everything in this process. Its subclasses give the same results by way of Ray."""
+
+    def __init__(self, compute: Compute) -> None:
+        self.compute = compute
+
+    @contextmanager
+    def pool(self) -> Iterator[Map]:
         """Workers, which hold their CPUs until the block ends."""
+        with one_thread():
+            yield TimedMap(self.compute.timeout) if self.compute.is_timed else map
 
     def cpus(self) -> int:
         """How many workers there can be at once."""
+        return 1
 
     def start_ray(self) -> None:
         """Be connected to Ray from now on, for a library that calls Ray itself."""
+        raise ProtoxError("This needs Ray, so it can't run with --workers 0.")
 
     def train(
         self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
@@ -88,61 +97,30 @@ class Backend(Protocol):
         Args:
             small: It gets one thread and no GPU, since more would only slow a small network.
         """
-
-    def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
-        """Write each table to its file, as they come."""
-
-    def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]: ...
-
-    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
-        """What `read` gives for each file, in order, and never much of it at once."""
-
-    def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
-        """Each piece's embeddings, in order."""
-
-    def trial_count(self, search_space: SearchSpace) -> int: ...
-
-    def search(self, experiment: Experiment, watch: Watch) -> list[Trial]: ...
-
-
-@dataclass(frozen=True)
-class InProcess:
-    """No Ray: one worker, and one trial with the defaults where Tune would search."""
-
-    compute: Compute
-    read_parts = staticmethod(parquet.read_parts)
-
-    @contextmanager
-    def pool(self) -> Iterator[Map]:
-        with one_thread():
-            yield TimedMap(self.compute.timeout) if self.compute.is_timed else map
-
-    def cpus(self) -> int:
-        return 1
-
-    def start_ray(self) -> None:
-        raise ProtoxError("This needs Ray, so it can't run with --workers 0.")
-
-    def train(
-        self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
-    ) -> Result:
         with one_thread() if small else nullcontext():
             return train("cpu" if small else local_device(self.compute), folders, advance)
 
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
+        """Write each table to its file, as they come."""
         for table, file in parts:
             parquet.write_part(table, file)
 
+    def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
+        return parquet.read_parts(files)
+
     def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
+        """What `read` gives for each file, in order, and never much of it at once."""
         return (block for file in files for block in read(file))
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
+        """Each piece's embeddings, in order."""
         return (encode(states_in(piece)) for piece in pieces)
 
     def trial_count(self, search_space: SearchSpace) -> int:
         return 1
 
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:
+        """Without Ray there is one trial, with the defaults."""
         folder, config = experiment.folder, experiment.defaults
         train = partial(experiment.train, config, local_device(self.compute))
         for metrics in run_trial(folder, 0, config, train):

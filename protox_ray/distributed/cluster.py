@@ -15,11 +15,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from protox_ray.data.logs.log import ReadBlocks
-from protox_ray.data.recording import parquet
 from protox_ray.distributed.backend import (
+    Backend,
     Compute,
     Encode,
-    InProcess,
     Piece,
     Training,
     is_remote,
@@ -43,12 +42,12 @@ from protox_ray.storage import Location
 from protox_ray.workers import Map, Result
 
 
-class Cluster:
+class Cluster(Backend):
     """Connects on first use, and stays connected until `resources` closes."""
 
     def __init__(self, compute: Compute, env_id: str | None, resources: ExitStack) -> None:
-        self._compute, self._env_id, self._resources = compute, env_id, resources
-        self._here, self._remote = InProcess(compute), is_remote(compute)
+        super().__init__(compute)
+        self._env_id, self._resources, self._remote = env_id, resources, is_remote(compute)
         self._ceiling = Ceiling.read(os.environ) if self._remote else Ceiling()
         self._seeing: dict[Location, set[str]] = defaultdict(set)
         self._warned_of_folder = False
@@ -58,9 +57,9 @@ class Cluster:
         """What workers need of the user's; getting it connects."""
         setup = UserSetup.gather(self._env_id)
         log.info("Connecting to Ray" if self._remote else "Starting Ray")
-        self._resources.enter_context(session(self._compute))
+        self._resources.enter_context(session(self.compute))
         if not live_cpus():
-            log.info("The cluster has no CPU yet. Waiting up to %g s.", self._compute.timeout)
+            log.info("The cluster has no CPU yet. Waiting up to %g s.", self.compute.timeout)
         return setup
 
     def start_ray(self) -> None:
@@ -68,12 +67,12 @@ class Cluster:
 
     def cpus(self) -> int:
         self.start_ray()
-        return self._compute.workers or max(1, live_cpus(), self._ceiling.cpus)
+        return self.compute.workers or max(1, live_cpus(), self._ceiling.cpus)
 
     @cached_property
     def _pool(self) -> Pool:
         """One for every block, so that it knows whether workers have come before."""
-        return Pool(self.cpus, self._setup, self._compute.timeout)
+        return Pool(self.cpus, self._setup, self.compute.timeout)
 
     @contextmanager
     def pool(self) -> Iterator[Map]:
@@ -84,11 +83,11 @@ class Cluster:
         self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
     ) -> Result:
         if not self._remote:  # a worker would be on this very machine
-            return self._here.train(train, folders, advance, small=small)
+            return super().train(train, folders, advance, small=small)
         from protox_ray.distributed.training import RemoteTraining
 
         resources = {"CPU": 1.0} if small else self._share(1, gpus=1, pin={}, user="training")
-        return RemoteTraining(self._compute, resources, self._setup).run(train, folders, advance)
+        return RemoteTraining(self.compute, resources, self._setup).run(train, folders, advance)
 
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         """One part is written while the next is made, so that the workers needn't wait."""
@@ -105,8 +104,8 @@ class Cluster:
         from protox_ray.distributed import datasets
 
         if self._pin(files[0].parent):  # Ray Data can't be told where to read footers
-            return parquet.read_parts(files)
-        wait_for_a_cpu({}, self._compute.timeout)
+            return super().read_parts(files)
+        wait_for_a_cpu({}, self.compute.timeout)
         return datasets.read_parts(files)
 
     def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
@@ -115,15 +114,15 @@ class Cluster:
 
         self.start_ray()
         if files[0].is_local and len(live_nodes()) > 1:
-            return self._here.stream(read, files)
-        wait_for_a_cpu({}, self._compute.timeout)
+            return super().stream(read, files)
+        wait_for_a_cpu({}, self.compute.timeout)
         return datasets.stream(read, files, self.cpus())
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         from protox_ray.distributed import datasets
 
         pin = self._pin(pieces[0].parent) if isinstance(pieces[0], Location) else {}
-        return datasets.embed(encode, pieces, self.cpus(), pin, self._compute.timeout)
+        return datasets.embed(encode, pieces, self.cpus(), pin, self.compute.timeout)
 
     def trial_count(self, search_space: SearchSpace) -> int:
         return search_space.trials
@@ -134,7 +133,7 @@ class Cluster:
         space, pin = experiment.search_space, self._pin(experiment.folder)
         gpus = 0 if space.target == "tree" else space.gpus_per_trial
         resources = self._share(space.trials, gpus=gpus, pin=pin, user="trials")
-        return tuning.search(experiment, self._compute, resources, self._setup, watch)
+        return tuning.search(experiment, self.compute, resources, self._setup, watch)
 
     def _share(
         self, count: int, *, gpus: float, pin: dict[str, float], user: str
@@ -152,12 +151,12 @@ class Cluster:
             )
         on_gpu = {key for key, node in nodes.items() if "GPU" in node}
         can_grow = not pin and self._ceiling.gpus > 0
-        if self._compute.device == "cuda" and not (on_gpu or can_grow):
+        if self.compute.device == "cuda" and not (on_gpu or can_grow):
             raise ProtoxError(
                 f"--device cuda was asked for, but the cluster has no GPU for {user}. Use "
                 "--device cpu, or set PROTOX_CLUSTER_GPUS if an autoscaler can add some."
             )
-        if gpus and self._compute.device != "cpu" and (can_grow or self._any_usable(on_gpu)):
+        if gpus and self.compute.device != "cpu" and (can_grow or self._any_usable(on_gpu)):
             return pin | {"CPU": 1, "GPU": gpus}
         smallest = min((node["CPU"] for node in nodes.values()), default=1)
         return pin | {"CPU": max(1, min(self.cpus() // count, int(smallest)))}
@@ -165,7 +164,7 @@ class Cluster:
     def _any_usable(self, gpu_nodes: set[str]) -> bool:
         """torch is asked here about this node's GPU. Other nodes ask it when they get the work."""
         here = ray.get_runtime_context().get_node_id()
-        if gpu_nodes == {here} and local_device(self._compute) == "cpu":
+        if gpu_nodes == {here} and local_device(self.compute) == "cpu":
             warn_of_unusable_gpu("this machine")
             return False
         return bool(gpu_nodes)
@@ -191,17 +190,10 @@ class Cluster:
 class ClientCluster(Cluster):
     """A cluster reached through Ray Client, which carries actors but neither Ray Data nor Tune."""
 
-    def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
-        self._here.write_parts(parts)
-
-    def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
-        return self._here.read_parts(files)
-
-    def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
-        return self._here.stream(read, files)
-
-    def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
-        return self._here.embed(encode, pieces)
+    write_parts = Backend.write_parts
+    read_parts = Backend.read_parts
+    stream = Backend.stream
+    embed = Backend.embed
 
     def search(self, experiment: Experiment, watch: Watch) -> list[Trial]:
         raise ProtoxError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from protox_ray.distributed.backend import Backend, Compute, InProcess, is_remote, local_device
+from protox_ray.distributed.backend import Backend, Compute, is_remote, local_device
 from protox_ray.distributed.on_demand import OnDemand
 from protox_ray.errors import ProtoxError
 from protox_ray.imports import clear_abandoned_code
@@ -32,11 +32,11 @@ def connect(compute: Compute, env_id: str | None = None) -> Iterator[Backend]:
 
     with ExitStack() as resources:
         if compute.workers == 0:
-            yield InProcess(compute)
+            yield Backend(compute)
         elif _asks_for_ray(compute):
             yield cluster()
         else:
-            yield OnDemand(InProcess(compute), cluster)
+            yield OnDemand(compute, cluster)
 
 
 def _asks_for_ray(compute: Compute) -> bool:

@@ -5,17 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from protox_ray.data.logs.log import ReadBlocks
-from protox_ray.data.recording import parquet
-from protox_ray.distributed.backend import Backend, Encode, InProcess, Piece, Training, states_in
+from protox_ray.distributed.backend import Backend, Compute, Encode, Piece, states_in
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch
-from protox_ray.progress import Advance
 from protox_ray.storage import Location
 from protox_ray.workers import Map, OpenEnded, Result, Task, one_thread
 
@@ -77,15 +74,16 @@ class _Rest(Sequence[Task]):
         return self._tasks[self._places[index]]
 
 
-class OnDemand:
+class OnDemand(Backend):
     """Gives the same results as the cluster that `start` starts, which it does at most once.
 
     Nobody knows how many maps are still to come, so the work of the earlier ones stands in for
     them. Ray starts when sharing that, and the rest of the present map, would have paid for it.
     """
 
-    def __init__(self, here: InProcess, start: Callable[[], Backend]) -> None:
-        self._here, self._start = here, start
+    def __init__(self, compute: Compute, start: Callable[[], Backend]) -> None:
+        super().__init__(compute)
+        self._start = start
         self._cluster: Backend | None = None
         self._spent = 0.0
 
@@ -146,11 +144,6 @@ class OnDemand:
             # Given `map` itself, a caller knows that it may batch its tasks in its own way.
             yield map if self.cpus() == 1 else workers
 
-    def train(
-        self, train: Training[Result], folders: Sequence[Path], advance: Advance, *, small: bool
-    ) -> Result:
-        return self._here.train(train, folders, advance, small=small)
-
     def write_parts(self, parts: Iterable[tuple[pa.Table, Location]]) -> None:
         """Making the parts is what may start Ray, so that is looked at as each one comes."""
         parts = iter(parts)
@@ -158,16 +151,16 @@ class OnDemand:
             if self._cluster:
                 self._cluster.write_parts(chain([part], parts))
             else:
-                parquet.write_part(*part)
+                super().write_parts([part])
 
     def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
-        return (self._cluster or self._here).read_parts(files)
+        return (self._cluster or super()).read_parts(files)
 
     def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
         """A file is one task, so the largest has to be waited for in any case."""
         sizes = [file.filesystem.get_file_info(file.path).size for file in files]
         repays = self._repays((sum(sizes) - max(sizes)) / BYTES_A_SECOND)
-        return (self._on_ray() if repays else self._cluster or self._here).stream(read, files)
+        return (self._on_ray() if repays else self._cluster or super()).stream(read, files)
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         def embed_here(piece: Piece) -> np.ndarray:

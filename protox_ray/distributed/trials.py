@@ -13,14 +13,12 @@ from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format, NewerFormatError
 from protox_ray.storage import Location
-from protox_ray.workers import DivergedError, Report
+from protox_ray.workers import DivergedError, Report, Train
 
 CHECKPOINT_FORMAT = Format("protox-checkpoint", 1)
 
 Config = dict[str, Any]
 Metrics = dict[str, float]
-# Trains with some settings changed, on a device, perhaps from a checkpoint.
-Train = Callable[[Config, str, bytes | None], Iterator[Report]]
 # Hears each report as it is made, with the number of its trial.
 Watch = Callable[[int, Metrics], None]
 

@@ -28,11 +28,11 @@ from protox_ray.distributed.capacity import starved, warn_of_unusable_gpu
 from protox_ray.distributed.pool import ATTEMPTS
 from protox_ray.distributed.search_space import Dimension
 from protox_ray.distributed.session import only_logging
-from protox_ray.distributed.trials import Config, Experiment, Train, Trial, Watch, run_trial
+from protox_ray.distributed.trials import Config, Experiment, Trial, Watch, run_trial
 from protox_ray.envs.portable import UserSetup
 from protox_ray.errors import ProtoxError
 from protox_ray.storage import Location
-from protox_ray.workers import Report
+from protox_ray.workers import Report, Train
 
 MAX_REPORTS = 1024  # more than any trial makes, so that ASHA lets the survivors finish
 _PRESENT = "_shared"  # a node that lacks this file would keep its checkpoints to itself

@@ -23,15 +23,13 @@ from protox_ray.prototypes.settings import (
     LayerSettings,
     ModelSettings,
 )
-from protox_ray.workers import Report
+from protox_ray.workers import Report, Train
 
 UNFAMILIAR_SHARE = 0.01
 
-# Trains with some settings changed, on a device, perhaps from a checkpoint.
-Train = Callable[[dict[str, Any], str, bytes | None], Iterator[Report]]
 # Runs the trials of a search, given its name and about how many reports each makes. It gives the
 # best trial's changes to the settings, and its checkpoint.
-Search = Callable[[str, Train, int], tuple[dict[str, Any], bytes]]
+RunSearch = Callable[[str, Train, int], tuple[dict[str, Any], bytes]]
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def train_model(
     splits: Splits,
     settings: ModelSettings,
     seed: int,
-    search: Search,
+    search: RunSearch,
     embed: Embedder,
 ) -> Trained:
     limit = settings.max_train_steps

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace, Target
-from protox_ray.distributed.trials import Experiment, Metrics, Train, Trial
+from protox_ray.distributed.trials import Experiment, Metrics, Trial
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.progress import bar, log
@@ -20,6 +20,7 @@ from protox_ray.runs.trial_curves import TrialCurves
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
+from protox_ray.workers import Train
 
 SEARCH_FORMAT = Format("protox-search", 1)
 _RECORD, _CHECKPOINT = "search.json", "checkpoint.bin"

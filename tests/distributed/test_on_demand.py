@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from protox_ray.distributed import on_demand
-from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
 from protox_ray.distributed.on_demand import OnDemand
 
@@ -18,7 +18,7 @@ class Machine:
         self.now, self.on_ray = 0.0, []
         monkeypatch.setattr(on_demand, "time", SimpleNamespace(perf_counter=lambda: self.now))
         monkeypatch.setattr("joblib.cpu_count", lambda: cpus)
-        self.backend = OnDemand(InProcess(Compute()), lambda: self)
+        self.backend = OnDemand(Compute(), lambda: self)
 
     def work(self, seconds):
         self.now += seconds
@@ -88,7 +88,7 @@ def test_embedding_moves_to_ray_in_order(monkeypatch):
 
 def test_counting_cpus_starts_nothing(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 6)
-    assert OnDemand(InProcess(Compute()), lambda: pytest.fail("Ray was started")).cpus() == 6
+    assert OnDemand(Compute(), lambda: pytest.fail("Ray was started")).cpus() == 6
 
 
 @pytest.mark.parametrize(

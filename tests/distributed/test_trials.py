@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.formats import NewerFormatError
 from protox_ray.workers import Report
 from tests.distributed.counting import DIVERGES, computed, experiment, unwatched
 
-BACKEND = InProcess(Compute(workers=0, device="cpu"))
+BACKEND = Backend(Compute(workers=0, device="cpu"))
 WHOLE = [{"score": step, "steps": step} for step in (1, 2, 3, 4)]
 
 

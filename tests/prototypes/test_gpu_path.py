@@ -7,7 +7,7 @@ import torch
 import protox_ray
 from protox_ray.agents.policy import Decision, Policy
 from protox_ray.data.splits import split_for_learning
-from protox_ray.distributed.backend import Compute, InProcess
+from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.progress import ignore
 from protox_ray.prototypes.encoder import encoder
 from protox_ray.prototypes.encoder.embeddings import Embedder
@@ -52,7 +52,7 @@ def train_on(device, data, settings, agent):
         first = next(train({}, device, None))
         return {}, [first, *train({}, device, first.checkpoint)][-1].checkpoint
 
-    embed = Embedder(InProcess(Compute()).embed, device)
+    embed = Embedder(Backend(Compute()).embed, device)
     trained = train_model(data, split_for_learning(data), settings, 0, search, embed)
     answers = Answered.by(agent, data.pictures())
     model = tutored(trained.model, [answers], agent, 10, 0, device, ignore)
