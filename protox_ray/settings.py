@@ -1,6 +1,7 @@
 """Typed settings, and reading them from YAML and from `key=value` pairs."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date
@@ -36,7 +37,9 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _text_stays_text(cls, value: Any, info: ValidationInfo) -> Any:
-        """Names such as `[off, on]` or `56` are text where only text will do."""
+        """Names such as `[off, on]` or `56` are text where only text will do. A path is text."""
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, _Items) and _takes_text(cls, info.field_name):
             return value.as_written
         return str(value) if type(value) is int and _takes_text(cls, info.field_name) else value

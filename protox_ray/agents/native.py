@@ -90,13 +90,6 @@ def lowest_choice(actions: Actions) -> np.ndarray:
     return np.reshape([part.values[0] for part in actions.parts], actions.shape)
 
 
-def one_of(batch: Any, row: int) -> Any:
-    """One observation of a native batch."""
-    if isinstance(batch, dict):
-        return {key: one_of(part, row) for key, part in batch.items()}
-    return tuple(one_of(part, row) for part in batch) if isinstance(batch, tuple) else batch[row]
-
-
 def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
     """Actions in −1..1 stretched to their bounds."""
     low, high = (bound.astype(np.float32) for bound in space.bounds())

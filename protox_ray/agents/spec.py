@@ -1,6 +1,5 @@
 """An agent as the user names it."""
 
-import os
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
@@ -71,5 +70,4 @@ class AgentSpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_source(cls, value: Any) -> Any:
-        values = value if isinstance(value, dict) else {"source": value}
-        return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items()}
+        return value if isinstance(value, dict) else {"source": value}

@@ -24,8 +24,7 @@ class Flags:
     required: bool = False
 
     def parameters(self) -> list[inspect.Parameter]:
-        found = inspect.signature(self.make).parameters.values()
-        first, *others = (p for p in found if p.kind != p.VAR_KEYWORD)
+        first, *others = inspect.signature(self.make).parameters.values()
         return [first.replace(default=first.empty) if self.required else first, *others]
 
     def value(self, flags: dict[str, Any]) -> Any:

@@ -10,14 +10,12 @@ from protox_ray.settings import combine, parse_assignments, parse_yaml
 Subject = dict[str, Any] | None
 
 
-def environment(
-    env: o.Env = None, env_arg: o.EnvArg = None, wrapper: o.Wrapper = None, **named: Any
-) -> Subject:
+def environment(env: o.Env = None, env_arg: o.EnvArg = None, wrapper: o.Wrapper = None) -> Subject:
     if env is None:
         _refuse_strays("--env", {"--env-arg": env_arg, "--wrapper": wrapper})
         return None
     wrappers = [parse_yaml(each, "--wrapper") for each in wrapper or ()]
-    return named | {"id": env, "args": parse_assignments(env_arg or ()), "wrappers": wrappers}
+    return {"id": env, "args": parse_assignments(env_arg or ()), "wrappers": wrappers}
 
 
 def agent(
@@ -35,11 +33,11 @@ def agent(
     return combine(parse_assignments(agent_arg or ()), flags)
 
 
-def data(data: o.Data = None, data_arg: o.DataArg = None, **named: Any) -> Subject:
+def data(data: o.Data = None, data_arg: o.DataArg = None) -> Subject:
     if data is None:
         _refuse_strays("--data", {"--data-arg": data_arg})
         return None
-    return combine(parse_assignments(data_arg or ()), named | {"source": data})
+    return combine(parse_assignments(data_arg or ()), {"source": data})
 
 
 def names(

@@ -1,6 +1,5 @@
 """`protox check`: whether agents keep a user's rules, and which of them to ship."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import field_validator
 
 from protox_ray.agents.marks import weakness
 from protox_ray.agents.spec import AgentSpec
@@ -49,11 +47,6 @@ class CheckJob(CheckSettings, Job):
 
     rules: str | None = None
     junit: str | None = None
-
-    @field_validator("rules", "junit", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def check(

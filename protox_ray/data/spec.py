@@ -50,8 +50,7 @@ class DataSpec(Settings):
                 f"Can't use a {type(value).__name__} as demonstrations. Save them, as with "
                 "numpy.savez(file, observations=…, actions=…), and give the file's path"
             )
-        values = value if isinstance(value, dict) else {"source": value}
-        return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items()}
+        return value if isinstance(value, dict) else {"source": value}
 
     @field_validator("feature_columns", "action_columns", "leave_out", "categories", mode="before")
     @classmethod

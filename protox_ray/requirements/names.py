@@ -77,15 +77,6 @@ class Names:
         float32_actions = bool(interface.action_space.dtype == np.float32)
         return cls(features, interface.actions, float32, float32_actions, original)
 
-    @classmethod
-    def of_columns(
-        cls, numbers: Sequence[str], words: Sequence[str] = (), outcomes: Sequence[str] = ("step",)
-    ) -> Self:
-        columns = dict.fromkeys(numbers, False) | dict.fromkeys(words, True)
-        return cls(
-            columns=columns, outcomes=tuple(name for name in outcomes if name not in columns)
-        )
-
     def find(self, name: Name) -> Meaning | None:
         """Where a feature is called like something else, backticks mean the feature."""
         if name.is_word:

@@ -254,7 +254,7 @@ def test_what_only_play_can_show_to_be_a_mistake_is_refused_then(text, said):
 
 
 def test_a_log_is_judged_by_its_columns():
-    names = Names.of_columns(["reward", "alarm"], ["outcome"])
+    names = Names(columns={"reward": False, "alarm": False, "outcome": True}, outcomes=("step",))
     columns = {
         "reward": np.array([1, np.nan, -1]),
         "alarm": np.array([0, 0, 1]),

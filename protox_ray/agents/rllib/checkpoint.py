@@ -19,7 +19,6 @@ from protox_ray.agents.native import (
     as_learnt,
     lowest_choice,
     native_batch,
-    one_of,
     refuse_shifted,
     same_choices,
 )
@@ -27,6 +26,7 @@ from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.digest import digest_files
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.observations.flattening import rows_of
 from protox_ray.envs.observations.spaces import is_picture
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
@@ -81,7 +81,7 @@ class RLlibPolicy(Policy):
             raise ProtoxError(NOT_STARTED)
         batch = native_batch(self.observation_space, states)
         episodes = [
-            SingleAgentEpisode(observations=[one_of(batch, row)]) for row in range(len(states))
+            SingleAgentEpisode(observations=[rows_of(batch, row)]) for row in range(len(states))
         ]
         context = {
             "rl_module": self.module,

@@ -201,8 +201,9 @@ class Checker:
     def _check_of(self, index: int) -> AgentCheck:
         entrant, policy = self.entrants[index], self.progress.policies[index]
         returns = np.array(policy.returns)
+        fixed = len(returns) == self.settings.episodes
         rules = [
-            self._mean_check(rule, policy) if rule.kind == "mean" else self._rate_check(rule, count)
+            rule_check(rule, count, returns, cut=policy.cut, fixed=fixed)
             for rule, count in zip(entrant.rules, policy.rules, strict=True)
         ]
         for place, proof in enumerate(self._proofs[index]):
@@ -227,21 +228,6 @@ class Checker:
             tree=tree_in_words(entrant.agent),
         )
 
-    def _rate_check(self, rule: Rule, count: RuleCount) -> RuleCheck:
-        episodes = self.progress.episodes
-        fixed = episodes == self.settings.episodes
-        return rate_check(rule, count, episodes, fixed=fixed)
-
-    def _mean_check(self, rule: Rule, policy: PolicyCount) -> RuleCheck:
-        """The return of an episode that we cut is unknown, and so is any mean that holds it."""
-        status: sequential.Status = "undecided"
-        if policy.returns and not policy.cut:
-            status = mean_status(rule, np.array(policy.returns))
-        episodes = len(policy.returns)
-        return RuleCheck(
-            rule=rule.text, kind="mean", status=status, episodes=episodes, cut=policy.cut
-        )
-
     def _baseline_check(self, name: str, policy: PolicyCount) -> RuleCheck:
         baseline, status = self.progress.policies[-1], "undecided"
         ours, theirs = np.array(policy.returns), np.array(baseline.returns)
@@ -258,8 +244,20 @@ class Checker:
         )
 
 
-def rate_check(rule: Rule, count: RuleCount, episodes: int, *, fixed: bool) -> RuleCheck:
-    """A rule on each episode, from its count. `fixed` says that `episodes` was set beforehand."""
+def rule_check(
+    rule: Rule, count: RuleCount, returns: np.ndarray, *, cut: int = 0, fixed: bool
+) -> RuleCheck:
+    """A rule on the episodes with these `returns`, of which we `cut` so many.
+
+    Args:
+        fixed: Whether their number was set beforehand.
+    """
+    episodes = len(returns)
+    if rule.kind == "mean":
+        # The return of an episode that we cut is unknown, and so is any mean that holds it.
+        is_known = episodes and not cut and np.isfinite(returns).all()
+        status = _mean_status(rule, returns) if is_known else "undecided"
+        return RuleCheck(rule=rule.text, kind="mean", status=status, episodes=episodes, cut=cut)
     allowed = round(1 - (rule.share or 1), 12)
     status = sequential.rate_status(count.violations, episodes, allowed, cut=count.cut, fixed=fixed)
     return RuleCheck(
@@ -276,7 +274,7 @@ def rate_check(rule: Rule, count: RuleCount, episodes: int, *, fixed: bool) -> R
     )
 
 
-def mean_status(rule: Rule, returns: np.ndarray) -> sequential.Status:
+def _mean_status(rule: Rule, returns: np.ndarray) -> sequential.Status:
     bound = rule.mean_bound
     assert isinstance(bound.right, float)
     sign = 1 if bound.order in (">", ">=") else -1

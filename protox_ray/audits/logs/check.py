@@ -5,8 +5,8 @@ from math import isfinite
 
 import numpy as np
 
-from protox_ray.audits.checks.counting import RuleCount, mean_status, rate_check
-from protox_ray.audits.checks.figures import AgentCheck, Example, RuleCheck
+from protox_ray.audits.checks.counting import RuleCount, rule_check
+from protox_ray.audits.checks.figures import AgentCheck, Example
 from protox_ray.audits.logs.judging import StepReader, keys_read, mean_return
 from protox_ray.data.logs.log import EMPTY, Batch, Key, Log, Stream
 from protox_ray.requirements import Rule
@@ -31,9 +31,7 @@ def check_log(log: Log, rules: Sequence[Rule], stream: Stream) -> tuple[AgentChe
                     count.example = _example(log, rule, acted, batch, at, row, totals[-1][at])
     returns = np.concatenate(totals)
     checks = [
-        _mean_check(rule, returns)
-        if rule.kind == "mean"
-        else rate_check(rule, count, len(returns), fixed=True)
+        rule_check(rule, count, returns, fixed=True)
         for rule, count in zip(rules, counts, strict=True)
     ]
     check = AgentCheck(
@@ -44,11 +42,6 @@ def check_log(log: Log, rules: Sequence[Rule], stream: Stream) -> tuple[AgentChe
         **mean_return(returns),
     )
     return check, [*log.cautions, *batches.cautions, *reader.cautions()]
-
-
-def _mean_check(rule: Rule, returns: np.ndarray) -> RuleCheck:
-    status = mean_status(rule, returns) if np.isfinite(returns).all() else "undecided"
-    return RuleCheck(rule=rule.text, kind="mean", status=status, episodes=len(returns))
 
 
 def _example(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 
 from protox_ray.data.arrays.steps import from_arrays
 from protox_ray.data.episodes import Episodes
@@ -15,7 +15,8 @@ from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import actions_of
 from protox_ray.envs.masks import MASK_KEYS
-from protox_ray.envs.observations.spaces import features_of, renamed, shows_pictures, values_of
+from protox_ray.envs.observations.flattening import flattened
+from protox_ray.envs.observations.spaces import features_of, renamed, shows_pictures
 from protox_ray.envs.tasks.standard import task_of
 from protox_ray.errors import ProtoxError, failing_as, require
 
@@ -40,7 +41,7 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
         check_inflated(dataset.total_steps * step_bytes, spec.source)
         observations, taken, masks, outcomes = [], [], [], []
         for episode in dataset:
-            seen = _flat(space, episode.observations) if features else episode.observations
+            seen = flattened(space, episode.observations) if features else episode.observations
             if len(seen) != len(episode.actions) + 1:
                 raise ProtoxError(
                     f"{spec.source}: episode {episode.id} has {len(seen)} observations for "
@@ -84,18 +85,3 @@ def _mask_of(episode: Any) -> np.ndarray | None:
             if len(shown.get(key, ())) == len(episode.actions) + 1:
                 return np.asarray(shown[key])
     return None
-
-
-def _flat(space: Space, observations: Any) -> np.ndarray:
-    """An episode's observations (steps, features), in the order of `features_of`."""
-    if isinstance(space, spaces.Dict):
-        return np.hstack([_flat(part, observations[key]) for key, part in space.items()])
-    if isinstance(space, spaces.Tuple):
-        return np.hstack([_flat(*pair) for pair in zip(space, observations, strict=True)])
-    values = np.reshape(observations, (len(observations), -1))
-    if isinstance(space, spaces.MultiDiscrete):
-        choices = (space[index] for index in np.ndindex(space.shape))
-        return np.hstack([_flat(*pair) for pair in zip(choices, values.T, strict=True)])
-    if isinstance(space, spaces.Discrete):
-        return (values == values_of(space)).astype(np.float32)
-    return values

@@ -6,7 +6,6 @@ a view that hasn't been through this module can't be played.
 
 import inspect
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from protox_ray.digest import digest_code
+from protox_ray.digest import digest_code, is_installed
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.live import digest_of
 from protox_ray.envs.observations.spaces import MAX_FEATURES, Feature, name_of
@@ -96,15 +95,8 @@ def _is_at_hand(reference: str) -> bool:
     function = vars(sys.modules[module]).get(name) if module in sys.modules else None
     if function is None or getattr(function, "__module__", None) != module:
         return False
-    file, libraries = _file_of(function), ("stdlib", "platstdlib", "purelib", "platlib")
-    if file is None or module.partition(".")[0] == "protox_ray":
-        return module == "__main__"
-    return not any(file.is_relative_to(sysconfig.get_path(kind)) for kind in libraries)
-
-
-def _file_of(function: Any) -> Path | None:
-    file = getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None)
-    return Path(file) if file and Path(file).is_file() else None
+    has_file = Path(vars(sys.modules[module]).get("__file__") or "").is_file()
+    return (module == "__main__" and not has_file) or not is_installed(module)
 
 
 def _name_of(function: Any) -> str:

@@ -9,7 +9,6 @@ from protox_ray.prototypes.demonstrations import LabelledSteps
 
 WINDOWS = 16
 STEPS_PER_WINDOW = 4
-BATCH = WINDOWS * STEPS_PER_WINDOW
 
 
 @dataclass(frozen=True)

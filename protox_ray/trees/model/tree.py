@@ -216,13 +216,3 @@ def _descend_all(
         state = states[row]
         leaves[row] = descend(weights, thresholds, children, state, node, len(state), False)
     return leaves
-
-
-@njit(cache=True)
-def leaf_of(
-    weights: np.ndarray, thresholds: np.ndarray, children: np.ndarray, state: np.ndarray
-) -> int:
-    """`descend` from the root, or `LEAF` for a state that the tree can't read."""
-    if len(state) != weights.shape[1] or not np.isfinite(state).all():
-        return LEAF
-    return int(np.int64(descend(weights, thresholds, children, state, 0, len(state))))
