@@ -37,6 +37,16 @@ def tree(
     ] = None,
     history: Annotated[int | None, Option(help="Also read this many earlier steps.")] = None,
     max_env_steps: Annotated[int | None, Option(help="A limit on real steps.")] = None,
+    require: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE",
+            help="A rule that the tree is proved to keep, such as "
+            "'never soc < 0.1 and action == discharge'. It repeats.",
+            rich_help_panel="Rules",
+        ),
+    ] = None,
+    error: o.Error = None,
     names: subjects.Names,
     settings: o.Settings,
 ) -> None:
@@ -44,6 +54,7 @@ def tree(
     flags = o.given(depth=depth, sampler=sampler, learner=learner, leaves=leaves)
     flags |= o.given(max_parameters=max_parameters, max_terms=max_terms, ignore=ignore, view=view)
     flags |= o.given(history=history, refine=refine or None, max_env_steps=max_env_steps)
+    flags |= o.given(require=require, error=error)
     env, data = subjects.named(env, names), subjects.named(data, names)
     chosen = settings(protox_ray.fit_tree, **flags)
     summary.show(protox_ray.fit_tree(env, agent, data=data, out=out, **chosen))

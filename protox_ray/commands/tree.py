@@ -3,8 +3,10 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from protox_ray.agents.marks import weakness
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, Decision
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.splits import Splits, split_for_learning
@@ -18,6 +20,7 @@ from protox_ray.loading.public import load_trajectories
 from protox_ray.manifest import Manifest
 from protox_ray.progress import log
 from protox_ray.report.results import REPORT_FORMAT, TREE_DATA
+from protox_ray.requirements import Names
 from protox_ray.runs.fingerprint import Fingerprint, fingerprint, identity
 from protox_ray.runs.inputs import agent_files
 from protox_ray.runs.plan import Plan, carry_out
@@ -28,6 +31,9 @@ from protox_ray.runs.stage import UNFINISHED, Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 from protox_ray.trees.distil import distil
+from protox_ray.trees.enforce.building import shielded
+from protox_ray.trees.enforce.records import requirement_figures
+from protox_ray.trees.enforce.shield import Shield
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.samples import Samples
@@ -86,7 +92,7 @@ def plan_tree(
 ) -> Plan:
     """`sweep` is the search, if any, that chose the settings."""
     teacher = as_teacher(agent, settings)
-    planned(teacher, settings)
+    planned(teacher, shielded(Names.of(teacher.interface), settings)[1])
     env_id = agent.interface.spec.id
     made_from = fingerprint(
         agent=identity(agent, source),
@@ -133,6 +139,7 @@ def _distil(
             if not distilled.error:
                 measured = with_pictures(measured, distilled, agent)
         figures = measured.figures | ({"sweep": sweep} if sweep else {})
+        figures |= requirement_figures(distilled.enforced, distilled.costs)
         used = {"env": agent.interface.original.spec, "agent": source, "tree": distilled.settings}
         files = files_of(measured)
         weak = weakness(agent, figures["agent"]["return_mean"])
@@ -182,12 +189,21 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
     data = with_flags(data)
     data = with_earlier_steps(data, settings.history) if settings.history else data
     groups_of(settings.same_actions, data.actions)
-    learner = learner_for(data.features or (), data.actions, settings)
-    return Plan(data.source, made_from, partial(_fit, data, split_for_learning(data), learner))
+    features = data.features or ()
+    float32 = range(len(features)) if data.numbers().dtype == np.float32 else ()
+    shield, settings = shielded(Names(features, data.actions, frozenset(float32)), settings)
+    learner = learner_for(features, data.actions, settings)
+    work = partial(_fit, data, split_for_learning(data), learner, shield)
+    return Plan(data.source, made_from, work)
 
 
 def _fit(
-    data: Trajectories, splits: Splits, learner: Learner, workspace: Workspace, stage: Stage
+    data: Trajectories,
+    splits: Splits,
+    learner: Learner,
+    shield: Shield | None,
+    workspace: Workspace,
+    stage: Stage,
 ) -> None:
     settings, seed, folder = learner.settings, workspace.job.seed, stage.folder
     if not stage.is_done():
@@ -197,12 +213,17 @@ def _fit(
             Samples(data.numbers(), taught, data.mask)[rows]
             for rows in (splits.train, splits.select, splits.test)
         )
+        if shield:
+            shield.prefer(train.states, train.masks, Decision(train.actions))
         with one_thread(), workspace.backend.pool() as workers:
             tree, search = fit_offline(learner, train, select, seed, workers)
+        enforced = {"tree": shield.enforced(tree)} if shield else {}
+        tree = enforced["tree"].tree if enforced else tree
         named = name_tree(tree, data.features or (), data.preprocessing, test.states, same)
         tried = sizes_tried(search, lambda trial: {"select_fidelity": trial.best.mean})
         measured = measure_fidelity({"tree": named}, test, splits.group[splits.test], tried)
         files = files_of(measured) | {"split.json": splits.dumps()}
         used = {"data": data.source, "seed": seed, "tree": settings}
-        stage.commit(files | result_file(measured.figures, files, inputs=[data], **used))
+        figures = measured.figures | requirement_figures(enforced, None)
+        stage.commit(files | result_file(figures, files, inputs=[data], **used))
     ensure_report(folder)

@@ -11,6 +11,7 @@ from protox_ray.report.stored import Stored
 # By their key in `result.json`, in the order that they are shown. One is imported when it is met.
 SECTIONS = {
     "tree": "protox_ray.report.tree.section:TreeSection",
+    "requirements": "protox_ray.report.check.enforced:EnforcedSection",
     "prototypes": "protox_ray.report.prototypes.section:PrototypeSection",
     "comparison": "protox_ray.report.comparison.section:ComparisonSection",
     "audit": "protox_ray.report.audit.log_section:audit_section",
@@ -46,10 +47,3 @@ def cautions_by_section(whole: Stored, sections: Sequence[Section]) -> Iterator[
 def cautions_of(whole: Stored) -> list[str]:
     """Where not to trust a result."""
     return [text for texts in cautions_by_section(whole, sections_of(whole)) for text in texts]
-
-
-def summary_of(whole: Stored) -> Iterator[str]:
-    """A result as lines for the terminal, but for its cautions."""
-    for section in sections_of(whole):
-        yield section.headline()
-        yield from section.summary()

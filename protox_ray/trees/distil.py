@@ -12,9 +12,14 @@ from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.compiled.walkers import is_walker
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
+from protox_ray.requirements import Names
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.rollouts.runner import OutOfStepsError, Runner, StepBudget
 from protox_ray.seeds import Split, many_seeds
+from protox_ray.trees.enforce.building import shielded
+from protox_ray.trees.enforce.records import Costs
+from protox_ray.trees.enforce.shield import Enforced, Shield
+from protox_ray.trees.enforce.teaching import behind, unshielded_tests, watch
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.measure.tail import stress_test
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
@@ -65,6 +70,7 @@ class Distilled:
         tests: Their test episodes. An interrupted run has none.
         stress: Their stress tests, on a compiled task.
         env_steps: The steps taken in the real environment.
+        enforced, costs: For rules that were required: each tree's proofs, and what they cost.
         error: What interrupted it: Ctrl-C, or a fault that came after a tree was finished.
     """
 
@@ -77,6 +83,8 @@ class Distilled:
     tests: dict[str, list[Episode]] = field(default_factory=dict)
     stress: dict[str, dict[str, Any]] = field(default_factory=dict)
     env_steps: int = 0
+    enforced: dict[str, Enforced] = field(default_factory=dict)
+    costs: Costs | None = None
     stopped: Literal["interrupted", "out of steps"] | None = None
     error: BaseException | None = None
 
@@ -87,24 +95,35 @@ def distil(
     """Play the agent, search for trees, and test them.
 
     Stopped by Ctrl-C, by the limit on steps or by a late error, it gives the best tree so far.
-    What is in the `journal` of an earlier run isn't played again.
+    What is in the `journal` of an earlier run isn't played again. Where rules are required, the
+    search follows the agent behind a shield, and the tests compare with the agent as it is.
     """
+    shield, settings = shielded(Names.of(agent.interface), settings)
+    player, teacher, costs = agent, agent, None
+    if shield:
+        player, teacher = behind(shield, agent), behind(shield, agent, labels=True)
     budget = StepBudget(settings.max_env_steps)
     found: Distilled | None = None
     try:
         # The agent has workers of its own, so that those which play trees never load its network.
         with one_thread(), pool() as workers:
             runner = Runner(agent.interface, workers, budget)
-            reference, learner = _play_agent(agent, runner, settings, seed)
-            raced = race_return(agent.policy, runner, learner, seed)
+            if shield:
+                watch(shield, agent, runner, seed)
+            reference, learner = _play_agent(player, runner, settings, seed)
+            raced = race_return(player.policy, runner, learner, seed)
             reference = replace(reference, race_return=raced)
+            if shield:
+                test, costs = unshielded_tests(shield, agent, runner, reference.test)
+                reference = replace(reference, test=test)
         if budget.limit is not None:
             budget.limit -= steps_for_tests(agent.interface, learner.settings)
         with one_thread(), pool() as workers:
             runner = Runner(agent.interface, workers, budget)
             try:
                 evaluator = evaluator_for(runner, learner, journal)
-                for found in _search(agent, learner, evaluator, workers, reference, seed):  # noqa: B007
+                evaluator = replace(evaluator, guarded=shield.on) if shield else evaluator
+                for found in _search(teacher, learner, evaluator, workers, reference, seed):  # noqa: B007
                     pass
             except OutOfStepsError:
                 if found is None:
@@ -113,7 +132,7 @@ def distil(
                 log.info("--max-env-steps ran out, so the best tree so far is kept.")
             assert found is not None
             budget.limit = settings.max_env_steps
-            found = _tested(found, agent, runner, seed)
+            found = _tested(_enforced(found, shield), agent, runner, seed)
     except OutOfStepsError:
         raise ProtoxError(
             f"--max-env-steps {settings.max_env_steps} ran out before any tree was found. "
@@ -122,8 +141,8 @@ def distil(
     except (KeyboardInterrupt, Exception) as error:
         if found is None or not (found.trees or isinstance(error, KeyboardInterrupt)):
             raise
-        found = replace(_salvaged(found), stopped="interrupted", error=error)
-    return replace(found, env_steps=budget.spent)
+        found = replace(_enforced(_salvaged(found), shield), stopped="interrupted", error=error)
+    return replace(found, env_steps=budget.spent, costs=costs)
 
 
 def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
@@ -147,7 +166,9 @@ def _play_agent(
     return Reference.play(agent.policy, runner, training, learner.settings, seed), learner
 
 
-def evaluator_for(runner: Runner, learner: Learner, journal: Journal | None = None) -> Evaluator:
+def evaluator_for(
+    runner: Runner, learner: Learner, journal: Journal | None = None
+) -> Simulator | JournalledRunner:
     """The fastest way to play trees here. Tests are always left to the environment's own code."""
     if has_dynamics(runner.interface):
         return Simulator(runner)
@@ -218,6 +239,13 @@ def _salvaged(found: Distilled) -> Distilled:
     elif "refined" in trees and not simple:
         trees["refined"] = simplify(trees["refined"], samples.states, 0.0, samples.masks)
     return replace(found, trees=trees)
+
+
+def _enforced(found: Distilled, shield: Shield | None) -> Distilled:
+    """The trees with the guards with which they have played, proved to keep the rules."""
+    enforced = {name: shield.enforced(tree) for name, tree in found.trees.items() if shield}
+    trees = found.trees | {name: each.tree for name, each in enforced.items()}
+    return replace(found, trees=trees, enforced=enforced)
 
 
 def _tested(found: Distilled, agent: Agent, runner: Runner, seed: int) -> Distilled:

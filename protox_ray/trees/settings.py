@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
 
+from protox_ray.requirements import ReadingErrors, RuleTexts
 from protox_ray.settings import Settings
 from protox_ray.trees.model.tree import MAX_DEPTH
 
@@ -24,6 +25,9 @@ class TreeSettings(Settings):
         view: What the tree reads in place of the agent's observation.
         history: How many earlier steps it also reads.
         same_actions: Groups of actions that have the same effect, and count as one.
+        require: Rules that the tree is proved to keep. `depth` is that of the tree that is learnt,
+            under whose leaves their guards go.
+        error: How far off the tree may read each of these features, and still keep the rules.
         samples: Labelled states in all. Iterative Exploration starts with fewer, and adds
             `round_samples` in each of its `rounds`.
         candidates: Trees fitted to each set of samples, of which the best is kept.
@@ -53,6 +57,8 @@ class TreeSettings(Settings):
     view: str | Callable[..., Any] | None = None
     history: int = Field(0, ge=0, le=32)
     same_actions: tuple[tuple[int | str, ...], ...] = ()
+    require: RuleTexts = ()
+    error: ReadingErrors = {}
     samples: int = Field(30_000, ge=10, le=10_000_000)
     rounds: int = Field(10, ge=0, le=1000)
     round_samples: int = Field(1000, ge=1, le=1_000_000)

@@ -1,7 +1,6 @@
 """What `--prove` and `--error` add to a check: proofs for trees, and misread features in play."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from protox_ray.rollouts.changes import BoundedNoise, Changed
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import rules as in_words
 from protox_ray.trees.model.tree import Tree
-
-if TYPE_CHECKING:
-    from protox_ray.trees.proof import Proof
+from protox_ray.trees.proof import Proof, prove
 
 # A tree with more leaves than this isn't written out in its check.
 MOST_LEAVES_SHOWN = 200
@@ -32,16 +29,14 @@ def misreading(agent: Agent, errors: Mapping[str, float]) -> Policy:
     return Changed(agent.policy, agent.interface, [noise])
 
 
-def proofs_of(agent: Agent, rules: Sequence[Rule], errors: Mapping[str, float]) -> list["Proof"]:
+def proofs_of(agent: Agent, rules: Sequence[Rule], errors: Mapping[str, float]) -> list[Proof]:
     """One for each rule, or none unless the agent is a tree."""
     if not isinstance(agent.policy, Tree):
         return []
-    from protox_ray.trees.proof import prove  # SciPy's solvers take long to import
-
     return [prove(agent.policy, rule, Names.of(agent.interface), errors) for rule in rules]
 
 
-def with_proof(check: RuleCheck, proof: "Proof", required: bool) -> RuleCheck:
+def with_proof(check: RuleCheck, proof: Proof, required: bool) -> RuleCheck:
     """Play outranks a proof, which takes the environment to keep to its own space."""
     if proof.status == "proved" and check.violations:
         said = (

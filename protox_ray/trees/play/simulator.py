@@ -33,15 +33,18 @@ class Simulator:
 
     Attributes:
         runner: The real environment, and the workers.
+        guarded: Gives the tree that plays in each one's place.
         steps: How many steps it has taken.
     """
 
     runner: Runner
+    guarded: Callable[[Tree], Tree] = lambda tree: tree
     steps: int = 0
     _starts: dict[int, np.ndarray] = field(default_factory=dict)
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
         env_id, horizon = self.runner.interface.spec.id, self.runner.interface.horizon
+        trees = [self.guarded(tree) for tree in trees]
         groups = chunks(trees, max(1, STEPS_PER_TASK // (horizon * len(seeds))))
         workers: Map = self.runner.map if len(groups) > 1 else map
         work = partial(_play_trees, env_id, horizon, self._start_states(seeds))
@@ -55,6 +58,7 @@ class Simulator:
     def returns_and_visits(
         self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
+        tree = self.guarded(tree)
         if labeller is not None:  # only a tree fits in the compiled loop
             return self.runner.returns_and_visits(tree, seeds, labeller)
         horizon = self.runner.interface.horizon

@@ -14,7 +14,6 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linprog
 
 from protox_ray.trees.proof.linear import ONE, Inequality, Linear, Point, equal, plus, variable
 from protox_ray.trees.proof.simplex import common_point
@@ -162,6 +161,8 @@ class Search:
 
     def _centre(self, rows: Sequence[Inequality], ties: Sequence[Inequality]) -> _Centre:
         """The unknowns are the variables, in shares of their ranges, and then the depth."""
+        from scipy.optimize import linprog  # slow to import, and most trees have no rules
+
         space, variables = self.space, sorted(_variables([*rows, *ties]))
         if not variables:
             return _Centre({}, math.inf, [])

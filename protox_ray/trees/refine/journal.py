@@ -44,16 +44,22 @@ class Journal:
 
 @dataclass(frozen=True)
 class JournalledRunner:
-    """An `Evaluator` that looks in its journal first. What it finds there counts as steps taken."""
+    """An `Evaluator` that looks in its journal first. What it finds there counts as steps taken.
+
+    Attributes:
+        guarded: Gives the tree that plays in each one's place.
+    """
 
     runner: Runner
     journal: Journal | None = None
+    guarded: Callable[[Tree], Tree] = lambda tree: tree
 
     @property
     def steps(self) -> int:
         return self.runner.steps
 
     def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
+        trees = [self.guarded(tree) for tree in trees]
         return self.recalled(str(list(seeds)), trees, partial(self.runner.returns, trees, seeds))
 
     def recalled(
@@ -77,9 +83,9 @@ class JournalledRunner:
         return outcome
 
     def visits(self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
-        return self.runner.visits(tree, seeds, labeller)
+        return self.runner.visits(self.guarded(tree), seeds, labeller)
 
     def returns_and_visits(
         self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
-        return self.runner.returns_and_visits(tree, seeds, labeller)
+        return self.runner.returns_and_visits(self.guarded(tree), seeds, labeller)

@@ -23,7 +23,7 @@ SIMPLIFY_SLACK = 0.002
 # All the settings that mean something without an environment.
 OFFLINE_SETTINGS = {
     *("learner", "leaves", "depth", "max_depth", "max_parameters", "max_terms", "ignore"),
-    *("history", "same_actions", "samples", "candidates", "attempts"),
+    *("history", "same_actions", "samples", "candidates", "attempts", "require", "error"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Trees that keep rules, by shielding (Alshiekh et al., 2018). Read `shield.py` first."""
