@@ -20,8 +20,8 @@ from protox_ray.trees.model.leaves import Leaves, leaves_for
 from protox_ray.trees.model.tree import LEAF, Tree, of_means
 from protox_ray.workers import Map
 
-# Sparse candidates take these in turn, so that return decides how many terms a task needs.
-TERM_PRICES = (0.02, 0.005, 0.06, 0.0, 0.02, 0.2, 0.005, 0.06, 1.0, 0.0)
+# In a sparse split, each further term must add this share of the gain.
+TERM_PRICE = 0.02
 # A tree is grown or optimised on this many samples for each of its leaves.
 LEAF_SAMPLE = 750
 # A finished tree is pruned at each of these prices, in up to this many passes.
@@ -41,10 +41,8 @@ class ByDepth(Learner):
             raise ProtoxError("The depth must be at least 1, or else 0 with --leaves linear.")
 
     @abstractmethod
-    def grow(
-        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
-    ) -> Tree:
-        """One tree, on the allowed columns alone. `turn` rises with each candidate and round."""
+    def grow(self, samples: Samples, kind: Leaves, depth: int, rng: np.random.Generator) -> Tree:
+        """One tree, on the allowed columns alone."""
 
     @property
     def sizes(self) -> list[int]:
@@ -72,10 +70,10 @@ class ByDepth(Learner):
         return self.settings.candidates
 
     def _candidate(self, samples: Samples, attempt: Attempt, index: int) -> Tree:
-        rng, turn = attempt.rng_of(index), attempt.number + attempt.round + index
+        rng = attempt.rng_of(index)
         kind = leaves_for(self.actions, masked=samples.masks is not None)
         drawn = self.allowed.read(_by_importance(samples, rng))
-        tree = self.grow(drawn, kind, attempt.size, turn, rng)
+        tree = self.grow(drawn, kind, attempt.size, rng)
         return self.allowed.unpack(tree, samples.states.shape[1])
 
     def _packed(
@@ -92,11 +90,9 @@ class Sparse(ByDepth):
 
     drops_irrelevant = True
 
-    def grow(
-        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
-    ) -> Tree:
-        drawn, price = _enough(samples, 2**depth, rng), TERM_PRICES[turn % len(TERM_PRICES)]
-        return fit_sparse(drawn, kind, self.allowed.packed(), depth, price, rng)
+    def grow(self, samples: Samples, kind: Leaves, depth: int, rng: np.random.Generator) -> Tree:
+        drawn = _enough(samples, 2**depth, rng)
+        return fit_sparse(drawn, kind, self.allowed.packed(), depth, TERM_PRICE, rng)
 
     def improved(
         self,
@@ -142,9 +138,7 @@ class Opct(ByDepth):
                 "--max-terms. Leave out one of the two."
             )
 
-    def grow(
-        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
-    ) -> Tree:
+    def grow(self, samples: Samples, kind: Leaves, depth: int, rng: np.random.Generator) -> Tree:
         grown = fit_opct(samples.states, self.actions.targets(samples.actions), depth, rng)
         return with_leaves(grown, kind, samples)
 
@@ -154,9 +148,7 @@ class Cart(ByDepth):
 
     _most_terms = 1
 
-    def grow(
-        self, samples: Samples, kind: Leaves, depth: int, turn: int, rng: np.random.Generator
-    ) -> Tree:
+    def grow(self, samples: Samples, kind: Leaves, depth: int, rng: np.random.Generator) -> Tree:
         from sklearn.tree import DecisionTreeRegressor
 
         cart = DecisionTreeRegressor(max_depth=depth, random_state=int(rng.integers(2**31)))

@@ -1,7 +1,7 @@
 """Finding the very rule that an agent follows, where it is itself a small tree.
 
 Greedy growth meets a rule's boundaries in any order, and often by way of splits that only look
-right. So trees are grown again and again from the boundaries found so far, and the cheapest kept.
+right. So trees are grown again and again, on the states that they got wrong, and the cheapest kept.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from protox_ray.trees.learn.sparse import fit_sparse
 from protox_ray.trees.learn.tao import Objective, improved, optimise, pruned
 from protox_ray.trees.model.leaves import Leaves, leaves_for
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
-from protox_ray.trees.model.tree import Split, Tree, joined
+from protox_ray.trees.model.tree import Tree, joined
 
 # A tree is a copy of its agent with this fidelity in states that it hasn't learnt from.
 COPY_FIDELITY = 0.997
@@ -28,7 +28,8 @@ FIRST_SAMPLES, FIRST_DEPTH, ROUNDS = 4000, 6, 8
 HOPELESS_FIDELITY, STALLED = 0.9, 0.7
 TERM_PRICES = (0.1, 0.02, 1.0)
 PRICE = 0.01
-# How many of the splits of a subtree are tried at its root.
+# How many of the splits of a subtree are tried at its root. With none, the planted rules' copies
+# have 10 needless leaves among them, and with these 3.
 RAISED = 6
 PATCH_SHARE = 0.001
 
@@ -87,31 +88,25 @@ class _Search:
     def first(self, samples: Samples) -> Tree:
         """One split if that will do, and otherwise a deep tree."""
         for depth in (1, min(self.depth, FIRST_DEPTH)):
-            tree = self._optimised(self._grown(samples, depth, TERM_PRICES[0], []), samples)
+            tree = self._optimised(self._grown(samples, depth, TERM_PRICES[0]), samples)
             if is_copy(tree, samples):
                 break
         return tree
 
     def again(self, tree: Tree, samples: Samples) -> Tree:
         objective = Objective.at(PRICE, tree, samples, self.allowed)
-        tree = self._regrown(tree, samples, self.depth, objective, self._sums_in(tree))
+        tree = self._regrown(tree, samples, self.depth, objective)
         return self._optimised(tree, samples)
 
     def _optimised(self, tree: Tree, samples: Samples) -> Tree:
         return optimise(tree, samples, self.allowed, PRICE, self.rng, passes=3)
 
-    def _grown(self, samples: Samples, depth: int, term_price: float, known: list[Split]) -> Tree:
+    def _grown(self, samples: Samples, depth: int, term_price: float) -> Tree:
         return fit_sparse(
-            samples, self.kind, self.allowed, depth, term_price, self.rng, len(samples), known
+            samples, self.kind, self.allowed, depth, term_price, self.rng, len(samples)
         )
 
-    def _sums_in(self, tree: Tree) -> list[Split]:
-        sums = tree.splits[self.allowed.terms(tree.weights[tree.splits]) > 1]
-        return [tree.split_at(node) for node in sums]
-
-    def _regrown(
-        self, tree: Tree, samples: Samples, depth: int, objective: Objective, known: list[Split]
-    ) -> Tree:
+    def _regrown(self, tree: Tree, samples: Samples, depth: int, objective: Objective) -> Tree:
         """From the root down, a subtree gives way to a new one that is cheaper."""
         if not len(samples) or not depth:
             return tree
@@ -119,7 +114,7 @@ class _Search:
             return tree
         options = [tree]
         for term_price in (self.rng.choice(TERM_PRICES[:-1]), TERM_PRICES[-1]):
-            grown = self._grown(samples, min(depth, tree.depth + 2), term_price, known)
+            grown = self._grown(samples, min(depth, tree.depth + 2), term_price)
             options.append(improved(grown, samples, objective, self.rng))
         raised = (self._raised(tree, node, samples, objective) for node in tree.splits[1:][:RAISED])
         options += [option for option in raised if option and option.depth <= depth]
@@ -129,7 +124,7 @@ class _Search:
         split = tree.split_at(0)
         above = split.holds(samples.states)
         branches = (
-            self._regrown(tree.compact(child), samples[side], depth - 1, objective, known)
+            self._regrown(tree.compact(child), samples[side], depth - 1, objective)
             for child, side in zip(tree.children[0], (~above, above), strict=True)
         )
         return joined(split, *branches)

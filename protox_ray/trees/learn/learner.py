@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from protox_ray.envs.actions import Actions
+from protox_ray.errors import ProtoxError
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.allowed_features import AllowedFeatures, Group
 from protox_ray.trees.learn.samples import Samples
@@ -121,6 +122,8 @@ class Learner(ABC):
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
         """The tree with no more than `max_parameters`, if `fit` doesn't see to that."""
+        if not self.settings.has_room_for(tree.parameters):
+            raise ProtoxError("This learner can't keep to --max-parameters. Leave it out.")
         return tree
 
     def pruned(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> list[Tree]:

@@ -1,6 +1,5 @@
 """Growing a tree whose splits read few features. `tao` then improves it as a whole."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,14 +25,12 @@ def fit_sparse(
     term_price: float,
     rng: np.random.Generator,
     node_sample: int = NODE_SAMPLE,
-    known: Sequence[Split] = (),
 ) -> Tree:
     """At each node, the best split on one feature competes with OPCT's, thinned term by term.
 
     Args:
         term_price: The share of a split's gain that each further term must be worth.
         node_sample: The most rows on which a node's splits are compared.
-        known: Sums that another tree has found. Each competes as though it were one feature.
     """
     states, targets = as_table(samples.states), as_table(kind.actions.targets(samples.actions))
 
@@ -48,8 +45,6 @@ def fit_sparse(
             return None
         splitter = Splitter.among(states.take(rows, axis=0), y[scales > 0], allowed)
         options = splitter.simple_splits()
-        along = splitter.splits_along(map(splitter.direction_of, known))
-        options += [option._replace(terms=1) for option in along]
         if splitter.most_terms > 1 and term_price < 1:
             options += _sums(splitter, rng)
         best = max(options, key=lambda o: o.gain / (1 + term_price * (o.terms - 1)), default=None)

@@ -141,7 +141,10 @@ def best_split(
 
 
 def _sharpened(splitter: Splitter, options: list[ScoredSplit]) -> list[ScoredSplit]:
-    """Each sum with its own terms fitted again, on the rows that lie nearest to it."""
+    """Each sum with its own terms fitted again, on the rows that lie nearest to it.
+
+    It does little for return, but a rule of many terms isn't copied exactly without it.
+    """
     directions = {}
     for option in options:
         direction = splitter.direction_of(option.split)

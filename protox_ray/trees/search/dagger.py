@@ -11,7 +11,7 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.seeds import Purpose, Split, generator
 from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
@@ -65,6 +65,8 @@ class Dagger:
         self.workers, self.eliminations, self._visited = workers, eliminations, visited
         self.settings: TreeSettings = learner.settings
         self.sampler: Sampler = SAMPLERS[self.settings.sampler]
+        raced = self.settings.select_episodes
+        self.race_seeds = agent.interface.episode_seeds(seed, Split.SELECT, raced)
         added = self.settings.rounds * self.settings.round_samples
         count = max(self.settings.samples - added, self.settings.samples // 3)
         first = self._sampled(count, generator(seed, Purpose.SAMPLES))
@@ -83,7 +85,7 @@ class Dagger:
             most: If set, how many rounds there are.
         """
         learner, met, played = self.learner, samples[len(self.first) :], 0
-        seeds = self._race_seeds(attempt, hard_seeds)
+        seeds = self._with_hard_seeds(attempt, hard_seeds)
         best: Scored | None = None
         explorer: Tree | None = None
         for index in range(most or learner.rounds(attempt.size)):
@@ -136,20 +138,20 @@ class Dagger:
         return Scored(tree, returns), self.label(met, wanted, rng)
 
     def _play(self, tree: Tree, first: int, count: int) -> tuple[np.ndarray, Trace]:
-        seeds = episode_seeds(self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START + first)
+        start = EXPLORATION_EPISODES_START + first
+        seeds = self.agent.interface.episode_seeds(self.seed, Split.TRAIN, count, start)
         return self.evaluator.returns_and_visits(tree, seeds, labeller_for(self.agent.policy))
 
     def _sampled(self, count: int, rng: np.random.Generator) -> Samples:
         states = self.sampler.draw(self._visited, count, self.agent.interface, rng)
         return self.sampler.label(self.agent.policy, states)
 
-    def _race_seeds(self, attempt: Attempt, hard_seeds: Sequence[int]) -> list[int]:
-        seeds = episode_seeds(self.seed, Split.SELECT, self.settings.select_episodes)
+    def _with_hard_seeds(self, attempt: Attempt, hard_seeds: Sequence[int]) -> list[int]:
         if not hard_seeds:
-            return seeds
+            return self.race_seeds
         # Mixed in, since the first few episodes decide who plays on.
         rng = generator(self.seed, Purpose.MENDING, attempt.size, attempt.number)
-        return rng.permutation([*seeds, *hard_seeds]).tolist()
+        return rng.permutation([*self.race_seeds, *hard_seeds]).tolist()
 
     def _candidates(
         self, learner: Learner, samples: Samples, attempt: Attempt, explorer: Tree | None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from protox_ray.progress import bar, log
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.copying import is_copy
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.model.simplify import fidelity
@@ -59,8 +59,8 @@ def _judged(
     latest_first = (each.winner for each in reversed(rounds) if each.winner)  # they win a tie
     field = [winner.tree for winner in sorted(latest_first, key=lambda winner: -winner.mean)]
     if dagger.learner.incremental:  # each has played a few episodes of its own, and no race yet
-        seeds = episode_seeds(dagger.seed, Split.SELECT, dagger.settings.select_episodes)
-        winner = race(field[: dagger.settings.candidates], dagger.evaluator, seeds, None, HALVING)
+        field = field[: dagger.settings.candidates]
+        winner = race(field, dagger.evaluator, dagger.race_seeds, eliminations=HALVING)
         assert winner is not None
         best = selection.screened(winner.tree)
     else:
