@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.audits.failures.audit import Progress, run_audit
+from protox_ray.audits.failures.audit import AuditProgress, run_audit
 from protox_ray.audits.failures.figures import drawn_of, figures_of
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.failures.upgrade import from_version_1
@@ -93,7 +93,7 @@ def _audit(
         seed, actions = workspace.job.seed, agents[0].interface.actions
         journal = Journal(stage.folder, PROGRESS_FORMAT, made_from)
         with workspace.backend.pool() as workers:
-            progress, is_sure = journal.read(Progress), made_from.is_sure
+            progress, is_sure = journal.read(AuditProgress), made_from.is_sure
             done = run_audit(
                 agents, settings, seed, workers, progress, journal.keep, is_sure=is_sure
             )

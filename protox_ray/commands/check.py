@@ -10,7 +10,7 @@ import numpy as np
 
 from protox_ray.agents.marks import weakness
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.audits.checks.counting import Checker, Entrant, Progress
+from protox_ray.audits.checks.counting import Checker, CheckProgress, Entrant
 from protox_ray.audits.checks.settings import CheckSettings
 from protox_ray.commands.logs import is_of_log, plan_log_check
 from protox_ray.commands.report import ensure_report
@@ -155,7 +155,7 @@ def _check(
     if not stage.is_done():
         seed, journal = workspace.job.seed, Journal(stage.folder, PROGRESS_FORMAT, made_from)
         with workspace.backend.pool() as workers:
-            progress = journal.read(Progress)
+            progress = journal.read(CheckProgress)
             checker = Checker(entrants, baseline, settings, seed, workers, progress, journal.keep)
             checks = checker.finish(made_from.is_sure)
         cautions = checker.taker.check_seen() if checker.progress.episodes else []
@@ -174,7 +174,7 @@ def _check(
     ensure_report(stage.folder)
 
 
-def _cautions_of(players: Sequence[Entrant], progress: Progress) -> Iterator[str]:
+def _cautions_of(players: Sequence[Entrant], progress: CheckProgress) -> Iterator[str]:
     """What is said of one agent among several is said with its name."""
     for (name, agent, *_), count in zip(players, progress.policies, strict=True):
         yield from agent.interface.cautions

@@ -162,7 +162,7 @@ def plan_prototypes(
         settings = settings.for_tutoring(quick_emulator=bool(env and is_atari(env.id)))
         encoders, layers = _searches(data, settings, spaces, job)
     searches = {"encoder": encoders, "protox": layers}
-    work = _Work(data, split_for_learning(data), settings, searches, interface, tutor)
+    work = _Training(data, split_for_learning(data), settings, searches, interface, tutor)
     return Plan(data.source, made_from, work, env.id if env else None)
 
 
@@ -186,7 +186,7 @@ def _embedder(workspace: Workspace) -> "Embedder":
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Training:
     data: Trajectories
     splits: Splits
     settings: PrototypeSettings

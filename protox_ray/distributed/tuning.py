@@ -50,7 +50,7 @@ def search(
     folder, observer = experiment.folder, _Observer(watch, compute.timeout)
     (folder / _PRESENT).write(b"")
     train = ray.put(experiment.train)
-    trainable = tune.with_parameters(_trial, work=_Work(folder, train, setup, compute))
+    trainable = tune.with_parameters(_trial, work=_TrialSetup(folder, train, setup, compute))
     # Tune's own records are pickles, and quote errors in full, secrets and all. We don't read
     # them, since a trial keeps its own progress, so they stay out of the run's folder.
     scratch = tempfile.TemporaryDirectory()
@@ -131,7 +131,7 @@ def _number(trial_id: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Work:
+class _TrialSetup:
     """What every trial gets. `train` is fetched only once the user's code is installed."""
 
     folder: Location
@@ -140,7 +140,7 @@ class _Work:
     compute: Compute
 
 
-def _trial(config: Config, work: _Work) -> None:
+def _trial(config: Config, work: _TrialSetup) -> None:
     if work.folder.is_local and not (work.folder / _PRESENT).exists():
         raise ProtoxError(
             f"A node that joined late can't see {work.folder}. "
@@ -153,7 +153,7 @@ def _trial(config: Config, work: _Work) -> None:
         tune.report(metrics | notes | {"ours": metrics})  # Tune adds its own to the top level
 
 
-def _train(config: Config, device: str, work: _Work, state: bytes | None) -> Iterator[Report]:
+def _train(config: Config, device: str, work: _TrialSetup, state: bytes | None) -> Iterator[Report]:
     work.setup.install()
     train: Train = ray.get(work.train)
     if torch := sys.modules.get("torch"):

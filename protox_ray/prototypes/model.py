@@ -42,7 +42,7 @@ WEIGHTS_FILE = "model.safetensors"
 CARD_FILE = "model.json"
 
 
-class Origin(Settings):
+class SourceStep(Settings):
     """Where in the demonstrations a prototype comes from, and what the agent did there."""
 
     episode: int
@@ -61,7 +61,7 @@ class ModelCard(Settings):
     encoder: EncoderSettings
     actions: StoredActions
     preprocessing: Preprocessing
-    prototypes: tuple[Origin, ...]
+    prototypes: tuple[SourceStep, ...]
     familiar_similarity: float
     bands: Bands | None = None
 

@@ -16,7 +16,7 @@ from protox_ray.prototypes.encoder.embeddings import Embedder, Embeddings
 from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.readouts import Sum, readout_for
-from protox_ray.prototypes.model import ModelCard, Origin, PrototypeModel, similarities
+from protox_ray.prototypes.model import ModelCard, PrototypeModel, SourceStep, similarities
 from protox_ray.prototypes.settings import (
     WIDEST_ISOMETRY,
     EncoderSettings,
@@ -107,7 +107,7 @@ def train_model(
         actions=data.actions,
         preprocessing=data.preprocessing,
         prototypes=tuple(
-            Origin(episode=data.episode[r], step=steps[r], action=data.action[r].tolist())
+            SourceStep(episode=data.episode[r], step=steps[r], action=data.action[r].tolist())
             for r in rows
         ),
         familiar_similarity=_familiar_similarity(fitted, embeddings, splits),

@@ -53,7 +53,7 @@ def _record(
     agent: Agent, seed: int, shown: Container[int], most_steps: int | None, pictures: bool
 ) -> Take:
     interface, columns = agent.interface, Columns()
-    camera = _Camera(working=pictures and interface.has_frames)
+    camera = _FilmCamera(working=pictures and interface.has_frames)
     with batches_for(interface, [seed], [agent.policy], render=camera.working) as batches:
         batch = next(batches)
         camera.shoot(batch, wanted=0 in shown)
@@ -65,7 +65,7 @@ def _record(
     return Take(Trace(made_finite(states), *rest), camera.frames, camera.fault)
 
 
-class _Camera:
+class _FilmCamera:
     """Many environments say that they render, and then can't without a display."""
 
     def __init__(self, working: bool) -> None:

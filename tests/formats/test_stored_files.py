@@ -10,7 +10,7 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.audits.failures.audit import Progress
+from protox_ray.audits.failures.audit import AuditProgress
 from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.commands.tree import JOURNAL_FORMAT
 from protox_ray.distributed.search_space import SearchSpace
@@ -77,7 +77,7 @@ def test_an_audit_is_drawn_again_and_a_stopped_ones_progress_is_read(expected):
     page = Path(protox_ray.draw_report("audit")).read_text()
     assert f"fails in {finished['failures']} of 30 episodes" in page
     stored = PROGRESS_FORMAT.loads(Path("stopped-audit/_progress.json").read_bytes(), "")
-    tally = Progress.model_validate(stored["progress"]).count.tally
+    tally = AuditProgress.model_validate(stored["progress"]).count.tally
     assert (tally.episodes, tally.policies[0].failures.count) == (30, finished["failures"])
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from protox_ray import ProtoxError
 from protox_ray.audits.checks import counting
-from protox_ray.audits.failures.audit import Progress
+from protox_ray.audits.failures.audit import AuditProgress
 from protox_ray.commands import check
 from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.formats import Format, NewerFormatError
@@ -52,14 +52,16 @@ def test_a_version_cant_be_raised_without_its_upgrade():
 
 def test_an_audits_progress_of_version_2_is_read():
     text = Path(__file__).with_name("audit_progress_2.json").read_bytes()
-    progress = Progress.model_validate(PROGRESS_FORMAT.loads(text, "")["progress"])
+    progress = AuditProgress.model_validate(PROGRESS_FORMAT.loads(text, "")["progress"])
     assert progress.count.tally.policies[0].failures.seeds == doomed(range(8))
     assert progress.cases[0].rescue.change.step == 9
 
 
 def test_a_checks_progress_of_version_1_is_read():
     text = Path(__file__).with_name("check_progress_1.json").read_bytes()
-    progress = counting.Progress.model_validate(check.PROGRESS_FORMAT.loads(text, "")["progress"])
+    progress = counting.CheckProgress.model_validate(
+        check.PROGRESS_FORMAT.loads(text, "")["progress"]
+    )
     (rule,) = progress.policies[0].rules
     assert (progress.episodes, rule.violations) == (8, len(doomed(range(8))))
     assert (rule.example.seed, rule.example.total) == (doomed(range(8))[0], -17)

@@ -15,7 +15,7 @@ from protox_ray.storage import Location
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.figures import measure_fidelity, name_tree
 from protox_ray.trees.measure.records import (
-    Search,
+    SearchFigures,
 )
 
 FEATURES = ["</script><b>x", 'a\'s "y"\n{{ 7 * 7 }} $\\frac$']
@@ -86,7 +86,9 @@ def point(place):
 def store_tree(folder, named, states, actions, episode):
     """The folder that `protox tree --data` would write if it had found this tree."""
     trees = {"tree": name_tree(named.tree, named.features, Preprocessing(), states)}
-    measured = measure_fidelity(trees, Samples(states, actions), episode, Search(by_depth=[]))
+    measured = measure_fidelity(
+        trees, Samples(states, actions), episode, SearchFigures(by_depth=[])
+    )
     files = files_of(measured)
     files |= result_file(measured.figures, files, data="steps.npz")
     Stage(Location.of(folder), "made").commit(files)

@@ -20,7 +20,7 @@ from protox_ray.agents.networks.roles import (
     stated_roles,
     successor_by_name,
 )
-from protox_ray.agents.networks.wiring import Memory, Wiring
+from protox_ray.agents.networks.wiring import NetworkMemory, Wiring
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Actions, DiscreteActions, Quantities
 from protox_ray.envs.interface import Interface
@@ -118,7 +118,7 @@ class Fitter:
         blank |= {port.name: np.ones_like(self._zeros(port, rows)) for port in roles.starts}
         wiring = Wiring(self.network, feeds, blank=blank, rows=rows)
         masks = None if self.masks is None else self.masks[:1]
-        outputs = wiring.step(self.states[:1], masks, Memory(self.network.fresh(), blank))
+        outputs = wiring.step(self.states[:1], masks, NetworkMemory(self.network.fresh(), blank))
         successors = self._successors(roles, blank, outputs)
         output = self._output(
             [name for name in outputs if name not in successors.values()], outputs
@@ -175,7 +175,7 @@ class Fitter:
 
     def _with_memory(self, wiring: Wiring, roles: Roles) -> Wiring:
         """Godot and RLlib export a state even where there is none. It changes nothing."""
-        memory = Memory(self.network.fresh(), wiring.blank)
+        memory = NetworkMemory(self.network.fresh(), wiring.blank)
         replace(wiring, remembers=True).run(self.states, self.masks, [memory] * len(self.states))
         changed = memory.network.has_changed() or any(map(np.any, memory.arrays.values()))
         used = [p for p in roles.memory + roles.unknown if self._depends_on(wiring, p.name)]
@@ -193,8 +193,8 @@ class Fitter:
         dtype, rng = zeros[name].dtype, np.random.default_rng(0)
         noise = 3 * rng.normal(size=(len(self.states), *zeros[name].shape))
         noise = (noise if dtype.kind == "f" else noise > 0).astype(dtype)
-        quiet = [Memory(self.network, zeros) for _ in noise]
-        loud = [Memory(self.network, zeros | {name: np.asarray(values)}) for values in noise]
+        quiet = [NetworkMemory(self.network, zeros) for _ in noise]
+        loud = [NetworkMemory(self.network, zeros | {name: np.asarray(values)}) for values in noise]
         first, second = (wiring.run(self.states, self.masks, each) for each in (quiet, loud))
         return not np.array_equal(first, second, equal_nan=True)
 

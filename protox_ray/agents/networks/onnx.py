@@ -42,7 +42,7 @@ def external_data(name: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
-class Graph(Network):
+class OnnxNetwork(Network):
     """A model's files in memory, so that it can travel to workers."""
 
     content: bytes
@@ -91,14 +91,14 @@ def load_onnx(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     files = [path, *filter(Path.is_file, map(path.with_name, external_data(path.name)))]
     check_size(files)
     with failing_as(f"Can't read {path}"):
-        graph = Graph(path.read_bytes(), {file.name: file.read_bytes() for file in files[1:]})
+        graph = OnnxNetwork(path.read_bytes(), {file.name: file.read_bytes() for file in files[1:]})
     for port in _opened(graph, path).get_inputs():
         if port.type not in _DTYPES:
             raise ProtoxError(f"{path} takes {port.name} as {port.type}, and we have only numbers.")
     return network_agent(graph, interface, agent, files)
 
 
-def _opened(graph: Graph, path: Path) -> onnxruntime.InferenceSession:
+def _opened(graph: OnnxNetwork, path: Path) -> onnxruntime.InferenceSession:
     """A file that is too new for the runtime, or has an operator that it lacks, isn't damaged."""
     try:
         return graph.session

@@ -14,7 +14,7 @@ from protox_ray.agents.networks.fitting import Fitter, holds_scores
 from protox_ray.agents.networks.network import Network
 from protox_ray.agents.networks.roles import HOW_TO_JOIN
 from protox_ray.agents.networks.scaling import scaling_for
-from protox_ray.agents.networks.wiring import Memory, Wiring
+from protox_ray.agents.networks.wiring import NetworkMemory, Wiring
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.trained_range import TrainedRange
@@ -41,7 +41,7 @@ class NetworkPolicy(Policy):
     wiring: Wiring
     interface: Interface
     masked: bool = False
-    memories: list[Memory] | None = None
+    memories: list[NetworkMemory] | None = None
     trained_on: TrainedRange | None = None
 
     @property

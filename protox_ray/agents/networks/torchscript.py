@@ -24,7 +24,7 @@ _DICT = "Dict[str, Tensor]"
 
 
 @dataclass(frozen=True)
-class Script(Network):
+class TorchScriptNetwork(Network):
     """A saved module. It says nothing of its inputs but their names.
 
     Attributes:
@@ -125,8 +125,9 @@ def load_torchscript(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
     agent.allow_only("a TorchScript model", *SETTINGS)
     interface = inspect_env(agent.preprocess(env))
     space = interface.observation_space
+    keys = tuple(space) if isinstance(space, spaces.Dict) else ()
     check_size([path])
     with failing_as(f"{path} isn't TorchScript that torch {torch.__version__} can load"):
-        script = Script(path.read_bytes(), tuple(space) if isinstance(space, spaces.Dict) else ())
+        script = TorchScriptNetwork(path.read_bytes(), keys)
         script.module.forward  # noqa: B018
     return network_agent(script, interface, agent, [path])

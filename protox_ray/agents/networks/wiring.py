@@ -11,7 +11,7 @@ from protox_ray.agents.networks.scaling import Scaling
 
 
 @dataclass
-class Memory:
+class NetworkMemory:
     """What one episode carries from step to step: inside its own network, or in `arrays`."""
 
     network: Network
@@ -45,11 +45,14 @@ class Wiring:
     def takes_mask(self) -> bool:
         return not all(feed.parts for feed in self.feeds)
 
-    def new_memory(self) -> Memory:
-        return Memory(self.network.fresh() if self.remembers else self.network, self.blank)
+    def new_memory(self) -> NetworkMemory:
+        return NetworkMemory(self.network.fresh() if self.remembers else self.network, self.blank)
 
     def run(
-        self, states: np.ndarray, masks: np.ndarray | None, memories: Sequence[Memory] | None = None
+        self,
+        states: np.ndarray,
+        masks: np.ndarray | None,
+        memories: Sequence[NetworkMemory] | None = None,
     ) -> np.ndarray:
         """The output (batch, width). Each state moves its own memory on, or has a new one."""
         # A memory's batch axis could be any of its axes, so each episode runs alone.
@@ -64,7 +67,7 @@ class Wiring:
         rows = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         return rows[:, : rows.shape[1] // 2] if self.means_only else rows
 
-    def step(self, states: np.ndarray, masks: np.ndarray | None, memory: Memory) -> Arrays:
+    def step(self, states: np.ndarray, masks: np.ndarray | None, memory: NetworkMemory) -> Arrays:
         """All the outputs of one pass."""
         arrays = dict(memory.arrays)
         states = self.scaling(states) if self.scaling else states

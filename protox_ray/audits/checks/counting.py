@@ -77,7 +77,7 @@ class PolicyCount(BaseModel):
     checksums: set[int] = set()
 
 
-class Progress(BaseModel):
+class CheckProgress(BaseModel):
     """All that a check has found so far. `look` is after how many episodes it next looks."""
 
     census: Census = Census()
@@ -103,8 +103,8 @@ class Checker:
     settings: CheckSettings
     seed: int
     workers: Map
-    progress: Progress
-    keep: Callable[[Progress], None]
+    progress: CheckProgress
+    keep: Callable[[CheckProgress], None]
     taker: CensusTaker = field(init=False)
 
     @property
@@ -116,7 +116,7 @@ class Checker:
         self._proofs = [proofs_of(e.agent, e.rules, self.settings.error) for e in self.entrants]
         self._begin()
         if self.progress.episodes and not self.taker.can_resume(is_sure):
-            self.progress = Progress()
+            self.progress = CheckProgress()
             self._begin()
         progress = self.progress
         if self.taker.limit:

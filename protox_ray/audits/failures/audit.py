@@ -33,7 +33,7 @@ FILMS_PER_POLICY, FILMS_SHARE = 2, 0.1
 UNLIMITED = 10**18
 
 
-class Progress(BaseModel):
+class AuditProgress(BaseModel):
     """All that an audit has found so far. It goes on from any state that it offered to keep.
 
     Attributes:
@@ -70,8 +70,8 @@ def run_audit(
     settings: AuditSettings,
     seed: int,
     workers: Map,
-    progress: Progress,
-    keep: Callable[[Progress], None],
+    progress: AuditProgress,
+    keep: Callable[[AuditProgress], None],
     *,
     is_sure: bool = True,
 ) -> Audit:
@@ -86,7 +86,7 @@ def run_audit(
         [policy.worst for policy in progress.count.tally.policies] if progress.count.tally else ()
     )
     if progress.count.played and not taker.can_resume(is_sure, worst):
-        progress = Progress()
+        progress = AuditProgress()
         taker = _taker_for(agents, settings, workers, progress.count)
     if not (settings.episodes or settings.tries) or settings.max_env_steps:
         log.info("The audit takes at most %s steps.", f"{_limit(settings, 0):,}")

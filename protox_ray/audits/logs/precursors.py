@@ -34,14 +34,14 @@ class Bound(NamedTuple):
 
 
 Clause = tuple[Bound, ...]
-Scored = tuple[float, Clause]
+ScoredClause = tuple[float, Clause]
 
 
 def fit_precursor(rows: np.ndarray, episode: np.ndarray, failed: np.ndarray) -> Pattern | None:
     """From steps (count, features), NaN where unknown. `episode` rises, and indexes `failed`."""
     clauses: list[list[Term]] = []
     while len(clauses) < MAX_CLAUSES and len(np.unique(failed[episode])) == 2:
-        search = _Search(rows, episode, failed)
+        search = _ClauseSearch(rows, episode, failed)
         score, clause = search.best()
         if score <= 0:
             break
@@ -52,7 +52,7 @@ def fit_precursor(rows: np.ndarray, episode: np.ndarray, failed: np.ndarray) -> 
 
 
 @dataclass(frozen=True)
-class _Search:
+class _ClauseSearch:
     rows: np.ndarray
     episode: np.ndarray
     failed: np.ndarray
@@ -71,7 +71,7 @@ class _Search:
         everywhere = np.ones(len(self.rows), bool)
         return np.logical_and.reduce([everywhere, *(bound.holds(self.rows) for bound in clause)])
 
-    def best(self) -> Scored:
+    def best(self) -> ScoredClause:
         openings = sorted(map(self._extended, self._openings()), reverse=True)[:BEAM]
         return max(map(self._improved, [self._extended(()), *openings]))
 
@@ -90,7 +90,7 @@ class _Search:
 
         return [(bound,) for bound in sorted(bounds, key=lean)[-MAX_OPENINGS:]]
 
-    def _improved(self, scored: Scored) -> Scored:
+    def _improved(self, scored: ScoredClause) -> ScoredClause:
         """Add, move or drop one bound at a time, while that pays."""
         while (better := max(self._neighbours(scored[1]), default=scored))[0] > scored[0] + 1e-9:
             scored = better
@@ -98,7 +98,7 @@ class _Search:
             scored = self._extended(scored[1][1:])
         return scored
 
-    def _neighbours(self, clause: Clause) -> Iterator[Scored]:
+    def _neighbours(self, clause: Clause) -> Iterator[ScoredClause]:
         if len(clause) < MAX_BOUNDS:
             yield self._extended(clause)
         for index in range(len(clause)):
@@ -109,7 +109,7 @@ class _Search:
                 score = evidence(met.sum(), (~met).sum(), *self._totals)
                 yield float(score) - self._price * len(others), others
 
-    def _extended(self, clause: Clause) -> Scored:
+    def _extended(self, clause: Clause) -> ScoredClause:
         """With the best further bound."""
         inside = self.inside(clause)
         rows = self.rows[inside]

@@ -12,7 +12,7 @@ from protox_ray.errors import ProtoxError
 RAM_BYTES = 128
 
 
-class Reading(NamedTuple):
+class RamReading(NamedTuple):
     """A feature that is one byte of RAM.
 
     Attributes:
@@ -36,36 +36,36 @@ class Reading(NamedTuple):
 class Objects(NamedTuple):
     """A game's features by name, and the groups of its actions that count as one."""
 
-    readings: dict[str, Reading]
+    readings: dict[str, RamReading]
     same_actions: tuple[tuple[str, ...], ...] = ()
 
 
-def _by_lane(name: str, first: int, less: int | None = None) -> dict[str, Reading]:
-    return {f"{name}[{lane}]": Reading(first + lane, less) for lane in range(4)}
+def _by_lane(name: str, first: int, less: int | None = None) -> dict[str, RamReading]:
+    return {f"{name}[{lane}]": RamReading(first + lane, less) for lane in range(4)}
 
 
 GAMES = {
     "Pong": Objects(
         {
-            "ball_x": Reading(49),
-            "ball_y": Reading(54),
-            "paddle_y": Reading(51),
-            "enemy_y": Reading(50),
-            "ball_below_paddle": Reading(54, less=51, needs=54),
-            "ball_dx": Reading(49, change=True, needs=54),
-            "ball_dy": Reading(54, change=True, needs=54),
-            "paddle_dy": Reading(51, change=True),
+            "ball_x": RamReading(49),
+            "ball_y": RamReading(54),
+            "paddle_y": RamReading(51),
+            "enemy_y": RamReading(50),
+            "ball_below_paddle": RamReading(54, less=51, needs=54),
+            "ball_dx": RamReading(49, change=True, needs=54),
+            "ball_dy": RamReading(54, change=True, needs=54),
+            "paddle_dy": RamReading(51, change=True),
         },
         same_actions=(("NOOP", "FIRE"), ("RIGHT", "RIGHTFIRE"), ("LEFT", "LEFTFIRE")),
     ),
     "Seaquest": Objects(
         {
-            "player_x": Reading(70),
-            "player_y": Reading(97),
-            "facing": Reading(86),
-            "oxygen": Reading(102),
-            "divers_held": Reading(62),
-            "missile_x": Reading(103),
+            "player_x": RamReading(70),
+            "player_y": RamReading(97),
+            "facing": RamReading(86),
+            "oxygen": RamReading(102),
+            "divers_held": RamReading(62),
+            "missile_x": RamReading(103),
             **_by_lane("enemy_x", 30),
             **_by_lane("enemy_lane", 36),
             **_by_lane("enemy_right_of_player", 30, less=70),
@@ -99,7 +99,7 @@ class RamView:
             )
         return GAMES[game]
 
-    def readings(self, names: Collection[str]) -> dict[str, Reading]:
+    def readings(self, names: Collection[str]) -> dict[str, RamReading]:
         """Those of the game that has these features. If none has, it raises ValueError."""
         for game in GAMES.values():
             if game.readings.keys() >= {*names}:

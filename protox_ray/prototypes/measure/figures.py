@@ -9,7 +9,7 @@ from protox_ray.data.states import PixelStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import LabelledSteps
-from protox_ray.prototypes.measure.records import ActionFidelity, PrototypeFigures, Quarter
+from protox_ray.prototypes.measure.records import GroupFidelity, PrototypeFigures, Quarter
 from protox_ray.prototypes.measure.resemblance import Resemblance, half_size
 from protox_ray.prototypes.model import PrototypeModel
 
@@ -99,7 +99,7 @@ def measure(
         test_steps=len(test),
         flip_points=int(test.flips().sum()),
         by_action=[
-            ActionFidelity(
+            GroupFidelity(
                 action=name,
                 share=float(np.mean(test.labels == index)),
                 **by_group.fidelity("fidelity", readout.groups(acted), test.labels == index),

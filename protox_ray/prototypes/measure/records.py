@@ -3,7 +3,7 @@
 from protox_ray.formats import Record, Returns
 
 
-class ActionFidelity(Record):
+class GroupFidelity(Record):
     action: str
     share: float
     fidelity: float | None
@@ -62,7 +62,7 @@ class PrototypeFigures(Record):
     test_episodes: int
     test_steps: int
     flip_points: int
-    by_action: list[ActionFidelity]
+    by_action: list[GroupFidelity]
     by_distance: list[Quarter]
     maps: Maps | None = None
     maps_unchecked: str = "it wasn't given"

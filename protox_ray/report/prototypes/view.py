@@ -7,7 +7,7 @@ import numpy as np
 
 from protox_ray.envs.actions import Quantities
 from protox_ray.prototypes.explain.evidence import reasoning
-from protox_ray.prototypes.measure.records import ActionFidelity, PrototypeFigures
+from protox_ray.prototypes.measure.records import GroupFidelity, PrototypeFigures
 from protox_ray.report.common import timeline
 from protox_ray.report.common.action_table import action_table
 from protox_ray.report.common.charts import Chart
@@ -45,7 +45,7 @@ class Card:
 class Shelf:
     """An action, with its figures and its pictured prototypes, those that cover most first."""
 
-    figures: ActionFidelity
+    figures: GroupFidelity
     colour: str
     cards: list[Card]
     unpictured: int

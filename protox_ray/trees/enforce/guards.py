@@ -14,7 +14,7 @@ from protox_ray.trees.model.leaves import Leaves
 from protox_ray.trees.model.tree import LEAF, Split, Tree
 from protox_ray.trees.proof.cases import Cases, Output
 from protox_ray.trees.proof.linear import Inequality, Linear, plus
-from protox_ray.trees.proof.search import Search, is_empty
+from protox_ray.trees.proof.search import StateSearch, is_empty
 from protox_ray.trees.proof.space import Region, StateSpace
 
 MAX_GUARD_DEPTH = 12
@@ -156,7 +156,7 @@ class GuardBuilder(ABC, Generic[Option]):
                     sides = (outside, inside) if test.strict else (inside, outside)
                     below, above = (self._grown(side, tried, rules, depth + 1) for side in sides)
                     return fork(self.borders.split_of(test), below, above)
-            values = Search(space).state_in(region)
+            values = StateSearch(space).state_in(region)
             values, rules = space.completed({}) if values is None else values, rules | {breach.rule}
             untried = (o for o in self.alternatives(tried[-1], breach, values) if o not in tried)
             if (option := next(untried, None)) is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from protox_ray.envs.atari.objects import BUILT_IN_VIEWS, Reading
+from protox_ray.envs.atari.objects import BUILT_IN_VIEWS, RamReading
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.model.named import NamedTree
 
@@ -56,7 +56,7 @@ def _accessor(feature: Feature, whole: str) -> str:
     return value if feature.equals is None else f"{value} == {feature.equals!a}"
 
 
-def _readings(named: NamedTree) -> dict[str, Reading]:
+def _readings(named: NamedTree) -> dict[str, RamReading]:
     """Those of the game whose objects it reads, if it reads any."""
     built_in = BUILT_IN_VIEWS.get(named.preprocessing.view)
     return built_in.readings([f.name for f in named.present_features]) if built_in else {}

@@ -23,7 +23,7 @@ from protox_ray.trees.measure.records import (
     PlayedSearch,
     PlayedTree,
     Repeats,
-    Search,
+    SearchFigures,
     Size,
     TreeResult,
     UnplayedTree,
@@ -90,7 +90,7 @@ def name_tree(
 
 
 def measure_fidelity(
-    trees: dict[str, NamedTree], test: Samples, episode: np.ndarray, search: Search
+    trees: dict[str, NamedTree], test: Samples, episode: np.ndarray, search: SearchFigures
 ) -> Measured:
     """Against the agent's `test` states, each of which belongs to an `episode`."""
     figures, disagreement = {}, {}
@@ -198,13 +198,17 @@ def curves_of(distilled: Distilled) -> dict[int, list[float]]:
     return dict(sorted((_size(search, trial)[unit], list(trial.curve)) for trial in search.trials))
 
 
-def sizes_tried(search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]) -> Search:
+def sizes_tried(
+    search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]
+) -> SearchFigures:
     """`by_depth`, or else `by_size`: a row for each size, with its `scores`."""
     if search is None:
-        return Search(by_depth=[])
+        return SearchFigures(by_depth=[])
     unit, rows = search.learner.unit, (_size(search, t) | scores(t) for t in search.trials)
     sizes = [Size(**row) for row in sorted(rows, key=lambda row: row[unit])]
-    return Search(by_depth=sizes) if unit == "depth" else Search(by_depth=[], by_size=sizes)
+    if unit == "depth":
+        return SearchFigures(by_depth=sizes)
+    return SearchFigures(by_depth=[], by_size=sizes)
 
 
 def _size(search: SizeSearch, trial: Trial) -> dict[str, int]:

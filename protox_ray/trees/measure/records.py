@@ -136,12 +136,12 @@ class RefinementPoint(Record):
     fidelity: float
 
 
-class Search(Record):
+class SearchFigures(Record):
     by_depth: list[Size]
     by_size: list[Size] | None = None
 
 
-class PlayedSearch(Search):
+class PlayedSearch(SearchFigures):
     """Its returns are on selection episodes."""
 
     epsilon: float
@@ -161,7 +161,7 @@ class TreeResult(Record):
 
     tree: PlayedTree | UnplayedTree
     refined: PlayedTree | UnplayedTree | None = None
-    search: Search
+    search: SearchFigures
 
 
 class DistilledResult(TreeResult):

@@ -15,7 +15,7 @@ from protox_ray.settings import plain
 from protox_ray.trees.model.digits import is_plain, past_float32
 from protox_ray.trees.model.named import NamedTree
 
-Stored = dict[str, Any]
+JsonNode = dict[str, Any]
 
 
 def with_action(named: NamedTree, node: int, action: Any) -> NamedTree:
@@ -48,14 +48,14 @@ def with_exception(
     return _replaced(named, node, _true_for_float32(split))
 
 
-def _true_for_float32(split: Stored) -> Stored:
+def _true_for_float32(split: JsonNode) -> JsonNode:
     with failing_as("A rule's weights and its threshold must be numbers"):
         if not is_plain(np.array(split["weights"], float)):
             return split
         return split | {"threshold": past_float32(float(split["threshold"]))}
 
 
-def _replaced(named: NamedTree, node: int, new: Stored) -> NamedTree:
+def _replaced(named: NamedTree, node: int, new: JsonNode) -> NamedTree:
     """The same states come to the new node, so it has the old one's share."""
     nodes = {0: named.stored(0)}
     for split in named.tree.splits:
@@ -67,7 +67,7 @@ def _replaced(named: NamedTree, node: int, new: Stored) -> NamedTree:
     return edited.with_view(named.preprocessing.view)  # a file has only its name
 
 
-def _without_shares(stored: Stored) -> Stored:
+def _without_shares(stored: JsonNode) -> JsonNode:
     """Below a changed split, nobody knows the shares of visits."""
     return {
         key: _without_shares(value) if isinstance(value, dict) else value
@@ -86,7 +86,7 @@ def _weights(named: NamedTree, weights: Mapping[str, float]) -> list[float]:
     return [weights.get(name, 0) for name in names]
 
 
-def _leaf(named: NamedTree, node: int, action: Any) -> Stored:
+def _leaf(named: NamedTree, node: int, action: Any) -> JsonNode:
     """In a masked tree, the other actions follow as in the most visited leaf that was there."""
     while not named.tree.is_leaf(node):
         node = max(named.tree.children[node], key=lambda child: named.share_at(child) or 0)

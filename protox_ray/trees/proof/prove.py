@@ -20,7 +20,7 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.proof.cases import Cases, is_linear
 from protox_ray.trees.proof.leaves import behaviours, leaf_regions
 from protox_ray.trees.proof.linear import Inequality, variable
-from protox_ray.trees.proof.search import Search
+from protox_ray.trees.proof.search import StateSearch
 from protox_ray.trees.proof.space import Region, StateSpace
 
 # `abs`, `or` and clipping multiply a rule's cases. Past this many in a leaf, it is left unproved.
@@ -116,7 +116,7 @@ class _Prover:
     space: StateSpace
 
     def proof(self) -> Proof:
-        search = Search(self.space)
+        search = StateSearch(self.space)
         for leaf, region in leaf_regions(self.tree, self.space):
             for count, (case, mask) in enumerate(self._breaches(leaf, region)):
                 if count == MAX_CASES:

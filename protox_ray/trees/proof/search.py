@@ -47,7 +47,7 @@ class _Centre(NamedTuple):
 
 
 @dataclass
-class Search:
+class StateSearch:
     """Looks for states, and remembers how sure it was of the regions in which it found none.
 
     Attributes:
@@ -215,7 +215,7 @@ def _binary_roundings(value: Fraction) -> list[Fraction]:
 
 def is_empty(space: StateSpace, region: Region | None) -> bool:
     """Whether it surely is."""
-    search = Search(space)
+    search = StateSearch(space)
     return region is None or (search.state_in(region) is None and not search.unsettled)
 
 
