@@ -154,13 +154,14 @@ class OnDemand(Backend):
                 super().write_parts([part])
 
     def read_parts(self, files: Sequence[Location]) -> Iterable[pa.Table]:
-        return (self._cluster or super()).read_parts(files)
+        return self._cluster.read_parts(files) if self._cluster else super().read_parts(files)
 
     def stream(self, read: ReadBlocks, files: Sequence[Location]) -> Iterable[pa.Table]:
         """A file is one task, so the largest has to be waited for in any case."""
         sizes = [file.filesystem.get_file_info(file.path).size for file in files]
-        repays = self._repays((sum(sizes) - max(sizes)) / BYTES_A_SECOND)
-        return (self._on_ray() if repays else self._cluster or super()).stream(read, files)
+        if self._cluster or self._repays((sum(sizes) - max(sizes)) / BYTES_A_SECOND):
+            return self._on_ray().stream(read, files)
+        return super().stream(read, files)
 
     def embed(self, encode: Encode, pieces: Sequence[Piece]) -> Iterable[np.ndarray]:
         def embed_here(piece: Piece) -> np.ndarray:
