@@ -33,7 +33,7 @@ from protox_ray.workers import Map, in_this_process
 SEEDS = (10**9, 10**9 + 1)
 # The steps of the episode that is compared, and of the one before, which only has to leave traces.
 STEPS, FIRST_STEPS = 500, 50
-# Where a counter moves on at each reset, the episode is played again this often, in each scene.
+# Where a counter outlasts a reset, the episode is played again this often, in each scene.
 SCENES = 100
 # All that takes at most this many steps, and this share of a limit on them.
 MOST_STEPS, SHARE = 5000, 0.02
@@ -115,7 +115,7 @@ class _Trial:
                     and self._repeats([new], [second])
                     and self._draws_alike(new, before)
                     and self._has_one_scene(
-                        new, second, reserve=len(first.actions + second.actions)
+                        new, second, before, reserve=len(first.actions + second.actions)
                     )
                 )
             if found.follows_seed and plain and first.actions:
@@ -149,9 +149,9 @@ class _Trial:
         ours, theirs = self._state_at_start(env).generators, other.generators
         return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
 
-    def _has_one_scene(self, env: Any, course: _Course, reserve: int) -> bool:
-        """A counter of resets may be there for a log, or may choose what happens."""
-        if self._state_at_start(env).counters == self._state_at_start(env).counters:
+    def _has_one_scene(self, env: Any, course: _Course, other: InnerState, reserve: int) -> bool:
+        """A counter of resets or steps may be there for a log, or may choose what happens."""
+        if all(self._state_at_start(env).counters == other.counters for _ in range(2)):
             return True
         affordable = (self.allowance - self.spent - reserve) // max(len(course.actions), 1)
         deadline = time.monotonic() + SCENES_SECONDS

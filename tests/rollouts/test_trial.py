@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from itertools import cycle
 
 import cloudpickle
 import gymnasium
@@ -13,6 +14,7 @@ import protox_ray
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.rollouts.trial import workers_for
 from tests.rollouts.plain import plain_loop
 from tests.toys import stump
 
@@ -119,3 +121,74 @@ def test_environments_that_were_kept_are_closed_in_the_end():
     assert Market.open_copies == 1
     del playing
     assert Market.open_copies == 0
+
+
+RESETS = 0
+
+
+class Theatre(Market):
+    """Every twentieth episode pays more. It keeps its place in that series by `source`."""
+
+    resets_of_all = 0
+
+    def __init__(self, source):
+        super().__init__(source)
+        self.scenes = cycle(range(20)) if source == "iterator" else None
+        self.draw = np.random.default_rng(0).integers if source == "method" else None
+        self.space, self.array, self.log = spaces.Discrete(20, seed=0), np.zeros(1), []
+        self.hours = 0.0
+
+    def reset(self, *, seed=None, options=None):
+        self.np_random, self.time = np.random.default_rng(seed), 0
+        self.pays = bool(self._place() % 20 == 19)
+        return np.zeros(1, np.float32), {}
+
+    def _place(self):
+        global RESETS
+        RESETS += self.source == "global"
+        Theatre.resets_of_all += self.source == "class"
+        self.array += self.source == "array"
+        self.log += [None] * (self.source == "list")
+        return {
+            "iterator": lambda: next(self.scenes),
+            "method": lambda: self.draw(20),
+            "space": self.space.sample,
+            "global": lambda: RESETS,
+            "class": lambda: Theatre.resets_of_all,
+            "array": lambda: self.array[0],
+            "list": lambda: len(self.log),
+            "float": lambda: self.hours,
+        }.get(self.source, int)()
+
+    def step(self, action):
+        self.time, self.hours = self.time + 1, self.hours + 0.5 * (self.source == "float")
+        return np.zeros(1, np.float32), float(self.pays), False, self.time == 2, {}
+
+
+@pytest.mark.parametrize(
+    "source", ["iterator", "method", "space", "global", "class", "array", "list", "float", "none"]
+)
+def test_a_rare_scene_is_found_whatever_keeps_the_count(source):
+    spec = EnvSpec(id=f"{__name__}:Theatre", args={"source": source})
+    interface = inspect_env(spec)
+    workers_for(interface, map, ALWAYS)
+    assert interface.follows_seed == (source == "none")
+    assert source != "none" or interface.findings.trial_steps <= 20
+
+
+def test_a_tree_that_copies_its_agent_is_not_blamed_for_the_scenes_that_it_met(tmp_path):
+    env = {"id": f"{__name__}:Market", "args": {"source": "scene"}}
+    settings = {"depth": 1, "samples": 100, "rounds": 0, "select_episodes": 5, "workers": 0}
+    result = protox_ray.fit_tree(
+        env, lambda seen: 1, out=tmp_path, test_episodes=30, epsilon=0, **settings
+    )
+    tree, agent = result["tree"], result["agent"]
+    assert tree["fidelity"] == 1
+    assert tree["tail"]["own_failures"] == 0
+    # Their means differ by their scenes, which the interval of two separate samples allows for.
+    assert tree["lead_ci95"] == pytest.approx(
+        np.hypot(tree["return_ci95"], agent["return_ci95"]), rel=0.05
+    )
+    assert 0 < abs(tree["return_mean"] - agent["return_mean"]) < tree["lead_ci95"]
+    assert tree["verdict"] != "surpasses"
+    assert any("don't follow from their seeds" in caution for caution in result["cautions"])
