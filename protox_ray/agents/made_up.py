@@ -33,8 +33,9 @@ def _numbers(box: spaces.Box, count: int, rng: np.random.Generator) -> np.ndarra
     """Mostly spread out. Some lie on a bound or on zero, where a Box keeps its flags and cues."""
     shape = (count, *box.shape)
     reach = 10 ** rng.uniform(-1, 2, shape)
-    low = np.where(box.low > -_FAR, box.low, np.minimum(box.high, 0) - reach)
-    high = np.where(box.high < _FAR, box.high, np.maximum(box.low, 0) + reach)
+    least, most = box.low.astype(float), box.high.astype(float)  # `_FAR` overflows a float16
+    low = np.where(least > -_FAR, least, np.minimum(most, 0) - reach)
+    high = np.where(most < _FAR, most, np.maximum(least, 0) + reach)
     spread = low + (high - low) * rng.random(shape)
     kind = rng.integers(10, size=shape)
     numbers = np.select([kind == 0, kind == 1, kind == 2], [low, high, 0], spread).clip(low, high)

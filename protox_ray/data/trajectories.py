@@ -56,9 +56,9 @@ class Trajectories:
     def __post_init__(self) -> None:
         if not len(self.episode):
             raise ProtoxError(f"{self.source} holds no steps.")
-        for name, values in (("observation", self.observation), ("action", self.action)):
-            if values is not None:
-                check_finite(values, name, self.source)
+        if self.observation is not None:
+            check_finite(self.observation, "observation", self.source, or_infinite=True)
+        check_finite(self.action, "action", self.source)
         if self.scores is not None:  # −∞ is how an agent rules an action out
             check_finite(self.scores.max(axis=1), "best score", self.source)
 
@@ -105,12 +105,13 @@ class Trajectories:
         return combined.hexdigest()
 
 
-def check_finite(values: np.ndarray, name: str, source: str) -> None:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row = int(np.argwhere(~np.isfinite(values))[0, 0])
-        raise ProtoxError(
-            f"{source}: the {name} in row {row} (counting from 0) is NaN or infinite."
-        )
+def check_finite(values: np.ndarray, name: str, source: str, *, or_infinite: bool = False) -> None:
+    """A reading may be infinite, as that of a sensor which sees nothing is."""
+    if values.dtype.kind != "f":
+        return
+    if (faulty := np.isnan(values) if or_infinite else ~np.isfinite(values)).any():
+        row, what = int(np.argwhere(faulty)[0, 0]), "NaN" if or_infinite else "NaN or infinite"
+        raise ProtoxError(f"{source}: the {name} in row {row} (counting from 0) is {what}.")
 
 
 def is_alphabetical(actions: Actions) -> bool:

@@ -88,7 +88,7 @@ class LoadedPolicy:
                 "For one state, pass [state]."
             )
         if self._finite_only:
-            check_finite(batch, "state", "act")
+            check_finite(batch, "state", "act", or_infinite=True)
         return batch
 
     def _checked_masks(self, masks: ArrayLike, count: int) -> np.ndarray:

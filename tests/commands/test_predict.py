@@ -1,5 +1,6 @@
 """A finished tree on tables that aren't the one that it was fitted to."""
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +104,36 @@ def test_a_tree_from_masked_demonstrations_keeps_to_a_new_mask(tmp_path):
     tree = fit(TABLE.assign(action_mask="[1 1]"), tmp_path)
     forbidden = saved(TABLE.assign(action_mask="[1 0]"), tmp_path / "new.csv")
     assert not protox_ray.predict(tree, forbidden).any()
+
+
+class Rangefinder(gymnasium.Env):
+    """Reads infinity where nothing is in range."""
+
+    observation_space = gymnasium.spaces.Box(0, np.inf, (2,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        seen = self.np_random.uniform(0, 2, 2).astype(np.float32)
+        return np.where(seen < 1, seen, np.inf), 0.0, False, False, {}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_recording_with_infinite_readings_is_fitted_predicted_and_explained(tmp_path):
+    def brakes(seen):
+        return int(seen[0] < 0.5)
+
+    env = {"id": Rangefinder, "args": {"max_episode_steps": 20}}
+    data = protox_ray.record(env, brakes, steps=400, out=tmp_path / "steps", workers=0)
+    tree = protox_ray.fit_tree(data=data, out=tmp_path / "tree", depth=1, workers=0).folder
+    steps = protox_ray.load_trajectories(data)
+    assert (protox_ray.predict(tree, data) == steps.action).mean() > 0.99
+    row = int(np.isinf(steps.observation).all(axis=1).argmax())
+    there = protox_ray.explain(tree, data, row, agent=brakes, env=env)["counterfactual"]
+    assert there["changes"] == [
+        {"feature": "x[0]", "from": np.inf, "to": pytest.approx(0.5, abs=0.02)}
+    ]
+    assert (there["state"]["x[1]"], there["action"]) == (np.inf, 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.envs.actions import FAR_APART
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.explain.counterfactual import FeasibleSet, smallest_change
 from protox_ray.trees.model.named import NamedTree
@@ -31,20 +32,32 @@ def what_if(
     Args:
         features: The tree's, with whatever is known of their bounds.
     """
-    state = met[row].astype(float)
+    actual, met = met[row].astype(float), made_finite(met)
+    state = _stand_in(named, actual, met[row].astype(float))
     if mask is None and named.mask_columns:
         mask = state[named.mask_columns] != 0
     feasible = FeasibleSet.around(state, features, met, fixed=named.mask_columns)
     changed = smallest_change(named.tree, state, mask, feasible)
     if changed is None:
         return None
-    there = explain_state(named, changed, mask)
+
+    def as_read(states: np.ndarray) -> np.ndarray:
+        return np.where(states == state, actual, states)
+
+    there = explain_state(named, as_read(changed), mask)
+    asks = ask and (lambda states, masks: ask(as_read(states), masks))
     return {
-        "changes": list(_changes(named, state, changed)),
+        "changes": list(_changes(named, actual, as_read(changed))),
         "distance": feasible.distance(changed, state),
         **{key: there[key] for key in ("state", "action", "action_name")},
-        "agent": ask and _agents_answer(named, state, changed, mask, feasible, ask),
+        "agent": asks and _agents_answer(named, state, changed, mask, feasible, asks),
     }
+
+
+def _stand_in(named: NamedTree, state: np.ndarray, finite: np.ndarray) -> np.ndarray:
+    """The state with each infinite reading at a finite one, far enough out to share its leaf."""
+    tried = np.where(np.isinf(state), finite * np.logspace(0, 9, 10)[:, None], state)
+    return tried[np.argmax(named.tree.leaves_of(tried) == named.tree.leaves_of(state[None]))]
 
 
 def _changes(named: NamedTree, state: np.ndarray, changed: np.ndarray) -> Iterator[dict[str, Any]]:
