@@ -23,7 +23,7 @@ from protox_ray.workers import chunks
 
 # The first episodes tell what one costs. The first few hundred tell whether there is `is_success`.
 PILOT, SAMPLE = 20, 500
-# CPU seconds a step, past which an environment counts as slow.
+# CPU seconds a step, past which an environment counts as slow, unless the user gives a size.
 SLOW = 0.002
 SCREENED_PER_TASK, SCREENED_PER_ROUND = 2500, 100_000
 # An audit's steps, unless the user says. The count plans for the first share of them and stops at
@@ -132,6 +132,11 @@ class FailureCounter:
             doing = "Screening" if count.screened else "Playing"
             with bar(f"{doing} {len(seeds):,} more episodes", len(seeds)) as advance:
                 (self._screen if count.screened else self._play)(count.tally, seeds, advance)
+        if count.effort == WHERE_SLOW and not self.settings.episodes:
+            self.agents[0].interface.findings.caution(
+                f"Steps were slow, so the count has only {count.played:,} episodes. A faster "
+                f"machine may play more: --episodes {count.played} gives these figures on any."
+            )
         return count.tally
 
     def _play_sample(self) -> None:
@@ -152,7 +157,7 @@ class FailureCounter:
         pace = np.mean([min(p.pace for p in played) for played in zip(*pilot, strict=True)])
         if not all(agent.interface.original.features for agent in self.agents):
             count.effort = ON_PICTURES
-        elif pace > SLOW and not self.agents[0].interface.original.task:
+        elif pace > SLOW and not (settings.max_env_steps or self.agents[0].interface.original.task):
             count.effort = WHERE_SLOW
         affordable = PLANNED_SHARE * (settings.max_env_steps or DEFAULT_STEPS) / count.length
         usual = min(count.effort.episodes(count.length), int(float(f"{affordable:.2g}")))

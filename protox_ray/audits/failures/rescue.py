@@ -193,7 +193,10 @@ class _Search:
     def _other_actions(self, step: int, hold: int) -> list[Change]:
         taken, masks = self.failure.actions, self.failure.masks
         mask = None if masks is None else masks[step]
-        others = alternatives(self.players[0].observer.interface.actions, taken, step, mask)
+        interface = self.players[0].observer.interface
+        others = alternatives(interface.actions, taken, step, mask)
+        if np.issubdtype(interface.action_space.dtype, np.integer):
+            others = others.round()  # the middle of a Box of integers
         if len(others) > (most := max(FEW_ACTIONS, int(STEP_SHARE * self.inquiry.tries))):
             others = np.random.default_rng(step).permutation(others)[:most]
             self._skipped_actions = True

@@ -1,5 +1,8 @@
 """The order of the search, handing over, and screening."""
 
+from functools import partial
+
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +12,7 @@ import protox_ray
 from protox_ray.agents.policy import Policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.audits.failures import counting, screening
+from protox_ray.audits.failures.counting import Effort
 from protox_ray.audits.failures.replays import Change, Player, changed
 from protox_ray.audits.failures.rescue import is_rescue, steps_to_try
 from protox_ray.audits.outcomes import Observer, Outcome
@@ -124,3 +128,31 @@ def test_a_rare_rate_keeps_its_digits_and_a_bound_is_never_rounded_down():
         *("0%", "0.093%", "25%", "99.6%", "100%")
     ]
     assert rate(0.01412, up=True) == "1.5%"
+
+
+class Orders(gymnasium.Env):
+    """Pays for each whole item of one order."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Box(0, 1001, (1,), np.int32)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), len(range(action[0])) % 1001, True, False, {}
+
+
+def test_a_rescue_in_a_box_of_integers_is_a_whole_number(tmp_path):
+    settings = {"fail": "return < 1", "episodes": 2, "rescues": 1, "workers": 0}
+    result = protox_ray.audit(Orders, lambda seen: np.int32([0]), out=tmp_path, **settings)
+    assert result["audit"]["decisive"][0]["rescue"]["action"] == [500]
+
+
+def test_a_clock_sizes_no_audit_that_was_given_a_limit_and_otherwise_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("protox_ray.audits.failures.counting.SLOW", -1)
+    monkeypatch.setattr("protox_ray.audits.failures.counting.WHERE_SLOW", Effort(30, 30, 30))
+    audit = partial(protox_ray.audit, Orders, lambda seen: np.int32([1]), workers=0)
+    slow, limited = audit(out=tmp_path / "slow"), audit(out=tmp_path / "limit", max_env_steps=150)
+    assert (slow["audit"]["episodes"], limited["audit"]["episodes"]) == (30, 100)
+    assert ["--episodes 30" in str(each["cautions"]) for each in (slow, limited)] == [True, False]
