@@ -36,6 +36,17 @@ def _refuse_lives(has_lives: bool) -> None:
         )
 
 
+def _batched(info: Any) -> Any:
+    """`DictInfoToList`, and simulators that follow SB3 in this, give a dict for each copy."""
+    if not isinstance(info, list | tuple):
+        return info
+    joiner: VectorEnv = VectorEnv()
+    joiner.num_envs, joined = len(info), dict[str, Any]()
+    for copy, own in enumerate(info):
+        joined = joiner._add_info(joined, own, copy)
+    return joined
+
+
 class GymnasiumVector(VectorAdapter):
     """It resets a copy in the step in which that ends, in the next one, or when it is told to."""
 
@@ -58,18 +69,20 @@ class GymnasiumVector(VectorAdapter):
                 self._masks = lambda: np.array(inner.call("action_masks"))
 
     def _reset(self, seed: int | None) -> Any:
-        observations, self._info = self.vector.reset(seed=seed)
-        self._over[:] = False
+        observations, info = self.vector.reset(seed=seed)
+        self._info, self._over[:] = _batched(info), False
         return observations
 
     def _step(self, actions: Any) -> tuple[Any, Any, Any, Any]:
-        observations, rewards, terminated, truncated, self._info = self.vector.step(actions)
+        observations, rewards, terminated, truncated, info = self.vector.step(actions)
+        self._info = _batched(info)
         self._over = np.logical_or(as_arrays(terminated), as_arrays(truncated)).reshape(-1)
         return observations, rewards, terminated, truncated
 
     def _all_actions(self) -> np.ndarray:
         if self._mode == AutoresetMode.DISABLED and self._over.any():
-            observations, self._info = self.vector.reset(options={"reset_mask": self._over.copy()})
+            observations, info = self.vector.reset(options={"reset_mask": self._over.copy()})
+            self._info = _batched(info)
             self._show(observations)
         return super()._all_actions()
 

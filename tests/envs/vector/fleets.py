@@ -63,6 +63,12 @@ def sb3_fleet(**args):
     return DummyVecEnv([partial(Countdown, **args)] * COPIES)
 
 
+def listing_fleet(**args):
+    return gymnasium.wrappers.vector.DictInfoToList(
+        gymnasium_fleet(AutoresetMode.SAME_STEP, **args)
+    )
+
+
 def torch_fleet(**args):
     import torch
 
@@ -79,7 +85,7 @@ def torch_fleet(**args):
 
 
 FLEETS = {mode.name: partial(gymnasium_fleet, mode) for mode in AutoresetMode}
-FLEETS |= {"sb3": sb3_fleet, "torch": torch_fleet}
+FLEETS |= {"sb3": sb3_fleet, "torch": torch_fleet, "listed infos": listing_fleet}
 
 
 class Tightropes(VectorEnv):
