@@ -18,10 +18,11 @@ _VERDICTS = {
 }
 
 
-def without_leaks(data: Trajectories) -> Trajectories:
+def without_leaks(data: Trajectories, after_action: Sequence[bool]) -> Trajectories:
     """Leave out what is known only at an episode's end, and caution where that is possible.
 
-    A column that spells out a discrete action is refused: it may be its effect, or its cause.
+    A column that moves exactly with the action may be its effect, or its cause. It is refused if it
+    spells out a discrete action, or stands `after_action` in the table, as effects do.
     """
     features, states, episode = data.features or (), data.numbers(), data.episode[:MAX_ROWS]
     if len(data) < MIN_ROWS:
@@ -57,11 +58,9 @@ def without_leaks(data: Trajectories) -> Trajectories:
         ):
             echoes.append(name)
             if data.actions.discrete and len(np.unique(values)) == len(np.unique(action, axis=0)):
-                raise ProtoxError(
-                    f"{data.source}: {name} has one value for each action, so it may be the "
-                    f"action's effect. If so, pass --data-arg 'leave_out=[{name}]'. If the agent "
-                    "saw it, list all that it saw in --data-arg 'feature_columns=[A, B]'."
-                )
+                raise _may_be_an_effect(data, name, "has one value for each action")
+            if after_action[int(features[indices[0]].path[0])]:
+                raise _may_be_an_effect(data, name, "comes after the action and moves with it")
     if_so = "If so, the fidelity is flattered: fit again with --data-arg 'leave_out=[A, B]'."
     cautions = (
         *_about(list(late), f"seems to tell how an episode ended, and was left out. {CHOOSE}"),
@@ -69,6 +68,14 @@ def without_leaks(data: Trajectories) -> Trajectories:
         *_about(echoes, f"moves exactly with the action, so may be its effect. {if_so}"),
     )
     return _without(data, [i for indices in late.values() for i in indices], cautions)
+
+
+def _may_be_an_effect(data: Trajectories, name: str, sign: str) -> ProtoxError:
+    return ProtoxError(
+        f"{data.source}: {name} {sign}, so it may be the action's effect. If so, pass --data-arg "
+        f"'leave_out=[{name}]'. If the agent saw it, list all that it saw in --data-arg "
+        "'feature_columns=[A, B]'."
+    )
 
 
 def _are_ends(values: np.ndarray, goes_on: np.ndarray) -> bool:

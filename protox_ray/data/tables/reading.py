@@ -118,7 +118,11 @@ def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectorie
     cautions = (*(() if needs else table.cautions), *cautions, *data.cautions)
     cautions += Clock.cautions(clock, others)
     data = replace(data, features=described, cautions=cautions)
-    return data if needs or spec.feature_columns else without_leaks(data)
+    if needs or spec.feature_columns:
+        return data
+    acted_at = min(column.position for column in acted)
+    later = [slot.column is not None and slot.column.position > acted_at for slot in features]
+    return without_leaks(data, later)
 
 
 def _read_columns(columns: Sequence[Column], numbers: NumberReader, chunk: Chunk) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which of a table's columns are features, and what the others are."""
 
+import io
 import json
 import unicodedata
 
@@ -117,7 +118,11 @@ def test_an_episodes_ending_is_left_out_under_any_name(load, column):
     ],
     ids=["episode", "choice", "quantity"],
 )
-def test_a_feature_that_may_be_an_effect_gets_a_caution(load, text, doubt):
+def test_a_possible_effect_is_refused_after_the_action_and_else_gets_a_caution(load, text, doubt):
+    if "action" in doubt:
+        with pytest.raises(ProtoxError, match=r"kg comes after the action.*leave_out=\[kg\]"):
+            load(text)
+    text = pd.read_csv(io.StringIO(text))[["episode", "kg", "x", "action"]].to_csv(index=False)
     assert f"kg {doubt}" in load(text).cautions[0]
     assert load(text, leave_out="kg").cautions == load(text, feature_columns="kg,x").cautions == ()
 
