@@ -9,6 +9,7 @@ A step may leave a test open in three ways, and none of them lets a rule pass by
   meets the condition only if it would whatever that test said.
 """
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -218,10 +219,10 @@ def _not_a_number(reading: Reading) -> ProtoxError:
 
 
 def _words(values: np.ndarray) -> np.ndarray:
-    """As in tables, letter case and spare spaces make no difference."""
+    """As in tables, letter case, spare spaces and the Unicode form make no difference."""
     distinct, places = np.unique(values.astype(str), return_inverse=True)
     return np.array([_normal(word) for word in distinct.tolist()], str)[places]
 
 
 def _normal(word: str) -> str:
-    return " ".join(word.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", word).casefold().split())

@@ -175,3 +175,9 @@ def test_ray_data_gives_the_same_result_and_the_same_refusal(tmp_path, cluster):
     log().assign(Level="high").to_csv(folder / "9.csv", index=False)
     with pytest.raises(ProtoxError, match=r"9.csv, row 2, column 'level': 'high' isn't a number"):
         check(folder, *RULES, workers=2)
+
+
+def test_a_word_matches_in_either_unicode_form(tmp_path):
+    table = pd.DataFrame({"run_id": [0, 1], "mode": ["arre\u0302t", "ok"]})
+    (rule,), _ = check(saved(table, tmp_path), "never mode == arr\u00eat")
+    assert rule["violations"] == 1
