@@ -31,9 +31,12 @@ static double protox_times(double weight, double value)
 
 _FIRST_ALLOWED = """
 // A ranking lists flags, best first. Where the mask allows nothing, the best is taken.
+// A null mask gives NaN, which is no action. A mask of ones allows every action.
 static double protox_first_allowed(const unsigned char *mask, const int *ranking, int count)
 {
-    for (int i = 0; mask && i < count; i++) {
+    volatile double zero = 0;
+    if (!mask) return zero / zero;
+    for (int i = 0; i < count; i++) {
         if (mask[ranking[i]]) return protox_values[ranking[i]];
     }
     return protox_values[ranking[0]];

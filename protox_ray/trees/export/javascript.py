@@ -8,9 +8,11 @@ from protox_ray.trees.export.source import Source
 from protox_ray.trees.model.named import NamedTree
 
 _FLAGS = """
-// From a flat mask, one for each part of the action, or none, which allows everything.
+// From a flat mask, or one for each part of the action.
 function protoxFlags(mask) {
-    if (mask == null) return PROTOX_VALUES.map(() => true);
+    if (mask == null) {
+        throw new TypeError("this tree needs the mask; a mask of ones allows every action");
+    }
     const flags = Array.from(mask).flatMap((part) => (part.length ? Array.from(part) : part));
     const needed = PROTOX_VALUES.length;
     if (flags.length !== needed) {

@@ -13,9 +13,9 @@ from protox_ray.trees.model.named import NamedTree
 _FLAGS = '''
 
 def _flags(mask):
-    """From a flat mask, one for each part of the action, or None, which allows everything."""
+    """From a flat mask, or one for each part of the action."""
     if mask is None:
-        return [True] * len(_VALUES)
+        raise ValueError("this tree needs the mask; a mask of ones allows every action")
     flags = [flag for part in mask for flag in (part if hasattr(part, "__len__") else [part])]
     if len(flags) != len(_VALUES):
         raise ValueError(f"the mask has {len(flags)} flags, and needs {len(_VALUES)}")
@@ -108,7 +108,8 @@ class _Python(Source):
     def _opening(self) -> Iterator[str]:
         named, stack = self.named, self.named.preprocessing.stack
         given, kept = argument(named), steps_kept(named)
-        yield f"def act({given}, mask=None):" if named.masked else f"def act({given}):"
+        mask = ", mask=None" if named.mask_columns else ", mask" * named.masked
+        yield f"def act({given}{mask}):"
         yield from (f"    # {line}" for line in notes(named))
         yield from self._guard()
         if stack > 1:

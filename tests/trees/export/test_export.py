@@ -217,11 +217,12 @@ def test_a_dict_key_may_hold_quotes(acting):
 
 
 @pytest.mark.parametrize("acting", [in_c, in_javascript])
-def test_without_a_mask_all_is_allowed_unless_the_state_holds_one(acting):
+def test_without_a_mask_there_is_no_action_unless_the_state_holds_one(acting):
     tree = specimen("ranked choice")
     masks = masks_for(tree, 200)
     states = np.hstack([masks, np.random.default_rng(3).normal(size=(200, 2))])
-    np.testing.assert_array_equal(acting(tree, states, None), tree.act(states, masks | True))
+    if acting is in_c:
+        assert np.isnan(acting(tree, states, None)).all()
     space = spaces.Dict(action_mask=spaces.MultiBinary(4), seen=spaces.Box(-9, 9, (2,)))
     showing = replace(tree, features=features_of(space))
     np.testing.assert_array_equal(acting(showing, states, None), tree.act(states, masks))
@@ -254,6 +255,7 @@ def test_a_javascript_module_takes_a_mask_in_parts_and_refuses_what_it_would_mis
         import { act } from "./tree.mjs";
         const state = [0, 0, 0, 0, 0, 0];
         assert.throws(() => act(state.slice(1)), /a state is 6 numbers/);
+        assert.throws(() => act(state), /needs the mask/);
         assert.throws(() => act(state, [1, 1]), /has 2 flags, and needs 9/);
         console.log(JSON.stringify(act(state, [[0, 1, 0], Int8Array.of(1, 0), [0, 0, 0, true]])));
     """)

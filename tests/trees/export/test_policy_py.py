@@ -32,7 +32,8 @@ def test_without_masks_it_is_what_the_first_release_wrote():
 
 @pytest.mark.parametrize("kind", ["choices", "ranked choices"])
 def test_an_action_of_parts_is_a_list_of_ints(kind):
-    action = policy_py(specimen(kind))(STATES[0])
+    tree = specimen(kind)
+    action = policy_py(tree)(STATES[0], *[np.ones(9)] * tree.masked)
     assert type(action) is list
     assert [type(part) for part in action] == [int] * 3
 
@@ -52,11 +53,13 @@ def test_no_form_of_a_mask_gets_an_illegal_action(kind):
         assert tree.actions.allowed(acted, masks)[possible].all()
 
 
-def test_a_mask_may_be_left_out_but_not_cut_short():
+def test_a_mask_may_be_neither_left_out_nor_cut_short():
     tree = specimen("ranked choice")
     act = policy_py(tree)
-    free = tree.act(STATES, np.ones((len(STATES), 4), bool)).tolist()
-    assert [act(s) for s in STATES] == [act(s, None) for s in STATES] == free
+    with pytest.raises(TypeError, match="mask"):
+        act(STATES[0])
+    with pytest.raises(ValueError, match="needs the mask"):
+        act(STATES[0], None)
     with pytest.raises(ValueError, match="has 3 flags, and needs 4"):
         act(STATES[0], [1, 1, 1])
 
