@@ -1,5 +1,6 @@
 """Keeping passwords, keys and tokens out of what we store, draw and say."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,10 @@ _URI = re.compile(r"://[^\s'\"]+")
 _LOGIN = re.compile(r"^://[^/@:?]*:(?!\d{2,5}/)([^?]*?)@(?![^/?]*@)")
 # On the web, a name with no password is a token. In Azure's own schemes it is a container.
 _TOKEN_LOGIN = re.compile(r"\b((?:http|ws)s?://)[^\s/@:?'\"]+@")
-_WORDS = r"pass(?:word|wd|phrase)?|pwd?|secret|token|credentials?|auth(?:orization)?|bearer|cookie"
+_WORDS = (
+    r"pass(?:word|wd|phrase|code)?|pwd?|secret|token|creds?|credentials?|auth(?:orization)?|bearer"
+    r"|cookies?|jwt|otp|psk|pin(?!_)|licen[cs]e|(?:login|session)(?:_id)?$"
+)
 # The name of an argument or of a URI's option. `obs_key` is taken for a secret too, to be safe.
 _SECRET_NAME = re.compile(
     rf"password|passwd|secret|(?<![a-z])(?:{_WORDS}|sig|signature)(?![a-z])|(?:key|token)(?![a-z])"
@@ -23,6 +27,10 @@ _SECRET_PAIR = re.compile(
     r"('[^']*'|[^\s;&'\"]+)",
     re.IGNORECASE,
 )
+
+# Keys are drawn at random, and so change between letters and digits or cases as no name does.
+_SWITCH = re.compile(r"(?<=[a-z])[A-Z\d]|(?<=[A-Z])\d|(?<=\d)[A-Za-z]")
+_LEAST_SWITCHES, _LEAST_RANDOM_LENGTH = 4, 10
 
 # The secrets that this process has been given. Someone else's error may quote one.
 _given: set[str] = set()
@@ -53,33 +61,40 @@ def redacted(message: str) -> str:
     return message
 
 
-def without_secrets(settings: Any) -> Any:
-    """Plain settings as they may be stored."""
+def without_secrets(settings: Any, *, in_args: bool = False) -> Any:
+    """Plain settings as they may be stored. What is `in_args` goes to the user's own code."""
     if isinstance(settings, Mapping):
         return {
-            key: HIDDEN if _holds_secret(key, value) else without_secrets(value)
+            key: HIDDEN
+            if _holds_secret(key, value)
+            else without_secrets(value, in_args=in_args or key == "args")
             for key, value in settings.items()
         }
     if isinstance(settings, list | tuple):
-        return [without_secrets(item) for item in settings]
-    return _hide_within(settings) if isinstance(settings, str) else settings
+        return [without_secrets(item, in_args=in_args) for item in settings]
+    if not isinstance(settings, str):
+        return settings
+    return HIDDEN if in_args and _looks_random(settings) else _hide_within(settings)
 
 
-def remember_secrets(value: Any, name: object = "") -> None:
+def remember_secrets(value: Any, name: object = "", *, in_args: bool = False) -> None:
     """Note the secrets among a user's settings, so that no message repeats them."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            remember_secrets(item, name if is_secret(name) else key)
+            remember_secrets(
+                item, name if is_secret(name) else key, in_args=in_args or key == "args"
+            )
     elif isinstance(value, list | tuple):
         for item in value:
-            remember_secrets(item, name)
+            remember_secrets(item, name, in_args=in_args)
     elif isinstance(value, str | int):
         text = str(value)
         logins = (_LOGIN.match(uri) for uri in _URI.findall(text))
         found = [login[1] for login in logins if login]
         found += [secret.strip("'") for _, secret in _SECRET_PAIR.findall(text)]
         # Hiding a short or common word, such as the value of `obs_key`, would garble messages.
-        if is_secret(name) and not (str(name).lower().endswith("key") and _is_word(text)):
+        named = is_secret(name) and not (str(name).lower().endswith("key") and _is_word(text))
+        if named or (in_args and _looks_random(text)):
             found.append(text)
         spellings = (form for s in found for form in (s, unquote(s), repr(s)[1:-1]))
         _given.update(form for form in spellings if len(form) >= 6)
@@ -92,6 +107,17 @@ def _holds_secret(name: object, value: Any) -> bool:
 def _hide_within(text: str) -> str:
     text = _SECRET_PAIR.sub(rf"\1{HIDDEN}", without_credentials(text))
     return _TOKEN_LOGIN.sub(r"\1", text)
+
+
+def _looks_random(text: str) -> bool:
+    """Whether it has a stretch like a key's, and is neither a file nor a URI with its own rules."""
+    stretches = (s for s in re.findall(r"[\w+=-]+", text) if len(s) >= _LEAST_RANDOM_LENGTH)
+    is_mixed = any(
+        len(_SWITCH.findall(s)) >= max(_LEAST_SWITCHES, len(s) / 8) and re.search(r"\d", s)
+        for s in stretches
+    )
+    # `Path.exists` raises at a name as long as a token is.
+    return is_mixed and "://" not in text and not os.path.exists(text)  # noqa: PTH110
 
 
 def _is_word(text: str) -> bool:

@@ -1,6 +1,7 @@
 """A password or a key that we are given goes to the environment, and nowhere else."""
 
 import gymnasium
+import numpy as np
 import pytest
 
 from protox_ray.credentials import HIDDEN, redacted, remember_secrets, without_secrets
@@ -35,10 +36,32 @@ def test_a_secret_is_neither_stored_nor_repeated(arguments):
     assert SECRET not in redacted(f"Can't connect with {arguments}")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"plant": "sk-live-9fK2mQ7xLp04"},
+        {"who": ["me", "AKIA4HJ7QW2M9XZ3KD8P"]},
+        {"handle": "3f9a1c2e77b04d5e9a10c4f2"},
+        {"pin": 482913},
+        {"licence": "open-sesame"},
+        {"login": "me:hunter"},
+    ],
+    ids=str,
+)
+def test_a_secret_is_told_by_a_rarer_name_or_by_its_looks_in_a_wrappers_arguments_too(arguments):
+    secret = str(np.ravel(*arguments.values())[-1])
+    env = {"id": "Plant-v0", "wrappers": [{"name": "plant:Login", "args": arguments}]}
+    assert secret not in str(without_secrets({"env": env}))
+    remember_secrets(env)
+    assert secret not in redacted(f"Can't connect with {arguments}")
+
+
 def test_other_settings_and_words_stay_as_they_are():
     ordinary = {"passengers": 3, "max_tokens": 5, "keys": ["a"], "has_key": True, "author": "me"}
     ordinary |= {"data": "abfs://box@account/steps?scheme=http", "signal": 2}
-    assert without_secrets(ordinary) == ordinary
+    ordinary |= {"map": "highway_v2_8x8", "start": "2026-01-01T10:00", "task": "AntMaze_UMaze-v4"}
+    ordinary |= {"pin_memory": 1, "session_length": 5}
+    assert without_secrets({"args": ordinary}) == {"args": ordinary}
     remember_secrets(ordinary | {"obs_key": "position"})
     assert redacted("There is no position") == "There is no position"
 
