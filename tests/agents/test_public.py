@@ -61,9 +61,8 @@ def test_an_old_agent_needs_its_statistics_and_says_so_without_them(shared, prot
     bare = shutil.copy(folder / "MountainCar-v0.zip", tmp_path)
     command = "evaluate", "--env", "MountainCar-v0", "--agent", bare, "--episodes", 10
     lost = protox(*command, "--workers", 0)
-    assert "-200.0" in lost.out
-    assert "trained inside VecNormalize" in lost.err
-    assert "that its file records" in lost.err
+    assert (lost.status, lost.out) == (2, "")
+    assert "Pass --vecnormalize FILE" in lost.err
     found = protox(
         *command, "--workers", 0, "--vecnormalize", folder / "MountainCar-v0/vecnormalize.pkl"
     )
