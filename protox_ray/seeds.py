@@ -53,6 +53,11 @@ def many_seeds(seed: int, split: Split, count: int) -> list[int]:
     return (draws << 2 | split).tolist()
 
 
+def seat_seed(seed: int, seat: str) -> int:
+    """For what one seat draws in the game that reset with `seed`."""
+    return int(np.random.SeedSequence([seed, *seat.encode()]).generate_state(1)[0])
+
+
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:
     """An independent random stream for each seed, purpose and key."""
     return np.random.default_rng([seed, purpose, *key])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +37,7 @@ class FunctionPolicy(Policy):
         reset: Clears its memory, if it has one.
         mask: Its parameter of that name, if it has one.
         device: Where it is given tensors, if the environment shows those and it takes them.
+        seat: What it is told as `seat`, if it has that parameter, outside a game's turn.
         alone: Whether it may have a memory that we couldn't see, and so plays as it does at home.
     """
 
@@ -47,10 +48,21 @@ class FunctionPolicy(Policy):
     mask: inspect.Parameter | None = None
     alone: bool = False
     device: str | None = None
+    seat: str | None = None
+
+    @property
+    def reads_seat(self) -> bool:  # type: ignore[override]
+        return self.seat is not None and self.interface.is_team
 
     @property
     def remembers(self) -> bool:
-        return self.reset is not None
+        return self.reset is not None or self.reads_seat
+
+    @cached_property
+    def can_be_copied(self) -> bool:
+        with suppress(ProtoxError):
+            return bool(self.copied())
+        return False
 
     @property
     def plays_side_by_side(self) -> bool:
@@ -58,11 +70,14 @@ class FunctionPolicy(Policy):
         return not (self.remembers or self.alone)
 
     def start(self, episodes: int) -> Policy:
-        if self.reset is not None:
-            assert episodes == 1
-            with failing_as("The agent's reset() failed"):
-                self.reset()
-        return self
+        if self.reset is None:
+            return self
+        assert episodes == 1
+        # In a game the same object may be in other seats too.
+        policy: Any = self.copied() if self.interface.seating and self.can_be_copied else self
+        with failing_as("The agent's reset() failed"):
+            policy.reset()
+        return policy
 
     def copied(self) -> Self:
         """One whose callable has its own memory. A plain function can't be copied."""
@@ -76,24 +91,30 @@ class FunctionPolicy(Policy):
         return replace(self, function=function, reset=reset)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        return self._act(native_batch(self.interface.observation_space, states), states, masks)
+        batch = native_batch(self.interface.observation_space, states)
+        return self._act(batch, states, masks, self.seat)
 
     def respond(self, seen: Seen) -> Decision:
         """As in the user's own loop, nothing is changed on its way to the function, or back."""
-        return Decision(self._act(seen.native, seen.observations, seen.masks))
+        return Decision(self._act(seen.native, seen.observations, seen.masks, seen.seat))
 
-    def _act(self, batch: Any, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+    def _act(
+        self, batch: Any, states: np.ndarray, masks: np.ndarray | None, seat: str | None
+    ) -> np.ndarray:
+        function = self.function
+        if self.seat is not None and (seating := self.interface.seating) is not None:
+            function = partial(function, seat=seating.keys.get(seat or self.seat, seat))
         # The function may write to what it is given.
         batch = batch.copy() if isinstance(batch, np.ndarray) else deepcopy(batch)
         batch = batch if self.device is None else _as_tensors(batch, self.device)
         if self.mask is None or (masks is None and self.mask.default is not self.mask.empty):
-            return self._ask(self.function, batch, len(states))
+            return self._ask(function, batch, len(states))
         if masks is None:
             masks = implied_masks(self.interface, states)
         if masks is None:
-            return self._ask(partial(self.function, mask=None), batch, len(states))
+            return self._ask(partial(function, mask=None), batch, len(states))
         given = iter([masks.copy()] if self.batched else masks.copy())
-        chosen = self._ask(lambda seen: self.function(seen, mask=next(given)), batch, len(states))
+        chosen = self._ask(lambda seen: function(seen, mask=next(given)), batch, len(states))
         refuse_forbidden(self.interface.actions, chosen, masks)
         return chosen
 
@@ -178,6 +199,8 @@ def load_function(agent: AgentSpec, env: EnvSpec) -> Agent:
     interface = inspect_env(agent.preprocess(env))
     mask = next((p for p in _parameters(function)[1:] if p.name == "mask"), None)
     policy = FunctionPolicy(function, interface, agent.batched, _reset_of(function), mask)
+    if interface.seating and any(p.name == "seat" for p in _parameters(function)[1:]):
+        policy = replace(policy, seat=interface.seating.seats[0])
     return Agent(_on_tensors(policy) if interface.tensor_device else policy, interface, digest=None)
 
 

@@ -1,8 +1,8 @@
 """What agents, trees and prototype models have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +12,8 @@ from protox_ray.agents.trained_range import TrainedRange
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.interface import Interface
-from protox_ray.errors import failing_as
+from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.seeds import seat_seed
 
 
 class Decision(NamedTuple):
@@ -28,11 +29,13 @@ class Policy(ABC):
     Attributes:
         looks_past_view: Whether it is given the observations of a game that has a view.
         batched: Whether a batch of states costs it less than as many calls.
+        reads_seat: Whether it must be told its seat in a game, and so can only be asked in play.
         trained_on: What its file says of the observations that it knows.
     """
 
     looks_past_view = False
     batched = True
+    reads_seat = False
     trained_on: TrainedRange | None = None
 
     @abstractmethod
@@ -83,8 +86,40 @@ class Policy(ABC):
         """`start`, for the episodes that reset with these seeds. Noise must come from them."""
         return self.start(len(seeds))
 
+    def start_team(self, seed: int) -> "Policy":
+        """`start`, for one game in which it has several seats. Each has a memory of its own."""
+        return BySeat(lambda seat: self, seed) if self.remembers else self.start_from([seed])
+
     def keep(self, going: np.ndarray) -> None:  # noqa: B027
         """Some episodes have ended: keep the memory of the rows where `going` is true."""
+
+
+@dataclass(eq=False)
+class BySeat(Policy):
+    """A policy for each seat of a game, which is started at that seat's first turn."""
+
+    policy_of: Callable[[str], Policy]
+    seed: int = 0
+    _started: dict[str, Policy] = field(default_factory=dict)
+
+    reads_seat = True
+
+    @property
+    def remembers(self) -> bool:
+        return True
+
+    def start(self, episodes: int) -> Policy:
+        return BySeat(self.policy_of)
+
+    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        raise ProtoxError("This agent acts by its seat. Give one seat, to ask it about a state.")
+
+    def respond(self, seen: Seen) -> Decision:
+        assert seen.seat is not None
+        if seen.seat not in self._started:
+            seeds = [seat_seed(self.seed, seen.seat)]
+            self._started[seen.seat] = self.policy_of(seen.seat).start_from(seeds)
+        return self._started[seen.seat].respond(seen)
 
 
 class ScoringPolicy(Policy):
@@ -134,6 +169,8 @@ class Agent:
     @property
     def why_not_askable(self) -> str | None:
         """Why a state by itself, such as an altered one, doesn't settle its action, if so."""
+        if self.policy.reads_seat:
+            return "it acts by its seat"
         if self.policy.remembers:
             return "it remembers earlier steps"
         return "it samples its actions" if self.is_stochastic else None

@@ -11,9 +11,11 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.distributed.backend import Backend
 from protox_ray.distributed.connect import connect
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
+from protox_ray.envs.teams.seating import UnlikeSeatsError
 from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
+from protox_ray.loading.seats import in_unlike_seats
 from protox_ray.progress import bar
 from protox_ray.rollouts.episodes import Episode, returns_of
 from protox_ray.rollouts.runner import Runner, StepBudget
@@ -46,8 +48,12 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
         `lengths` and `endings`. Where the environment's last info has `is_success`, that is listed
         too, with its mean as `success_rate`.
     """
-    job, spec = EvaluateJob.parse(settings), EnvSpec.parse(env)
-    opened = open_agent(AgentSpec.parse(agent), spec)
+    env = with_seats(env, settings)
+    job, spec, source = EvaluateJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
+    try:
+        opened = open_agent(source, spec)
+    except UnlikeSeatsError:
+        opened = in_unlike_seats(source, spec, open_agent)
     with connect(job, spec.id) as backend:
         episodes = _episodes(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
     returns = returns_of(episodes)

@@ -20,6 +20,8 @@ from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks.standard import Task, task_of
+from protox_ray.envs.teams.libraries import Game
+from protox_ray.envs.teams.seating import Seating, chosen_seats
 from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.envs.vector.libraries import EnvPool
 from protox_ray.envs.wrapper_checks import check_wrappers
@@ -66,6 +68,7 @@ class Interface:
             each time if its policy plays the others too. A search does without that.
         tensor_device: Where its observations are, if they are torch tensors.
         is_normalised: Whether it is inside a `VecNormalize` that scales its observations.
+        seating: Set where it is a game. Its spaces are then those of the agent's seats.
         view: Set where the observations and features are those of a tree's view.
     """
 
@@ -87,12 +90,18 @@ class Interface:
     plays_every_copy: bool = False
     tensor_device: str | None = None
     is_normalised: bool = False
+    seating: Seating | None = None
     view: View | None = None
 
     @property
     def original(self) -> "Interface":
         """The environment as an agent sees it."""
         return self if self.view is None else self.view.original
+
+    @property
+    def is_team(self) -> bool:
+        """Whether the steps of an episode may be those of several seats."""
+        return self.seating is not None and (len(self.seating.seats) > 1 or self.seating.is_open)
 
     @property
     def follows_seed(self) -> bool:
@@ -145,7 +154,17 @@ def inspect_env(spec: EnvSpec) -> Interface:
             findings=findings,
         )
         check_wrappers(spec, env)
+        if isinstance(env, Game):
+            return _as_game(interface, env)
         return _as_vector(interface, env) if isinstance(env.unwrapped, VectorAdapter) else interface
+
+
+def _as_game(interface: Interface, game: Game) -> Interface:
+    """An episode has a step for each turn of the agent's seats."""
+    seats = chosen_seats(game, interface.spec.seats, interface.spec.id)
+    limit = game.limit * len(seats) if game.limit and game.declares_seats else None
+    seating = Seating(seats, game.keys, is_open=not game.declares_seats)
+    return replace(interface, seating=seating, horizon=limit or STEP_CAP, capped=limit is None)
 
 
 def _as_vector(interface: Interface, env: gymnasium.Env) -> Interface:

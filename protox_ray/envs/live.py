@@ -6,12 +6,14 @@ import pickle
 import re
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import cloudpickle
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
+from protox_ray.envs.teams.libraries import Game, kind_of_game
 from protox_ray.envs.vector.libraries import is_vector
 from protox_ray.errors import ProtoxError, failing_as
 
@@ -82,6 +84,8 @@ def is_small_plain_object(env: Any) -> bool:
             if self.weight > SMALL_BYTES:
                 raise OverflowError
 
+    if isinstance(env, Game):  # a batch holds one game, so none is played beside another
+        return False
     try:
         cloudpickle.dump(env, Scales())
     except Exception:
@@ -92,7 +96,8 @@ def is_small_plain_object(env: Any) -> bool:
 def _name_of(source: Any) -> str:
     if not callable(source):
         spec = getattr(source.unwrapped, "spec", None)
-        return getattr(spec, "id", type(source.unwrapped).__name__)
+        named = getattr(source, "metadata", {}).get("name") if kind_of_game(source) else None
+        return getattr(spec, "id", named or type(source.unwrapped).__name__)
     source = getattr(source, "func", source)  # of a `partial`
     return getattr(source, "__name__", type(source).__name__).strip("<>")
 
@@ -110,7 +115,7 @@ class _Hasher(cloudpickle.Pickler):
         if is_vector(value):
             self.has_vector = True
             return str, ()
-        if isinstance(value, gymnasium.Env):
+        if isinstance(value, gymnasium.Env) or kind_of_game(value):
             self.envs.append(value)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
@@ -156,9 +161,13 @@ def _check_copy(env: gymnasium.Env, name: str) -> None:
     """Box2D, MuJoCo and Atari tasks are copied by being made anew, which loses later changes."""
     with failing_as(f"Can't copy the environment {name} for each worker. {_REMEDY}"):
         copy = _copy(env)
-        copy.action_space.seed(0)
-        actions = [copy.action_space.sample() for _ in range(COMPARED_STEPS)]
-        alike = data_equivalence(list(_conduct(env, actions)), list(_conduct(copy, actions)))
+        if kind_of_game(env):
+            conduct = _start_of_game
+        else:
+            copy.action_space.seed(0)
+            actions = [copy.action_space.sample() for _ in range(COMPARED_STEPS)]
+            conduct = partial(_conduct, actions=actions)
+        alike = data_equivalence(list(conduct(env)), list(conduct(copy)))
         copy.close()
     if not alike:
         raise ProtoxError(
@@ -175,5 +184,14 @@ def _conduct(env: gymnasium.Env, actions: list[Any]) -> Iterator[Any]:
         yield observation, reward
         if terminated or truncated:
             break
+    yield _plain_attributes(env)
+
+
+def _start_of_game(env: Any) -> Iterator[Any]:
+    yield dict(kind_of_game(env)(env).begin(0).observations)  # type: ignore[misc]
+    yield _plain_attributes(env)
+
+
+def _plain_attributes(env: Any) -> str:
     plain = int | float | str
-    yield repr(sorted(item for item in vars(env).items() if isinstance(item[1], plain)))
+    return repr(sorted(item for item in vars(env).items() if isinstance(item[1], plain)))

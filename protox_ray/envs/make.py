@@ -24,6 +24,8 @@ from protox_ray.envs.registry import OLD_GYM, check_registered
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks import mario
 from protox_ray.envs.tasks import mujoco as mujoco_tasks
+from protox_ray.envs.teams.libraries import Game, kind_of_game
+from protox_ray.envs.teams.seating import take_seats
 from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.envs.vector.libraries import adapted, is_vector
 from protox_ray.errors import ProtoxError, failing_as, require
@@ -50,6 +52,11 @@ def make_for_play(spec: EnvSpec, *, render: bool = False, watched: bool = True) 
 def make_env(spec: EnvSpec) -> gymnasium.Env:
     """The environment with a time limit, showing a picture or a flat vector."""
     env = make_native(spec)
+    if isinstance(env, Game):
+        raise ProtoxError(
+            f"{spec.id} has several agents, and we train only one. Train them with RLlib or a "
+            "library of your choice, and give the result as --agent."
+        )
     space = env.observation_space
     flat = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
     if not (flat or shows_pictures(space)):
@@ -83,16 +90,11 @@ def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
 
 def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) -> gymnasium.Env:
     """The environment as its agent knows it."""
-    with failing_as(f"Can't make the environment {spec.id}"), _naming_old_gym(spec):
-        env = _construct(spec, render, watched)
-    for wrapper in spec.wrappers:
-        with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
-            wrap = import_object(wrapper.name)
-            if isinstance(wrap, type) and issubclass(wrap, gymnasium.Wrapper):
-                env = _as_one_env(env, spec)
-            env = wrap(env, **wrapper.args)
-    with failing_as(f"Can't make the environment {spec.id}"):
-        env = _as_one_env(env, spec)
+    env = _wrapped(spec, render, watched)
+    if isinstance(env, Game):
+        return _seated(env, spec)
+    if spec.seats is not None or spec.others is not None:
+        raise ProtoxError(f"{spec.id} has one agent, so --seats and --others don't apply to it.")
     for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
             raise ProtoxError(f"{spec.id} has no {name}. Give it one from gymnasium.spaces.")
@@ -104,7 +106,47 @@ def make_native(spec: EnvSpec, *, render: bool = False, watched: bool = True) ->
     return atari.WholeGames(env) if env.has_wrapper_attr("was_real_done") else env
 
 
+def make_game(spec: EnvSpec) -> Game:
+    """An environment that is known to have seats, before any is taken."""
+    game = _wrapped(spec, render=False, watched=True)
+    assert isinstance(game, Game)
+    return game
+
+
+def _wrapped(spec: EnvSpec, render: bool, watched: bool) -> gymnasium.Env:
+    with failing_as(f"Can't make the environment {spec.id}"), _naming_old_gym(spec):
+        env = _construct(spec, render, watched)
+    for wrapper in spec.wrappers:
+        with failing_as(f"Can't wrap {spec.id} in {wrapper.name}"):
+            wrap = import_object(wrapper.name)
+            if isinstance(wrap, type) and issubclass(wrap, gymnasium.Wrapper):
+                if kind_of_game(env):
+                    raise ProtoxError(
+                        f"{wrapper.name} is for one agent, and {spec.id} has several. Give one of "
+                        "PettingZoo's wrappers, or of SuperSuit's."
+                    )
+                env = _as_one_env(env, spec)
+            env = wrap(env, **wrapper.args)
+    with failing_as(f"Can't make the environment {spec.id}"):
+        return _as_one_env(env, spec)
+
+
+def _seated(game: Game, spec: EnvSpec) -> Game:
+    if spec.preprocessing.stack > 1 or spec.preprocessing.frames:
+        raise ProtoxError(
+            f"This policy reads a stack of observations, and we stack none in a game such as "
+            f"{spec.id}. Have the environment stack them, as SuperSuit's frame_stack does."
+        )
+    with failing_as(f"Can't tell the spaces of the seats of {spec.id}"):
+        take_seats(game, spec.seats, spec.id)
+    return game
+
+
 def _as_one_env(env: Any, spec: EnvSpec) -> gymnasium.Env:
+    if kind := kind_of_game(env):
+        game = kind(env)
+        game.limit = spec.args.get("max_episode_steps")
+        return game
     if not is_vector(env):
         return env
     vector = adapted(env)
@@ -119,12 +161,14 @@ def _as_one_env(env: Any, spec: EnvSpec) -> gymnasium.Env:
 
 
 def vector_layers(env: gymnasium.Env) -> Iterator[Any]:
-    """If it is a vector environment, that with its own wrappers, and any single one inside."""
+    """If it is a vector environment or a game, that with its own wrappers, and any inside it."""
     layer = env.unwrapped.vector if isinstance(env.unwrapped, VectorAdapter) else None
+    layer = env.native if isinstance(env, Game) else layer
     while layer is not None:
         yield layer
         held = vars(layer)
-        layer = held.get("env", held.get("venv", next(iter(held.get("envs", ())), None)))
+        inner = (held[name] for name in ("env", "venv", "aec_env", "par_env") if name in held)
+        layer = next(inner, next(iter(held.get("envs", ())), None))
 
 
 def time_limit(env: gymnasium.Env) -> int | None:
@@ -141,8 +185,10 @@ def _construct(spec: EnvSpec, render: bool, watched: bool) -> Any:
     if atari.is_atari(spec.id):
         return atari.make(spec, watched=watched)
     module_name, _, name = spec.id.rpartition(":")
-    if module_name == "envpool":
-        require("envpool", "envpool", spec.id)
+    if module_name in ("envpool", "pettingzoo"):
+        require(module_name, module_name, spec.id)
+    if module_name == "pettingzoo":
+        return _from_factory(import_module(module_name).spec("aec", name).make, spec, render)
     factory = getattr(import_module(module_name), name, None) if module_name else None
     if callable(factory):
         return _from_factory(factory, spec, render)
@@ -182,16 +228,38 @@ def _from_factory(factory: Any, spec: EnvSpec, render: bool) -> Any:
         args["max_episode_steps"] = limit
     if render and _takes_render_mode(factory):
         args.setdefault("render_mode", "rgb_array")
-    env = factory(**args)
+    env = factory(args) if _takes_config(factory, args) else factory(**args)
+    if kind_of_game(env):
+        return _rendering(env, factory, args) if render else env
     if _is_from_old_gym(type(env)):
         raise ProtoxError(f"{spec.id} {OLD_GYM}")
     if is_vector(env):
         return env
     if not isinstance(env, gymnasium.Env):
         raise ProtoxError(
-            f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env or a vector of them."
+            f"{spec.id} gave a {type(env).__name__}, not a gymnasium.Env, a vector of them, or a "
+            "game of PettingZoo's or RLlib's."
         )
     return env if limit is None else TimeLimit(env, limit)
+
+
+def _takes_config(factory: Any, args: dict[str, Any]) -> bool:
+    """RLlib's environments take their arguments in one dict."""
+    first, *more = *inspect.signature(factory).parameters.values(), None
+    if first is None or first.name not in ("config", "env_config") or first.name in args:
+        return False
+    return more == [None] and bool(args or first.default is first.empty)
+
+
+def _rendering(game: Any, factory: Any, args: dict[str, Any]) -> Any:
+    """PettingZoo's factories take any keywords, so only what they make tells if it can render."""
+    parameters = inspect.signature(factory).parameters.values()
+    passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    modes = getattr(game, "metadata", {}).get("render_modes", ())
+    if "render_mode" in args or not (passes_on and "rgb_array" in modes):
+        return game
+    game.close()
+    return factory(**args, render_mode="rgb_array")
 
 
 def _makes_limited_vector(factory: Any) -> bool:

@@ -1,5 +1,6 @@
 """An environment as plain data, so that any process can make its own copy."""
 
+import os
 from typing import Any, Literal, Self
 
 import gymnasium
@@ -7,7 +8,9 @@ from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model
 
 from protox_ray.credentials import remember_secrets
 from protox_ray.envs.live import Live
+from protox_ray.envs.teams.libraries import kind_of_game
 from protox_ray.envs.vector.libraries import is_vector
+from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings
 
 
@@ -65,6 +68,8 @@ class EnvSpec(Settings):
         wrappers: Applied in order, innermost first.
         feature_names: Names of the numbers in an observation: in order, or by key, row and column.
         action_names: Names of the discrete actions, or of a continuous action's dimensions.
+        seats: In a game of several agents, those that the agent takes. Unset, all.
+        others: Who plays the rest: an agent, `random`, or one of those for each seat by its name.
     """
 
     id: str
@@ -73,6 +78,8 @@ class EnvSpec(Settings):
     feature_names: tuple[str, ...] | dict[str | int, Any] | None = None
     action_names: tuple[str, ...] | None = None
     preprocessing: Preprocessing = Preprocessing()
+    seats: tuple[str, ...] | None = Field(None, min_length=1)
+    others: Any = None
 
     @model_validator(mode="before")
     @classmethod
@@ -83,14 +90,28 @@ class EnvSpec(Settings):
     @field_validator("id", mode="wrap")
     @classmethod
     def _live_or_text(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
-        if isinstance(value, gymnasium.Env) or callable(value) or is_vector(value):
+        is_env = isinstance(value, gymnasium.Env) or is_vector(value) or kind_of_game(value)
+        if is_env or callable(value):
             return Live.of(value)
         if not isinstance(value, str):
             raise ValueError(
                 f"a {type(value).__name__} isn't an environment. Give a Gymnasium id, a "
-                "gymnasium.Env or a vector of them, or a function that makes one"
+                "gymnasium.Env, a vector of them, a PettingZoo game, or a function that makes one"
             )
         return value if isinstance(value, Live) else as_text(value)
+
+    @field_validator("seats", mode="before")
+    @classmethod
+    def _seats_as_text(cls, value: Any) -> Any:
+        """A command line gives `a,b`, and a game may call its seats by numbers or any objects."""
+        given = value.split(",") if isinstance(value, str) else value
+        several = given if isinstance(given, list | tuple) else [given]
+        return None if value is None else [str(seat).strip() for seat in several]
+
+    @field_validator("others", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @model_validator(mode="after")
     def _no_args_once_made(self) -> Self:
@@ -98,3 +119,14 @@ class EnvSpec(Settings):
         if made and (unused := self.args.keys() - {"max_episode_steps"}):
             raise ValueError(f"{self.id} is already made, so it can't be given {min(unused)}")
         return self
+
+
+def with_seats(env: Any, settings: dict[str, Any]) -> Any:
+    """`env` with the `seats` and `others` that it takes out of a command's `settings`."""
+    if env is None or not (keys := settings.keys() & {"seats", "others"}):
+        return env
+    given = {key: value for key in keys if (value := settings.pop(key)) is not None}
+    spec = EnvSpec.parse(env)
+    for key in given.keys() & spec.changed():
+        raise ProtoxError(f"The setting {key!r} is given twice. Give it once.")
+    return spec.replace(**given)

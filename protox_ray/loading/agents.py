@@ -1,6 +1,7 @@
 """Opening any policy by its name, set up to play in an environment."""
 
 import zipfile
+from functools import partial
 from pathlib import Path
 
 from protox_ray.agents.functions import load_function, names_function
@@ -12,6 +13,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.determinism import check_determinism
 from protox_ray.loading.models import is_model, load_model, model_digest
+from protox_ray.loading.seats import with_others
 from protox_ray.progress import log
 from protox_ray.storage import Location
 
@@ -24,10 +26,16 @@ RLLIB_MARK = "class_and_ctor_args.pkl"
 
 def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
     """Load an agent and check that it fits the environment."""
-    opened = check_determinism(_open(agent, env))
+    opened = _open_alone(agent, env)
+    if opened.interface.seating:
+        opened = with_others(opened, agent, partial(_open_alone, trust=agent.trust))
     if opened.statistics and not quiet:
         log.info("Scaling observations by %s", opened.statistics)
     return opened
+
+
+def _open_alone(agent: AgentSpec, env: EnvSpec, trust: bool = False) -> Agent:
+    return check_determinism(_open(agent.replace(trust=True) if trust else agent, env))
 
 
 def _open(agent: AgentSpec, env: EnvSpec) -> Agent:

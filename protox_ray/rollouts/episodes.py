@@ -31,6 +31,7 @@ class Trace(Rows):
         masks: Where the environment has them.
         labels, scores: What a labeller chose, and its scores if it has any.
         rewards: Those of the steps that were taken from the states.
+        seats: In a game, whose turn each was.
     """
 
     states: np.ndarray
@@ -38,6 +39,7 @@ class Trace(Rows):
     labels: np.ndarray | None = None
     scores: np.ndarray | None = None
     rewards: np.ndarray | None = None
+    seats: np.ndarray | None = None
 
 
 class Episode(NamedTuple):
@@ -145,7 +147,8 @@ def play_batch(
         totals[step.episodes] += step.rewards
         if traced:
             labelled = (None, None) if labeller is None else (step.labels, step.scores)
-            columns.add(step, step.seen.states, step.seen.masks, *labelled, step.rewards)
+            seen = step.seen
+            columns.add(step, seen.states, seen.masks, *labelled, step.rewards, seats_of(step))
         if reading is not None:
             reading.read(step)
         if len(rows := step.ended.nonzero()[0]):
@@ -162,6 +165,10 @@ def play_batch(
         Episode(seed, total, *endings[i], pace * endings[i][0], traces[i], notes[i], far[i])
         for i, (seed, total) in enumerate(zip(batch.seeds, totals.tolist(), strict=True))
     ]
+
+
+def seats_of(step: Step) -> np.ndarray | None:
+    return None if step.seen.seat is None else np.array([step.seen.seat], object)
 
 
 def returns_of(episodes: Sequence[Episode]) -> np.ndarray:

@@ -1,8 +1,8 @@
 """The one loop that plays. Evaluation, recording, exploration and audits all read its steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from protox_ray.agents.policy import Decision, Policy
 from protox_ray.envs.actions import DiscreteActions
 from protox_ray.envs.batches.batch import EnvBatch, Seen
 from protox_ray.envs.batches.info import Infos
+from protox_ray.envs.batches.seats import Seat
 from protox_ray.errors import FAILURES, ProtoxError, raised_by
 from protox_ray.rollouts.views import Viewer
 from protox_ray.seeds import Purpose, generator
@@ -29,6 +30,7 @@ class Step(NamedTuple):
         last_states: Gives the states and the observations that followed it in the rows that
             `ended`, NaN where the environment shows none that can be read. Call it once at most,
             before the next step.
+        completed: In a game, the seats whose turns it gave their outcomes. See `SeatSteps`.
     """
 
     episodes: np.ndarray
@@ -42,7 +44,8 @@ class Step(NamedTuple):
     truncated: np.ndarray
     ended: np.ndarray
     info: Infos
-    last_states: Callable[[], tuple[np.ndarray, np.ndarray]]
+    last_states: Callable[..., tuple[np.ndarray, np.ndarray]]
+    completed: Sequence[Seat] = ()
 
 
 def roll_out(
@@ -56,8 +59,8 @@ def roll_out(
             way to ask a policy with memory about states that another one led to.
         noise: The share of the driver's actions that are replaced by random ones.
     """
-    driving = None if driver is None else driver.start_from(batch.seeds)
-    labelling = None if labeller is None or labeller is driver else labeller.start(len(batch))
+    driving = None if driver is None else _started(driver, batch)
+    labelling = None if labeller is None or labeller is driver else _started(labeller, batch)
     random = _RandomActions(batch, noise if driver is not None else 1.0)
     stand_in = None if driver is None else driver.stand_in
     other = labeller if stand_in is None else stand_in
@@ -65,7 +68,9 @@ def roll_out(
         batch.play_others(lambda others: roll_out(others, other, noise=noise))
     viewer, horizon = Viewer(batch), batch.interface.horizon
 
-    def last_states() -> tuple[np.ndarray, np.ndarray]:
+    def last_states(seat: Seat | None = None, before: Seen | None = None) -> tuple[Any, Any]:
+        if batch.acting is not None:
+            return viewer.of(seat or batch.acting).last_states(np.zeros(1, int), before or seen)
         return viewer.last_states(np.flatnonzero(ended), seen)
 
     while True:
@@ -79,6 +84,7 @@ def roll_out(
         yield Step(
             *(batch.episodes, time, seen, labels, scores, actions),
             *(rewards, terminated, truncated, ended, batch.info, last_states),
+            completed=batch.completed,
         )
         if over := np.count_nonzero(ended):
             if over == len(ended):
@@ -88,14 +94,20 @@ def roll_out(
                     going_on.keep(~ended)
 
 
+def _started(policy: Policy, batch: EnvBatch) -> Policy:
+    if batch.interface.is_team:
+        return policy.start_team(batch.seeds[0])
+    return policy.start_from(batch.seeds)
+
+
 def decide(policy: Policy, seen: Seen, batch: EnvBatch) -> Decision:
     """The policy's actions; if it fails, the message says in which episode."""
     try:
         return policy.respond(seen)
     except ProtoxError as error:
-        raise batch.failure(0, str(error).removesuffix(".")) from error
+        raise (batch.acting or batch).failure(0, str(error).removesuffix(".")) from error
     except FAILURES as error:
-        raise batch.failure(0, raised_by("The agent", error)) from error
+        raise (batch.acting or batch).failure(0, raised_by("The agent", error)) from error
 
 
 class _RandomActions:

@@ -22,6 +22,7 @@ from protox_ray.envs.observations.view_functions import (
     layout_of,
     numbers_in,
 )
+from protox_ray.envs.teams.libraries import Game
 from protox_ray.envs.vector.adapter import VectorAdapter
 from protox_ray.errors import FAILURES, ProtoxError, raised_by
 
@@ -37,6 +38,11 @@ def viewed(interface: Interface, view: str | None, history: int) -> Interface:
     if built_in := BUILT_IN_VIEWS.get(view):
         features = plain_features(list(built_in.of_game(interface.spec.id).readings))
     elif view is not None:
+        if interface.is_team and _remembers(view):
+            raise ProtoxError(
+                f"The view {view} has one memory, which several seats would share. Give it none, "
+                "and use --history, which each seat has to itself."
+            )
         features, layout = _first_look(interface, view)
     elif interface.features is None:
         raise ProtoxError(
@@ -64,7 +70,10 @@ def needs_observations(interface: Interface) -> bool:
 
 def view_remembers(interface: Interface) -> bool:
     """Whether it is a function with a memory, which can follow one episode at a time."""
-    view = interface.spec.preprocessing.view
+    return _remembers(interface.spec.preprocessing.view)
+
+
+def _remembers(view: str | None) -> bool:
     return isinstance(view, ViewFunction) and hasattr(view.function, "reset")
 
 
@@ -89,6 +98,7 @@ def _ask(view: str, batch: EnvBatch, row: int) -> Any:
             view.function.reset()
         env = batch.env(row)
         own = env.vector if isinstance(env, VectorAdapter) else env
+        own = env.native if isinstance(env, Game) else own
         return view(batch.observation(row), dict(batch.info.of(row)), own)
     except FAILURES as error:
         raise batch.failure(row, raised_by(f"The view {view}", error)) from error
@@ -114,6 +124,7 @@ class Viewer:
         self._read: RowReader | None = None
         self._states: np.ndarray | None = None
         self._history = 0
+        self._seats: dict[EnvBatch, Viewer] = {}
         if interface.view is not None:
             view, layout = interface.spec.preprocessing.view, interface.view.layout
             self._history = interface.spec.preprocessing.history
@@ -124,7 +135,15 @@ class Viewer:
                 readers = [start(batch.env(row)) for row in range(len(batch))]
                 self._read = lambda row: readers[batch.episodes[row]]()
 
+    def of(self, seat: EnvBatch) -> "Viewer":
+        """In a game, each seat has a history of its own."""
+        if seat not in self._seats:
+            self._seats[seat] = Viewer(seat)
+        return self._seats[seat]
+
     def look(self) -> Seen:
+        if (seat := self._batch.acting) is not None:
+            return self.of(seat).look()._replace(seat=seat.name)
         native, observations = self._batch.observe()
         states = self._viewed(None, observations)
         return Seen(

@@ -110,7 +110,7 @@ def short_hash(value: Any) -> str:
 
 def _entries_of(name: str, value: Any) -> Iterator[tuple[str, _Entry]]:
     if isinstance(value, Interface):
-        value = fingerprint(spec=value.spec, source=value.digest)
+        value = fingerprint(spec=value.spec, source=value.digest, others=_others_in(value))
     elif isinstance(value, tuple):
         value = fingerprint(*value)
     if isinstance(value, Fingerprint):
@@ -123,6 +123,13 @@ def _entries_of(name: str, value: Any) -> Iterator[tuple[str, _Entry]]:
         yield name, _Entry(value.digest())
     else:
         yield name, _Entry(value, given=value is not None, is_default=value is None)
+
+
+def _others_in(interface: Interface) -> tuple[Fingerprint, ...] | None:
+    """Whoever plays the seats that aren't the agent's."""
+    seated: Any = interface.seating.others if interface.seating else {}
+    players = {id(other): other for other in seated.values()}.values()
+    return tuple(identity(other.agent, other.source) for other in players) or None
 
 
 def _settings_under(name: str, settings: Settings) -> Iterator[tuple[str, _Entry]]:

@@ -27,6 +27,7 @@ class Seen(NamedTuple):
         states: What a tree reads: the observations, or its view of them.
         masks: The actions that are allowed, if the environment says.
         action_type: That of the action space.
+        seat: In a game, whose turn it is.
     """
 
     native: Any
@@ -34,6 +35,7 @@ class Seen(NamedTuple):
     states: np.ndarray
     masks: np.ndarray | None
     action_type: np.dtype
+    seat: str | None = None
 
 
 # Each row's reward, whether it terminated, and whether it was truncated.
@@ -51,9 +53,13 @@ class EnvBatch(ABC):
         episodes: For each row, its place in `seeds`. Rows go as their episodes end.
         time: How many steps each has taken.
         info: What came with the latest step, or with the reset.
+        acting: In a game, the `Seat` whose turn it is.
+        completed: In a game, each `Seat` whose latest turn was given its outcome by the last step.
     """
 
     info: Infos
+    acting: Any = None
+    completed: Sequence[Any] = ()
 
     def __init__(self, interface: Interface, seeds: Sequence[int]) -> None:
         self.interface, self.seeds = interface, seeds

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from protox_ray.envs.batches.batch import EnvBatch
+from protox_ray.envs.batches.seats import GameBatch
 from protox_ray.envs.batches.singles import SingleEnvs
 from protox_ray.envs.batches.vector import VectorBatch
 from protox_ray.envs.interface import Interface
@@ -32,6 +33,7 @@ def open_batches(
     Args:
         watched: Whether anything will read the observations. If not, a game may draw none.
     """
+    width = 1 if interface.seating else width
     with restoring_global_generators(), ExitStack() as stack:
         lasting = interface.findings.keeps_environments or interface.copies > 1
         envs = interface.findings.environments(render) if lasting else []
@@ -61,4 +63,6 @@ def start(interface: Interface, envs: Sequence[Any], seeds: Sequence[int]) -> En
         seed_global_generators(seeds[0] - seeds[0] % interface.copies)
         return VectorBatch(interface, envs[0], seeds)
     seed_global_generators(seeds[0])
+    if interface.seating:
+        return GameBatch(interface, envs[0], *seeds)
     return SingleEnvs(interface, envs, seeds)

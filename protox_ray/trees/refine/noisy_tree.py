@@ -63,6 +63,10 @@ class NoisyTree(Policy):
     def start_from(self, seeds: Sequence[int]) -> "NoisyTree":
         return replace(self, _noises=[EpisodeNoise(self.tree, seed) for seed in seeds])
 
+    def start_team(self, seed: int) -> "NoisyTree":
+        """The seats share one stream of noise, which is drawn again from the game's seed."""
+        return self.start_from([seed])
+
     def keep(self, going: np.ndarray) -> None:
         self._noises[:] = compress(self._noises, going)
 

@@ -48,6 +48,10 @@ class Teacher(Policy):
         return self.policy.batched
 
     @property
+    def reads_seat(self) -> bool:  # type: ignore[override]
+        return self.policy.reads_seat
+
+    @property
     def remembers(self) -> bool:
         return self.looks_past_view or self.policy.remembers
 
