@@ -6,7 +6,7 @@ candidate in full. It gets the quickest tree that Python can call: the exported 
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import gymnasium
@@ -24,6 +24,7 @@ from protox_ray.trees.distil import evaluator_for
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.play.fastest import fastest
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
@@ -48,6 +49,7 @@ SEARCHES = {
 class PlainLoop:
     interface: Interface
     steps: int = 0
+    budget: StepBudget = field(default_factory=StepBudget)
 
     def _play(self, tree, seeds, seen=None):
         interface = self.interface
@@ -117,7 +119,7 @@ def vector_rate(task, tree, mode):
 
 def evaluation_rates(interface, tree):
     seeds = episode_seeds(0, Split.SELECT, 100)
-    plain, fused = PlainLoop(interface), Simulator(Runner(interface, map, StepBudget()))
+    plain, fused = PlainLoop(interface), Simulator.of(Runner(interface, map, StepBudget()))
     plain_rate = 1 / timed(lambda: plain.returns([tree], seeds))[0] * plain.steps
     fused.returns([tree], seeds)
     steps = fused.steps
@@ -181,7 +183,7 @@ def measure(task):
             agent,
             learner,
             visited,
-            evaluator=evaluator_for(runner, learner),
+            evaluator=evaluator_for(fastest(runner), learner, None),
             seed=0,
             eliminations=(COMPILED if compiled else REAL).eliminations,
         )

@@ -13,13 +13,12 @@ import numpy as np
 
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.seeds import Split, episode_seeds
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.measure.verdict import verdict_of
-from protox_ray.trees.play.simulator import Simulator
+from protox_ray.trees.play.fastest import fastest
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import Reference, training_episodes
@@ -50,13 +49,17 @@ def prepare(task: str, repeat: int):
     runner = Runner(agent.interface, map, StepBudget())
     with one_thread():
         training = training_episodes(agent.policy, runner, repeat, PROTOCOL.samples)
-        return agent, runner, Reference.play(agent.policy, runner, training, PROTOCOL, repeat)
+        return (
+            agent,
+            runner,
+            Reference.play(agent.policy, runner, training, PROTOCOL, repeat, fastest(runner)),
+        )
 
 
 def measure(cell: tuple[str, int, str, int]) -> dict:
     task, repeat, method, depth = cell
     agent, runner, reference = prepare(task, repeat)
-    evaluator = Simulator(runner) if has_dynamics(agent.interface) else runner
+    evaluator = fastest(runner)
     started = time.process_time()
     with one_thread():
         dagger = Dagger(

@@ -79,7 +79,7 @@ def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     count = settings.samples
     visited = trace_of(training_episodes(agent.policy, runner, repeat, count))
     once, iterative = (
-        Dagger(agent, planned(agent, each), visited, Simulator(runner), repeat)
+        Dagger(agent, planned(agent, each), visited, Simulator.of(runner), repeat)
         for each in (settings.replace(sampler="episodes"), settings)
     )
     rows = np.random.default_rng(repeat).choice(len(taken.states), count, replace=False)

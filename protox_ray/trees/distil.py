@@ -9,7 +9,6 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.compiled.batched import has_dynamics
-from protox_ray.envs.compiled.walkers import is_walker
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.requirements import Names
@@ -24,9 +23,9 @@ from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.measure.tail import stress_test
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.play.fastest import fastest
+from protox_ray.trees.play.search_runner import SearchRunner
 from protox_ray.trees.play.simulator import Simulator
-from protox_ray.trees.play.stepping import play_tree
-from protox_ray.trees.play.walking import play_walker
 from protox_ray.trees.refine.driver import Checkpoint
 from protox_ray.trees.refine.journal import Journal, JournalledRunner
 from protox_ray.trees.refine.optimisers import refine
@@ -34,7 +33,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.imitation import imitate
 from protox_ray.trees.search.mending import mend, simplified
 from protox_ray.trees.search.planning import announce_cost, planned, steps_for_tests
-from protox_ray.trees.search.race import Evaluator, Scored
+from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.reference import (
     Reference,
     final_seeds,
@@ -50,8 +49,8 @@ from protox_ray.workers import Map, one_thread
 
 # The stress test has this many starts for each on which rare failures are sought and mended.
 STRESS_RATIO = 5
-# A linear tree often plays alone, so its episodes are shared out. A fused walker's go one by one.
-LINEAR_TASKS, WALKER_TASKS = 8, 64
+# A linear tree often plays alone, so its episodes are shared out among this many tasks.
+LINEAR_TASKS = 8
 
 # Gives workers for a block.
 Pool = Callable[[], AbstractContextManager[Map]]
@@ -110,8 +109,8 @@ def distil(
             runner = Runner(agent.interface, workers, budget)
             if shield:
                 watch(shield, agent, runner, seed)
-            reference, learner = _play_agent(player, runner, settings, seed)
-            raced = race_return(player.policy, runner, learner, seed)
+            reference, learner, fast = _play_agent(player, runner, settings, seed)
+            raced = race_return(player.policy, fast, learner, seed)
             reference = replace(reference, race_return=raced)
             if shield:
                 test, costs = unshielded_tests(shield, agent, runner, reference.test)
@@ -121,7 +120,7 @@ def distil(
         with one_thread(), pool() as workers:
             runner = Runner(agent.interface, workers, budget)
             try:
-                evaluator = evaluator_for(runner, learner, journal)
+                evaluator = evaluator_for(replace(fast, map=workers), learner, journal)
                 evaluator = replace(evaluator, guarded=shield.on) if shield else evaluator
                 for found in _search(teacher, learner, evaluator, workers, reference, seed):  # noqa: B007
                     pass
@@ -149,42 +148,37 @@ def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Po
     """Test a finished tree, on the episodes on which `distil` would have tested it."""
     with one_thread(), pool() as workers:
         runner = Runner(agent.interface, workers, StepBudget())
-        reference, learner = _play_agent(agent, runner, settings, seed)
+        reference, learner, _ = _play_agent(agent, runner, settings, seed)
         untested = Distilled(learner.settings, reference, None, {"tree": tree})
         return replace(_tested(untested, agent, runner, seed), env_steps=runner.steps)
 
 
 def _play_agent(
     agent: Agent, runner: Runner, asked: TreeSettings, seed: int
-) -> tuple[Reference, Learner]:
-    """The agent's episodes, and the learner with the settings that suit their length."""
+) -> tuple[Reference, Learner, SearchRunner]:
+    """The agent's episodes, the learner whose settings suit their length, and where to search."""
     steps = planned(agent, asked).settings.samples
     training = training_episodes(agent.policy, runner, seed, steps)
     learner = planned(agent, asked, float(np.mean([episode.steps for episode in training])))
     if not has_dynamics(agent.interface):
         announce_cost(learner, training)
-    return Reference.play(agent.policy, runner, training, learner.settings, seed), learner
+    fast = fastest(runner)
+    reference = Reference.play(agent.policy, runner, training, learner.settings, seed, fast)
+    return reference, learner, fast
 
 
-def evaluator_for(
-    runner: Runner, learner: Learner, journal: Journal | None = None
-) -> Simulator | JournalledRunner:
-    """The fastest way to play trees here. Tests are always left to the environment's own code."""
-    if has_dynamics(runner.interface):
-        return Simulator(runner)
-    if is_walker(runner.interface):
-        runner = replace(runner, player=play_walker, least_tasks=WALKER_TASKS)
-    elif learner.incremental:
-        runner = replace(runner, least_tasks=LINEAR_TASKS)
-    else:
-        runner = replace(runner, player=play_tree)
-    return JournalledRunner(runner, journal)
+def evaluator_for(fast: SearchRunner, learner: Learner, journal: Journal | None) -> SearchRunner:
+    """Simulated steps cost too little to be worth a journal."""
+    if isinstance(fast, Simulator):
+        return fast
+    least_tasks = max(fast.least_tasks, LINEAR_TASKS * learner.incremental)
+    return JournalledRunner.of(fast, journal=journal, least_tasks=least_tasks)
 
 
 def _search(
     agent: Agent,
     learner: Learner,
-    evaluator: Evaluator,
+    evaluator: Runner,
     workers: Map,
     reference: Reference,
     seed: int,
@@ -192,7 +186,7 @@ def _search(
     """Imitate, simplify, mend and refine, yielding all that has been found at every stage."""
     settings, compiled = learner.settings, has_dynamics(agent.interface)
     workload = COMPILED if compiled else REAL
-    seeds = final_seeds(seed, settings, workload.final_episodes * len(reference.test))
+    seeds = final_seeds(evaluator, seed, settings, workload.final_episodes * len(reference.test))
     stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
     selection = Selection(evaluator, reference, seeds, seed, stress_seeds)
     dagger = Dagger(

@@ -1,15 +1,15 @@
 """Looking for rare failures on a stock task's compiled dynamics. Only real episodes are counted."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from protox_ray.agents.functions import FunctionPolicy
-from protox_ray.agents.policy import Agent, label
+from protox_ray.agents.policy import Agent
 from protox_ray.audits.failures.tally import WORST
 from protox_ray.audits.outcomes import Observer, Outcome
 from protox_ray.requirements.failure import failed_by_ending, is_told_by_ending
+from protox_ray.rollouts.episodes import play_batch, returns_of
 
 # Every suspect is played again, so screening only pays while failures are rarer than this.
 RARE = 0.05
@@ -30,9 +30,10 @@ def can_screen(agent: Agent, observer: Observer) -> bool:
 
 def simulate(agent: Agent, observer: Observer, seeds: Sequence[int]) -> tuple[np.ndarray, ...]:
     """Each episode's return, and whether it failed."""
-    from protox_ray.envs.compiled.batched import play_batched
+    from protox_ray.envs.compiled.batched import CompiledBatch
 
-    returns, _, terminated = play_batched(agent.interface, partial(label, agent.policy), seeds)
+    played = play_batch(CompiledBatch(agent.interface, seeds), agent.policy)
+    returns, terminated = returns_of(played), np.array([e.ending == "terminated" for e in played])
     conditions = [event.condition for event in observer.events]
     return returns, failed_by_ending(conditions, returns, terminated)
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from protox_ray.digest import digest_files
+from protox_ray.envs.batches.batch import EnvBatch, Outcome
+from protox_ray.envs.batches.info import BatchedInfos
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.compiled.first_draws import first_uniforms
 from protox_ray.envs.compiled.trigonometry import sincos
@@ -20,14 +22,6 @@ from protox_ray.envs.spec import EnvSpec
 
 # From this many on, starts are drawn all at once, and not by resetting the environment.
 MANY_SEEDS = 2000
-
-
-class Outcomes(NamedTuple):
-    """A value for each episode. One that wasn't `terminated` met the time limit."""
-
-    returns: np.ndarray
-    lengths: np.ndarray
-    terminated: np.ndarray
 
 
 def has_dynamics(interface: Interface) -> bool:
@@ -56,30 +50,29 @@ def _padded(states: np.ndarray) -> np.ndarray:
     return np.pad(states, [(0, 0), (0, 4 - states.shape[1])])
 
 
-def play_batched(
-    interface: Interface, act: Callable[[np.ndarray], np.ndarray], seeds: Sequence[int]
-) -> Outcomes:
-    """Play each seed's episode, calling `act` once a step on all that are still going.
+class CompiledBatch(EnvBatch):
+    """The real environment's episodes, up to rounding, which a chaotic task magnifies."""
 
-    They are the real environment's episodes up to rounding, which a chaotic task magnifies.
-    """
-    count, advance = len(seeds), _stepper(interface.spec.id)
-    outcomes = Outcomes(np.zeros(count), np.full(count, interface.horizon), np.zeros(count, bool))
-    states, going = start_states(interface.spec, seeds), np.arange(count)
-    observations = np.empty((count, len(interface.features or ())), np.float32)
-    actions = np.empty(0)
-    advance(states, actions, observations, np.empty(0), np.empty(0, bool))
-    for time in range(interface.horizon):
-        actions = np.array(act(observations), np.float64).reshape(len(going))
-        rewards, ended = np.empty(len(going)), np.empty(len(going), bool)
-        advance(states, actions, observations, rewards, ended)
-        outcomes.returns[going] += rewards
-        if ended.any():
-            outcomes.lengths[going[ended]], outcomes.terminated[going[ended]] = time + 1, True
-            states, observations, going = states[~ended], observations[~ended], going[~ended]
-        if not len(going):
-            break
-    return outcomes
+    def __init__(self, interface: Interface, seeds: Sequence[int]) -> None:
+        super().__init__(interface, seeds)
+        self._advance, self._states = (
+            _stepper(interface.spec.id),
+            start_states(interface.spec, seeds),
+        )
+        self._step(np.empty(0))
+
+    def _step(self, actions: np.ndarray) -> Outcome:
+        self._shown = np.empty((len(self), len(self.interface.features or ())), np.float32)
+        rewards, ended = np.empty(len(actions)), np.empty(len(actions), bool)
+        self._advance(self._states, actions.astype(float).ravel(), self._shown, rewards, ended)
+        self.info = BatchedInfos({}, self.episodes, len(self.seeds))
+        return rewards, ended, np.full(len(ended), self.time + 1 == self.interface.horizon)
+
+    def _native(self, rows: np.ndarray | None) -> np.ndarray:
+        return self._shown if rows is None else self._shown[rows]
+
+    def _keep(self, going: np.ndarray) -> None:
+        self._states, self._shown = self._states[going], self._shown[going]
 
 
 def source_stamp(*functions: Callable[..., Any]) -> int:

@@ -7,12 +7,13 @@ ones, and what a library does with a copy that has ended only decides where its 
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from protox_ray.envs.actions import DiscreteActions, actions_of
+from protox_ray.envs.actions import DiscreteActions, Quantities, actions_of
 from protox_ray.envs.batches.info import Infos
 from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.flattening import as_arrays, rows_of
@@ -87,10 +88,12 @@ class VectorAdapter(gymnasium.Env, ABC):
     def restart(self, seed: int | None) -> None:
         self._chosen, self._time = [], 0
         self._show(self._reset(seed))
+        self._is_masked = True  # until it has been asked
+        self._is_masked = self.masks(np.arange(1)) is not None
 
     def _show(self, observations: Any) -> None:
         part = observations
-        while isinstance(part, Mapping | tuple):
+        while not isinstance(part, np.ndarray) and isinstance(part, Mapping | tuple):
             part = next(iter(part.values() if isinstance(part, Mapping) else part))
         self.device = part.device if hasattr(part, "detach") else None
         self.shown = as_arrays(observations)
@@ -104,13 +107,12 @@ class VectorAdapter(gymnasium.Env, ABC):
         actions: Any = self._all_actions()
         if self.device is not None:
             actions = _torch().as_tensor(actions, device=self.device)
-        observations, *outcome = self._step(actions)
+        observations, rewards, terminated, truncated = self._step(actions)
         self._show(observations)
         self._chosen, self._time = [], self._time + 1
-        self.rewards, self.terminated, self.truncated = (
-            as_arrays(part).astype(kind).reshape(-1)
-            for part, kind in zip(outcome, (float, bool, bool), strict=True)
-        )
+        self.rewards = as_arrays(rewards).astype(float).ravel()
+        self.terminated = as_arrays(terminated).astype(bool).ravel()
+        self.truncated = as_arrays(truncated).astype(bool).ravel()
         if self._time == self.limit:
             self.truncated[:] = True
 
@@ -125,16 +127,23 @@ class VectorAdapter(gymnasium.Env, ABC):
         return actions
 
     def _idle_actions(self) -> np.ndarray:
-        kind = self._kind
-        if not isinstance(kind, DiscreteActions):
-            return np.clip(0, *kind.bounds())  # type: ignore[attr-defined]
         masks = self.masks(np.arange(self.copies))
-        masks = np.ones((1, kind.mask_size), bool) if masks is None else masks
-        return np.transpose([np.take(p.values, m.argmax(axis=1)) for p, m in kind.by_part(masks)])
+        if masks is None:
+            return self._smallest_action
+        assert isinstance(self._kind, DiscreteActions)
+        parts = self._kind.by_part(masks)
+        return np.transpose([np.take(part.values, flags.argmax(axis=1)) for part, flags in parts])
+
+    @cached_property
+    def _smallest_action(self) -> np.ndarray:
+        if isinstance(self._kind, Quantities):
+            return np.clip(0, *self._kind.bounds())
+        assert isinstance(self._kind, DiscreteActions)
+        return np.array([part.values[0] for part in self._kind.parts])
 
     def masks(self, copies: np.ndarray) -> np.ndarray | None:
         """As the environment gives them: by a method, in its info, or in its Dict observation."""
-        if not self._kind.discrete:
+        if not (self._is_masked and self._kind.discrete):
             return None
         if (given := self._asked_for_masks()) is not None:
             return as_arrays(given).reshape(self.copies, -1)[copies]

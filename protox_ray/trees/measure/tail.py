@@ -79,7 +79,7 @@ def stress_test(
         The counts over all `starts`, and under `confirmed` the tail of those played again.
     """
     seeds = many_seeds(seed, Split.TEST, settings.stress_starts)
-    (returns,) = Simulator(runner).returns([tree], seeds)
+    (returns,) = Simulator.of(runner).returns([tree], seeds)
     conditions = failure_for(runner.interface, (), mark).read(runner.interface)
     failures = int(failed_by_ending(conditions, returns, np.zeros(len(seeds), bool)).sum())
     outliers = int((returns < mark).sum())

@@ -8,14 +8,16 @@ import numpy as np
 from numba import njit
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.compiled.batched import MANY_SEEDS, source_stamp, start_states
+from protox_ray.envs.compiled.batched import MANY_SEEDS, CompiledBatch, source_stamp, start_states
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.tasks.standard import TASKS
-from protox_ray.rollouts.episodes import Trace
-from protox_ray.rollouts.runner import Runner
+from protox_ray.progress import Advance, ignore
+from protox_ray.rollouts.episodes import Trace, play_batch, returns_of
+from protox_ray.rollouts.runner import StepBudget
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import Tree, descend
 from protox_ray.trees.play.control import control
+from protox_ray.trees.play.search_runner import SearchRunner
 from protox_ray.workers import Map, chunks
 
 # Enough work to a task that sending it costs little beside doing it.
@@ -27,53 +29,62 @@ LANES = 256
 Played = tuple[np.ndarray, np.ndarray]
 
 
-@dataclass
-class Simulator:
+@dataclass(frozen=True)
+class Simulator(SearchRunner):
     """Plays the same episodes as the real environment, from the states that its resets give.
 
-    Attributes:
-        runner: The real environment, and the workers.
-        guarded: Gives the tree that plays in each one's place.
-        steps: How many steps it has taken.
+    A tree is fused with the dynamics, and another policy steps them in the one loop. What needs
+    more than that, a memory, a labeller or whole `Episode`s, is left to the real environment.
     """
 
-    runner: Runner
-    guarded: Callable[[Tree], Tree] = lambda tree: tree
-    steps: int = 0
+    _simulated: StepBudget = field(default_factory=StepBudget)
     _starts: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        env_id, horizon = self.runner.interface.spec.id, self.runner.interface.horizon
-        trees = [self.guarded(tree) for tree in trees]
+    @property
+    def steps(self) -> int:
+        """Those that its trees have taken, which count against no limit."""
+        return self._simulated.spent
+
+    def simulates(self, policy: Policy | None) -> bool:
+        return policy is not None and not policy.remembers and policy.plays_side_by_side
+
+    def returns(
+        self, policies: Sequence[Policy | None], seeds: Sequence[int], advance: Advance = ignore
+    ) -> np.ndarray:
+        if not all(map(self.simulates, policies)):
+            return super().returns(policies, seeds, advance)
+        advance(len(policies) * len(seeds))
+        trees = [self.guarded(policy) for policy in policies if isinstance(policy, Tree)]
+        if len(trees) < len(policies):
+            played = (play_batch(CompiledBatch(self.interface, seeds), p) for p in policies)
+            return np.array(list(map(returns_of, played)))
+        env_id, horizon = self.interface.spec.id, self.interface.horizon
         groups = chunks(trees, max(1, STEPS_PER_TASK // (horizon * len(seeds))))
-        workers: Map = self.runner.map if len(groups) > 1 else map
+        workers: Map = self.map if len(groups) > 1 else map
         work = partial(_play_trees, env_id, horizon, self._start_states(seeds))
         results = [result for group in workers(work, groups) for result in group]
-        self.steps += sum(int(lengths.sum()) for _, lengths in results)
+        self._simulated.spent += sum(int(lengths.sum()) for _, lengths in results)
         return np.array([returns for returns, _ in results])
 
-    def visits(self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
-        return self.returns_and_visits(tree, seeds, labeller)[1]
-
     def returns_and_visits(
-        self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
+        self, policy: Policy, seeds: Sequence[int], labeller: Policy | None = None
     ) -> tuple[np.ndarray, Trace]:
-        tree = self.guarded(tree)
-        if labeller is not None:  # only a tree fits in the compiled loop
-            return self.runner.returns_and_visits(tree, seeds, labeller)
-        horizon = self.runner.interface.horizon
-        trace = np.empty((len(seeds), horizon, tree.weights.shape[1]), np.float32)
-        returns, lengths = _play(
-            self.runner.interface.spec.id, horizon, self._start_states(seeds), tree, trace
+        if labeller is not None or not isinstance(policy, Tree):
+            return super().returns_and_visits(policy, seeds, labeller)
+        tree, horizon, starts = (
+            self.guarded(policy),
+            self.interface.horizon,
+            self._start_states(seeds),
         )
+        trace = np.empty((len(seeds), horizon, tree.weights.shape[1]), np.float32)
+        returns, lengths = _play(self.interface.spec.id, horizon, starts, tree, trace)
         return returns, Trace(trace[np.arange(horizon) < lengths[:, None]])
 
     def _start_states(self, seeds: Sequence[int]) -> np.ndarray:
         if len(seeds) >= MANY_SEEDS:  # quicker to draw again than to look up
-            return start_states(self.runner.interface.spec, seeds)
+            return start_states(self.interface.spec, seeds)
         if new := [seed for seed in seeds if seed not in self._starts]:
-            starts = start_states(self.runner.interface.spec, new)
-            self._starts.update(zip(new, starts, strict=True))
+            self._starts.update(zip(new, start_states(self.interface.spec, new), strict=True))
         return np.concatenate([self._starts[seed] for seed in seeds]).reshape(-1, 4)
 
 

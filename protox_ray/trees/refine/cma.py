@@ -7,12 +7,12 @@ from itertools import cycle, islice
 import numpy as np
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.rollouts.runner import Runner
+from protox_ray.seeds import Purpose, Split, generator
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
-from protox_ray.trees.search.race import Evaluator
 from protox_ray.trees.search.workload import Workload
 
 FULL_COVARIANCE_LIMIT = 150
@@ -40,7 +40,9 @@ def cma_es(
         evolve(
             Genome.of(tree, made_finite(states), learner.free_weights(tree)),
             evaluator,
-            episode_seeds(selection.seed, Split.TRAIN, TRAINING_EPISODES),
+            selection.evaluator.interface.episode_seeds(
+                selection.seed, Split.TRAIN, TRAINING_EPISODES
+            ),
             step_size=size,
             population=workload.population,
             episodes=min(max(affordable, 1), workload.generation_episodes),
@@ -57,7 +59,7 @@ def cma_es(
     yield from _due_for_check(leader, evaluator, steps / 2)
 
 
-def _due_for_check(run: Iterator[Tree], evaluator: Evaluator, steps: float) -> Iterator[Tree]:
+def _due_for_check(run: Iterator[Tree], evaluator: Runner, steps: float) -> Iterator[Tree]:
     """A run's tree every few generations, and when its steps run out."""
     stop = evaluator.steps + steps
     for generation, tree in enumerate(run, 1):
@@ -114,7 +116,7 @@ class Genome:
 
 def evolve(
     genome: Genome,
-    evaluator: Evaluator,
+    evaluator: Runner,
     seeds: Sequence[int],
     *,
     step_size: float,

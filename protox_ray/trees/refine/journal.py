@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.policy import Policy
-from protox_ray.rollouts.episodes import Trace
-from protox_ray.rollouts.runner import Runner
+from protox_ray.progress import Advance, ignore
 from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.play.search_runner import SearchRunner
 
 SAVING_SECONDS = 10.0
 
@@ -43,24 +42,16 @@ class Journal:
 
 
 @dataclass(frozen=True)
-class JournalledRunner:
-    """An `Evaluator` that looks in its journal first. What it finds there counts as steps taken.
+class JournalledRunner(SearchRunner):
+    """It looks in its journal first. What it finds there counts as steps taken."""
 
-    Attributes:
-        guarded: Gives the tree that plays in each one's place.
-    """
-
-    runner: Runner
     journal: Journal | None = None
-    guarded: Callable[[Tree], Tree] = lambda tree: tree
 
-    @property
-    def steps(self) -> int:
-        return self.runner.steps
-
-    def returns(self, trees: Sequence[Tree], seeds: Sequence[int]) -> np.ndarray:
-        trees = [self.guarded(tree) for tree in trees]
-        return self.recalled(str(list(seeds)), trees, partial(self.runner.returns, trees, seeds))
+    def returns(
+        self, policies: Sequence[Any], seeds: Sequence[int], advance: Advance = ignore
+    ) -> np.ndarray:
+        play = partial(super().returns, policies, seeds, advance)
+        return self.recalled(str(list(seeds)), policies, play)
 
     def recalled(
         self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
@@ -72,20 +63,12 @@ class JournalledRunner:
         for tree in trees:
             for array in (tree.weights, tree.thresholds, tree.children, tree.values):
                 digest.update(array.tobytes())
-        key, before, budget = digest.hexdigest()[:32], self.steps, self.runner.budget
+        key, before, budget = digest.hexdigest()[:32], self.steps, self.budget
         steps, known = self.journal.earlier.get(key, (0, None))
         # Near the limit it is played again, so that the steps run out as they would have.
-        if known is not None and budget.affords(steps + self.runner.interface.horizon, 1) > 0:
+        if known is not None and budget.affords(steps + self.interface.horizon, 1) > 0:
             budget.spent += steps
             return np.array(known)
         outcome = play()
         self.journal.add(key, self.steps - before, outcome)
         return outcome
-
-    def visits(self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None) -> Trace:
-        return self.runner.visits(self.guarded(tree), seeds, labeller)
-
-    def returns_and_visits(
-        self, tree: Tree, seeds: Sequence[int], labeller: Policy | None = None
-    ) -> tuple[np.ndarray, Trace]:
-        return self.runner.returns_and_visits(self.guarded(tree), seeds, labeller)

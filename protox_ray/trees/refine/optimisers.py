@@ -67,7 +67,7 @@ def _refine_controllers(
     evaluator, length, share = selection.evaluator, selection.reference.length, 0.0
     if isinstance(evaluator, JournalledRunner):
         # Its checks are few, so it must be planned for the steps that there are.
-        if (limit := evaluator.runner.budget.limit) is not None:
+        if (limit := evaluator.budget.limit) is not None:
             steps = min(steps, max(1, int(PLANNED_SHARE * (limit - evaluator.steps))))
         share = gradient_share(origin.tree.parameters, steps / length)
     states = np.vstack([selection.own_states(origin.tree), constraint.samples.states[::10]])

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Protocol
 
 import numpy as np
 
-from protox_ray.agents.policy import Policy
 from protox_ray.intervals import ci95
-from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.runner import Runner
 from protox_ray.trees.model.tree import Tree
 
 # After each share of the episodes, the share of the candidates that plays on.
@@ -18,25 +16,6 @@ ELIMINATIONS: Eliminations = ((0.06, 0.4), (0.2, 0.2), (0.5, 0.1), (1.0, 0.0))
 HALVING: Eliminations = ((0.2, 0.5), (0.5, 0.25), (1.0, 0.0))
 # No candidate is dropped on fewer episodes than this.
 LEAST_EPISODES = 4
-
-
-class Evaluator(Protocol):
-    """Plays trees: the real environment's `Runner`, or a compiled `Simulator`."""
-
-    @property
-    def steps(self) -> int:
-        """How many steps have been played."""
-
-    def returns(self, trees: Sequence[Tree], seeds: Sequence[int], /) -> np.ndarray:
-        """Returns (trees, seeds)."""
-
-    def visits(self, tree: Tree, seeds: Sequence[int], /, labeller: Policy | None = None) -> Trace:
-        """The states that a tree meets, labelled by `labeller` if there is one."""
-
-    def returns_and_visits(
-        self, tree: Tree, seeds: Sequence[int], /, labeller: Policy | None = None
-    ) -> tuple[np.ndarray, Trace]:
-        """The return for each seed, with the `visits`."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +32,7 @@ class Scored:
 
 def race(
     trees: Sequence[Tree],
-    evaluator: Evaluator,
+    evaluator: Runner,
     seeds: Sequence[int],
     rival: Scored | None = None,
     eliminations: Eliminations = ELIMINATIONS,
@@ -68,6 +47,8 @@ def race(
     returns = np.empty((len(field), 0))
     for share, survivors in eliminations:
         played, upto = returns.shape[1], episodes_until(share, len(seeds), least_episodes)
+        if evaluator.budget.limit is None:  # a vector environment plays a whole batch in any case
+            upto = min(upto + -upto % evaluator.interface.copies, len(seeds))
         if upto > played:
             returns = np.hstack([returns, evaluator.returns(field, seeds[played:upto])])
         ranked = np.argsort(-returns.mean(axis=1), kind="stable")

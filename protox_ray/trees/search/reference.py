@@ -7,13 +7,13 @@ from math import ceil
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.envs.compiled.batched import has_dynamics, play_batched
 from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import Split
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.measure.verdict import outlier_mark
+from protox_ray.trees.play.search_runner import SearchRunner
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.settings import TreeSettings
 
@@ -25,10 +25,14 @@ EPSILON_SHARE = 0.02
 
 def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> list[Episode]:
     """The agent's training episodes, as many as hold `steps`. The first tell how many that is."""
-    episodes = _traced(policy, runner, episode_seeds(seed, Split.TRAIN, FIRST_EPISODES))
+    episodes = _traced(
+        policy, runner, runner.interface.episode_seeds(seed, Split.TRAIN, FIRST_EPISODES)
+    )
     while (have := sum(episode.steps for episode in episodes)) < steps:
         more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
-        episodes += _traced(policy, runner, episode_seeds(seed, Split.TRAIN, more, len(episodes)))
+        episodes += _traced(
+            policy, runner, runner.interface.episode_seeds(seed, Split.TRAIN, more, len(episodes))
+        )
     return episodes
 
 
@@ -39,33 +43,21 @@ def _traced(
     return runner.play([policy], seeds, traced=True, labeller=labeller, advance=advance)[0]
 
 
-def _is_compiled(policy: Policy, runner: Runner) -> bool:
-    return has_dynamics(runner.interface) and not policy.remembers and policy.plays_side_by_side
-
-
-def _selection_returns(
-    policy: Policy, runner: Runner, seeds: list[int], advance: Advance
-) -> np.ndarray:
-    """Where trees are chosen on compiled dynamics, the agent plays there too, if it can."""
-    if not _is_compiled(policy, runner):
-        return runner.returns([policy], seeds, advance)[0]
-    advance(len(seeds))
-    return play_batched(runner.interface, policy.act, seeds).returns
-
-
-def race_return(policy: Policy, runner: Runner, learner: Learner, seed: int) -> float | None:
+def race_return(
+    policy: Policy, evaluator: SearchRunner, learner: Learner, seed: int
+) -> float | None:
     """For the chart of a search's rounds. It isn't worth real steps where those are limited."""
     settings = learner.settings
-    limited = settings.max_env_steps is not None and not _is_compiled(policy, runner)
+    limited = settings.max_env_steps is not None and not evaluator.simulates(policy)
     if learner.incremental or limited:  # its rounds are scored on other episodes
         return None
-    seeds = episode_seeds(seed, Split.SELECT, settings.select_episodes)
-    return float(_selection_returns(policy, runner, seeds, ignore).mean())
+    seeds = evaluator.interface.episode_seeds(seed, Split.SELECT, settings.select_episodes)
+    return float(evaluator.returns([policy], seeds).mean())
 
 
-def final_seeds(seed: int, settings: TreeSettings, count: int) -> list[int]:
+def final_seeds(evaluator: Runner, seed: int, settings: TreeSettings, count: int) -> list[int]:
     """Selection episodes that no candidate raced on, for choosing among searches and depths."""
-    return episode_seeds(seed, Split.SELECT, count, settings.select_episodes)
+    return evaluator.interface.episode_seeds(seed, Split.SELECT, count, settings.select_episodes)
 
 
 def course_of(episode: Episode) -> bytes:
@@ -103,14 +95,18 @@ class Reference:
         training: list[Episode],
         settings: TreeSettings,
         seed: int,
+        evaluator: Runner | None = None,
     ) -> "Reference":
-        count = settings.test_episodes
+        """It plays its selection episodes on the `evaluator`, where trees will play theirs."""
+        count, evaluator = settings.test_episodes, evaluator or runner
         assert count is not None
         with bar("Playing the agent", 2 * count) as advance:
-            seeds = final_seeds(seed, settings, count)
-            final = _selection_returns(policy, runner, seeds, advance)
-            (random,) = runner.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
-            test = _traced(policy, runner, episode_seeds(seed, Split.TEST, count), advance)
+            seeds = final_seeds(evaluator, seed, settings, count)
+            (final,) = evaluator.returns([policy], seeds, advance)
+            (random,) = evaluator.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
+            test = _traced(
+                policy, runner, runner.interface.episode_seeds(seed, Split.TEST, count), advance
+            )
         default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
         epsilon = default if settings.epsilon is None else settings.epsilon
         courses = frozenset(map(course_of, training))

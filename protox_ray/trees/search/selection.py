@@ -8,12 +8,13 @@ import numpy as np
 
 from protox_ray.intervals import upper_bound95
 from protox_ray.rollouts.episodes import Trace
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.rollouts.runner import Runner
+from protox_ray.seeds import Purpose, Split, generator
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.dagger import EXPLORATION_EPISODES_START
-from protox_ray.trees.search.race import Evaluator, Scored, is_hopeless, race
+from protox_ray.trees.search.race import Scored, is_hopeless, race
 from protox_ray.trees.search.reference import Reference
 from protox_ray.workers import chunks
 
@@ -36,7 +37,7 @@ class Selection:
         stress_seeds: Very many more, where a compiled loop makes them cheap.
     """
 
-    evaluator: Evaluator
+    evaluator: Runner
     reference: Reference
     seeds: Sequence[int]
     seed: int
@@ -126,12 +127,16 @@ class Selection:
 
     def own_states(self, tree: Tree) -> np.ndarray:
         """From a few training episodes. A tree that is unlike the agent meets other states."""
-        return self.evaluator.visits(tree, episode_seeds(self.seed, Split.TRAIN, 4)).states
+        return self.evaluator.visits(
+            tree, self.evaluator.interface.episode_seeds(self.seed, Split.TRAIN, 4)
+        ).states
 
     def _states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""
         count = max(2, len(self.seeds) // 4)
-        seeds = episode_seeds(self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START)
+        seeds = self.evaluator.interface.episode_seeds(
+            self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START
+        )
         rng = generator(self.seed, Purpose.SAMPLES, 0)
         own = self.evaluator.visits(tree, seeds).draw(SIMPLIFY_STATES, rng)
         return own + self.reference.visited.draw(SIMPLIFY_STATES // 4, rng)

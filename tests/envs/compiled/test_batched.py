@@ -11,16 +11,17 @@ import numpy as np
 import pytest
 
 import protox_ray
-from protox_ray.envs.compiled.batched import MANY_SEEDS, play_batched, start_states
+from protox_ray.envs.compiled.batched import MANY_SEEDS, CompiledBatch, start_states
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.compiled.first_draws import first_uniforms
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.rollouts.episodes import play
+from protox_ray.rollouts.episodes import play, play_batch
 from tests.toys import stump
 
 FALLING = """
-from protox_ray.envs.compiled.batched import play_batched
+from protox_ray.envs.compiled.batched import CompiledBatch
+from protox_ray.rollouts.episodes import play_batch
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.runner import Runner, StepBudget
@@ -28,8 +29,8 @@ from protox_ray.trees.play.simulator import Simulator
 from tests.toys import stump
 
 interface, tree = inspect_env(EnvSpec(id="MountainCar-v0")), stump([0, 0], 0, 1, 2)
-fused = Simulator(Runner(interface, map, StepBudget())).returns([tree], [0])
-print(fused.item(), play_batched(interface, tree.act, [0]).returns.item())
+fused = Simulator.of(Runner(interface, map, StepBudget())).returns([tree], [0])
+print(fused.item(), play_batch(CompiledBatch(interface, [0]), tree)[0].total)
 """
 
 
@@ -42,10 +43,14 @@ print(fused.item(), play_batched(interface, tree.act, [0]).returns.item())
 )
 def test_episodes_in_one_batch_are_those_of_the_real_environment(task, tree):
     interface = inspect_env(EnvSpec(id=task))
-    real, ours = play(interface, tree, range(8)), play_batched(interface, tree.act, range(8))
-    np.testing.assert_allclose(ours.returns, [episode.total for episode in real], rtol=1e-3)
-    assert ours.lengths.tolist() == [episode.steps for episode in real]
-    assert ours.terminated.tolist() == [episode.ending == "terminated" for episode in real]
+    real, ours = (
+        play(interface, tree, range(8)),
+        play_batch(CompiledBatch(interface, range(8)), tree),
+    )
+    np.testing.assert_allclose(
+        [e.total for e in ours], [episode.total for episode in real], rtol=1e-3
+    )
+    assert [(e.steps, e.ending) for e in ours] == [(e.steps, e.ending) for e in real]
 
 
 def test_the_first_draws_of_many_seeds_are_numpys():

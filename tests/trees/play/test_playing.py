@@ -1,6 +1,7 @@
 """Judging trees by their play: the compiled loop, the race and the verdict."""
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def test_the_fused_loop_plays_the_episodes_of_the_real_environment(task):
     trees = [random_tree(rng, 2, len(interface.features), choices) for _ in range(2)]
     real, fused = (
         Runner(interface, map, StepBudget()),
-        Simulator(Runner(interface, map, StepBudget())),
+        Simulator.of(Runner(interface, map, StepBudget())),
     )
     assert fused.returns(trees, [1, 2]) == pytest.approx(real.returns(trees, [1, 2]), rel=1e-3)
     assert fused.steps == real.steps
@@ -38,7 +39,7 @@ def test_the_fused_loop_plays_linear_leaves_as_the_real_environment_does():
     tree = random_tree(np.random.default_rng(0), 2, 2, outputs=3)
     tree = replace(tree, values=3 * tree.values, kind=LinearLeaves(interface.actions, 2))
     real = Runner(interface, map, StepBudget())
-    assert Simulator(real).returns([tree], [1]) == pytest.approx(
+    assert Simulator.of(real).returns([tree], [1]) == pytest.approx(
         real.returns([tree], [1]), rel=1e-3
     )
 
@@ -60,6 +61,8 @@ def test_a_changed_task_is_never_compiled(changed):
 @dataclass
 class Scoreboard:
     """An evaluator whose trees are numbers: each earns itself, plus its seed's luck."""
+
+    budget, interface = StepBudget(), SimpleNamespace(copies=1)
 
     steps: int = 0
 

@@ -28,7 +28,7 @@ def search():
     runner, learner = Runner(agent.interface, map, StepBudget()), planned(agent, SETTINGS)
     training = training_episodes(agent.policy, runner, 0, SETTINGS.samples)
     reference = Reference.play(agent.policy, runner, training, SETTINGS, 0)
-    selection = Selection(runner, reference, final_seeds(0, SETTINGS, 200), 0)
+    selection = Selection(runner, reference, final_seeds(runner, 0, SETTINGS, 200), 0)
     return Dagger(agent, learner, reference.visited, runner, 0), selection
 
 

@@ -60,7 +60,7 @@ FAR_OFF = np.random.default_rng(0).uniform([50, -1, -1, -1], [51, 1, 1, 1], (30_
 
 def dagger_with(**settings):
     agent = load_function(AgentSpec(source=balance), EnvSpec(id="CartPole-v1"))
-    simulator = Simulator(Runner(agent.interface, map, StepBudget()))
+    simulator = Simulator.of(Runner(agent.interface, map, StepBudget()))
     return Dagger(agent, planned(agent, TreeSettings(**settings)), Trace(FAR_OFF), simulator, 0)
 
 
