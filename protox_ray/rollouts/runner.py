@@ -46,7 +46,7 @@ class StepBudget:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class SeedChunk:
     """The episodes that one worker plays in one go."""
 
     policy: int
@@ -152,14 +152,14 @@ class Runner:
 
 
 def _run(
-    workers: Map, work: Callable[[Chunk], list[Episode]], tasks: Sequence[Chunk]
+    workers: Map, work: Callable[[SeedChunk], list[Episode]], tasks: Sequence[SeedChunk]
 ) -> Iterator[list[Episode]]:
     try:
         yield from workers(work, tasks)
     except WorkerLostError as error:
         lost = error.task
-        if isinstance(lost, Chunk) and len(lost.seeds) > 1:  # play them apart, to name the one
-            list(workers(work, [Chunk(lost.policy, [seed]) for seed in lost.seeds]))
+        if isinstance(lost, SeedChunk) and len(lost.seeds) > 1:  # play them apart, to name the one
+            list(workers(work, [SeedChunk(lost.policy, [seed]) for seed in lost.seeds]))
         raise
 
 
@@ -179,18 +179,20 @@ def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[i
     return EPISODES_PER_TASK, EPISODES_PER_TASK if together else 1
 
 
-def _chunks(interface: Interface, episodes: Sequence[tuple[int, int]], size: int) -> list[Chunk]:
+def _chunks(
+    interface: Interface, episodes: Sequence[tuple[int, int]], size: int
+) -> list[SeedChunk]:
     seeds: dict[int, list[int]] = {}
     for policy, seed in episodes:
         seeds.setdefault(policy, []).append(seed)
     return [
-        Chunk(policy, chunk)
+        SeedChunk(policy, chunk)
         for policy in seeds
         for chunk in grouped(interface, seeds[policy], size)
     ]
 
 
 def _play_chunk(
-    player: Callable[..., list[Episode]], policies: Sequence[Policy | None], chunk: Chunk
+    player: Callable[..., list[Episode]], policies: Sequence[Policy | None], chunk: SeedChunk
 ) -> list[Episode]:
     return player(policies[chunk.policy], chunk.seeds)

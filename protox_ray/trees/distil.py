@@ -42,7 +42,7 @@ from protox_ray.trees.search.reference import (
 )
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import SizeSearch, Trial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 from protox_ray.trees.search.workload import COMPILED, REAL, Workload
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map, one_thread
@@ -205,7 +205,7 @@ def _search(
 
 
 def _finished(
-    chosen: Trial, dagger: Dagger, selection: Selection, workload: Workload
+    chosen: SizeTrial, dagger: Dagger, selection: Selection, workload: Workload
 ) -> Iterator[Scored]:
     """The chosen tree as it will be printed, and then each tree that mends it."""
     best = selection.completed(chosen.best)

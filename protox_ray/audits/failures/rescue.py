@@ -89,7 +89,9 @@ def take_turn(players: Sequence[Player], inquiry: Inquiry) -> Inquiry:
     if inquiry.played is None:
         _open(players, inquiry)
         return inquiry
-    search = _Search(players, inquiry, inquiry.played, len(inquiry.replayed) + EPISODES_PER_TASK)
+    search = _RescueSearch(
+        players, inquiry, inquiry.played, len(inquiry.replayed) + EPISODES_PER_TASK
+    )
     try:
         rescue = search.run()
     except _TurnIsOverError:
@@ -130,7 +132,7 @@ class _TurnIsOverError(Exception):
 
 
 @dataclass
-class _Search:
+class _RescueSearch:
     """Tries single actions first, then held ones if none helps, then a later handover.
 
     Each turn starts from the beginning, and plays only the changes that the inquiry doesn't know.

@@ -68,7 +68,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Table:
+class OpenTable:
     """A table of which only the header has been read.
 
     Attributes:

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from protox_ray.data.roles import Role, column_key, role_of
 from protox_ray.data.spec import DataSpec, Needs
-from protox_ray.data.tables.cells import Chunk, Table
+from protox_ray.data.tables.cells import Chunk, OpenTable
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.storage import Location
 
@@ -21,7 +21,7 @@ _HEADER_CHARACTERS = 2**20
 _CHUNK_CHARACTERS = 100_000
 
 
-def open_delimited(file: Location, source: str, spec: DataSpec, needs: Needs | None) -> Table:
+def open_delimited(file: Location, source: str, spec: DataSpec, needs: Needs | None) -> OpenTable:
     with _text_of(file, source, spec.encoding) as text:
         start = text.read(_HEADER_CHARACTERS).removeprefix("\ufeff")
     separator, above, headers = _find_header(start, source, spec, needs)
@@ -31,7 +31,7 @@ def open_delimited(file: Location, source: str, spec: DataSpec, needs: Needs | N
             lines = chain([text.readline().removeprefix("\ufeff")], text)
             yield from islice(enumerate(_records(lines, separator), 1), above + 1, None)
 
-    return Table(headers, _chunks(records(), len(headers), source), separator == ";")
+    return OpenTable(headers, _chunks(records(), len(headers), source), separator == ";")
 
 
 @contextmanager

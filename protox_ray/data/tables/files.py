@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from protox_ray.data.recording.parquet import check_finished
 from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec, Needs
-from protox_ray.data.tables.cells import Chunk, Table
+from protox_ray.data.tables.cells import Chunk, OpenTable
 from protox_ray.data.tables.delimited import open_delimited
 from protox_ray.data.tables.parquet import open_parquet, unread
 from protox_ray.errors import ProtoxError, failing_as
@@ -53,7 +53,7 @@ def _by_number(name: str) -> str:
 
 def open_table(
     place: Location, files: Sequence[Location], spec: DataSpec, needs: Needs | None
-) -> Table:
+) -> OpenTable:
     """The files' rows one after another, in the columns of the first."""
     first = open_file(place, files[0], spec, needs)
 
@@ -65,7 +65,7 @@ def open_table(
     return replace(first, chunks=chunks(), cautions=first.cautions + _videos_in(place))
 
 
-def open_file(place: Location, file: Location, spec: DataSpec, needs: Needs | None) -> Table:
+def open_file(place: Location, file: Location, spec: DataSpec, needs: Needs | None) -> OpenTable:
     inside = file.path.removeprefix(place.path)
     source = spec.source.rstrip("/") + inside
     if is_text(file):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from protox_ray.data.tables.cells import Chunk, Table
+from protox_ray.data.tables.cells import Chunk, OpenTable
 from protox_ray.data.tables.packed import is_packed, unpacked
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.storage import Location
@@ -18,7 +18,7 @@ _IMITATION = {"obs", "acts", "terminal", "rews", "infos"}
 _LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
-def open_parquet(file: Location, source: str, constants: Mapping[str, str]) -> Table:
+def open_parquet(file: Location, source: str, constants: Mapping[str, str]) -> OpenTable:
     """`constants` are further columns, with one value throughout the file."""
     with failing_as(f"{source} isn't a whole Parquet file"):
         parquet = pq.ParquetFile(
@@ -52,7 +52,7 @@ def open_parquet(file: Location, source: str, constants: Mapping[str, str]) -> T
                 read, start = read + len(batch), start + len(table)
 
     headers = steps(schema.empty_table().select(names), 0).column_names
-    return Table(headers, chunks(), cautions=unread(pictures))
+    return OpenTable(headers, chunks(), cautions=unread(pictures))
 
 
 def unread(pictures: Sequence[str]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from protox_ray.data.episodes import is_rlds_end
 from protox_ray.data.roles import FLAGS, Role, column_key, names_a_state
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.categories import FeatureReader
-from protox_ray.data.tables.cells import Chunk, Labels, NumberReader, Table, whole_numbers
+from protox_ray.data.tables.cells import Chunk, Labels, NumberReader, OpenTable, whole_numbers
 from protox_ray.data.tables.columns import (
     Column,
     action_columns,
@@ -51,7 +51,7 @@ class _GrowingArray:
         return values
 
 
-def from_table(table: Table, spec: DataSpec, needs: Needs | None) -> Trajectories:
+def from_table(table: OpenTable, spec: DataSpec, needs: Needs | None) -> Trajectories:
     source = spec.source
     check_header(table.headers, spec, needs)
     first = next(table.chunks, None)

@@ -39,7 +39,7 @@ class Seen(NamedTuple):
 
 
 # Each row's reward, whether it terminated, and whether it was truncated.
-Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]
+StepOutcome = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class EnvBatch(ABC):
@@ -67,7 +67,7 @@ class EnvBatch(ABC):
         self.observation_space = interface.original.observation_space
 
     @abstractmethod
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         """Take each row's action, and set `info`."""
 
     @abstractmethod
@@ -134,7 +134,7 @@ class EnvBatch(ABC):
         """What one row shows, as a single environment gives it."""
         return rows_of(self._native(np.array([row])), 0)
 
-    def step(self, actions: np.ndarray) -> Outcome:
+    def step(self, actions: np.ndarray) -> StepOutcome:
         outcome = self._step(actions)
         sane = abs(outcome[0]) < LARGEST_REWARD
         if np.count_nonzero(sane) < len(sane):

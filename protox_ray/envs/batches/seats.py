@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 from protox_ray.envs.actions import DiscreteActions, actions_of
-from protox_ray.envs.batches.batch import EnvBatch, Outcome, handed_over
+from protox_ray.envs.batches.batch import EnvBatch, StepOutcome, handed_over
 from protox_ray.envs.batches.info import ListedInfos, number_in
 from protox_ray.envs.interface import STEP_CAP, Interface
 from protox_ray.envs.masks import MASK_KEYS, checked_mask
@@ -45,7 +45,7 @@ class Seat(EnvBatch):
     def tell(self, info: Mapping[Any, Any]) -> None:
         self.info = ListedInfos([{"seat": self.name, **info}])
 
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         raise NotImplementedError
 
     def _keep(self, going: np.ndarray) -> None:
@@ -114,7 +114,7 @@ class GameBatch(EnvBatch):
         except FAILURES as error:
             raise self.failure(0, raised_by("The environment", error)) from error
 
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         mover, self.completed = self.acting, []
         self._choose(mover, actions)
         self._owed.setdefault(mover.key, 0.0)

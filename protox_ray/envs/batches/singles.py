@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from protox_ray.envs.batches.batch import EnvBatch, Outcome, handed_over
+from protox_ray.envs.batches.batch import EnvBatch, StepOutcome, handed_over
 from protox_ray.envs.batches.info import ListedInfos, number_in
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import checked_mask, mask_source
@@ -36,7 +36,7 @@ class SingleEnvs(EnvBatch):
         self._shown, infos, self._mask_sources = zip(*starts, strict=True)
         self.info = ListedInfos(infos)
 
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         space = self.interface.action_space
         given = actions.tolist() if self._takes_int else handed_over(actions, space)
         taken = []

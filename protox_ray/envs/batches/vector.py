@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.envs.batches.batch import EnvBatch, Outcome, handed_over
+from protox_ray.envs.batches.batch import EnvBatch, StepOutcome, handed_over
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import checked_masks
 from protox_ray.envs.observations.flattening import as_arrays, rows_of
@@ -50,7 +50,7 @@ class VectorBatch(EnvBatch):
             alone = replace(self.interface, plays_every_copy=False)
             self._others = roll_out(VectorBatch(alone, self._env, seeds, rest))
 
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         env = self._env
         env.choose(self._copies, handed_over(actions, env.action_space))
         try:

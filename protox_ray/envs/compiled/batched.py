@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from protox_ray.digest import digest_files
-from protox_ray.envs.batches.batch import EnvBatch, Outcome
+from protox_ray.envs.batches.batch import EnvBatch, StepOutcome
 from protox_ray.envs.batches.info import BatchedInfos
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.compiled.first_draws import first_uniforms
@@ -61,7 +61,7 @@ class CompiledBatch(EnvBatch):
         )
         self._step(np.empty(0))
 
-    def _step(self, actions: np.ndarray) -> Outcome:
+    def _step(self, actions: np.ndarray) -> StepOutcome:
         self._shown = np.empty((len(self), len(self.interface.features or ())), np.float32)
         rewards, ended = np.empty(len(actions)), np.empty(len(actions), bool)
         self._advance(self._states, actions.astype(float).ravel(), self._shown, rewards, ended)

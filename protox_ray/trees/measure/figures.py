@@ -36,7 +36,7 @@ from protox_ray.trees.model.rules import leaf_lines, rules
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.reference import Reference, course_of
 from protox_ray.trees.search.samplers import labelled
-from protox_ray.trees.search.sizes import SizeSearch, Trial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 from protox_ray.trees.search.teacher import Groups, Teacher, own_policy
 
 BRIEF, REPLAY_STEPS = 10, 1000
@@ -199,7 +199,7 @@ def curves_of(distilled: Distilled) -> dict[int, list[float]]:
 
 
 def sizes_tried(
-    search: SizeSearch | None, scores: Callable[[Trial], dict[str, Any]]
+    search: SizeSearch | None, scores: Callable[[SizeTrial], dict[str, Any]]
 ) -> SearchFigures:
     """`by_depth`, or else `by_size`: a row for each size, with its `scores`."""
     if search is None:
@@ -211,7 +211,7 @@ def sizes_tried(
     return SearchFigures(by_depth=[], by_size=sizes)
 
 
-def _size(search: SizeSearch, trial: Trial) -> dict[str, int]:
+def _size(search: SizeSearch, trial: SizeTrial) -> dict[str, int]:
     return {"depth": trial.size} if search.learner.unit == "depth" else size_of(trial.best.tree)
 
 

@@ -14,7 +14,7 @@ from protox_ray.trees.search.irrelevant_features import rechecked
 from protox_ray.trees.search.mending import HardCases
 from protox_ray.trees.search.race import HALVING, race
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import SizeSearch, Trial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 from protox_ray.trees.search.workload import Workload
 
 # A copy of the agent is sought again this many times, with the states in which the last one erred.
@@ -39,7 +39,9 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
                 for last in dagger.rounds(cases.samples, attempt, cases.seeds):
                     rounds.append(last)
                     advance(1)
-                    yield replace(search, unfinished=Trial(size, last.best, False, last.samples))
+                    yield replace(
+                        search, unfinished=SizeTrial(size, last.best, False, last.samples)
+                    )
                 trial = _judged(size, rounds, dagger, selection, workload)
                 yield (search := search.with_trial(trial))
                 if trial.matches:
@@ -54,7 +56,7 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
 
 def _judged(
     size: int, rounds: list[Round], dagger: Dagger, selection: Selection, workload: Workload
-) -> Trial:
+) -> SizeTrial:
     """The best of the rounds' winners, on the final selection episodes."""
     latest_first = (each.winner for each in reversed(rounds) if each.winner)  # they win a tie
     field = [winner.tree for winner in sorted(latest_first, key=lambda winner: -winner.mean)]
@@ -66,10 +68,10 @@ def _judged(
     else:
         best = selection.best_of(field[: workload.finalists])
     curve = tuple(each.score for each in rounds)
-    return Trial(size, best, selection.matches(best), rounds[-1].samples, curve)
+    return SizeTrial(size, best, selection.matches(best), rounds[-1].samples, curve)
 
 
-def _copy(dagger: Dagger, selection: Selection) -> Trial | None:
+def _copy(dagger: Dagger, selection: Selection) -> SizeTrial | None:
     """The agent's own rule, if it is a small tree, even where a smaller one would earn as much."""
     learner, samples, rng = dagger.learner, dagger.first, generator(dagger.seed, Purpose.FIT)
     for index in range(COPY_ATTEMPTS if dagger.sampler.explores else 1):
@@ -78,14 +80,14 @@ def _copy(dagger: Dagger, selection: Selection) -> Trial | None:
         met = dagger.explore(tree, Attempt(dagger.seed, 0, round=index))
         if is_copy(tree, met) and selection.matches(best := selection.best_of([tree])):
             depth = dagger.settings.depth or max(tree.depth, 1)
-            return Trial(depth, best, True, samples, (best.mean,), is_copy=True)
+            return SizeTrial(depth, best, True, samples, (best.mean,), is_copy=True)
         samples, learner = samples + met, rechecked(learner, dagger.agent, met, dagger.seed)
     return None
 
 
-def _smaller_than(copy: Trial, dagger: Dagger, selection: Selection) -> Iterator[Trial]:
+def _smaller_than(copy: SizeTrial, dagger: Dagger, selection: Selection) -> Iterator[SizeTrial]:
     """One tree of each lesser size, to show what the rest of the rule is worth."""
     for size in (size for size in dagger.learner.sizes if size < copy.size):
         trees = dagger.learner.fit(copy.samples, Attempt(dagger.seed, size), dagger.workers)
         best = selection.best_of([max(trees, key=partial(fidelity, samples=copy.samples))])
-        yield Trial(size, best, selection.matches(best), copy.samples, (best.mean,))
+        yield SizeTrial(size, best, selection.matches(best), copy.samples, (best.mean,))

@@ -14,7 +14,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import Trial
+from protox_ray.trees.search.sizes import SizeTrial
 
 # Attempts at mending are numbered from here, apart from those at imitation.
 MENDING_ATTEMPTS_START = 10_000
@@ -58,7 +58,7 @@ def simplified(scored: Scored, samples: Samples, dagger: Dagger, selection: Sele
 
 
 def mend(
-    best: Scored, trial: Trial, dagger: Dagger, selection: Selection, attempts: int
+    best: Scored, trial: SizeTrial, dagger: Dagger, selection: Selection, attempts: int
 ) -> Iterator[Scored]:
     """Yield each simplified tree that fails less often than all before it, and is as good."""
     if not (failing := selection.rare_failures(best)):

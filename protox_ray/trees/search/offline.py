@@ -14,7 +14,7 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.sizes import SizeSearch, Trial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -49,9 +49,9 @@ def fit_offline(
     learner = replace(learner, settings=settings)
     search = SizeSearch(learner, learner.slack)
 
-    def trial(size: int, tree: Tree) -> Trial:
+    def trial(size: int, tree: Tree) -> SizeTrial:
         score = fidelity(tree, select)
-        return Trial(size, Scored(tree, np.array([score])), score > 1 - learner.slack, train)
+        return SizeTrial(size, Scored(tree, np.array([score])), score > 1 - learner.slack, train)
 
     if (copy := learner.copy(train, rng)) and is_copy(copy, select):
         return copy, search.with_trial(trial(settings.depth or max(copy.depth, 1), copy))

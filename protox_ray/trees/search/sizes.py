@@ -15,7 +15,7 @@ SHRINKING = 0.7
 
 
 @dataclass(frozen=True)
-class Trial:
+class SizeTrial:
     """What the attempts at one size found.
 
     Attributes:
@@ -53,10 +53,10 @@ class SizeSearch:
 
     learner: Learner
     slack: float | None = None
-    trials: tuple[Trial, ...] = ()
-    unfinished: Trial | None = None
+    trials: tuple[SizeTrial, ...] = ()
+    unfinished: SizeTrial | None = None
 
-    def with_trial(self, trial: Trial) -> Self:
+    def with_trial(self, trial: SizeTrial) -> Self:
         """With one more attempt's result. At each size, the better attempt stands."""
         by_size, kept = {each.size: each for each in self.trials}, trial
         if earlier := by_size.get(trial.size):
@@ -82,7 +82,7 @@ class SizeSearch:
         return smaller if smaller > failed else None
 
     @property
-    def chosen(self) -> Trial:
+    def chosen(self) -> SizeTrial:
         """The agent's copy; or else the smallest that is good enough; or else the best."""
         if copies := [trial for trial in self.trials if trial.is_copy]:
             return copies[0]
@@ -92,7 +92,7 @@ class SizeSearch:
         return max(field, key=lambda trial: trial.best.mean)
 
     @property
-    def _good(self) -> list[Trial]:
+    def _good(self) -> list[SizeTrial]:
         if self.slack is None:
             return [trial for trial in self.trials if trial.matches]
         top = max((trial.best.mean for trial in self.trials), default=0.0)

@@ -11,7 +11,7 @@ from protox_ray.trees.search.mending import HardCases, mend
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import Reference, final_seeds, training_episodes
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import Trial
+from protox_ray.trees.search.sizes import SizeTrial
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import stump
 from tests.trees.worlds import ROAD, drive
@@ -43,7 +43,7 @@ def test_the_mistakes_of_failing_episodes_come_back_many_times_over(search):
 def test_a_mended_tree_fails_less_on_starts_that_mending_never_saw(search):
     dagger, selection = search
     before = selection.best_of([NEVER_BRAKES])
-    *_, after = mend(before, Trial(2, before, False, CALM), dagger, selection, attempts=2)
+    *_, after = mend(before, SizeTrial(2, before, False, CALM), dagger, selection, attempts=2)
     returns = dagger.evaluator.returns([before.tree, after.tree], range(300))
     crashes_before, crashes_after = (returns < 0).sum(axis=1)
     assert crashes_before > 3 > crashes_after == 0

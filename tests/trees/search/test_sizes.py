@@ -4,7 +4,7 @@ import pytest
 from protox_ray.envs.actions import Quantities
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.sizes import SizeSearch, Trial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 from tests.trees.learning import learner_of
 
 NINE_FEATURES = Samples(np.zeros((1, 9)), np.zeros((1, 2)))
@@ -15,7 +15,7 @@ def searched(score, slack=None, **settings):
     search = SizeSearch(learner_of(NINE_FEATURES, Quantities.unbounded(2), **settings), slack)
     while size := search.next_size():
         scored = Scored(None, np.array([score(size)]))
-        search = search.with_trial(Trial(size, scored, scored.mean >= 1, NINE_FEATURES))
+        search = search.with_trial(SizeTrial(size, scored, scored.mean >= 1, NINE_FEATURES))
     return [trial.size for trial in search.trials], search.chosen.size
 
 
