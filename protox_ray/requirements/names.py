@@ -51,6 +51,7 @@ class Names:
         features: Those of `Steps.states`.
         float32: Which of them have that precision, by column.
         float32_actions: Whether the environment takes its actions in that precision.
+        rounded_actions: Whether it takes quantities as whole numbers.
         original: With a view, the names of the observation itself, in `Steps.observations`.
         columns: Those of `Steps.columns`, each with whether it holds words.
         outcomes: Which of `OUTCOMES`, and `info`, the steps have.
@@ -60,6 +61,7 @@ class Names:
     actions: Actions | None = None
     float32: frozenset[int] = frozenset()
     float32_actions: bool = False
+    rounded_actions: bool = False
     original: "Names | None" = None
     columns: dict[str, bool] = field(default_factory=dict)
     outcomes: tuple[str, ...] = (*OUTCOMES, "info")
@@ -74,8 +76,9 @@ class Names:
             # A view's numbers have no declared type, and are made from the observation's.
             narrow, original = [any(narrow)], cls.of(seen)
         float32 = frozenset(c for c in range(len(features)) if narrow[c % len(narrow)])
-        float32_actions = bool(interface.action_space.dtype == np.float32)
-        return cls(features, interface.actions, float32, float32_actions, original)
+        actions, taken = interface.actions, np.dtype(interface.action_space.dtype)
+        rounded = not actions.discrete and taken.kind != "f"
+        return cls(features, actions, float32, taken == np.float32, rounded, original)
 
     def find(self, name: Name) -> Meaning | None:
         """Where a feature is called like something else, backticks mean the feature."""

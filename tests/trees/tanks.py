@@ -63,6 +63,10 @@ def follower(seen):
     return seen[1:]
 
 
+def spare(seen):
+    return {"reserve": seen[0] - 0.3, "price": seen[1]}
+
+
 def named(env, **args):
     actions = ["flow"] if env is Valve else ["rest", "fill", "drain"]
     names = {"feature_names": ["level", "price"], "action_names": actions}

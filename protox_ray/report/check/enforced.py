@@ -49,5 +49,5 @@ class EnforcedSection(Section):
         change = f"{amount(abs(cost.loss), cost.loss_ci95)} {'less' if cost.loss > 0 else 'more'}"
         return (
             f"The agent fails to keep {kept} in {cost.agent_violations:,} of {episodes}. "
-            f"Made to, it earns {change} than its usual {amount(cost.agent_return)}."
+            f"When it is made to, it earns {change} than its usual {amount(cost.agent_return)}."
         )

@@ -30,7 +30,7 @@ def shielded(names: Names, settings: TreeSettings) -> tuple[Shield | None, TreeS
         )
     rules = [read_rule(text, names) for text in settings.require]
     for rule in rules:
-        if reason := why_unprovable(rule):
+        if reason := why_unprovable(rule, names):
             raise ProtoxError(
                 f"A tree can't be made to keep {rule.text!r}, since {reason}. "
                 "Leave it out here, and count it with `protox check`."

@@ -27,9 +27,10 @@ Rankings = tuple[tuple[int, ...], ...]
 
 @dataclass
 class ChoiceShield(Shield):
-    """Attributes:
-    forbidden: Where each combination breaks a rule.
-    liking: How often the agent took each where a rule narrowed its choice.
+    """Knows where each combination of values is `forbidden`.
+
+    Attributes:
+        liking: How often the agent took each where a rule narrowed its choice.
     """
 
     actions: DiscreteActions
@@ -71,8 +72,8 @@ class ChoiceShield(Shield):
         """Those that change the fewest parts first, and of those what the agent likes."""
 
         def cost(other: Combination) -> tuple[int, int, int]:
-            gaps = abs(np.subtract(other, combination))
-            return np.count_nonzero(gaps), -self.liking[other], gaps.sum()
+            gaps = [abs(a - b) for a, b in zip(other, combination, strict=True) if a != b]
+            return len(gaps), -self.liking[other], sum(gaps)
 
         if combination not in self._replacements:
             self._replacements[combination] = sorted(self.forbidden, key=cost)
@@ -94,7 +95,7 @@ class ChoiceShield(Shield):
             return wanted
         is_taken = (taken[:, None] == self._combinations).all(axis=2)
         actions, scores = wanted.actions.reshape(len(states), -1).copy(), wanted.scores
-        for row in np.flatnonzero((is_taken & ~allowed).any(axis=1)):
+        for row in np.flatnonzero((is_taken & ~allowed).any(axis=1)).tolist():
             merits = dict(
                 zip(self.forbidden, self._merits(row, allowed, masks, scores), strict=True)
             )

@@ -129,8 +129,8 @@ class QuantityShield(Shield):
             maps = node.row.reshape(len(self.actions), -1)
             new = np.delete(maps, np.s_[features:-1], axis=1) + maps[:, features:-1] @ controller
             clipped = np.clip(new[:, -1], *self.actions.bounds())
-            limited = new[:, :-1].any(axis=1) | (clipped != new[:, -1])
-            rules = node.rules.union(*(self._limits.get(p, ()) for p in np.flatnonzero(limited)))
+            limited = np.flatnonzero(new[:, :-1].any(axis=1) | (clipped != new[:, -1])).tolist()
+            rules = node.rules.union(*(self._limits.get(part, ()) for part in limited))
             return End(new.ravel() if linear else clipped, rules)
         weights, threshold = node.split
         through = weights[features:] @ controller
@@ -162,7 +162,7 @@ class _Builder(GuardBuilder[Walls]):
         unknowns = range(self.borders.known, len(self.borders.space))
 
         def dot(one: Linear, other: Linear) -> Fraction:
-            return sum((one.get(u, 0) * other.get(u, 0) for u in unknowns), Fraction(0))
+            return Fraction(sum(one.get(u, 0) * other.get(u, 0) for u in unknowns))
 
         parts, done = [variable(u) for u in unknowns], list[Linear]()
         for wall in (self.walls[index] for index in walls):

@@ -146,7 +146,7 @@ class RankedLeaves(Leaves):
 
     def row_of(self, rankings: Sequence[Sequence[int]]) -> np.ndarray:
         pairs = zip(rankings, self.actions.parts, strict=True)
-        return np.concatenate([[*r, *r[:1] * (len(part) - len(r))] for r, part in pairs]) * 1.0
+        return np.concatenate([[*r, *[r[0]] * (len(part) - len(r))] for r, part in pairs]) * 1.0
 
     def never(self, row: np.ndarray) -> list[list[int]]:
         """For each part, the values that the leaf doesn't take under any mask."""

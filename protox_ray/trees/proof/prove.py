@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from protox_ray.envs.observations.categories import categories_of
 from protox_ray.requirements import Names, Rule, Steps
 from protox_ray.requirements.formulas import Comparison, tests_in
 from protox_ray.trees.model.digits import number, roundings
@@ -25,6 +26,7 @@ from protox_ray.trees.proof.space import Region, StateSpace
 
 # `abs`, `or` and clipping multiply a rule's cases. Past this many in a leaf, it is left unproved.
 MAX_CASES = 2000
+FEATURES_SHOWN = 6
 
 _TOUCHING = (
     "The proof of `{}` is in exact arithmetic, and has no room to spare. Where a sum lands within "
@@ -60,7 +62,7 @@ def prove(tree: Tree, rule: Rule, names: Names, errors: Mapping[str, float] | No
     """
     errors = {name: size for name, size in (errors or {}).items() if size}
     space = StateSpace.of(names, errors)
-    if reason := why_unprovable(rule):
+    if reason := why_unprovable(rule, names):
         return Proof("unproved", f"It can't be proved, since {reason}.")
     proof = _Prover(tree, rule, names, space).proof()
     if proof.status == "proved":
@@ -73,7 +75,7 @@ def prove(tree: Tree, rule: Rule, names: Names, errors: Mapping[str, float] | No
     return proof
 
 
-def why_unprovable(rule: Rule) -> str | None:
+def why_unprovable(rule: Rule, names: Names) -> str | None:
     """A proof is about one step, knows nothing of the environment, and needs linear sums."""
     others = [r for r in rule.condition.readings if r.source not in ("states", "actions")]
     if rule.kind not in ("never", "always") or "total" in rule.condition.sources:
@@ -82,6 +84,8 @@ def why_unprovable(rule: Rule) -> str | None:
         return f"{others[0].name} isn't in the view that the tree reads"
     if others:
         return f"{others[0].name} is neither a feature nor an action"
+    if names.rounded_actions and "actions" in rule.condition.sources:
+        return "the tree's actions are rounded to whole numbers before they are taken"
     tests = (test for test in tests_in(rule.condition.formula) if isinstance(test, Comparison))
     if not all(is_linear(test.left) and is_linear(test.right) for test in tests):
         return "it has a product or a quotient of two values that vary"
@@ -103,9 +107,15 @@ def _positions(rule: Rule, source: str) -> list[int]:
 
 
 def in_words(names: Names, state: np.ndarray, columns: list[int]) -> str:
-    """Some features of a state, as `soc = 0.05, price = 1`."""
-    digits = {c: np.float32(state[c]) if c in names.float32 else state[c] for c in columns}
-    return ", ".join(f"{names.features[c].name} = {number(float(str(digits[c])))}" for c in columns)
+    """Some features of a state, as `soc = 0.05, day = Sat`."""
+    categories, said = categories_of(names.features), []
+    for column in columns:
+        if (category := categories.get(column)) and None not in category.labels:
+            said += [f"{category.name} = {v}" for c, v in category.labels.items() if state[c]]
+        else:
+            value = np.float32(state[column]) if column in names.float32 else state[column]
+            said.append(f"{names.features[column].name} = {number(float(str(value)))}")
+    return ", ".join(dict.fromkeys(said))
 
 
 @dataclass(frozen=True)
@@ -179,10 +189,18 @@ class _Prover:
                     break
         return values
 
+    def _read_on_the_way(self, state: np.ndarray) -> list[int]:
+        """The first few features of the splits that a state passes."""
+        tree, node, columns = self.tree, 0, list[int]()
+        while not tree.is_leaf(node):
+            columns += np.flatnonzero(tree.weights[node]).tolist()
+            node = tree.children[node, int(tree.margins(node, state[None])[0] > 0)]
+        return list(dict.fromkeys(columns))[:FEATURES_SHOWN]
+
     def _refutation(self, values: np.ndarray, mask: np.ndarray | None) -> Proof:
         (true,), (read,), (action,) = self._step(values, mask)
         mask, actions = self._mask(values, mask), self.tree.kind.actions
-        named = feature_columns(self.rule)
+        named = list(dict.fromkeys([*feature_columns(self.rule), *self._read_on_the_way(read)]))
         place = f"a state with {in_words(self.names, true, named)}" if named else "some state"
         if misread := np.flatnonzero(read != true).tolist():
             place += f", read as {in_words(self.names, read, misread)}"

@@ -7,7 +7,10 @@ import pytest
 
 import protox_ray
 from protox_ray.errors import ProtoxError
+from protox_ray.storage import Location
+from protox_ray.trees.model.named import NamedTree
 from tests.toys import QUICK, balance
+from tests.trees.export.test_export import in_c, in_javascript, in_onnx
 from tests.trees.tanks import (
     RESERVE,
     MaskedTank,
@@ -16,6 +19,7 @@ from tests.trees.tanks import (
     follower,
     masked_trader,
     named,
+    spare,
     trader,
 )
 
@@ -60,7 +64,7 @@ def test_an_error_in_a_reading_gets_a_margin_that_a_check_confirms(tmp_path):
     assert checked["check"][0]["passes"]
 
 
-def test_a_rule_outranks_a_mask_in_the_file_and_in_the_export(tmp_path):
+def test_a_rule_outranks_a_mask_in_the_file_and_in_every_export(tmp_path, monkeypatch):
     protox_ray.fit_tree(
         named(MaskedTank), masked_trader, out=tmp_path, require=RESERVE, depth=1, **SMALL
     )
@@ -71,9 +75,14 @@ def test_a_rule_outranks_a_mask_in_the_file_and_in_the_export(tmp_path):
         assert all(action != 2 for action, state in zip(taken, GRID, strict=True) if state[0] < 0.3)
         assert mask == [0, 0, 1] or all(mask[action] for action in taken)
     assert "(never drain)" in str(tree)
+    monkeypatch.chdir(tmp_path)
+    states, masks = np.array(GRID), np.tile([False, False, True], (len(GRID), 1))
+    for exported in (in_c, in_javascript, in_onnx):
+        taken = exported(NamedTree.load(Location.of(tmp_path / "tree.json")), states, masks)
+        assert np.ravel(taken).tolist() == tree.act(states, masks).tolist()
 
 
-@pytest.mark.parametrize("leaves", ["constant", "linear"])
+@pytest.mark.parametrize("leaves", ["constant", pytest.param("linear", marks=pytest.mark.slow)])
 def test_a_continuous_action_is_moved_to_the_border(leaves, tmp_path):
     rules = ["always abs(flow) <= 0.75", "never level < 0.3 and flow > 0"]
     protox_ray.fit_tree(
@@ -85,6 +94,7 @@ def test_a_continuous_action_is_moved_to_the_border(leaves, tmp_path):
     assert flows[np.array(GRID)[:, 0] < 0.3].max() <= 0
 
 
+@pytest.mark.slow
 def test_the_refined_tree_keeps_the_rule_too(tmp_path):
     rule, budget = "never angle > 0.05 and action == 0", {"refine": True, "refine_steps": 100_000}
     result = protox_ray.fit_tree(
@@ -94,6 +104,18 @@ def test_the_refined_tree_keeps_the_rule_too(tmp_path):
     states = np.random.default_rng(0).uniform([-2, -9, 0.051, -9], [2, 9, 0.4, 9], (500, 4))
     for folder in (tmp_path, tmp_path / "refined"):
         assert set(map(act_of(folder), states)) == {1}
+
+
+@pytest.mark.slow
+def test_a_rule_may_speak_of_a_view_and_of_earlier_steps(tmp_path):
+    rule = "never reserve[t-1] < 0 and action == drain"
+    reads = {"view": spare, "history": 1, "require": rule}
+    protox_ray.fit_tree(named(Tank), trader, out=tmp_path, depth=2, **reads, **SMALL)
+    act = act_of(tmp_path)
+    taken = [act({"reserve": reserve, "price": 0.9}) for reserve in (0.5, -0.1, 0.5, 0.5)]
+    assert taken == [2, 2, 0, 2]
+    with pytest.raises(ProtoxError, match="level isn't in the view"):
+        protox_ray.fit_tree(named(Tank), trader, view=spare, require=RESERVE)
 
 
 def test_a_tree_from_demonstrations_keeps_the_rule(tmp_path):

@@ -1,5 +1,7 @@
 """Proofs, against cases worked by hand and against Z3."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -158,6 +160,13 @@ def test_what_is_not_about_one_linear_step_is_not_proved(text, reason):
     proof = proof_of(stump([1], 0), text, names_of(x=spaces.Box(0, 1, ())))
     assert proof.status == "unproved"
     assert reason in proof.sentence
+
+
+def test_a_quantity_that_the_environment_rounds_is_not_proved():
+    count = Quantities(names=("order",), low=(0,), high=(1000,))
+    names = replace(names_of(count, x=spaces.Box(0, 1, ())), rounded_actions=True)
+    tree = leaf(LinearLeaves(count, 1), [0, 2.6], 1)
+    assert proof_of(tree, "always order <= 2.6", names).status == "unproved"
 
 
 def test_whole_numbers_with_no_bounds_do_not_make_the_search_endless():
