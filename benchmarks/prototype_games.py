@@ -30,7 +30,7 @@ from protox_ray.rollouts.recording import (
     RecordSettings,
     record_episode,
 )
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.storage import Location
 from protox_ray.workers import Map, chunks
 
@@ -58,10 +58,10 @@ class Size:
     test_episodes: int
     test_flips: int
 
-    def is_met(self, split: Split, episodes: int, steps: int, flips: int) -> bool:
-        if split == Split.TEST:
+    def is_met(self, split: DataSplit, episodes: int, steps: int, flips: int) -> bool:
+        if split == DataSplit.TEST:
             return episodes >= self.test_episodes and flips >= self.test_flips
-        return steps >= (self.train_steps if split == Split.TRAIN else self.select_steps)
+        return steps >= (self.train_steps if split == DataSplit.TRAIN else self.select_steps)
 
 
 FULL = Size("full", 30_000, 4000, 20, 10_000)
@@ -135,7 +135,7 @@ def _record(agent: Agent, noise: float, size: Size, folder: Location, workers: M
     play = partial(record_episode, agent, RecordSettings(noise=noise))
     folder.delete()
     names, number = [], 0
-    for split in Split:
+    for split in DataSplit:
         part, steps, flips = [], 0, 0
         seeds = episode_seeds(0, split, 2000)
         schedule = [NumberedEpisode(number + i, split, seed) for i, seed in enumerate(seeds)]

@@ -19,7 +19,7 @@ from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.distil import evaluator_for
 from protox_ray.trees.export import to_python
 from protox_ray.trees.learn.learner import Attempt
@@ -118,7 +118,7 @@ def vector_rate(task, tree, mode):
 
 
 def evaluation_rates(interface, tree):
-    seeds = episode_seeds(0, Split.SELECT, 100)
+    seeds = episode_seeds(0, DataSplit.SELECT, 100)
     plain, fused = PlainLoop(interface), Simulator.of(Runner(interface, map, StepBudget()))
     plain_rate = 1 / timed(lambda: plain.returns([tree], seeds))[0] * plain.steps
     fused.returns([tree], seeds)
@@ -158,7 +158,7 @@ def search_times(search, runner, depth):
             )
             for s in range(1, 10)
         ]
-    seeds = episode_seeds(0, Split.TEST, 200)
+    seeds = episode_seeds(0, DataSplit.TEST, 200)
     returns = np.mean([runner.returns(pair, seeds).mean(axis=1) for pair in pairs], axis=0)
     return {
         "depth": depth,

@@ -15,7 +15,7 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.play.fastest import fastest
@@ -67,7 +67,9 @@ def measure(cell: tuple[str, int, str, int]) -> dict:
         )
         *_, last = dagger.rounds(dagger.first, Attempt(repeat, depth))
     tree = last.best.tree
-    (returns,) = runner.returns([tree], episode_seeds(repeat, Split.TEST, PROTOCOL.test_episodes))
+    (returns,) = runner.returns(
+        [tree], episode_seeds(repeat, DataSplit.TEST, PROTOCOL.test_episodes)
+    )
     agent_returns = np.array([episode.total for episode in reference.test])
     return {
         "select": last.best.mean,

@@ -23,7 +23,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.progress import ignore
 from protox_ray.rollouts.episodes import trace_of
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.play.simulator import Simulator
@@ -90,7 +90,7 @@ def measure(task: str, repeat: int, cells: list[tuple]) -> None:
         "episodes": (once, once.first),
         "iterative": (iterative, iterative.first),
     }
-    seeds = episode_seeds(repeat, Split.TEST, TEST_EPISODES)
+    seeds = episode_seeds(repeat, DataSplit.TEST, TEST_EPISODES)
     agent_return = float(runner.returns([agent.policy], seeds).mean())
     for cell in cells:
         (search, samples), depth = arms[cell[2]], cell[3]

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 
-class Split(IntEnum):
+class DataSplit(IntEnum):
     """Models learn on TRAIN, every choice is made on SELECT, and only TEST is reported."""
 
     TRAIN = 0
@@ -18,7 +18,7 @@ class Split(IntEnum):
 
 
 class Purpose(IntEnum):
-    """Random streams other than episodes, numbered on from `Split` so that none coincide."""
+    """Random streams other than episodes, numbered on from `DataSplit` so that none coincide."""
 
     SAMPLES = 3
     FIT = 4
@@ -31,7 +31,7 @@ class Purpose(IntEnum):
 
 
 def episode_seeds(
-    seed: int, split: Split, count: int, start: int = 0, *, copies: int = 1
+    seed: int, split: DataSplit, count: int, start: int = 0, *, copies: int = 1
 ) -> list[int]:
     """Reset seeds for a split's episodes. The low two bits of a draw hold it, so none is shared.
 
@@ -47,7 +47,7 @@ def episode_seeds(
     return [firsts[i // copies - batches.start] + i % copies for i in range(start, start + count)]
 
 
-def many_seeds(seed: int, split: Split, count: int) -> list[int]:
+def many_seeds(seed: int, split: DataSplit, count: int) -> list[int]:
     """Further reset seeds of a split, drawn all at once, for where there are too many to number."""
     draws = generator(seed, Purpose.STRESS, split).choice(2**29, count, replace=False)
     return (draws << 2 | split).tolist()

@@ -28,7 +28,7 @@ from protox_ray.envs.make import make_env
 from protox_ray.envs.observations.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.seeds import DataSplit, Purpose, episode_seeds, generator
 
 ENVS = 8
 BATCH = 64
@@ -71,7 +71,7 @@ def gaifo(
             gamma=0.95,
             ent_coef=0.01,
             policy_kwargs={"features_extractor_kwargs": {"features_dim": WIDTH}},
-            seed=episode_seeds(seed, Split.TRAIN, 1)[0],
+            seed=episode_seeds(seed, DataSplit.TRAIN, 1)[0],
             device=device,
         )
         learner.set_logger(Logger(None, []))

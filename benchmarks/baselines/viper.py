@@ -15,7 +15,7 @@ from protox_ray.envs.console import ram_of
 from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import roll_out
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.learn.samples import Samples
@@ -41,7 +41,7 @@ def viper(
     Args:
         select: The selection episodes' RAM, with the agent's actions.
     """
-    episodes = (episode_seeds(seed, Split.TRAIN, 1, index)[0] for index in count())
+    episodes = (episode_seeds(seed, DataSplit.TRAIN, 1, index)[0] for index in count())
     samples = _gather(agent, None, episodes, first_steps, memory)
     cells = plain_features([f"ram[{cell}]" for cell in range(samples.states.shape[1])])
     cart = learner_for(cells, agent.interface.actions, TreeSettings(learner="cart", candidates=1))

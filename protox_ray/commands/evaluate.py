@@ -23,7 +23,7 @@ from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.result import input_cautions, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Workspace
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 from protox_ray.storage import Location
 
 # Stable-Baselines3 and the robotics tasks say under this key whether the goal was reached.
@@ -77,7 +77,7 @@ def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episo
     if not stage.is_done():
         returns = play(
             agent,
-            agent.interface.episode_seeds(seed, Split.TEST, episodes),
+            agent.interface.episode_seeds(seed, DataSplit.TEST, episodes),
             workspace.backend,
             "Playing the agent",
         )

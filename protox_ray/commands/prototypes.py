@@ -39,7 +39,7 @@ from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.workers import Train
 
 if TYPE_CHECKING:
@@ -235,7 +235,7 @@ class _Training:
             why = self.tutor.obstacle if self.tutor else "it wasn't given"
             figures = figures.replace(maps_unchecked=why)
         if interface:
-            seeds = episode_seeds(seed, Split.TEST, self.settings.play_episodes)
+            seeds = episode_seeds(seed, DataSplit.TEST, self.settings.play_episodes)
             player = Agent(model, interface, digest=None)
             returns = play(player, seeds, workspace.backend, "Playing the model")
             figures = figures.replace(**summarise_returns(returns))

@@ -26,7 +26,7 @@ from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 from protox_ray.storage import Location
 from protox_ray.workers import one_thread
 
@@ -169,11 +169,11 @@ def _choose_and_test(agents: list[Agent], workspace: Workspace) -> tuple[int, np
             [agent.policy for agent in agents],
         )
         means = runner.returns(
-            policies, interface.episode_seeds(seed, Split.SELECT, select), advance
+            policies, interface.episode_seeds(seed, DataSplit.SELECT, select), advance
         ).mean(axis=1)
         best = int(np.flatnonzero(means == means.max())[-1])
         (returns,) = runner.returns(
-            [policies[best]], interface.episode_seeds(seed, Split.TEST, test), advance
+            [policies[best]], interface.episode_seeds(seed, DataSplit.TEST, test), advance
         )
     return best, returns
 

@@ -7,7 +7,7 @@ import numpy as np
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 
 SPLIT_FORMAT = Format("protox-split", 1)
 BLOCKS = 10
@@ -17,13 +17,13 @@ IN_BLOCKS = (
 )
 
 # By position alone, so that the same episodes split alike in any format. Three episodes suffice.
-_PATTERN = np.full(10, Split.TRAIN, np.int8)
-_PATTERN[[1, 6]], _PATTERN[2] = Split.TEST, Split.SELECT
+_PATTERN = np.full(10, DataSplit.TRAIN, np.int8)
+_PATTERN[[1, 6]], _PATTERN[2] = DataSplit.TEST, DataSplit.SELECT
 
 
-def split_of(position: int) -> Split:
+def split_of(position: int) -> DataSplit:
     """The split of the episode at this position: 70% train, 10% select and 20% test."""
-    return Split(_PATTERN[position % len(_PATTERN)])
+    return DataSplit(_PATTERN[position % len(_PATTERN)])
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def split_for_learning(data: Trajectories) -> Splits:
     block = np.arange(len(data)) * BLOCKS // len(data)
     group = np.unique(data.episode if data.has_episodes else block, return_inverse=True)[1]
     split = _PATTERN[group % len(_PATTERN)] if data.split is None else data.split
-    train, select, test = (np.flatnonzero(split == part) for part in Split)
+    train, select, test = (np.flatnonzero(split == part) for part in DataSplit)
     if not (len(train) and len(select) and len(test)):
         raise ProtoxError(
             f"{data.source} has {group.max() + 1} episode(s), too few to split. Training, "

@@ -29,7 +29,7 @@ class Trajectories:
         pixels: Where there are frames.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
-        split: Each row's `Split`, where the file stores one.
+        split: Each row's `DataSplit`, where the file stores one.
         row: Each step's position among the file's, from 0, where that isn't its position here.
         parts: For our own recordings, the files, which hold whole episodes in order.
         columns: (steps,) each, what else a file of arrays says of each step, such as its reward.

@@ -27,7 +27,7 @@ from protox_ray.envs.vector.libraries import EnvPool
 from protox_ray.envs.wrapper_checks import check_wrappers
 from protox_ray.errors import failing_as
 from protox_ray.progress import log
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 
 # Where we cut an episode that nothing else ends. Under a limit on steps each episode has its most
 # set aside before it starts, so there the cut comes sooner.
@@ -113,7 +113,7 @@ class Interface:
         """Sentences on what limits the meaning of its figures. Playing may add to them."""
         return tuple(self.findings.cautions)
 
-    def episode_seeds(self, seed: int, split: Split, count: int, start: int = 0) -> list[int]:
+    def episode_seeds(self, seed: int, split: DataSplit, count: int, start: int = 0) -> list[int]:
         """Those of a split, which in a vector environment fill one batch after another."""
         return episode_seeds(seed, split, count, start, copies=self.copies)
 

@@ -20,7 +20,7 @@ from protox_ray.rollouts.episodes import batches_for
 from protox_ray.rollouts.loop import roll_out
 from protox_ray.rollouts.tape import Tape
 from protox_ray.rollouts.trial import workers_for
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.settings import Settings
 from protox_ray.workers import Map, chunks
 
@@ -65,7 +65,7 @@ class RecordSettings(Settings):
     def is_met_by(self, episodes: int, steps: int) -> bool:
         if self.seeds:
             return episodes >= len(self.seeds)
-        return steps >= self.steps and episodes >= len(Split)
+        return steps >= self.steps and episodes >= len(DataSplit)
 
     def keeps_frames(self, interface: Interface) -> bool:
         if self.frames and not interface.has_frames:
@@ -78,7 +78,7 @@ class RecordSettings(Settings):
 @dataclass(frozen=True)
 class NumberedEpisode:
     number: int
-    split: Split
+    split: DataSplit
     seed: int
 
     def __str__(self) -> str:
@@ -109,7 +109,8 @@ class _Schedule(Sequence[_Group]):
     def __getitem__(self, place: Any) -> Any:
         first = range(len(self))[place] * self.copies
         seeds = {
-            s: episode_seeds(self.seed, s, self.copies, first, copies=self.copies) for s in Split
+            s: episode_seeds(self.seed, s, self.copies, first, copies=self.copies)
+            for s in DataSplit
         }
         splits = enumerate(map(split_of, range(first, first + self.copies)))
         return _Group([NumberedEpisode(first + i, split, seeds[split][i]) for i, split in splits])
@@ -127,7 +128,7 @@ def record(
     `advance` counts steps, or with `seeds`, episodes.
     """
     copies = agent.interface.copies
-    schedule: Sequence[_Group] = _Schedule(seed, max(settings.steps, len(Split)), copies)
+    schedule: Sequence[_Group] = _Schedule(seed, max(settings.steps, len(DataSplit)), copies)
     if settings.seeds:
         given = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
         schedule = [_Group(group) for group in chunks(given, copies)]

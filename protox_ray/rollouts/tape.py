@@ -14,7 +14,7 @@ from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
 from protox_ray.rollouts.episodes import Columns
 from protox_ray.rollouts.loop import Step
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 
 # The network empties the processor's cache at each step, so compressing is quicker in runs.
 SCREENS_AT_ONCE = 16
@@ -101,7 +101,7 @@ class Tape:
         for row in np.flatnonzero(~step.ended).tolist() if self._cameras else ():
             self._cameras[step.episodes[row]].take(self._batch, row)
 
-    def tables(self, names: Sequence[tuple[int, Split]]) -> list[pa.Table]:
+    def tables(self, names: Sequence[tuple[int, DataSplit]]) -> list[pa.Table]:
         """The rows of each episode, under its number and split, once the batch is over."""
         interface = self._batch.interface
         header = Header(

@@ -14,7 +14,7 @@ from protox_ray.progress import bar, log
 from protox_ray.requirements import Names
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.rollouts.runner import OutOfStepsError, Runner, StepBudget
-from protox_ray.seeds import Split, many_seeds
+from protox_ray.seeds import DataSplit, many_seeds
 from protox_ray.trees.enforce.building import shielded
 from protox_ray.trees.enforce.records import Costs
 from protox_ray.trees.enforce.shield import Enforced, Shield
@@ -187,7 +187,9 @@ def _search(
     settings, compiled = learner.settings, has_dynamics(agent.interface)
     workload = COMPILED if compiled else REAL
     seeds = final_seeds(evaluator, seed, settings, workload.final_episodes * len(reference.test))
-    stress_seeds = many_seeds(seed, Split.SELECT, compiled * settings.stress_starts // STRESS_RATIO)
+    stress_seeds = many_seeds(
+        seed, DataSplit.SELECT, compiled * settings.stress_starts // STRESS_RATIO
+    )
     selection = Selection(evaluator, reference, seeds, seed, stress_seeds)
     dagger = Dagger(
         agent, learner, reference.visited, evaluator, seed, workers, workload.eliminations

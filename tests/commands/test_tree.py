@@ -11,7 +11,7 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.learn.constant import Opct
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.offline import OFFLINE_SETTINGS
@@ -54,7 +54,7 @@ def test_policy_py_earns_the_reported_return_in_plain_gymnasium(tmp_path, method
     result = protox_ray.fit_tree("CartPole-v1", balance, out=tmp_path, depth=1, **QUICK, **method)
     act, env = runpy.run_path(tmp_path / "policy.py")["act"], gymnasium.make("CartPole-v1")
     steps = 0
-    for seed in episode_seeds(0, Split.TEST, 10):
+    for seed in episode_seeds(0, DataSplit.TEST, 10):
         (state, _), over = env.reset(seed=seed), [False]
         while not any(over):
             state, _, *over, _ = env.step(act(state))

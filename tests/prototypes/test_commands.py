@@ -13,7 +13,7 @@ from PIL import Image
 
 import protox_ray
 from protox_ray.data.splits import split_of
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 from tests.prototypes import toys
 
 BRIEF = toys.QUICK | {"encoder_steps": 1, "projections": 1, "workers": 0, "device": "cpu"}
@@ -47,7 +47,7 @@ def test_every_prototype_is_the_training_state_that_it_names(lanes_model, lanes_
     data = protox_ray.load_trajectories(lanes_file)
     for origin, frames in zip(lanes_model.card.prototypes, lanes_model.frames, strict=True):
         row = origin.episode * toys.LENGTH + origin.step
-        assert split_of(origin.episode) == Split.TRAIN
+        assert split_of(origin.episode) == DataSplit.TRAIN
         assert origin.action == data.action[row]
         np.testing.assert_array_equal(frames, data.pixels[np.array([row])][0])
 
@@ -73,7 +73,7 @@ def test_test_episodes_have_no_say_in_the_model(tmp_path):
         )
         second = slice(toys.LENGTH, 2 * toys.LENGTH)
         arrays["actions"][second], arrays["observations"][second] = 0, 7
-    assert split_of(1) == Split.TEST
+    assert split_of(1) == DataSplit.TEST
     assert models[0] == models[1]
 
 

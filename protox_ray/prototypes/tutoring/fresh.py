@@ -17,7 +17,7 @@ from protox_ray.envs.observations.frames import STACK
 from protox_ray.progress import Advance
 from protox_ray.rollouts.loop import roll_out
 from protox_ray.rollouts.trial import workers_for
-from protox_ray.seeds import Purpose, Split, episode_seeds, generator
+from protox_ray.seeds import DataSplit, Purpose, episode_seeds, generator
 from protox_ray.workers import Map, chunks
 
 # Fresh episodes are numbered from here, so that none is one of a recording's.
@@ -104,7 +104,7 @@ def _episodes(
     workers = workers_for(agent.interface, workers, agent.policy)
     play = partial(_play, agent, model, min(steps, LONGEST_EPISODE))
     for batch in chunks(range(FIRST_EPISODE, FIRST_EPISODE + steps), EPISODES_AT_ONCE):
-        for episode in workers(play, episode_seeds(seed, Split.TRAIN, len(batch), batch[0])):
+        for episode in workers(play, episode_seeds(seed, DataSplit.TRAIN, len(batch), batch[0])):
             yield episode
             steps -= len(episode.frames)
             if steps <= 0:

@@ -11,7 +11,7 @@ from protox_ray.intervals import lead_ci95
 from protox_ray.requirements import Steps
 from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 from protox_ray.trees.enforce.building import shield_for
 from protox_ray.trees.enforce.records import Cost, Costs
 from protox_ray.trees.enforce.shield import Shield
@@ -58,7 +58,7 @@ def behind(shield: Shield, agent: Agent, *, labels: bool = False) -> Agent:
 def watch(shield: Shield, agent: Agent, runner: Runner, seed: int) -> None:
     """Have the shield's guards prefer what the agent does."""
     if agent.interface.actions.discrete:
-        seeds = agent.interface.episode_seeds(seed, Split.TRAIN, WATCHED_EPISODES)
+        seeds = agent.interface.episode_seeds(seed, DataSplit.TRAIN, WATCHED_EPISODES)
         met, policy = runner.visits(agent.policy, seeds, labeller_for(agent.policy)), agent.policy
         wanted = (
             policy.decide(met.states, met.masks)

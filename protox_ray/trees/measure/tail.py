@@ -11,7 +11,7 @@ from protox_ray.intervals import upper_bound95
 from protox_ray.requirements.failure import Failure, failed_by_ending, own_failure
 from protox_ray.rollouts.episodes import Episode, returns_of
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Split, many_seeds
+from protox_ray.seeds import DataSplit, many_seeds
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.settings import TreeSettings
@@ -78,7 +78,7 @@ def stress_test(
     Returns:
         The counts over all `starts`, and under `confirmed` the tail of those played again.
     """
-    seeds = many_seeds(seed, Split.TEST, settings.stress_starts)
+    seeds = many_seeds(seed, DataSplit.TEST, settings.stress_starts)
     (returns,) = Simulator.of(runner).returns([tree], seeds)
     conditions = failure_for(runner.interface, (), mark).read(runner.interface)
     failures = int(failed_by_ending(conditions, returns, np.zeros(len(seeds), bool)).sum())

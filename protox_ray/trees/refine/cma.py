@@ -8,7 +8,7 @@ import numpy as np
 
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.driver import Refinement
@@ -41,7 +41,7 @@ def cma_es(
             Genome.of(tree, made_finite(states), learner.free_weights(tree)),
             evaluator,
             selection.evaluator.interface.episode_seeds(
-                selection.seed, Split.TRAIN, TRAINING_EPISODES
+                selection.seed, DataSplit.TRAIN, TRAINING_EPISODES
             ),
             step_size=size,
             population=workload.population,

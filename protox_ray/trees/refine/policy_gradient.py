@@ -15,7 +15,7 @@ from scipy.special import expit
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.episodes import Episode
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.critic import Critic, Transitions
@@ -74,7 +74,7 @@ def _stage(
     action_noise = ACTION_NOISE * coordinates.spreads[coordinates.tree.leaves[0]]
     first, way = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE, []
     while runner.steps < stop:
-        seeds = runner.interface.episode_seeds(seed, Split.TRAIN, ceil(batch / length), first)
+        seeds = runner.interface.episode_seeds(seed, DataSplit.TRAIN, ceil(batch / length), first)
         noisy = NoisyTree(coordinates.tree_at(vector), split_noise, action_noise)
         (played,) = runner.play([noisy], seeds, traced=True)
         update = natural_step(coordinates, noisy, played, critic, divergence)

@@ -8,7 +8,7 @@ from math import ceil
 
 import numpy as np
 
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.driver import Refinement
@@ -44,7 +44,7 @@ def random_search(
     centres: list[np.ndarray] = []
     while done < 1:
         first, before = TRAINING_EPISODES_START + len(centres) * episodes, evaluator.steps
-        seeds = evaluator.interface.episode_seeds(selection.seed, Split.TRAIN, episodes, first)
+        seeds = evaluator.interface.episode_seeds(selection.seed, DataSplit.TRAIN, episodes, first)
         directions = rng.standard_normal((DIRECTIONS, len(centre)))
         moves = (sign * noise * direction for direction in directions for sign in (1, -1))
         returns = evaluator.returns([coordinates.tree_at(centre + move) for move in moves], seeds)

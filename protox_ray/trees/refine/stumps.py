@@ -16,7 +16,7 @@ from itertools import combinations, permutations, product
 import numpy as np
 
 from protox_ray.envs.actions import Choice
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model import tree as trees
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.driver import Refinement
@@ -68,7 +68,7 @@ def _winner(rules: list[Tree], selection: Selection, most: int) -> Tree:
     drawn = generator(selection.seed, Purpose.REFINEMENT).permutation(len(rules))[:most]
     field, seeds = (
         [rules[i] for i in drawn],
-        selection.evaluator.interface.episode_seeds(selection.seed, Split.TRAIN, EPISODES),
+        selection.evaluator.interface.episode_seeds(selection.seed, DataSplit.TRAIN, EPISODES),
     )
     won = race(field, selection.evaluator, seeds, eliminations=HALVING, least_episodes=1)
     assert won is not None

@@ -12,7 +12,7 @@ import numpy as np
 from protox_ray.agents.policy import Agent
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
@@ -67,7 +67,7 @@ class Dagger:
         self.settings: TreeSettings = learner.settings
         self.sampler: Sampler = SAMPLERS[self.settings.sampler]
         raced = self.settings.select_episodes
-        self.race_seeds = evaluator.interface.episode_seeds(seed, Split.SELECT, raced)
+        self.race_seeds = evaluator.interface.episode_seeds(seed, DataSplit.SELECT, raced)
         added = self.settings.rounds * self.settings.round_samples
         count = max(self.settings.samples - added, self.settings.samples // 3)
         first = self._sampled(count, generator(seed, Purpose.SAMPLES))
@@ -140,7 +140,7 @@ class Dagger:
 
     def _play(self, tree: Tree, first: int, count: int) -> tuple[np.ndarray, Trace]:
         start = EXPLORATION_EPISODES_START + first
-        seeds = self.evaluator.interface.episode_seeds(self.seed, Split.TRAIN, count, start)
+        seeds = self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, count, start)
         return self.evaluator.returns_and_visits(tree, seeds, labeller_for(self.agent.policy))
 
     def _sampled(self, count: int, rng: np.random.Generator) -> Samples:

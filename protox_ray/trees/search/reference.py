@@ -10,7 +10,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Split
+from protox_ray.seeds import DataSplit
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.measure.verdict import outlier_mark
 from protox_ray.trees.play.search_runner import SearchRunner
@@ -26,12 +26,14 @@ EPSILON_SHARE = 0.02
 def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> list[Episode]:
     """The agent's training episodes, as many as hold `steps`. The first tell how many that is."""
     episodes = _traced(
-        policy, runner, runner.interface.episode_seeds(seed, Split.TRAIN, FIRST_EPISODES)
+        policy, runner, runner.interface.episode_seeds(seed, DataSplit.TRAIN, FIRST_EPISODES)
     )
     while (have := sum(episode.steps for episode in episodes)) < steps:
         more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
         episodes += _traced(
-            policy, runner, runner.interface.episode_seeds(seed, Split.TRAIN, more, len(episodes))
+            policy,
+            runner,
+            runner.interface.episode_seeds(seed, DataSplit.TRAIN, more, len(episodes)),
         )
     return episodes
 
@@ -51,13 +53,15 @@ def race_return(
     limited = settings.max_env_steps is not None and not evaluator.simulates(policy)
     if learner.incremental or limited:  # its rounds are scored on other episodes
         return None
-    seeds = evaluator.interface.episode_seeds(seed, Split.SELECT, settings.select_episodes)
+    seeds = evaluator.interface.episode_seeds(seed, DataSplit.SELECT, settings.select_episodes)
     return float(evaluator.returns([policy], seeds).mean())
 
 
 def final_seeds(evaluator: Runner, seed: int, settings: TreeSettings, count: int) -> list[int]:
     """Selection episodes that no candidate raced on, for choosing among searches and depths."""
-    return evaluator.interface.episode_seeds(seed, Split.SELECT, count, settings.select_episodes)
+    return evaluator.interface.episode_seeds(
+        seed, DataSplit.SELECT, count, settings.select_episodes
+    )
 
 
 def course_of(episode: Episode) -> bytes:
@@ -105,7 +109,7 @@ class Reference:
             (final,) = evaluator.returns([policy], seeds, advance)
             (random,) = evaluator.returns([None], seeds[: max(RANDOM_EPISODES, count // 4)])
             test = _traced(
-                policy, runner, runner.interface.episode_seeds(seed, Split.TEST, count), advance
+                policy, runner, runner.interface.episode_seeds(seed, DataSplit.TEST, count), advance
             )
         default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
         epsilon = default if settings.epsilon is None else settings.epsilon

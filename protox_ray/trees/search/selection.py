@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.intervals import upper_bound95
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.runner import Runner
-from protox_ray.seeds import Purpose, Split, generator
+from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
@@ -128,14 +128,14 @@ class Selection:
     def own_states(self, tree: Tree) -> np.ndarray:
         """From a few training episodes. A tree that is unlike the agent meets other states."""
         return self.evaluator.visits(
-            tree, self.evaluator.interface.episode_seeds(self.seed, Split.TRAIN, 4)
+            tree, self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, 4)
         ).states
 
     def _states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""
         count = max(2, len(self.seeds) // 4)
         seeds = self.evaluator.interface.episode_seeds(
-            self.seed, Split.TRAIN, count, EXPLORATION_EPISODES_START
+            self.seed, DataSplit.TRAIN, count, EXPLORATION_EPISODES_START
         )
         rng = generator(self.seed, Purpose.SAMPLES, 0)
         own = self.evaluator.visits(tree, seeds).draw(SIMPLIFY_STATES, rng)

@@ -19,7 +19,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.tasks.standard import TASKS
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from tests.agents.made import Guarded, odd
 from tests.envs.worlds import WORLD, world
 
@@ -90,7 +90,7 @@ def test_a_trained_agent_loads_with_its_statistics_and_earns_what_was_reported(p
     for source in (out, folder):
         agent = open_agent(AgentSpec(source=source), EnvSpec.parse(world(takes="unit")))
         assert agent.statistics == folder / "vecnormalize.pkl"
-        episodes = play(agent.interface, agent.policy, episode_seeds(0, Split.TEST, 4))
+        episodes = play(agent.interface, agent.policy, episode_seeds(0, DataSplit.TEST, 4))
         assert sum(episode.total for episode in episodes) / 4 == pytest.approx(reported)
     assert PPO.load(out).num_timesteps > 0
 

@@ -14,7 +14,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.filming import film
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.seeds import Split, episode_seeds
+from protox_ray.seeds import DataSplit, episode_seeds
 from tests.distributed.toys import rows
 from tests.envs.vector.fleets import FLEETS, Countdown, Tightropes, balance, length_of
 from tests.rollouts.plain import plain_loop
@@ -113,9 +113,9 @@ def test_a_vector_environment_that_takes_no_seed_never_repeats_a_batch():
 
 
 def test_a_splits_seeds_fill_whole_batches_that_no_other_split_has():
-    seeds = {split: episode_seeds(0, split, 600, copies=6) for split in Split}
-    assert len({seed // 6 for split in Split for seed in seeds[split]}) == 300
-    assert episode_seeds(0, Split.TEST, 9, 4, copies=6) == seeds[Split.TEST][4:13]
+    seeds = {split: episode_seeds(0, split, 600, copies=6) for split in DataSplit}
+    assert len({seed // 6 for split in DataSplit for seed in seeds[split]}) == 300
+    assert episode_seeds(0, DataSplit.TEST, 9, 4, copies=6) == seeds[DataSplit.TEST][4:13]
     assert max(map(max, seeds.values())) < 2**31
 
 
