@@ -20,7 +20,7 @@ from protox_ray.envs.interface import STEP_CAP, Interface
 from protox_ray.envs.masks import MASK_KEYS, checked_mask
 from protox_ray.envs.observations.flattening import stacked
 from protox_ray.envs.observations.frames import render
-from protox_ray.envs.teams.libraries import Game, Report
+from protox_ray.envs.teams.libraries import Game, GameReport
 from protox_ray.errors import FAILURES, ProtoxError, raised_by
 from protox_ray.seeds import Purpose, generator, seat_seed
 
@@ -183,12 +183,12 @@ class GameBatch(EnvBatch):
         newcomer = str(key) not in seating.keys and self.interface.spec.seats is None
         return newcomer or str(key) in seating.seats
 
-    def _hear(self, report: Report) -> None:
+    def _hear(self, report: GameReport) -> None:
         game, self._report = self._game, report
         self._note(report)
         timed_out = not report.is_over and game.limit is not None
         if timed_out := timed_out and game.rounds(self._moves, self._turns, report) == game.limit:
-            self._note(self._asked(game.cut_short) or Report({}, {}, {}, {}, {}, (), True))
+            self._note(self._asked(game.cut_short) or GameReport({}, {}, {}, {}, {}, (), True))
         self._is_over = report.is_over or timed_out
         self._due = [self._seats[key] for key in report.due if self._is_own(key)]
         for key in list(self._owed):
@@ -199,7 +199,7 @@ class GameBatch(EnvBatch):
                 seat.reward = self._owed.pop(key)
                 self.completed.append(seat)
 
-    def _note(self, report: Report) -> None:
+    def _note(self, report: GameReport) -> None:
         for key in dict.fromkeys([*report.observations, *report.rewards, *self._owed]):
             name, is_own = str(key), self._is_own(key)
             if is_own or name in self._seating.partners:

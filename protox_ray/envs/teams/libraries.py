@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 
-class Report(NamedTuple):
+class GameReport(NamedTuple):
     """What a game says after a reset or a move. Each mapping is by seat, and may lack any.
 
     Attributes:
@@ -49,21 +49,21 @@ class Game(gymnasium.Env, ABC):
         return getattr(self.native, "agents", None) or list(shown)
 
     @abstractmethod
-    def begin(self, seed: int) -> Report: ...
+    def begin(self, seed: int) -> GameReport: ...
 
     @abstractmethod
-    def advance(self, actions: dict[Any, Any]) -> Report:
+    def advance(self, actions: dict[Any, Any]) -> GameReport:
         """Make the moves of the seats that are due."""
 
     def spaces_of(self, key: Hashable) -> tuple[gymnasium.Space, gymnasium.Space]:
         """A seat's observations and actions."""
         return self.native.observation_space(key), self.native.action_space(key)
 
-    def rounds(self, moves: int, turns: Counter[Any], report: Report) -> int:
+    def rounds(self, moves: int, turns: Counter[Any], report: GameReport) -> int:
         """How many are over, after this many calls of `advance` and these turns of each seat."""
         return moves
 
-    def cut_short(self) -> Report | None:
+    def cut_short(self) -> GameReport | None:
         """What it still owes the seats, if it is stopped now."""
         return None
 
@@ -77,12 +77,12 @@ class Game(gymnasium.Env, ABC):
 class ParallelGame(Game):
     """PettingZoo's: all that are in `agents` move at once."""
 
-    def begin(self, seed: int) -> Report:
+    def begin(self, seed: int) -> GameReport:
         observations, infos = self.native.reset(seed=seed)
-        return Report(observations, {}, {}, {}, infos, list(self.native.agents), False)
+        return GameReport(observations, {}, {}, {}, infos, list(self.native.agents), False)
 
-    def advance(self, actions: dict[Any, Any]) -> Report:
-        report = Report(*self.native.step(actions), due=(), is_over=False)  # type: ignore[misc]
+    def advance(self, actions: dict[Any, Any]) -> GameReport:
+        report = GameReport(*self.native.step(actions), due=(), is_over=False)  # type: ignore[misc]
         due = [seat for seat in self.native.agents if not report.has_ended(seat)]
         return report._replace(due=due, is_over=not due)
 
@@ -93,16 +93,16 @@ class TurnBasedGame(Game):
     A seat that has ended is told so in one more turn, in which it passes.
     """
 
-    def begin(self, seed: int) -> Report:
+    def begin(self, seed: int) -> GameReport:
         self.native.reset(seed=seed)
         return self._until_a_turn()
 
-    def advance(self, actions: dict[Any, Any]) -> Report:
+    def advance(self, actions: dict[Any, Any]) -> GameReport:
         self.native.step(actions[self.native.agent_selection])
         return self._until_a_turn()
 
-    def _until_a_turn(self) -> Report:
-        env, report = self.native, Report({}, {}, {}, {}, {}, (), True)
+    def _until_a_turn(self) -> GameReport:
+        env, report = self.native, GameReport({}, {}, {}, {}, {}, (), True)
         while env.agents:
             seat = env.agent_selection
             for told, value in zip(report, env.last(), strict=False):
@@ -112,33 +112,33 @@ class TurnBasedGame(Game):
             env.step(None)
         return report
 
-    def rounds(self, moves: int, turns: Counter[Any], report: Report) -> int:
+    def rounds(self, moves: int, turns: Counter[Any], report: GameReport) -> int:
         return turns[report.due[0]]
 
-    def cut_short(self) -> Report:
+    def cut_short(self) -> GameReport:
         env = self.native
         waiting = [seat for seat in env.agents if seat != env.agent_selection]
         owed = {seat: env._cumulative_rewards[seat] for seat in waiting}
         shown = {seat: env.observe(seat) for seat in waiting}
-        return Report(shown, owed, env.terminations, env.truncations, env.infos, (), True)
+        return GameReport(shown, owed, env.terminations, env.truncations, env.infos, (), True)
 
 
 class RLlibGame(Game):
     """Those that are shown an observation move next. Any seat may be paid at any step."""
 
-    def begin(self, seed: int) -> Report:
+    def begin(self, seed: int) -> GameReport:
         observations, infos = self.native.reset(seed=seed)
         self._playing = set(observations)
-        return Report(observations, {}, {}, {}, infos or {}, list(observations), False)
+        return GameReport(observations, {}, {}, {}, infos or {}, list(observations), False)
 
-    def advance(self, actions: dict[Any, Any]) -> Report:
+    def advance(self, actions: dict[Any, Any]) -> GameReport:
         observations, rewards, terminated, truncated, infos = self.native.step(actions)
         seats = self._playing | {*observations}
         terminated, truncated = (
             {seat: ended.get(seat) or ended.get("__all__") for seat in seats}
             for ended in (terminated, truncated)
         )
-        report = Report(observations, rewards, terminated, truncated, infos or {}, (), False)
+        report = GameReport(observations, rewards, terminated, truncated, infos or {}, (), False)
         self._playing = {seat for seat in seats if not report.has_ended(seat)}
         due = [seat for seat in observations if seat in self._playing]
         return report._replace(due=due, is_over=not self._playing)

@@ -60,7 +60,7 @@ class ChoiceShield(Shield):
         ranked = kind.rankings(row) if isinstance(kind, RankedLeaves) else row[:, None].tolist()
         key = type(kind), tuple(tuple(map(int, order)) for order in ranked)
         if key not in self._guards:
-            self._guards[key] = _Builder(self.borders, self, kind).guard(key[1])
+            self._guards[key] = _ChoiceGuardBuilder(self.borders, self, kind).guard(key[1])
         return self._guards[key]
 
     def hardest_leaf(self) -> tuple[Leaves, np.ndarray]:
@@ -138,7 +138,7 @@ class ChoiceShield(Shield):
 
 
 @dataclass(frozen=True)
-class _Builder(GuardBuilder[Rankings]):
+class _ChoiceGuardBuilder(GuardBuilder[Rankings]):
     shield: ChoiceShield
     kind: Leaves
 

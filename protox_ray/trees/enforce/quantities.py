@@ -49,7 +49,7 @@ class QuantityShield(Shield):
 
     def __post_init__(self) -> None:
         walls, limits = self._walls()
-        builder = _Builder(self.borders, self.actions, walls)
+        builder = _QuantityGuardBuilder(self.borders, self.actions, walls)
         self._root, self._limits = builder.guard(()), limits
         width = len(self.names.features) + len(self.actions)
         self._joint = as_tree(self._root, LinearLeaves(self.actions, width), width)
@@ -144,7 +144,7 @@ class QuantityShield(Shield):
 
 
 @dataclass(frozen=True)
-class _Builder(GuardBuilder[Walls]):
+class _QuantityGuardBuilder(GuardBuilder[Walls]):
     actions: Quantities
     walls: Sequence[Linear]
     _breaches: dict[Walls, list[Breach]] = field(default_factory=dict)
