@@ -1,7 +1,9 @@
 """Watching a batch of episodes for the first step at which each meets some conditions."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from protox_ray.requirements import Condition, Steps, info_columns
 from protox_ray.requirements.conditions import Seen
 from protox_ray.requirements.steps import OF_A_STATE, looked_up
 from protox_ray.rollouts.loop import Step
+from protox_ray.rollouts.seats import SeatSteps
 
 # Steps are judged in blocks of this many rows: one at a time is slow, and an episode may be huge.
 BLOCK = 1000
@@ -21,13 +24,23 @@ class Event(NamedTuple):
     condition: Condition
     if_nan: bool = True
 
+    @property
+    def is_goal(self) -> bool:
+        """A doubt counts against the agent. In a game, each of its seats has to reach a goal."""
+        return not self.if_nan
+
 
 class Moment(NamedTuple):
-    """A step, or a last state, which has no action. There is no state where that is a picture."""
+    """A step, or a last state, which has no action. There is no state where that is a picture.
+
+    Attributes:
+        seat: In a game, whose `step` it is.
+    """
 
     step: int
     state: np.ndarray | None
     action: np.ndarray | None
+    seat: str | None = None
 
 
 class EventReader:
@@ -67,6 +80,13 @@ class EventReader:
             self._read_endings(step)
         elif len(self._block) * len(step.episodes) >= BLOCK:
             self._judge_block()
+
+    def found(self, episode: int) -> list[tuple[int | None, Moment]]:
+        """For each event, the step of its first time and that moment, or None and the last step."""
+        self._judge_block()
+        first, places = self.first[episode], range(len(self._events))
+        last = None, self.last.get(episode, Moment(0, None, None))
+        return [(first[i].step, first[i]) if i in first else last for i in places]
 
     def _columns_of(self, step: Step) -> dict[str, np.ndarray]:
         columns = {
@@ -117,3 +137,61 @@ class EventReader:
                     for column in (steps.states, steps.actions)
                 )
                 self.first[episodes[row]][index] = Moment(int(steps.step[row]), state, action)
+
+
+class GameEventReader:
+    """Follows one game. A condition is of each seat's own steps, unless it reads the return."""
+
+    def __init__(self, events: Sequence[Event], numbers: bool) -> None:
+        self._events, self._steps = events, SeatSteps()
+        of_game = [event for event in events if _reads_return(event)]
+        of_seats = [event for event in events if not _reads_return(event)]
+        self._game = EventReader(of_game, numbers, 1)
+        self._seats = defaultdict[Any, EventReader](lambda: EventReader(of_seats, numbers, 1))
+        # Where each seat's steps are among the game's.
+        self._places = defaultdict[Any, list[int]](list)
+        self._totals = defaultdict[Any, float](float)
+
+    @property
+    def seen(self) -> Seen:
+        return self._game.seen.union(*(reader.seen for reader in self._seats.values()))
+
+    def read(self, step: Step) -> None:
+        self._places[step.seen.seat].append(step.time)
+        for _, own in self._steps.completed_by(step):
+            self._seats[own.seen.seat].read(own)
+            self._totals[own.seen.seat] += own.rewards[0]
+        self._game.read(step)
+
+    def found(self, episode: int) -> list[tuple[int | None, Moment]]:
+        """As an `EventReader`'s. The steps are the game's, and each moment is its seat's own."""
+        of_game = iter(self._game.found(0))
+        of_seats = {seat: iter(self._seats[seat].found(0)) for seat in self._places}
+        return [
+            self._of_return(*next(of_game))
+            if _reads_return(event)
+            else self._of_seats(event, {seat: next(found) for seat, found in of_seats.items()})
+            for event in self._events
+        ]
+
+    def _of_return(self, step: int | None, moment: Moment) -> tuple[int | None, Moment]:
+        """It is put down to the seat that earned least, unless all earned the same."""
+        poorest = min(self._totals, key=self._totals.__getitem__, default=None)
+        if len(self._totals) > 1 and len({*self._totals.values()}) == 1:
+            poorest = None
+        seat = poorest or next(iter(self._places))
+        return step, self._seats[seat].last.get(0, moment)._replace(seat=poorest)
+
+    def _of_seats(
+        self, event: Event, found: dict[Any, tuple[int | None, Moment]]
+    ) -> tuple[int | None, Moment]:
+        def place(seat: Any) -> float:
+            step, places = found[seat][0], self._places[seat]
+            return inf if step is None else places[min(step, len(places) - 1)]
+
+        seat = (max if event.is_goal else min)(found, key=place)
+        return None if place(seat) == inf else int(place(seat)), found[seat][1]._replace(seat=seat)
+
+
+def _reads_return(event: Event) -> bool:
+    return "total" in event.condition.sources

@@ -52,6 +52,22 @@ Wrapper = Annotated[
         rich_help_panel=_ENV,
     ),
 ]
+Seats = Annotated[
+    str | None,
+    Option(
+        metavar="A,B,…",
+        help="In a game of several agents, the seats that the agent takes. By default, all.",
+        rich_help_panel=_ENV,
+    ),
+]
+Others = Annotated[
+    str | None,
+    Option(
+        metavar="AGENT",
+        help="Who plays the other seats: an agent, random, or '{seat: agent}'.",
+        rich_help_panel=_ENV,
+    ),
+]
 FeatureNames = Annotated[
     str | None,
     Option(

@@ -10,12 +10,21 @@ from protox_ray.settings import combine, parse_assignments, parse_yaml
 Subject = dict[str, Any] | None
 
 
-def environment(env: o.Env = None, env_arg: o.EnvArg = None, wrapper: o.Wrapper = None) -> Subject:
+def environment(
+    env: o.Env = None,
+    env_arg: o.EnvArg = None,
+    wrapper: o.Wrapper = None,
+    seats: o.Seats = None,
+    others: o.Others = None,
+) -> Subject:
     if env is None:
-        _refuse_strays("--env", {"--env-arg": env_arg, "--wrapper": wrapper})
+        strays = {"--env-arg": env_arg, "--wrapper": wrapper, "--seats": seats, "--others": others}
+        _refuse_strays("--env", strays)
         return None
     wrappers = [parse_yaml(each, "--wrapper") for each in wrapper or ()]
-    return {"id": env, "args": parse_assignments(env_arg or ()), "wrappers": wrappers}
+    players = parse_yaml(others, "--others") if others and others.startswith("{") else others
+    seating = o.given(seats=seats, others=players)
+    return {"id": env, "args": parse_assignments(env_arg or ()), "wrappers": wrappers} | seating
 
 
 def agent(

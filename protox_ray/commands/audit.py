@@ -16,7 +16,7 @@ from protox_ray.audits.failures.upgrade import from_version_1
 from protox_ray.commands.logs import is_of_log, plan_log_audit
 from protox_ray.commands.report import ensure_report
 from protox_ray.envs.observations.view_functions import given_view
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
@@ -56,6 +56,7 @@ def audit(
         data: A log, in place of `env` and `agent`.
         against: Another policy, which plays from the same starts.
     """
+    env = with_seats(env, settings)
     job = AuditJob.parse(settings)
     if is_of_log("An audit", data, env, agent, against=against):
         plan = plan_log_audit(data, job.part(AuditSettings), job.seed)

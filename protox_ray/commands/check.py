@@ -14,7 +14,7 @@ from protox_ray.audits.checks.counting import Checker, CheckProgress, Entrant
 from protox_ray.audits.checks.settings import CheckSettings
 from protox_ray.commands.logs import is_of_log, plan_log_check
 from protox_ray.commands.report import ensure_report
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
@@ -68,6 +68,7 @@ def check(
     Returns:
         Under `check`, a list with an entry for each agent, which says whether it `passes`.
     """
+    env = with_seats(env, settings)
     job = CheckJob.parse(settings)
     wanted = job.part(CheckSettings).replace(require=[*job.require, *_rules_of(job.rules)])
     read = [Location.of(job.rules)] if job.rules else []

@@ -12,7 +12,7 @@ from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.recording.parquet import with_cautions
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import bar, log
 from protox_ray.rollouts import recording
@@ -34,6 +34,7 @@ class RecordJob(RecordSettings, Job):
 
 def record(env: Any, agent: Any, *, out: Place | None = None, **settings: Any) -> str:
     """Record whole episodes, and give the folder that holds them."""
+    env = with_seats(env, settings)
     job, spec, source = RecordJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
     plan = plan_recording(open_agent(source, spec), source, job.part(RecordSettings), job)
     return str(carry_out("record", plan, job, out))

@@ -7,7 +7,7 @@ from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.tree import TreeJob
 from protox_ray.distributed.connect import connect
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.runs.workspace import Job
@@ -26,6 +26,7 @@ _OF_TESTS = {"test_episodes", "select_episodes", "samples", "epsilon", "stress_s
 def measure_again(
     named: NamedTree, env: Any, agent: Any, settings: dict[str, Any]
 ) -> dict[str, Any]:
+    env = with_seats(env, settings)
     job = TreeJob.parse(settings)
     if idle := sorted(settings.keys() - Job.model_fields.keys() - _OF_TESTS):
         raise ProtoxError(f"The setting {idle[0]!r} belongs to a search, and `measure` makes none.")

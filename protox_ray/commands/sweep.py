@@ -13,7 +13,7 @@ from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
 from protox_ray.commands.tree import TreeJob, plan_tree, teaching_of
 from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.distributed.search_space import BUILT_IN, Dimension, SearchSpace
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.runs.fingerprint import fingerprint, identity
@@ -43,6 +43,7 @@ def sweep(
     Args:
         configs: Files like those in `tune_configs/`, or the names `encoder`, `protox` and `tree`.
     """
+    env = with_seats(env, settings)
     paths = _by_target([configs] if isinstance(configs, str | os.PathLike) else configs)
     if "tree" in paths:
         if len(paths) > 1 or env is None or agent is None or data is not None:

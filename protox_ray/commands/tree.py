@@ -12,7 +12,7 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.tables.categories import with_flags
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.spec import EnvSpec
+from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
 from protox_ray.loading.agents import open_agent
@@ -71,6 +71,7 @@ def fit_tree(
     **settings: Any,
 ) -> Result:
     """Distil a tree from `agent` in `env`, or fit one to `data`."""
+    env = with_seats(env, settings)
     job = TreeJob.parse(settings)
     wanted = job.part(TreeSettings)
     if (env is None, agent is None) != (data is not None,) * 2:

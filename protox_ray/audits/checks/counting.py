@@ -289,12 +289,13 @@ def _breaks(rule: Rule, index: int, outcome: Outcome) -> bool:
 
 
 def _example_in(entrant: Entrant, index: int, played: Played, replays: bool | None) -> Example:
-    step, state, action = played.moments[index]
+    step, state, action, seat = played.moments[index]
     numbers = None if state is None else [x if isfinite(x) else None for x in state.tolist()]
     read = [r for r in entrant.rules[index].condition.readings if r.source == "states"]
     taken = None if action is None else action.tolist()
     return Example(
         seed=played.outcome.seed,
+        seat=seat,
         step=step,
         state=numbers,
         action=taken,

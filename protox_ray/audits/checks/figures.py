@@ -17,6 +17,7 @@ class Example(Record):
 
     Attributes:
         episode: In a log, which has no seeds, the episode's own name.
+        seat: In a game, whose step it is. Each seat counts its own.
         state: Flat, with None for what isn't finite. There is none where it is a picture.
         action: None in an episode's last state.
         values: The features that the rule reads, by name.
@@ -25,6 +26,7 @@ class Example(Record):
 
     seed: int | None
     episode: int | str | None = None
+    seat: str | None = None
     step: int
     state: list[float | None] | None
     action: Any

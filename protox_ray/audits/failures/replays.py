@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -51,7 +50,7 @@ class Script(Policy):
     firm: int
 
     def __post_init__(self) -> None:
-        self._clock = count()
+        self._step, self._changed_seat = 0, cast(str | None, None)
         self._watches = self.policy is not None and self.policy.remembers
         self.looks_past_view = self.policy is not None and self.policy.looks_past_view
 
@@ -72,12 +71,20 @@ class Script(Policy):
         started.policy = self.policy and self.policy.start(episodes)
         return started
 
+    def start_team(self, seed: int) -> Policy:
+        """The script is of all the seats' turns."""
+        return replace(self, policy=self.policy and self.policy.start_team(seed))
+
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         raise NotImplementedError("a script is only ever played by the loop")
 
     def respond(self, seen: Seen) -> Decision:
-        step = next(self._clock)
-        given = self.script[step : step + 1]
+        step = self._step
+        if step == self.firm:
+            self._changed_seat = seen.seat
+        # In a game, an action is held by one seat, while the others play on.
+        self._step += step <= self.firm or seen.seat == self._changed_seat
+        given = self.script[step : self._step]
         if len(given) and step >= self.firm and seen.masks is not None:
             assert isinstance(self.actions, DiscreteActions)
             given = given[self.actions.allowed(given, seen.masks)]

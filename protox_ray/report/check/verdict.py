@@ -102,6 +102,7 @@ def example(rule: RuleCheck) -> str:
         facts.append(f"the action is “{shortened(found.action_name, 200)}”")
     logged = f"In episode {shortened(str(found.episode), NAME_LENGTH)}"
     where = f"With seed {found.seed}" if found.episode is None else logged
+    where += "" if found.seat is None else f", in the seat {shortened(found.seat, NAME_LENGTH)}"
     step = f"step {found.step:,}" + ", the last" * (rule.kind == "eventually")
     earned = "" if found.total is None else f" The episode earns {amount(found.total)}."
     return f"{where}, at {step}: {', '.join(facts) or 'the last state'}.{earned}"
