@@ -49,7 +49,7 @@ def measure(name: str, seed: int) -> dict[str, object]:
     found = distil(agent, settings, seed, lambda: nullcontext(map))
     measured = figures.measure(found, agent)
     result = measured.figures | {
-        "cautions": cautions_of(Stored(measured.figures, files_of(measured)))
+        "cautions": cautions_of(Stored(measured.figures | {"settings": {}}, files_of(measured)))
     }
     true_lead = task.true_return(measured.trees["tree"].act) - task.true_return(task.actions)
     cautions = " ".join(result["cautions"])
