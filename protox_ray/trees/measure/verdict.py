@@ -39,6 +39,8 @@ def saves_a_premium(returns: np.ndarray, agent_returns: np.ndarray, starts: int)
 
     An action that steadily costs the agent a little, and prevents nothing that we saw, is either
     waste or insurance against something rarer than our test. Returns can't tell the two apart.
+    Without this, five of six trees on the verdict study's rarer disaster are said to surpass an
+    agent that they trail.
     """
     steady = (returns > agent_returns).sum() >= STEADY * (returns < agent_returns).sum()
     ahead = verdict_of(returns, agent_returns, epsilon=0.0) == "surpasses"

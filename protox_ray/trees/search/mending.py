@@ -83,7 +83,10 @@ def mend(
 
 
 def _missed_rare_actions(tree: Tree, samples: Samples) -> Samples:
-    """The states of each rare action that the tree gets wrong more often than not."""
+    """The states of each rare action that the tree gets wrong more often than not.
+
+    Failing episodes alone may hold too few of them for a split to be found.
+    """
     actions = tree.kind.actions
     if not actions.discrete:
         return samples[:0]
