@@ -47,7 +47,7 @@ from protox_ray.trees.measure.figures import (
 )
 from protox_ray.trees.measure.film import with_pictures
 from protox_ray.trees.play.viewing import with_earlier_steps
-from protox_ray.trees.refine.journal import Journal
+from protox_ray.trees.refine.journal import RefinementJournal
 from protox_ray.trees.search.offline import check_offline, fit_offline
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.teacher import Teacher, as_teacher, groups_of, merged
@@ -158,7 +158,7 @@ def _distil(
     ensure_report(folder)
 
 
-def _journal(stage: Stage) -> Journal | None:
+def _journal(stage: Stage) -> RefinementJournal | None:
     """That of an unfinished run of this command, or a new one. Another run's is set aside."""
     made_from, file = stage.made_from, stage.folder / JOURNAL
     if not isinstance(made_from, Fingerprint):
@@ -166,7 +166,7 @@ def _journal(stage: Stage) -> Journal | None:
     header = {"run": made_from.name}
     if entries := find_journal(file, JOURNAL_FORMAT, **header).get("entries", {}):
         log.info("Resuming: the episodes in %s aren't played again.", file)
-    return Journal(
+    return RefinementJournal(
         entries, lambda e: file.write(JOURNAL_FORMAT.dumps(header | {"entries": e}, None))
     )
 

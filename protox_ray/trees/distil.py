@@ -27,7 +27,7 @@ from protox_ray.trees.play.fastest import fastest
 from protox_ray.trees.play.search_runner import SearchRunner
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.refine.driver import Checkpoint
-from protox_ray.trees.refine.journal import Journal, JournalledRunner
+from protox_ray.trees.refine.journal import JournalledRunner, RefinementJournal
 from protox_ray.trees.refine.optimisers import refine
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.imitation import imitate
@@ -89,7 +89,11 @@ class Distilled:
 
 
 def distil(
-    agent: Agent, settings: TreeSettings, seed: int, pool: Pool, journal: Journal | None = None
+    agent: Agent,
+    settings: TreeSettings,
+    seed: int,
+    pool: Pool,
+    journal: RefinementJournal | None = None,
 ) -> Distilled:
     """Play the agent, search for trees, and test them.
 
@@ -167,7 +171,9 @@ def _play_agent(
     return reference, learner, fast
 
 
-def evaluator_for(fast: SearchRunner, learner: Learner, journal: Journal | None) -> SearchRunner:
+def evaluator_for(
+    fast: SearchRunner, learner: Learner, journal: RefinementJournal | None
+) -> SearchRunner:
     """Simulated steps cost too little to be worth a journal."""
     if isinstance(fast, Simulator):
         return fast

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from protox_ray.audits.failures.audit import Audit
 from protox_ray.audits.failures.findings import Finding
-from protox_ray.audits.failures.replays import Replay
+from protox_ray.audits.failures.replays import ReplayStatus
 from protox_ray.audits.failures.rescue import Case
 from protox_ray.audits.failures.tally import WORST, Failures, PolicyTally
 from protox_ray.audits.outcomes import Outcome
@@ -48,7 +48,7 @@ class RescueFigures(EpisodeFigures):
 class CaseFigures(EpisodeFigures):
     policy: Literal["agent", "against"]
     failed_after: int
-    replay: Replay
+    replay: ReplayStatus
     tries: int
     rescue: RescueFigures | None
 

@@ -12,7 +12,7 @@ from protox_ray.envs.actions import Action, Actions, DiscreteActions
 from protox_ray.envs.batches.batch import Seen
 
 # Whether an episode can be played again, and if it can't, what is to blame.
-Replay = Literal["replays", "environment_differs", "policy_differs", "did_not_recur"]
+ReplayStatus = Literal["replays", "environment_differs", "policy_differs", "did_not_recur"]
 
 
 class Player(NamedTuple):
@@ -26,7 +26,7 @@ class Player(NamedTuple):
         return observer.play(self.policy, [seed], kept=(), traced=True, labeller=labeller)[0]
 
 
-class Change(NamedTuple):
+class Intervention(NamedTuple):
     """From `step`, take `action` for `hold` steps and go on. With no action, hand over there."""
 
     step: int
@@ -95,7 +95,7 @@ class Script(Policy):
         return Decision(given if len(given) else own)
 
 
-def changed(players: Sequence[Player], taken: np.ndarray, change: Change) -> Player:
+def changed(players: Sequence[Player], taken: np.ndarray, change: Intervention) -> Player:
     """Who plays the episode in which `players[0]` took these actions, with a change."""
     (policy, observer), script = players[change.action is None], taken[: change.step]
     if change.action is not None:
@@ -111,7 +111,7 @@ def as_seen_by(player: Player, played: Played) -> Played | None:
     return seen if seen.outcome.result == outcome.result else None
 
 
-def check_replay(player: Player, played: Played) -> Replay:
+def check_replay(player: Player, played: Played) -> ReplayStatus:
     """Whether the same actions give the same episode, and the policy the same actions."""
     seen = as_seen_by(player, played)
     if seen is None or seen.outcome.identity != played.outcome.identity:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from protox_ray.audits.failures.replays import (
-    Change,
+    Intervention,
     Player,
-    Replay,
+    ReplayStatus,
     as_seen_by,
     changed,
     check_replay,
@@ -36,7 +36,7 @@ class Rescue(NamedTuple):
         is_last: Whether every later step was tried, with every other action if they are discrete.
     """
 
-    change: Change
+    change: Intervention
     instead_of: Action
     outcome: Outcome
     is_last: bool
@@ -52,7 +52,7 @@ class Case(NamedTuple):
 
     policy: int
     outcome: Outcome
-    replay: Replay
+    replay: ReplayStatus
     tries: int = 0
     rescue: Rescue | None = None
 
@@ -143,7 +143,7 @@ class _RescueSearch:
     failure: Played
     turn_ends: int
     tries: int = 0
-    _saved: dict[int, tuple[Change, Outcome]] = field(default_factory=dict)
+    _saved: dict[int, tuple[Intervention, Outcome]] = field(default_factory=dict)
     _skipped_actions: bool = False
 
     def run(self) -> Rescue | None:
@@ -153,14 +153,14 @@ class _RescueSearch:
             hold = int(np.clip(HOLD_SHARE * moment, LEAST_HOLD, MOST_HOLD))
             complete &= self._sweep(lambda step: self._other_actions(step, hold))
         if self.inquiry.can_hand_over:
-            complete &= self._sweep(lambda step: [Change(step)])
+            complete &= self._sweep(lambda step: [Intervention(step)])
         if not self._saved:
             return None
         change, outcome = self._saved[max(self._saved)]
         taken = self.failure.actions[change.step].tolist()
         return Rescue(change, taken, outcome, complete and not self._skipped_actions)
 
-    def _sweep(self, changes_at: Callable[[int], Sequence[Change]]) -> bool:
+    def _sweep(self, changes_at: Callable[[int], Sequence[Intervention]]) -> bool:
         """Look for a later rescue than the best so far. Says whether no step was left untried."""
         limit, vain = self.tries + self.inquiry.tries, set[int]()
         for step in steps_to_try(self.failure.outcome.moment, self._saved, vain):
@@ -175,7 +175,7 @@ class _RescueSearch:
                 vain.add(step)
         return True
 
-    def _outcome_of(self, change: Change) -> Outcome | None:
+    def _outcome_of(self, change: Intervention) -> Outcome | None:
         """None once the steps have run out."""
         inquiry, failure = self.inquiry, self.failure.outcome
         if self.tries < len(inquiry.replayed):
@@ -192,7 +192,7 @@ class _RescueSearch:
         inquiry.replayed.append(outcome)
         return outcome
 
-    def _other_actions(self, step: int, hold: int) -> list[Change]:
+    def _other_actions(self, step: int, hold: int) -> list[Intervention]:
         taken, masks = self.failure.actions, self.failure.masks
         mask = None if masks is None else masks[step]
         interface = self.players[0].observer.interface
@@ -202,7 +202,7 @@ class _RescueSearch:
         if len(others) > (most := max(FEW_ACTIONS, int(STEP_SHARE * self.inquiry.tries))):
             others = np.random.default_rng(step).permutation(others)[:most]
             self._skipped_actions = True
-        return [Change(step, action, hold) for action in others.tolist()]
+        return [Intervention(step, action, hold) for action in others.tolist()]
 
 
 def steps_to_try(moment: int, saved: Collection[int], vain: set[int]) -> Iterator[int]:

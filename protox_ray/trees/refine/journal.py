@@ -23,7 +23,7 @@ SAVING_SECONDS = 10.0
 Entries = dict[str, Any]
 
 
-class Journal:
+class RefinementJournal:
     """What an `earlier` run played, and what this one adds. `save` gets both every few seconds."""
 
     def __init__(self, earlier: Entries, save: Callable[[Entries], object]) -> None:
@@ -45,7 +45,7 @@ class Journal:
 class JournalledRunner(SearchRunner):
     """It looks in its journal first. What it finds there counts as steps taken."""
 
-    journal: Journal | None = None
+    journal: RefinementJournal | None = None
 
     def returns(
         self, policies: Sequence[Any], seeds: Sequence[int], advance: Advance = ignore

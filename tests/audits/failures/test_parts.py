@@ -13,7 +13,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.audits.failures import counting, screening
 from protox_ray.audits.failures.counting import Effort
-from protox_ray.audits.failures.replays import Change, Player, changed
+from protox_ray.audits.failures.replays import Intervention, Player, changed
 from protox_ray.audits.failures.rescue import is_rescue, steps_to_try
 from protox_ray.audits.outcomes import Observer, Outcome
 from protox_ray.commands import audit as command
@@ -70,7 +70,7 @@ class Counting(Policy):
 def test_a_policy_with_memory_takes_over_knowing_the_steps_before():
     agent = open_agent(AgentSpec(source=reckless), EnvSpec.parse(road()))
     players = [Player(policy, Observer(agent.interface)) for policy in (agent.policy, Counting())]
-    played = changed(players, np.ones(20, int), Change(5)).replay(0, 20)
+    played = changed(players, np.ones(20, int), Intervention(5)).replay(0, 20)
     assert played.actions[:10].tolist() == [1, 1, 1, 1, 1, 0, 0, 2, 0, 0]
 
 
