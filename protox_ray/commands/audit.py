@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.weakness import weakness
 from protox_ray.audits.failures.audit import AuditProgress, run_audit
 from protox_ray.audits.failures.figures import drawn_of, figures_of
 from protox_ray.audits.failures.settings import AuditSettings

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.weakness import weakness
 from protox_ray.audits.checks.counting import Checker, CheckProgress, Entrant
 from protox_ray.audits.checks.settings import CheckSettings
 from protox_ray.commands.logs import is_of_log, plan_log_check

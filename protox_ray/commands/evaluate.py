@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.weakness import weakness
 from protox_ray.distributed.backend import Backend
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec, with_seats

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.weakness import weakness
 from protox_ray.data.recording.parquet import with_cautions
 from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.loading.agents import open_agent

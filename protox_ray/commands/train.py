@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.env import mask_cautions
 from protox_ray.agents.training.settings import TrainSettings
+from protox_ray.agents.weakness import weakness
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.agents.marks import weakness
 from protox_ray.agents.policy import Agent, Decision
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.agents.weakness import weakness
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.tables.categories import with_flags
