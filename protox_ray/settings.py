@@ -208,9 +208,11 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
             return yaml.load(text, _Loader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ProtoxError(
-                f"{source}, line {line}, isn't valid YAML: {error.problem}."
-            ) from None
+            # The problem may quote a password that begins as a tag or an alias does.
+            problem, written = str(error.problem), text.splitlines()[line - 1 : line]
+            if re.search("alias|tag", problem) and is_secret(written):
+                problem = "put its secret in quotes"
+            raise ProtoxError(f"{source}, line {line}, isn't valid YAML: {problem}.") from None
 
 
 def _check_expansion(text: str | bytes, source: str) -> None:
@@ -259,7 +261,8 @@ def parse_assignments(pairs: Iterable[str]) -> dict[str, Any]:
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not (key and equals):
-            raise ProtoxError(f"Can't read {pair!r}: write it as key=value.")
+            shown = "a secret" if is_secret(pair) else repr(pair)
+            raise ProtoxError(f"Can't read {shown}: write it as key=value.")
         try:
             value = parse_yaml(text, f"The value of {key}")
         except ProtoxError:

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from protox_ray.credentials import HIDDEN, redacted, remember_secrets, without_secrets
+from protox_ray.errors import ProtoxError
+from protox_ray.settings import parse_assignments, parse_yaml
 from tests.distributed.toys import TREE, sets
 
 SECRET = "s3cr3t-4711"
@@ -95,3 +97,11 @@ def test_no_file_of_a_run_holds_it(protox, tmp_path, command):
 def test_an_environments_own_error_is_told_without_it(protox):
     outcome = protox("evaluate", *SUBJECT, "--env-arg", "refuses=true")
     assert f"{HIDDEN} is wrong, and so is {HIDDEN})" in outcome.err
+
+
+@pytest.mark.parametrize("start", "*!")
+def test_a_secret_that_cant_be_read_is_not_quoted(start):
+    with pytest.raises(ProtoxError, match=r"line 2, isn't valid YAML: put its secret in quotes\.$"):
+        parse_yaml(f"env:\n  password: {start}{SECRET}", "run.yaml")
+    with pytest.raises(ProtoxError, match=r"^Can't read a secret: write it as key=value\.$"):
+        parse_assignments([f"password:{start}{SECRET}"])
