@@ -40,8 +40,9 @@ _UNIT = rf"({_ID}|count|counter|s|ms|us|ns|sec|secs|seconds|utc|iso|elapsed|in e
 _EVENT = (
     r"(outcome|command|result|verdict|label|alarm|alert|fault|fail|failed|failure|incident|accident|crash"
     r"|crashed|collision|collided|violation|violated|penalty|penalties|succeeded|successful|win|won"
-    r"|winner|lost|died|dead|fell|aborted|solved|reason|cause)s?"
+    r"|winner|lost|died|dead|fell|aborted|solved|reason|cause|warning)s?"
 )
+_OF_EVENT = r"(flag|code|type|kind|count|raised|occurred|triggered|level|status|active|\d+)"
 _COMMAND = r"(cmd|commanded|executed|chosen|decision|teleop)"
 # An agent may see its last reward, or where the next one lies.
 _PAST = r"prev|previous|last|lag|past|since|available"
@@ -79,7 +80,7 @@ _PATTERNS = [
 # Names that only suggest an outcome, unless they also say that it was seen.
 _DOUBTFUL = re.compile(
     rf"(.+ )?(rewards?|{_COMMAND})( .+)?|info .+|.+ actions?( \d+)?"
-    rf"|(.+ )?{_EVENT}( (flag|code|type|kind|count|raised|occurred|triggered|\d+))?|.+ success"
+    rf"|(.+ )?{_EVENT}( {_OF_EVENT})?|.+ success"
     rf"|({_AMOUNT} )*(cost|score|profit|loss|regret)s?|(end|exit|run|episode|termination) status"
 )
 # These do so even of a position, as in `action_x`.

@@ -17,7 +17,8 @@ from protox_ray.errors import ProtoxError
 
 # From the surest to the least sure.
 _KINDS = {
-    "steps": r"(\w+ )?(step|time ?step|tick|frame)( (index|idx|id|no|nr|num|number|in episode))?",
+    "steps": r"(\w+ )?((time ?)?steps?|ticks?|frame|iter|iteration)"
+    r"( (index|idx|id|no|nr|num|number|count|counter|in episode))?",
     "dates": r"(\w+ )?(time ?stamp|date|date ?time|ts)( \w+)?",
     "time": r"(\w+ )?(time|t|elapsed)( \w+)?",
 }

@@ -62,6 +62,7 @@ def test_a_column_whose_values_belie_its_name_is_a_feature(load, header):
     [
         *("step", "t", "time (s)", "timestamp", "episode_step", "frame_index", "reward_comfort"),
         *("alarm", "has_crashed", "fault_code", "final_score", "motor_cmd", "end_reason", "cost"),
+        *("alarm_level", "fault_status", "warning"),
     ],
 )
 def test_what_the_agent_may_not_have_seen_is_left_out_with_a_caution(load, header):

@@ -11,6 +11,8 @@ STEPS = pd.DataFrame({"episode": ROW // 8, "x": ROW, "action": ROW % 2})
 CLOCKS = {
     "step": ROW % 8,
     "frame_index": ROW % 8,
+    "steps": ROW % 8,
+    "iteration": ROW % 8,
     "time (s)": ROW % 8 / 4,
     "timestamp": pd.Timestamp("2026-01-01") + pd.to_timedelta(ROW * 7, "h"),
 }
