@@ -183,3 +183,14 @@ def test_the_smallest_demonstrations_give_a_model(tmp_path):
         "prototypes"
     ]
     assert (figures["count"], figures["fidelity_flip"], figures["fidelity_ci95"]) == (2, None, None)
+
+
+def test_a_model_is_checked_on_its_actions_and_returns(lanes_run, tmp_path):
+    played = protox_ray.evaluate(toys.LANES, lanes_run.folder, episodes=2, workers=0)
+    rules = ["return > 1000", "never action not in (0, 1, 2)"]
+    (model,) = protox_ray.check(
+        toys.LANES, lanes_run.folder, require=rules, episodes=2, out=tmp_path, workers=0
+    )["check"]
+    assert model["return_mean"] == played["return_mean"]
+    assert [rule["violations"] for rule in model["requirements"]] == [2, 0]
+    assert model["requirements"][0]["example"]["replays"]

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from protox_ray import ProtoxError, load_policy
+from protox_ray import ProtoxError, check, evaluate, load_policy
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.make import make_env
 from protox_ray.envs.spec import EnvSpec
@@ -189,3 +189,15 @@ def test_a_checkpoint_that_is_partial_damaged_or_for_another_task_is_refused(tmp
     shutil.rmtree(tmp_path / "env_runner")
     with pytest.raises(ProtoxError, match="isn't the checkpoint of a whole"):
         load_policy({"source": tmp_path, "trust": True}, world())
+
+
+def test_a_folder_of_checkpoints_is_checked_as_each_is_evaluated(tmp_path):
+    folder, env = tmp_path / "run", world(sees="vector", takes="choice")
+    save_and_play(build("PPO"), folder / "checkpoint_000000", learn=False)
+    shutil.copytree(folder / "checkpoint_000000", folder / "checkpoint_000001")
+    settings = {"episodes": 3, "workers": 0}
+    played = evaluate(env, {"source": folder / "checkpoint_000000", "trust": True}, **settings)
+    agents = {"source": folder, "trust": True}
+    ranked = check(env, agents, require="never step > 0", out=tmp_path / "out", **settings)["check"]
+    assert [agent["return_mean"] for agent in ranked] == [played["return_mean"]] * 2
+    assert [agent["requirements"][0]["violations"] for agent in ranked] == [3, 3]
