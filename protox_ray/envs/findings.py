@@ -4,6 +4,8 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+from protox_ray.envs.closing import close
+
 
 @dataclass
 class Findings:
@@ -46,4 +48,4 @@ class Findings:
 def _close(kept: dict[bool, list[Any]]) -> None:
     while kept:
         for env in kept.popitem()[1]:
-            env.close()
+            close(env)

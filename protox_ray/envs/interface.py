@@ -1,6 +1,5 @@
 """What an environment shows and accepts, found by making it once."""
 
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import gymnasium
@@ -10,6 +9,7 @@ from gymnasium import spaces
 from protox_ray.digest import digest_code
 from protox_ray.envs.actions import Actions, Choice, actions_of
 from protox_ray.envs.atari import games as atari
+from protox_ray.envs.closing import closing
 from protox_ray.envs.findings import Findings
 from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
@@ -136,7 +136,8 @@ def inspect_env(spec: EnvSpec) -> Interface:
         limit = time_limit(env) or (atari.HORIZON if atari.is_atari(spec.id) else None)
         unchanged = not (spec.args or spec.wrappers)
         task = task_of(spec.id) if unchanged else None
-        threshold = env.spec.reward_threshold if env.spec and unchanged else None
+        pays_as_registered = not (spec.args.keys() - {"render_mode", "num_envs"} or spec.wrappers)
+        threshold = _registered_threshold(env) if pays_as_registered else None
         findings = Findings()
         interface = Interface(
             spec=spec,
@@ -157,6 +158,11 @@ def inspect_env(spec: EnvSpec) -> Interface:
         if isinstance(env, Game):
             return _as_game(interface, env)
         return _as_vector(interface, env) if isinstance(env.unwrapped, VectorAdapter) else interface
+
+
+def _registered_threshold(env: gymnasium.Env) -> float | None:
+    holder = env.unwrapped.vector if isinstance(env.unwrapped, VectorAdapter) else env
+    return getattr(getattr(holder, "spec", None), "reward_threshold", None)
 
 
 def _as_game(interface: Interface, game: Game) -> Interface:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from typing import Any
 
 from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.closing import closing
 from protox_ray.envs.make import make_game
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.envs.teams.seating import RANDOM, alike_seats, chosen_seats

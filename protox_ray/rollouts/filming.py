@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Container
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from PIL import Image
 from protox_ray.agents.policy import Agent
 from protox_ray.data.recording.pictures import data_uri
 from protox_ray.envs.batches.batch import EnvBatch
+from protox_ray.envs.closing import closing
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_native
 from protox_ray.envs.observations.flattening import made_finite

@@ -8,7 +8,7 @@ episode, so the two copies' generators and counters are compared as well.
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.batches.starting import start
+from protox_ray.envs.closing import closing
 from protox_ray.envs.findings import Findings
 from protox_ray.envs.inner_state import InnerState, inner_state
 from protox_ray.envs.interface import Interface

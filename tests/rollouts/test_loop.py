@@ -1,15 +1,20 @@
 """The one loop: memory, labellers, masks and endings."""
 
+import json
+import sys
+
+import gymnasium
 import numpy as np
 import pytest
 
+import protox_ray
 from protox_ray import ProtoxError
 from protox_ray.agents.policy import ScoringPolicy
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
-from tests.toys import stump
+from tests.toys import named, stump
 from tests.trees.worlds import DOORS, ROAD, Counter, Doorman
 
 CARTPOLE = inspect_env(EnvSpec(id="CartPole-v1"))
@@ -65,3 +70,30 @@ def test_a_mask_of_the_wrong_size_is_refused(monkeypatch):
     monkeypatch.setattr("tests.trees.worlds.Road.action_masks", lambda _: [1, 0], raising=False)
     with pytest.raises(ProtoxError, match=r"no action mask.*isn't 3 values.*seed 5"):
         play(inspect_env(EnvSpec(id=ROAD)), None, [5])
+
+
+class Terse(gymnasium.Env):
+    """Gives no info, and closes as programs written with pygame do."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (6,)), gymnasium.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(6, np.float32), None
+
+    def step(self, action):
+        return np.zeros(6, np.float32), 3, True, False, None
+
+    def close(self):
+        sys.exit()
+
+
+def test_an_info_of_none_and_an_exit_on_closing_spoil_nothing():
+    assert protox_ray.evaluate(Terse, lambda seen: 0, episodes=2, workers=0)["returns"] == [3, 3]
+
+
+def test_a_masked_tree_doesnt_play_where_there_is_no_mask(tmp_path):
+    tree = named(stump([1] * 6, 0, 0, 1), [f"x[{i}]" for i in range(6)], list("abcd"))
+    stored = json.loads(tree.dumps()) | {"root": {"action": 1, "ranking": [[1, 0, 2, 3]]}}
+    (tmp_path / "tree.json").write_text(json.dumps(stored))
+    with pytest.raises(ProtoxError, match=r"has no mask\. Give it a method action_masks"):
+        protox_ray.evaluate(Terse, tmp_path / "tree.json", workers=0)

@@ -30,6 +30,7 @@ class SingleEnvs(EnvBatch):
         try:
             for env, seed in zip(self._envs, seeds, strict=True):
                 observation, info = env.reset(seed=seed)
+                info = info or {}
                 starts.append((observation, info, mask_source(env, interface.actions, info)))
         except FAILURES as error:
             raise self.failure(len(starts), raised_by("The environment", error)) from error
@@ -44,7 +45,7 @@ class SingleEnvs(EnvBatch):
             for row, env in enumerate(self._envs):
                 observation, reward, terminated, truncated, info = env.step(given[row])
                 number = reward if isinstance(reward, float) else number_in(reward)
-                taken.append((observation, number, bool(terminated), bool(truncated), info))
+                taken.append((observation, number, bool(terminated), bool(truncated), info or {}))
                 if number is None:
                     break
         except FAILURES as error:

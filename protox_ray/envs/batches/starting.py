@@ -1,7 +1,7 @@
 """Making the environments for some seeds, and starting their episodes a batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +9,7 @@ from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.batches.seats import GameBatch
 from protox_ray.envs.batches.singles import SingleEnvs
 from protox_ray.envs.batches.vector import VectorBatch
+from protox_ray.envs.closing import closing
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_for_play
 from protox_ray.envs.vector.adapter import VectorAdapter

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from numba import njit
 from protox_ray.digest import digest_files
 from protox_ray.envs.batches.batch import EnvBatch, StepOutcome
 from protox_ray.envs.batches.info import BatchedInfos
+from protox_ray.envs.closing import closing
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.compiled.first_draws import first_uniforms
 from protox_ray.envs.compiled.trigonometry import sincos

@@ -1,10 +1,10 @@
 """The episode that the report replays, with pictures where the environment renders."""
 
-from contextlib import closing
 from dataclasses import replace
 from math import ceil, inf
 
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.closing import closing
 from protox_ray.envs.make import make_native
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.filming import film

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from protox_ray.agents.model import Model
+from protox_ray.agents.native import has_mask
 from protox_ray.agents.policy import Agent
 from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
@@ -100,6 +101,11 @@ class NamedTree(Model):
         if interface.features is None:
             raise ProtoxError(f"{source} doesn't fit {env.id}: a tree needs numbers, not pictures.")
         check_actions(self.actions, interface, source)
+        if self.masked and not has_mask(original):
+            raise ProtoxError(
+                f"{source} chooses among the actions that a mask allows, and {env.id} has no mask. "
+                "Give it a method action_masks(), or pass the wrapper that does with --wrapper."
+            )
         tree = self.tree.on_columns(self.columns_in(interface), len(interface.features))
         return Agent(tree, interface, digest, self.tree.parameters, same_actions=self.same_actions)
 

@@ -206,3 +206,15 @@ def test_an_envpool_has_the_episode_of_each_seed_however_many_copies_it_has(agen
         plain.append(total)
     for env in ("envpool:CartPole-v1", envpool.make_gymnasium("CartPole-v1", num_envs=3)):
         assert evaluate(env, agent, episodes=5)["returns"] == plain
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        partial(gymnasium.make_vec, "CartPole-v1", 2),
+        {"id": "CartPole-v1", "args": {"render_mode": "rgb_array"}},
+    ],
+    ids=["vector", "rendered"],
+)
+def test_a_registered_task_keeps_its_threshold_in_a_form_that_pays_the_same(env):
+    assert inspect_env(EnvSpec.parse(env)).reward_threshold == 475
