@@ -98,7 +98,10 @@ class Runner:
         options = {"width": width, "traced": traced, "labeller": labeller, "reader": reader}
         work = partial(_play_chunk, partial(self.player, self.interface, **options), policies)
         played: list[list[Episode]] = [[] for _ in policies]
-        waiting = [(index, seed) for index in range(len(policies)) for seed in seeds]
+        # Sorting brings together the seeds of each batch of a vector environment.
+        order = np.argsort(seeds, kind="stable") if self.interface.seeds_whole_batch else None
+        ordered = seeds if order is None else [seeds[place] for place in order.tolist()]
+        waiting = [(index, seed) for index in range(len(policies)) for seed in ordered]
         while waiting:
             count = self.budget.affords(self.interface.horizon, len(waiting))
             if count < 1:
@@ -114,6 +117,8 @@ class Runner:
             self.interface.findings.caution(_CUT.format(self.interface.horizon))
         for episodes in played:
             self._note_unfamiliar(episodes)
+        if order is not None:
+            return [[episodes[place] for place in order.argsort().tolist()] for episodes in played]
         return played
 
     def _note_unfamiliar(self, episodes: Sequence[Episode]) -> None:

@@ -106,6 +106,18 @@ def test_an_episode_that_depends_on_the_other_copies_is_replayed_by_its_seed_alo
     assert len(set(whole)) == 32
 
 
+def test_seeds_in_any_order_take_one_task_for_each_batch_and_come_back_in_that_order():
+    counts, seeds = [], [9, 2, 8, 1, 10, 3]
+
+    def counting(function, tasks):
+        counts.append(len(tasks))
+        return map(function, tasks)
+
+    (episodes,) = runner(FLEETS["NEXT_STEP"], counting).play([None], seeds)
+    assert [(e.seed, e.steps) for e in episodes] == [(seed, length_of(seed)) for seed in seeds]
+    assert counts[-1] == 2
+
+
 def test_a_vector_environment_that_takes_no_seed_never_repeats_a_batch():
     playing = runner({"id": TIGHTROPES, "args": {"seeded": False}}, elsewhere)
     assert len(set(playing.returns([None], range(64))[0])) == 64
