@@ -72,7 +72,7 @@ def check(
     job = CheckJob.parse(settings)
     wanted = job.part(CheckSettings).replace(require=[*job.require, *_rules_of(job.rules)])
     read = [Location.of(job.rules)] if job.rules else []
-    if is_of_log("A check", data, env, agent, baseline=baseline):
+    if is_of_log("A check", data, env, agent, baseline=baseline, seed=settings.get("seed")):
         plan = plan_log_check(data, wanted)
     else:
         plan = _plan(EnvSpec.parse(env), agent, baseline, wanted, job)

@@ -124,7 +124,7 @@ def _controller(named: NamedTree, leaf: int, state: np.ndarray) -> list[dict[str
     parts = []
     rows = kind.controllers(named.tree.values[leaf])
     for name, rule, row in zip(kind.actions.names, phrases(named, leaf), rows, strict=False):
-        added = row[:-1] * state
+        added = row[:-1] * np.where(row[:-1], state, 0)  # a reading may be infinite
         order = [column for column in np.argsort(-abs(added), kind="stable") if row[column]]
         terms = {named.features[column].name: float(added[column]) for column in order}
         parts.append({"action": name, "rule": rule, "terms": terms, "offset": float(row[-1])})

@@ -181,3 +181,8 @@ def test_a_word_matches_in_either_unicode_form(tmp_path):
     table = pd.DataFrame({"run_id": [0, 1], "mode": ["arre\u0302t", "ok"]})
     (rule,), _ = check(saved(table, tmp_path), "never mode == arr\u00eat")
     assert rule["violations"] == 1
+
+
+def test_a_seed_is_refused_since_a_count_draws_nothing(tmp_path):
+    with pytest.raises(ProtoxError, match="--seed needs --env and --agent, not --data"):
+        check(saved(log(), tmp_path), "never level > 1", seed=3)
