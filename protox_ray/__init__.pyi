@@ -10,6 +10,7 @@ from .commands.prototypes import fit_prototypes as fit_prototypes
 from .commands.record import record as record
 from .commands.report import draw_report as draw_report
 from .commands.run import run as run
+from .commands.stress import stress as stress
 from .commands.sweep import sweep as sweep
 from .commands.train import train as train
 from .commands.tree import fit_tree as fit_tree

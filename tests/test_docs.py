@@ -15,6 +15,7 @@ from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
 from protox_ray.audits.failures.settings import AuditSettings
+from protox_ray.audits.limits.settings import StressSettings
 from protox_ray.cli.commands import app
 from protox_ray.commands.check import CheckJob
 from protox_ray.commands.evaluate import EvaluateJob
@@ -41,6 +42,7 @@ SECTIONS = {
     "Evaluation": EvaluateJob,
     "Check": CheckJob,
     "Audit": AuditSettings,
+    "Stress": StressSettings,
     "Recording": RecordSettings,
     "Tree": TreeSettings,
     "Prototypes": PrototypeSettings,

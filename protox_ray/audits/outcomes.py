@@ -101,7 +101,7 @@ class Observer:
 
     def play(
         self,
-        policy: Policy,
+        policy: Policy | None,
         seeds: Sequence[int],
         workers: Map = map,
         *,

@@ -14,6 +14,7 @@ from protox_ray.cli.audit import audit
 from protox_ray.cli.check import check
 from protox_ray.cli.command import add_command
 from protox_ray.cli.export import export
+from protox_ray.cli.stress import stress
 from protox_ray.cli.tree import tree
 from protox_ray.credentials import without_credentials
 
@@ -203,7 +204,7 @@ def _print(lines: Iterable[str]) -> None:
 
 # In the order of `protox --help`.
 for _command in (
-    *(run, train, evaluate, check, audit, record, tree, prototypes),
+    *(run, train, evaluate, check, audit, stress, record, tree, prototypes),
     *(predict, explain, compare, sweep, export, report),
 ):
     add_command(app, _command)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePosixPath
+from posixpath import normpath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -98,7 +99,7 @@ def _template_of(section: Section) -> PurePosixPath:
 
 def _assets(sections: Sequence[Section]) -> dict[str, str]:
     """The page's style and script, and the policy that admits those and nothing else."""
-    own = [str(_template_of(s).with_name(name)) for s in sections for name in s.assets]
+    own = [normpath(_template_of(s).parent / name) for s in sections for name in s.assets]
     names = dict.fromkeys([*_FIRST, *own, *_LAST])
     style, script = (
         "\n".join(_static(name) for name in names if name.endswith(kind))

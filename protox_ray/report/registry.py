@@ -16,6 +16,7 @@ SECTIONS = {
     "comparison": "protox_ray.report.comparison.section:ComparisonSection",
     "audit": "protox_ray.report.audit.log_section:audit_section",
     "check": "protox_ray.report.check.section:CheckSection",
+    "stress": "protox_ray.report.stress.section:StressSection",
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from protox_ray.agents.policy import Agent
 from protox_ray.audits.failures.replays import Player, changed
 from protox_ray.audits.failures.rescue import Case
+from protox_ray.envs.observations.spaces import Feature
 from protox_ray.rollouts import filming
 
 # Pictures are spread evenly, with all of those around the decisive step and the failure.
@@ -26,23 +27,32 @@ def film(agents: Sequence[Agent], players: Sequence[Player], case: Case) -> dict
     shown = set(range(0, longest, -(-longest // SPREAD)))
     for step in (decisive, outcome.moment):
         shown.update(range(step - AROUND, step + AROUND))
-    takes = {"failure": _take(agents[0], outcome.seed, shown)}
+    takes = {"failure": take_of(agents[0], outcome.seed, shown)}
     if rescue:
         script, observer = changed(players, np.array(takes["failure"]["actions"]), rescue.change)
         player = replace(agents[0], policy=script, interface=observer.interface)
-        takes["rescue"] = _take(player, outcome.seed, {step for step in shown if step > decisive})
-    names = [feature.name for feature in agents[0].interface.features or ()]
-    states = [take.pop("states") for take in takes.values()]
+        takes["rescue"] = take_of(player, outcome.seed, {step for step in shown if step > decisive})
     handed_over = bool(rescue and rescue.change.action is None)
-    alike = agents[handed_over].interface.features == agents[0].interface.features
-    listed = _telling(states, outcome.moment) if names and alike else []
+    features = agents[0].interface.features
+    alike = agents[handed_over].interface.features == features
+    return with_telling_states(takes, features if alike else None, outcome.moment)
+
+
+def with_telling_states(
+    takes: dict[str, dict[str, Any]], features: Sequence[Feature] | None, moment: int
+) -> dict[str, Any]:
+    """The takes with only the few features that a page lists, and those features' names."""
+    names, states = [f.name for f in features or ()], [take["states"] for take in takes.values()]
+    listed = _telling(states, moment) if names else []
     for take, seen in zip(takes.values(), states, strict=True):
         take["states"] = [[float(f"{value:.4g}") for value in seen[:, f]] for f in listed]
     return takes | {"features": [names[feature] for feature in listed]}
 
 
-def _take(agent: Agent, seed: int, shown: set[int]) -> dict[str, Any]:
-    trace, frames, _ = filming.film(agent, seed, shown)
+def take_of(
+    agent: Agent, seed: int, shown: set[int], most_steps: int | None = None
+) -> dict[str, Any]:
+    trace, frames, _ = filming.film(agent, seed, shown, most_steps)
     assert trace.labels is not None
     assert trace.rewards is not None
     return {

@@ -1,5 +1,6 @@
 """A failure beside its rescue, step by step. The last position of each is its end."""
 
+from collections.abc import Mapping
 from itertools import accumulate, zip_longest
 
 import numpy as np
@@ -21,6 +22,19 @@ _COLOURS = {"failure": WARNING, "rescue": ACCENT}
 def audit_replay(
     case: CaseFigures, film: Figures, actions: Actions, pictures: dict[str, str]
 ) -> timeline.Replay:
+    endings = {"failure": case.ending, "rescue": (case.rescue or case).ending}
+    decisive = case.rescue.step if case.rescue else case.failed_after - 1
+    return replay_of(film, actions, pictures, endings, decisive)
+
+
+def replay_of(
+    film: Figures,
+    actions: Actions,
+    pictures: dict[str, str],
+    endings: Mapping[str, str],
+    decisive: int,
+) -> timeline.Replay:
+    """It opens at the `decisive` step."""
     takes = {name: film[name] for name in _COLOURS if name in film}
     taken = {name: np.array(take["actions"]) for name, take in takes.items()}
     earned = {name: [0.0, *accumulate(take["rewards"])] for name, take in takes.items()}
@@ -28,18 +42,17 @@ def audit_replay(
     lanes.append(_trace_lane("Return so far", earned))
     for index, feature in enumerate(film["features"][:TRACED_FEATURES]):
         lanes.append(_trace_lane(feature, {n: take["states"][index] for n, take in takes.items()}))
-    endings = {"failure": case, "rescue": case.rescue or case}
     both = zip_longest(*(take["actions"] for take in takes.values()))
     data = {
         "steps": max(map(len, earned.values())),
         "disagreements": [step for step, pair in enumerate(both) if pair[0] != pair[-1]],
-        "decisive": case.rescue.step if case.rescue else case.failed_after - 1,
+        "decisive": decisive,
         "features": [shortened(name, 40) for name in film["features"]],
         "parts": part_names(actions),
         "takes": [
             {
                 "actions": spelt(actions, taken[name]),
-                "ending": f"Over: {endings[name].ending}",
+                "ending": f"Over: {endings[name]}",
                 "earned": [amount(total) for total in earned[name]],
                 "states": take["states"],
                 "frames": [(step, pictures[uri]) for step, uri in take["frames"]],

@@ -20,8 +20,11 @@ def are_objects(agents: Sequence[AgentSpec]) -> bool | None:
 
 
 def command_line(name: str, settings: Figures, agent: Figures, **flags: Any) -> str | None:
-    """For a result's environment and one of its agents, if a shell can name them."""
-    pairs = [*_env_flags(settings["env"]), *_agent_flags(agent), *flags.items()]
+    """For a result's environment and one of its agents, if a shell can name them. Lists repeat."""
+    own = [
+        (k, v) for k, given in flags.items() for v in (given if type(given) is list else [given])
+    ]
+    pairs = [*_env_flags(settings["env"]), *_agent_flags(agent), *own]
     if settings.get("given_as_object") or _UNTYPABLE.search(str(pairs)):
         return None
     words = [f"--{flag}={shlex.quote(str(value))}" for flag, value in pairs]

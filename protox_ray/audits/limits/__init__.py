@@ -1,0 +1,1 @@
+"""How much change a policy stands: `protox stress`."""
