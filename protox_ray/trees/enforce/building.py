@@ -23,6 +23,8 @@ def shielded(names: Names, settings: TreeSettings) -> tuple[Shield | None, TreeS
         raise ProtoxError("--error says how far rules must hold. Add --require, or leave it out.")
     if not settings.require:
         return None, settings
+    if not names.features:
+        raise ProtoxError("The agent sees pictures, and a tree needs numbers. Give it a --view.")
     if settings.max_parameters is not None:
         raise ProtoxError(
             "--max-parameters can't allow for the guards that --require adds to a tree. "

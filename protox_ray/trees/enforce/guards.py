@@ -10,10 +10,11 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from protox_ray.requirements import Rule
+from protox_ray.requirements.formulas import Comparison, tests_in
 from protox_ray.trees.model.leaves import Leaves
 from protox_ray.trees.model.tree import LEAF, Split, Tree
 from protox_ray.trees.proof.cases import Cases, Output
-from protox_ray.trees.proof.linear import Inequality, Linear, plus
+from protox_ray.trees.proof.linear import Inequality, Linear, is_short, plus
 from protox_ray.trees.proof.search import StateSearch, is_empty
 from protox_ray.trees.proof.space import Region, StateSpace
 
@@ -105,13 +106,25 @@ class Borders:
         row = self.as_read(true)
         if not row.terms:
             return row
-        is_plain = row == true and row.has_short_weights and row.limit == float(row.limit)
+        is_plain = row == true and row.has_short_weights and self._is_as_written(row.limit)
         if self.reads_action(row) or (self.margins and not is_plain):
             row = self.moved_out(row, 1)._replace(strict=row.terms[0][1] < 0)
         elif self.space.is_whole(row) and row.terms[0][1] < 0:
             row = Inequality(row.terms, row.limit + 1, strict=True)
         terms = tuple((each, Fraction(float(weight))) for each, weight in row.terms)
         return Inequality(terms, Fraction(float(row.limit)), row.strict)
+
+    def _is_as_written(self, limit: Fraction) -> bool:
+        """Whether a rule's judge compares with this very float, and not with a rounded sum."""
+        tests = (test for rule in self.rules for test in tests_in(rule.condition.formula))
+        written = [
+            t.right for t in tests if isinstance(t, Comparison) and isinstance(t.right, float)
+        ]
+        with np.errstate(over="ignore"):
+            return (
+                is_short(limit)
+                or abs(limit) in np.abs([*written, *np.array(written, np.float32)]).tolist()
+            )
 
     def split_of(self, test: Inequality) -> Split:
         """A strict test holds above its split, and a loose one below."""

@@ -44,7 +44,7 @@ class StateSpace:
         features = names.features
         low = np.array([-np.inf if f.low is None else f.low for f in features], float)
         high = np.array([np.inf if f.high is None else f.high for f in features], float)
-        whole = np.array([bool(f.whole) for f in features])
+        whole = np.array([bool(f.whole) for f in features], bool)
         # A view may give any number, whatever those that it is made from.
         float32 = np.isin(range(len(features)), [] if names.original else [*names.float32])
         categories = categories_of(features)

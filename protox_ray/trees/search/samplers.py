@@ -19,7 +19,9 @@ from protox_ray.trees.search.teacher import Teacher, own_policy
 
 def labeller_for(policy: Policy) -> Policy | None:
     """An agent with memory labels states as they are met. Any other is asked afterwards."""
-    return policy if policy.remembers else None
+    if not policy.remembers:
+        return None
+    return policy.labeller if isinstance(policy, Teacher) else policy
 
 
 def _from_episodes(visited: Trace, count: int, _: Interface, rng: np.random.Generator) -> Trace:

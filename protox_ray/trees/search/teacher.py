@@ -59,6 +59,11 @@ class Teacher(Policy):
     def plays_side_by_side(self) -> bool:
         return self.policy.plays_side_by_side
 
+    @property
+    def labeller(self) -> Policy:
+        """Gives the actions that a tree is taught, where those aren't the ones that it plays."""
+        return self
+
     def start(self, episodes: int) -> Policy:
         return replace(self, policy=self.policy.start(episodes))
 

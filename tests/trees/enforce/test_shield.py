@@ -77,3 +77,13 @@ def test_a_controller_is_projected_onto_a_rule_that_ties_parts_and_features():
     np.testing.assert_allclose(tree.act(states), wanted, atol=1e-5)
     corrected = shield.corrected(states, None, Decision(np.tile([0.6, 0.2], (3, 1))))
     np.testing.assert_allclose(corrected.actions, wanted, atol=1e-5)
+
+
+def test_a_border_that_is_worked_out_leaves_room_for_rounding():
+    push = Quantities(names=("push",), low=(-0.8,), high=(0.8,))
+    names = names_of(push, x=spaces.Box(0, 1, (), np.float64))
+    rule = read_rule("always push <= 1.2 - x", names)
+    tree = shield_for([rule], names, {}).enforced(leaf(LinearLeaves(push, 1), [0, 5], 1)).tree
+    states = 0.4 + np.linspace(-1e-8, 1e-8, 21)[:, None]
+    taken = tree.act(states).astype(np.float32)  # as the environment gets it
+    assert not rule.decides(Steps(np.zeros(21), states, actions=taken)).any()
