@@ -2,10 +2,10 @@ from .commands.audit import audit as audit
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.evaluate import evaluate as evaluate
-from .commands.explain import explain as explain
-from .commands.export import export as export
-from .commands.load_tree import load_tree as load_tree
-from .commands.predict import predict as predict
+from .commands.models.explain import explain as explain
+from .commands.models.export import export as export
+from .commands.models.load_tree import load_tree as load_tree
+from .commands.models.predict import predict as predict
 from .commands.prototypes import fit_prototypes as fit_prototypes
 from .commands.record import record as record
 from .commands.report import draw_report as draw_report

@@ -9,7 +9,7 @@ import pytest
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.commands.load_tree import DecisionTree, Node
+from protox_ray.commands.models.load_tree import DecisionTree, Node
 from protox_ray.envs.actions import Quantities
 from protox_ray.trees.model.leaves import leaves_for
 from tests.toys import QUICK, QUIZ, named, slope, stump

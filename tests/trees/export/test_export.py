@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 
-from protox_ray.commands.load_tree import DecisionTree
+from protox_ray.commands.models.load_tree import DecisionTree
 from protox_ray.envs.observations.spaces import Feature, features_of
 from protox_ray.trees.export.c import to_c
 from protox_ray.trees.export.javascript import to_javascript

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from protox_ray.commands.export import tree_of
+from protox_ray.commands.models.export import tree_of
 from protox_ray.envs.actions import Action
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.observations.view_functions import given_view
@@ -127,7 +127,7 @@ class DecisionTree(HeldModel):
         Returns:
             The figures that a `result.json` would have: `agent`, `tree` and the rest.
         """
-        from protox_ray.commands.retest import measure_again
+        from protox_ray.commands.models.retest import measure_again
 
         return measure_again(self._model, env, agent, settings)
 
