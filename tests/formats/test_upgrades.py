@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from protox_ray import ProtoxError
+from protox_ray import ProtoxError, load_policy
 from protox_ray.audits.checks import counting
 from protox_ray.audits.failures.audit import AuditProgress
 from protox_ray.commands import check
@@ -65,3 +65,9 @@ def test_a_checks_progress_of_version_1_is_read():
     (rule,) = progress.policies[0].rules
     assert (progress.episodes, rule.violations) == (8, len(doomed(range(8))))
     assert (rule.example.seed, rule.example.total) == (doomed(range(8))[0], -17)
+
+
+def test_a_tree_of_version_4_keeps_what_a_leaf_never_takes():
+    tree = load_policy(Path(__file__).with_name("tree_4.json"))
+    only_the_last = [[False, False, True]] * 2
+    assert tree.act([[0.2], [0.8]], only_the_last).tolist() == [1, 2]

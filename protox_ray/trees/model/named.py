@@ -33,7 +33,7 @@ from protox_ray.trees.play.viewing import present_columns, states_from
 
 # Version 2 only adds: actions of several parts, leaves that rank their actions, nodes without a
 # share, a view and a history in the preprocessing, and `same_actions`. 3 adds linear leaves.
-TREE_FORMAT = Format("protox-tree", 3, upgrades={1: dict, 2: dict})
+TREE_FORMAT = Format("protox-tree", 4, upgrades={1: dict, 2: dict, 3: dict})
 
 
 @dataclass(frozen=True)
