@@ -14,7 +14,7 @@ from protox_ray.audits.limits.figures import figures_of
 from protox_ray.audits.limits.replays import replays_of
 from protox_ray.audits.limits.settings import Span, StressSettings
 from protox_ray.audits.limits.stress import StressTest
-from protox_ray.audits.limits.trials import Progress
+from protox_ray.audits.limits.trials import StressProgress
 from protox_ray.commands.report import ensure_report
 from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.formats import Format
@@ -74,7 +74,7 @@ def _stress(
     if not stage.is_done():
         journal, agent = Journal(stage.folder, PROGRESS_FORMAT, made_from), test.agents[0]
         with workspace.backend.pool() as workers:
-            test.run(workers, journal.read(Progress), journal.keep, made_from.is_sure)
+            test.run(workers, journal.read(StressProgress), journal.keep, made_from.is_sure)
             progress, conditions = (
                 test.trials.progress,
                 (e.condition for e in test.breakings[0].events),

@@ -25,7 +25,7 @@ WORTHWHILE = 0.1
 PARTNERS = 8
 
 
-class Axis(NamedTuple):
+class FeatureAxis(NamedTuple):
     """A feature, or its sum with a multiple of a `partner`."""
 
     feature: int
@@ -43,7 +43,7 @@ class Axis(NamedTuple):
 class Term(NamedTuple):
     """A closed range along an axis. An open side is infinite."""
 
-    axis: Axis
+    axis: FeatureAxis
     low: float
     high: float
 
@@ -107,7 +107,7 @@ def _inside(clause: Sequence[Term], rows: np.ndarray) -> np.ndarray:
 
 def _best_clause(rows: np.ndarray, marked: np.ndarray) -> tuple[float, list[Term]]:
     """On single features, unless a sum of two does clearly better."""
-    axes = [Axis(feature) for feature in range(rows.shape[1])]
+    axes = [FeatureAxis(feature) for feature in range(rows.shape[1])]
     score, clause = _grow(rows, marked, axes)
     if not clause:
         return score, clause
@@ -118,17 +118,21 @@ def _best_clause(rows: np.ndarray, marked: np.ndarray) -> tuple[float, list[Term
     return oblique if oblique[0] > (1 + WORTHWHILE) * score else (score, clause)
 
 
-def _sums(rows: np.ndarray, marked: np.ndarray, feature: int, partner: int) -> Iterator[Axis]:
+def _sums(
+    rows: np.ndarray, marked: np.ndarray, feature: int, partner: int
+) -> Iterator[FeatureAxis]:
     """Across the line that the marked rows lie along, and along Fisher's discriminant."""
     pair = rows[:, [feature, partner]]
     among = np.cov(pair[marked].T, bias=True)
     apart = np.linalg.pinv(np.cov(pair.T)) @ (pair[marked].mean(0) - pair[~marked].mean(0))
     for above, below in ((-among[0, 1], among[1, 1]), (apart[1], apart[0])):
         if above and below:
-            yield Axis(feature, partner, rounded(above / below, 2))
+            yield FeatureAxis(feature, partner, rounded(above / below, 2))
 
 
-def _grow(rows: np.ndarray, marked: np.ndarray, axes: Sequence[Axis]) -> tuple[float, list[Term]]:
+def _grow(
+    rows: np.ndarray, marked: np.ndarray, axes: Sequence[FeatureAxis]
+) -> tuple[float, list[Term]]:
     """Add terms while they pay. Each new one lets the earlier ones move."""
     price = log(rows.shape[1]) + 2  # of one number in a pattern, in the score's own units
     score, clause = 0.0, list[Term]()
@@ -148,7 +152,11 @@ def _grow(rows: np.ndarray, marked: np.ndarray, axes: Sequence[Axis]) -> tuple[f
 
 
 def _best_term(
-    rows: np.ndarray, marked: np.ndarray, clause: list[Term], axes: Sequence[Axis], price: float
+    rows: np.ndarray,
+    marked: np.ndarray,
+    clause: list[Term],
+    axes: Sequence[FeatureAxis],
+    price: float,
 ) -> tuple[float, Term]:
     """The range along one of `axes` that adds most to `clause`, and the score of them together."""
     inside = _inside(clause, rows)

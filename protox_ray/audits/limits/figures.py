@@ -14,7 +14,7 @@ from protox_ray.formats import Record
 from protox_ray.intervals import ci95
 
 
-class Measured(Record):
+class WorldFigures(Record):
     """The episodes in one world.
 
     Attributes:
@@ -31,7 +31,7 @@ class Measured(Record):
     error: str | None = None
 
 
-class Point(Measured):
+class Point(WorldFigures):
     size: Size
 
 
@@ -67,22 +67,22 @@ class Limit(Record):
         return {side: interval for side, interval in both.items() if interval}
 
 
-class Need(Measured):
+class Need(WorldFigures):
     """With these features frozen. The policy needs them if that has `broken` it."""
 
     features: list[str]
 
 
-class Part(Record):
+class ChangeSize(Record):
     what: str
     is_argument: bool
     size: Size
 
 
-class Combination(Measured):
+class Combination(WorldFigures):
     """Changes that break it together, each of a size that it stands alone."""
 
-    changes: list[Part]
+    changes: list[ChangeSize]
 
 
 class PolicyLimits(Record):
@@ -196,9 +196,9 @@ def mildest_combination(subject: Subject) -> World | None:
     return min(found)[1] if found else None
 
 
-def _parts(world: World) -> list[Part]:
+def _parts(world: World) -> list[ChangeSize]:
     return [
-        Part(what=what, size=size, is_argument=sizes is world.arguments)
+        ChangeSize(what=what, size=size, is_argument=sizes is world.arguments)
         for sizes in (world.sizes, world.arguments)
         for what, size in sizes
     ]

@@ -16,7 +16,7 @@ from protox_ray.audits.limits.axes import Axis, Side, Size, standard_axes
 from protox_ray.audits.limits.breaking import Breaking, returns
 from protox_ray.audits.limits.features import survey
 from protox_ray.audits.limits.search import PROBE, Judge, Ladder, Wanted
-from protox_ray.audits.limits.trials import SURVEYED_EPISODES, Progress, Trials, World, Worlds
+from protox_ray.audits.limits.trials import SURVEYED_EPISODES, StressProgress, Trials, World, Worlds
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.rollouts.runner import OutOfStepsError
@@ -126,14 +126,18 @@ class StressTest:
         self.ran_out = False
 
     def run(
-        self, workers: Map, progress: Progress, keep: Callable[[Progress], None], is_sure: bool
+        self,
+        workers: Map,
+        progress: StressProgress,
+        keep: Callable[[StressProgress], None],
+        is_sure: bool,
     ) -> None:
         """`is_sure` says whether `progress` is known to be of these very agents."""
         pool, share = workers, self.limit // len(self.agents)
         for agent in self.agents:
             workers = workers_for(agent.interface, pool, agent.policy, share)
         if progress.samples and not self._can_resume(progress, workers, is_sure):
-            progress = Progress()
+            progress = StressProgress()
         if not progress.samples:
             progress.steps = sum(a.interface.findings.trial_steps or 0 for a in self.agents)
         worlds = Worlds(self.agents, self.breakings, progress.surveys)
@@ -157,12 +161,12 @@ class StressTest:
     def judge(self, policy: int, lead: float) -> Judge:
         return Judge(self.trials, self.breakings[policy], lead)
 
-    def _can_resume(self, progress: Progress, workers: Map, is_sure: bool) -> bool:
+    def _can_resume(self, progress: StressProgress, workers: Map, is_sure: bool) -> bool:
         """A function may have read other weights this time, so it must play as it did."""
         can = all(agent.interface.follows_seed for agent in self.agents)
         if can and not is_sure:
             worlds = Worlds(self.agents, self.breakings, progress.surveys)
-            again = Trials(worlds, self.seed, self.limit, workers, Progress(), lambda: None)
+            again = Trials(worlds, self.seed, self.limit, workers, StressProgress(), lambda: None)
             again.play({World(policy): SURVEYED_EPISODES for policy in progress.surveys})
             before = {sample.world: sample.outcomes for sample in progress.samples}
             can = all(

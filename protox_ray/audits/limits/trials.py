@@ -64,7 +64,7 @@ class Sample(BaseModel):
     error: str | None = None
 
 
-class Progress(BaseModel):
+class StressProgress(BaseModel):
     """All that a stress test has found so far. Each dict is by policy.
 
     Attributes:
@@ -157,7 +157,7 @@ class Trials:
     seed: int
     limit: int
     workers: Map
-    progress: Progress
+    progress: StressProgress
     keep: Callable[[], None]
     advance: Advance = ignore
     visited: dict[int, list[np.ndarray]] = field(default_factory=dict)

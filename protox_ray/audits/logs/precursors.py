@@ -13,7 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protox_ray.audits.failures.patterns import MAX_CLAUSES, Axis, Pattern, Term, evidence, roundest
+from protox_ray.audits.failures.patterns import (
+    MAX_CLAUSES,
+    FeatureAxis,
+    Pattern,
+    Term,
+    evidence,
+    roundest,
+)
 
 MAX_BOUNDS = 4
 # Where every episode passes each bound at some time, only two together tell anything. So the search
@@ -145,4 +152,4 @@ def _terms(clause: Sequence[Bound]) -> list[Term]:
         return max((b.cut for b in clause if b[:2] == (feature, sign)), default=-inf)
 
     features = dict.fromkeys(bound.feature for bound in clause)
-    return [Term(Axis(f, f), tightest(f, 1), -tightest(f, -1) + 0.0) for f in features]
+    return [Term(FeatureAxis(f, f), tightest(f, 1), -tightest(f, -1) + 0.0) for f in features]

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from protox_ray.audits.limits.axes import Side, Size
 from protox_ray.audits.limits.figures import (
+    ChangeSize,
     Interval,
     Limit,
     Need,
-    Part,
     PolicyLimits,
     StressFigures,
 )
@@ -31,13 +31,13 @@ def number(size: Size) -> str:
     return f"{size:,.10g}".replace("-", "−")
 
 
-def size_of(change: Limit | Part, size: Size) -> str:
+def size_of(change: Limit | ChangeSize, size: Size) -> str:
     """`5%` of `5% of observations lost`."""
     is_share = change.what == "dropout" and not change.is_argument
     return f"{number(100 * size)}%" if is_share else number(size)
 
 
-def change_words(change: Limit | Part, size: Size) -> str:
+def change_words(change: Limit | ChangeSize, size: Size) -> str:
     shown = size_of(change, size)
     if change.is_argument:
         return f"{shortened(change.what, NAME_LENGTH)} = {shown}"
@@ -48,7 +48,7 @@ def change_words(change: Limit | Part, size: Size) -> str:
     }.get(change.what, f"{change.what} of {shown}")
 
 
-def together(parts: Sequence[Part]) -> str:
+def together(parts: Sequence[ChangeSize]) -> str:
     return _listed([change_words(part, part.size) for part in parts])
 
 

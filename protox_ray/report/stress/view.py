@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from protox_ray.audits.limits.figures import Limit, Part, StressFigures
+from protox_ray.audits.limits.figures import ChangeSize, Limit, StressFigures
 from protox_ray.envs.actions import of_stored_kind
 from protox_ray.report.audit.replay import replay_of
 from protox_ray.report.common.charts import LABEL_LENGTH, Chart, legend
@@ -95,7 +95,7 @@ def _scenes(stress: StressFigures, stored: Stored) -> Iterator[Scene]:
     pictures = fitted(uri for film in films for _, uri in film["failure"]["frames"])
     for film in films:
         parts = [
-            Part(what=what, size=size, is_argument=kind == "arguments")
+            ChangeSize(what=what, size=size, is_argument=kind == "arguments")
             for kind in ("sizes", "arguments")
             for what, size in film[kind]
         ]
