@@ -24,6 +24,7 @@ class AgentSpec(Settings):
         vecnormalize: SB3's statistics file, or false for none. Found beside the agent if unset.
         frame_stack: How many observations `VecFrameStack` joined. Unset, as a zoo config says.
         allow_mismatch: SB3: play it though its zip shows that it had a wrapper that is missing.
+        policy: RLlib: which of a checkpoint's policies plays. Unset, each seat's own.
         atari: Networks and callables: whose Atari wrappers the agent knows. Unset, Gymnasium's.
         batched: A callable takes a batch of observations, not one.
         pixel_range: A network, ONNX or TorchScript, that takes bytes as floats: the value of white.
@@ -40,6 +41,7 @@ class AgentSpec(Settings):
     vecnormalize: str | Literal[False] | None = None
     frame_stack: int | None = Field(None, ge=1, le=64)
     allow_mismatch: bool = False
+    policy: Name | None = None
     atari: Literal["gymnasium", "sb3"] | None = None
     batched: bool = False
     pixel_range: Literal[1, 255] | None = None

@@ -83,8 +83,8 @@ def _from_path(path: Path, agent: AgentSpec, env: EnvSpec) -> Agent:
         _need_trust(agent, f"{path} is an RLlib checkpoint, which is pickled code")
         from protox_ray.agents.rllib.checkpoint import load_rllib
 
-        agent.allow_only("an RLlib checkpoint")
-        return load_rllib(checkpoint, env)
+        agent.allow_only("an RLlib checkpoint", "policy")
+        return load_rllib(checkpoint, env, agent.policy)
     if suffix == ".py":
         return load_function(agent.replace(source=str(path)), env)
     if suffix == ".onnx":
