@@ -72,7 +72,13 @@ class RecordSettings(Settings):
             raise ProtoxError(
                 f"{interface.spec.id} renders no pictures. Record it without --frames."
             )
-        return bool(self.frames) or interface.features is None
+        keeps = bool(self.frames) or interface.features is None
+        if keeps and interface.is_team:
+            raise ProtoxError(
+                "A recording's pictures are stacked by episode, which would mix the seats of a "
+                "game. Record one seat, with --seats."
+            )
+        return keeps
 
 
 @dataclass(frozen=True)
@@ -149,6 +155,8 @@ def record(
             part = []
         if enough:
             return
+    if part:  # some games gave the agent no turn
+        yield pa.concat_tables(part)
 
 
 def _side_by_side(
@@ -197,10 +205,10 @@ def _record_group(agent: Agent, settings: RecordSettings, group: _Group) -> list
     episodes = {e.seed: e for e in sorted(group.episodes, key=lambda episode: episode.seed)}
     frames, tables = settings.keeps_frames(interface), dict[int, pa.Table]()
     with batches_for(interface, [*episodes], [policy], width=len(episodes), render=frames) as new:
-        for batch in new:
+        for batch in filter(len, new):
             tape = Tape(batch, frames)
             for step in roll_out(batch, policy, noise=settings.noise):
                 tape.add(step)
             names = [(episodes[seed].number, episodes[seed].split) for seed in batch.seeds]
             tables.update(zip(batch.seeds, tape.tables(names), strict=True))
-    return [tables[episode.seed] for episode in group.episodes]
+    return [tables[episode.seed] for episode in group.episodes if episode.seed in tables]

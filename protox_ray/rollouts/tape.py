@@ -12,8 +12,9 @@ from protox_ray.data.recording.pictures import to_palette_pngs, to_png
 from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
-from protox_ray.rollouts.episodes import Columns
+from protox_ray.rollouts.episodes import Columns, seats_of
 from protox_ray.rollouts.loop import Step
+from protox_ray.rollouts.seats import SeatSteps
 from protox_ray.seeds import DataSplit
 
 # The network empties the processor's cache at each step, so compressing is quicker in runs.
@@ -79,6 +80,7 @@ class Tape:
 
     def __init__(self, batch: EnvBatch, with_pictures: bool) -> None:
         self._batch, self._columns = batch, Columns()
+        self._seats, self._seat_rewards = SeatSteps(), dict[int, float]()
         self._cameras: list[_Camera] = []
         for row in range(len(batch) * with_pictures):
             env = batch.env(row)
@@ -97,7 +99,11 @@ class Tape:
             scores if scored else None,
             *(step.labels, step.actions, step.rewards, step.terminated),
             step.truncated | (step.ended & ~step.terminated),
+            seats_of(step),
         )
+        if step.seen.seat is not None:
+            completed = self._seats.completed_by(step)
+            self._seat_rewards |= {place: own.rewards[0] for place, own in completed}
         for row in np.flatnonzero(~step.ended).tolist() if self._cameras else ():
             self._cameras[step.episodes[row]].take(self._batch, row)
 
@@ -112,7 +118,7 @@ class Tape:
         )
         tables = []
         for place, episode in enumerate(self._columns.by_episode()):
-            states, masks, scores, labels, actions, rewards, terminated, truncated = episode
+            states, masks, scores, labels, actions, rewards, terminated, truncated, seats = episode
             number, split = names[place]
             columns = {
                 "episode": np.full(len(labels), number),
@@ -128,5 +134,8 @@ class Tape:
                 "terminated": terminated,
                 "truncated": truncated,
             }
+            if seats is not None:
+                own = [self._seat_rewards.get(step, 0.0) for step in range(len(seats))]
+                columns |= {"seat": seats, "seat_reward": own}
             tables.append(to_table({k: c for k, c in columns.items() if c is not None}, header))
         return tables

@@ -25,7 +25,7 @@ TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
 METADATA_KEY = b"protox"
 CAUTIONS_KEY = b"protox.cautions"
 BYTE_COLUMNS = ("frame", "colour", "ram")
-OUTCOMES = ("reward", "executed_action")
+OUTCOMES = ("reward", "executed_action", "seat", "seat_reward")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
 
 ReadParts = Callable[[Sequence[Location]], Iterable[pa.Table]]
@@ -172,6 +172,8 @@ def _with_frames_stored(table: pa.Table, store: FrameStore) -> pa.Table:
 def _to_numpy(column: pa.ChunkedArray, source: str) -> np.ndarray:
     if column.null_count:
         raise ProtoxError(f"{source} has empty cells.")
+    if pa.types.is_string(column.type):
+        return column.to_numpy().astype(str)
     if not pa.types.is_list(column.type):
         return column.to_numpy()
     return column.combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)

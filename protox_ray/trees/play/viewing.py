@@ -65,4 +65,11 @@ def _recalled(states: np.ndarray, data: Trajectories, history: int) -> np.ndarra
             f"{data.source} marks no episodes, so there is no telling which steps came before a "
             "row, as a history needs. Give it a column or an array `episode`."
         )
-    return recalled(states, data.step, history)
+    if (seats := data.columns.get("seat")) is None:
+        return recalled(states, data.step, history)
+    # In a game, a row's history is that of its own seat.
+    names, seat = np.unique(seats, return_inverse=True)
+    own = np.unique(data.episode, return_inverse=True)[1] * len(names) + seat
+    order = np.argsort(own, kind="stable")
+    steps = np.arange(len(own)) - np.searchsorted(own[order], own[order])
+    return recalled(states[order], steps, history)[np.argsort(order)]

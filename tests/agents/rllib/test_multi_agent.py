@@ -64,6 +64,8 @@ def save(folder, args, mapping=lambda seat, episode, **_: f"p{seat}", connector=
             algorithm.train()
         for module in learnt.values():
             shake(module)
+        for weights in learnt["p1"].parameters():  # or the two would be alike
+            weights.data = weights.data.flip(0)
         runner.module.set_state(learnt.get_state(inference_only=True))
         algorithm.save_to_path(str(folder))
         for each in runner._env_to_module.connectors:
