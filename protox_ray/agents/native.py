@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from protox_ray.envs.actions import Actions, DiscreteActions, Quantities, actions_of
-from protox_ray.envs.batches.starting import open_batches
+from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 
@@ -98,6 +98,6 @@ def from_unit(space: Quantities, actions: np.ndarray) -> np.ndarray:
 
 def has_mask(interface: Interface) -> bool:
     """Whether the environment says which actions it allows. Only a reset tells."""
-    with open_batches(interface, [0]) as batches:
+    with first_batches(interface) as batches:
         batch = next(batches)
         return batch.masks(batch.observe()[1]) is not None

@@ -26,6 +26,10 @@ from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
 
 _PART = re.compile(r"part-\d{6}\.parquet")
+_OF_A_TEAM = (
+    "An episode of this recording is a whole game, so its step, reward, terminated and truncated "
+    "are the game's. A seat's own reward is under seat_reward."
+)
 
 
 class RecordJob(RecordSettings, Job):
@@ -56,7 +60,8 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
 
     def cautions() -> list[str]:
         usual = not (settings.noise or settings.seeds)  # chosen episodes are often the worst ones
-        return input_cautions(agent, *(weakness(agent, np.array(returns)) if usual else ()))
+        team = [_OF_A_TEAM] * agent.interface.is_team
+        return input_cautions(agent, *team, *(weakness(agent, np.array(returns)) if usual else ()))
 
     def named(tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Location]]:
         for table in tables:

@@ -17,7 +17,7 @@ from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
-from protox_ray.envs.batches.starting import open_batches
+from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import decide
@@ -81,7 +81,7 @@ def check_determinism(agent: Agent) -> Agent:
 
 def _questions(agent: Agent) -> _Questions:
     """A failure in the first state is raised here. Other seeds are only ours to try."""
-    with open_batches(agent.interface, SEEDS) as batches:
+    with first_batches(agent.interface, SEEDS) as batches:
         first = next(batches)
         seen = [Viewer(first).look()]
         try:

@@ -12,6 +12,7 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.agents.trained_range import RangeWatch
 from protox_ray.envs.batches.batch import EnvBatch
+from protox_ray.envs.batches.seats import GameBatch
 from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.loop import Step, roll_out
@@ -43,7 +44,7 @@ class Trace(Rows):
 
 
 class Episode(NamedTuple):
-    """A finished episode.
+    """A finished episode. A game that gave the agent no turn has no steps, trace or notes.
 
     Attributes:
         total: Its return.
@@ -136,6 +137,8 @@ def play_batch(
     labeller: Policy | None = None,
     reader: Callable[[int], Reader] | None = None,
 ) -> list[Episode]:
+    if isinstance(batch, GameBatch) and not len(batch):
+        return [Episode(batch.seeds[0], batch.idle_return, 0, "terminated", {}, 0.0, None)]
     count, started = len(batch), time.monotonic()
     totals, columns = np.zeros(count), Columns()
     endings: dict[int, tuple[int, Ending, dict[str, float]]] = {}

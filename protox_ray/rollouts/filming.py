@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Container
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from protox_ray.envs.make import make_native
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-from protox_ray.rollouts.episodes import Columns, Trace, batches_for
+from protox_ray.rollouts.episodes import Columns, Trace, batches_for, seats_of
 from protox_ray.rollouts.loop import roll_out
 
 MAX_SIDE = 360
@@ -30,6 +30,9 @@ OPENGL_SECONDS = 300
 class Take(NamedTuple):
     """Picture `i` is the state in which step `i` is taken.
 
+    In a game it follows one `seat`: the steps are that seat's, each with the game's rewards until
+    its next, and `actions` has those of all the agent's seats.
+
     Attributes:
         trace: Labelled by the agent. Its states have no columns if they are pictures.
         frames: Pairs of a step and its picture, as a data URI.
@@ -38,12 +41,24 @@ class Take(NamedTuple):
 
     trace: Trace
     frames: list[tuple[int, str]]
+    actions: np.ndarray
+    seat: str | None
     fault: str | None = None
 
 
-def film(agent: Agent, seed: int, shown: Container[int], most_steps: int | None = None) -> Take:
-    """Play an episode, with a picture at each step that is `shown` and at its end."""
-    record = partial(_record, agent, seed, shown, most_steps)
+def film(
+    agent: Agent,
+    seed: int,
+    shown: Container[int],
+    most_steps: int | None = None,
+    seat: str | None = None,
+) -> Take:
+    """Play an episode, with a picture at each step that is `shown` and at its end.
+
+    Args:
+        seat: In a game, the one to follow, if not the first to have a turn.
+    """
+    record = partial(_record, agent, seed, shown, most_steps, seat)
     take = _filmed_apart(record) if _uses_opengl(agent.interface) else record(True)
     if take.fault:
         log.warning("The page has no pictures of this episode. %s", take.fault)
@@ -51,19 +66,38 @@ def film(agent: Agent, seed: int, shown: Container[int], most_steps: int | None 
 
 
 def _record(
-    agent: Agent, seed: int, shown: Container[int], most_steps: int | None, pictures: bool
+    agent: Agent,
+    seed: int,
+    shown: Container[int],
+    most_steps: int | None,
+    seat: str | None,
+    pictures: bool,
 ) -> Take:
     interface, columns = agent.interface, Columns()
     camera = _FilmCamera(working=pictures and interface.has_frames)
     with batches_for(interface, [seed], [agent.policy], render=camera.working) as batches:
         batch = next(batches)
-        camera.shoot(batch, wanted=0 in shown)
-        for step in islice(roll_out(batch, agent.policy), most_steps):
+        seat, taken = seat or _acting(batch), 0
+        camera.shoot(batch, taken, wanted=0 in shown and _acting(batch) == seat)
+        for step in roll_out(batch, agent.policy):
             states = step.seen.states if interface.features else np.empty((1, 0))
-            columns.add(step, states, step.seen.masks, step.labels, step.scores, step.rewards)
-            camera.shoot(batch, wanted=batch.time in shown or step.ended[0])
-    ((states, *rest),) = columns.by_episode()
-    return Take(Trace(made_finite(states), *rest), camera.frames, camera.fault)
+            labelled = step.labels, step.scores
+            columns.add(step, states, step.seen.masks, *labelled, step.rewards, seats_of(step))
+            taken += step.seen.seat == seat
+            is_shown = taken in shown and _acting(batch) == seat
+            camera.shoot(batch, taken, wanted=is_shown or step.ended[0])
+            if taken == most_steps:
+                break
+    ((states, masks, actions, scores, rewards, seats),) = columns.by_episode()
+    trace = Trace(made_finite(states), masks, actions, scores, rewards)
+    if seat is not None:
+        own = np.flatnonzero(seats == seat)
+        trace = replace(trace[own], rewards=np.add.reduceat(rewards, [0, *own[1:]])[: len(own)])
+    return Take(trace, camera.frames, actions, seat, camera.fault)
+
+
+def _acting(batch: EnvBatch) -> str | None:
+    return None if batch.acting is None else batch.acting.name
 
 
 class _FilmCamera:
@@ -74,7 +108,7 @@ class _FilmCamera:
         self.frames: list[tuple[int, str]] = []
         self.fault: str | None = None
 
-    def shoot(self, batch: EnvBatch, wanted: bool) -> None:
+    def shoot(self, batch: EnvBatch, step: int, wanted: bool) -> None:
         if not (self.working and wanted and batch.can_be_pictured(0)):
             return
         try:
@@ -84,7 +118,7 @@ class _FilmCamera:
             return
         picture = Image.fromarray(grey if rendered is None else rendered)
         picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
-        self.frames.append((batch.time, data_uri(np.asarray(picture))))
+        self.frames.append((step, data_uri(np.asarray(picture))))
 
 
 def _uses_opengl(interface: Interface) -> bool:

@@ -73,7 +73,7 @@ def roll_out(
             return viewer.of(seat or batch.acting).last_states(np.zeros(1, int), before or seen)
         return viewer.last_states(np.flatnonzero(ended), seen)
 
-    while True:
+    while len(batch):
         seen, time = viewer.look(), batch.time
         driven = None if driving is None else decide(driving, seen, batch)
         labelled = driven if labelling is None else decide(labelling, seen, batch)

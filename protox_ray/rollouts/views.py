@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import EnvBatch, Seen
-from protox_ray.envs.batches.starting import open_batches
+from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.interface import Interface, View
 from protox_ray.envs.observations.history import with_history
 from protox_ray.envs.observations.spaces import Feature, plain_features
@@ -79,7 +79,7 @@ def _remembers(view: str | None) -> bool:
 
 def _first_look(interface: Interface, view: str) -> tuple[tuple[Feature, ...], Layout]:
     """A function's names are found by asking it about an episode's first state."""
-    with open_batches(interface, [0]) as batches:
+    with first_batches(interface) as batches:
         batch = next(batches)
         shown = _ask(view, batch, 0)
         try:

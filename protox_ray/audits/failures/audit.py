@@ -146,8 +146,9 @@ def _worth_looking_into(tally: Tally, settings: AuditSettings) -> list[Inquiry]:
     chosen = [(0, outcome) for outcome in first.failures.worst[: settings.rescues]]
     for other in others:
         chosen += [(1, o) for o in other.own.worst[: min(settings.rescues, OTHERS_RESCUES)]]
-    return [Inquiry(*each, tries=1, allowance=0) for each in chosen] or [
-        Inquiry(0, first.worst[0], tries=0, allowance=0)
+    # A game may end before the agent has had a turn, and then there is nothing to replay.
+    return [Inquiry(*each, tries=1, allowance=0) for each in chosen if each[1].steps] or [
+        Inquiry(0, worst, tries=0, allowance=0) for worst in first.worst[:1] if worst.steps
     ]
 
 

@@ -79,9 +79,8 @@ class Describer:
         # Those that were screened, or played before a stop, are had by resetting.
         missing = [seed for seed in seeds if (policy, seed) not in starts]
         tasks = chunks(missing if interface.follows_seed else [], self._task_size)
-        results = counter.taker.workers(partial(_reset, interface), tasks)
-        for task, states in zip(tasks, results, strict=True):
-            starts |= {(policy, seed): state for seed, state in zip(task, states, strict=True)}
+        for states in counter.taker.workers(partial(_reset, interface), tasks):
+            starts |= {(policy, seed): state for seed, state in states.items()}
         seeds = [seed for seed in seeds if (policy, seed) in starts]
         states = np.array([starts[policy, seed] for seed in seeds])
         return _find(topic, interface, states, np.isin(seeds, failures.seeds), np.array(seeds))
@@ -181,9 +180,10 @@ class Describer:
             yield from again
 
 
-def _reset(interface: Interface, seeds: Sequence[int]) -> np.ndarray:
+def _reset(interface: Interface, seeds: Sequence[int]) -> dict[int, np.ndarray]:
     with open_batches(interface, seeds, width=interface.copies) as batches:
-        return np.concatenate([Viewer(batch).look().states for batch in batches])
+        starts = ((batch.seeds, Viewer(batch).look().states) for batch in filter(len, batches))
+        return {seed: state for start in starts for seed, state in zip(*start, strict=True)}
 
 
 def _see_alike(players: Sequence[Player]) -> bool:

@@ -52,7 +52,7 @@ def with_telling_states(
 def take_of(
     agent: Agent, seed: int, shown: set[int], most_steps: int | None = None
 ) -> dict[str, Any]:
-    trace, frames, _ = filming.film(agent, seed, shown, most_steps)
+    trace, frames, *_ = filming.film(agent, seed, shown, most_steps)
     assert trace.labels is not None
     assert trace.rewards is not None
     return {

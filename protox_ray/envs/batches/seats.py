@@ -84,6 +84,9 @@ class GameBatch(EnvBatch):
     """A step's reward is how far the mean return of the agent's seats has moved meanwhile.
 
     That mean is over those of them that have been in the game.
+
+    Attributes:
+        idle_return: If the game ended before any of them had a turn. The batch then has no row.
     """
 
     acting: Seat
@@ -106,7 +109,9 @@ class GameBatch(EnvBatch):
         self._hear(self._asked(game.begin, seed))
         self._next_turn()
         if self._is_over:
-            raise self.failure(0, "The game ended before any of the agent's seats had a turn,")
+            if not self._counted:
+                raise self.failure(0, "The game ended before any of the agent's seats joined it,")
+            self.episodes, self.idle_return = self.episodes[:0], self._gained / len(self._counted)
 
     def _asked(self, method: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -234,6 +239,8 @@ class GameBatch(EnvBatch):
         return Seat(interface, self._game, self._seed, key)
 
     def _native(self, rows: np.ndarray | None) -> Any:
+        if not len(self):
+            raise ProtoxError(f"The agent has no turn in the game with seed {self._seed}.")
         return self.acting._native(rows)
 
     def _keep(self, going: np.ndarray) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 from protox_ray.envs.batches.batch import EnvBatch
@@ -13,8 +13,11 @@ from protox_ray.envs.closing import closing
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.make import make_for_play
 from protox_ray.envs.vector.adapter import VectorAdapter
+from protox_ray.errors import ProtoxError
 from protox_ray.seeds import restoring_global_generators, seed_global_generators
 from protox_ray.workers import chunks
+
+SPARE_GAMES = 100
 
 
 @contextmanager
@@ -44,6 +47,19 @@ def open_batches(
             if not lasting:
                 stack.enter_context(closing(envs[-1]))
         yield (start(interface, envs, group) for group in grouped(interface, seeds, width))
+
+
+@contextmanager
+def first_batches(
+    interface: Interface, seeds: Sequence[int] = (0,)
+) -> Iterator[Iterator[EnvBatch]]:
+    """For a look at some first states. A game in which the agent has no turn is passed over."""
+    spare = range(1, SPARE_GAMES if interface.seating else 0)
+    with open_batches(interface, [*seeds, *spare]) as batches:
+        played = islice(filter(len, batches), len(seeds))
+        if (first := next(played, None)) is None:
+            raise ProtoxError(f"The agent's seats had no turn in {SPARE_GAMES} games.")
+        yield chain([first], played)
 
 
 def grouped(interface: Interface, seeds: Sequence[int], size: int) -> list[Sequence[int]]:

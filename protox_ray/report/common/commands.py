@@ -36,6 +36,10 @@ def _env_flags(env: Figures) -> Iterator[tuple[str, str]]:
     yield from (("env-arg", f"{key}={json.dumps(value)}") for key, value in env["args"].items())
     for wrapper in env["wrappers"]:
         yield "wrapper", json.dumps(wrapper) if wrapper["args"] else wrapper["name"]
+    if seats := env.get("seats"):
+        yield "seats", ",".join(seats)
+    if others := env.get("others"):
+        yield "others", others if isinstance(others, str) else json.dumps(others)
     for flag in ("feature-names", "action-names"):
         if names := env[flag.replace("-", "_")]:
             yield flag, json.dumps(names) if isinstance(names, dict) else ",".join(names)

@@ -34,6 +34,7 @@ def tree_replay(named: NamedTree, episode: dict[str, Any]) -> timeline.Replay:
     readings = _readings(named, states)
     data = {
         "steps": len(states),
+        "seat": episode.get("seat"),
         "disagreements": np.flatnonzero(apart).tolist(),
         "table": action_table(actions, agent, acted),
         "leaf": leaves,

@@ -90,9 +90,17 @@ def name_tree(
 
 
 def measure_fidelity(
-    trees: dict[str, NamedTree], test: Samples, episode: np.ndarray, search: SearchFigures
+    trees: dict[str, NamedTree],
+    test: Samples,
+    episode: np.ndarray,
+    search: SearchFigures,
+    seats: np.ndarray | None = None,
 ) -> Measured:
-    """Against the agent's `test` states, each of which belongs to an `episode`."""
+    """Against the agent's `test` states, each of which belongs to an `episode`.
+
+    Args:
+        seats: In a game, whose each is. The replay follows the first to have a turn.
+    """
     figures, disagreement = {}, {}
     for name, named in trees.items():
         actions, tree, acted = named.actions, named.tree, named.act(test.states, test.masks)
@@ -117,7 +125,9 @@ def measure_fidelity(
             for here in [leaves == leaf]
         }
     steps = min(REPLAY_STEPS, REPLAY_NUMBERS // test.states.shape[1])
-    replay = replay_of(test[np.flatnonzero(episode == replayed(episode))[:steps]])
+    rows = np.flatnonzero(episode == replayed(episode))
+    rows = rows if seats is None else rows[seats[rows] == seats[rows[0]]]
+    replay = replay_of(test[rows[:steps]]) | ({} if seats is None else {"seat": seats[rows[0]]})
     return Measured(
         trees,
         TreeResult(**figures, search=search),
@@ -156,7 +166,8 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
     everyone = (reference.test, *distilled.tests.values())
     kept = None if any(len(set(map(course_of, episodes))) > 1 for episodes in everyone) else 1
     agent_played, played = reference.test[:kept], {n: e[:kept] for n, e in distilled.tests.items()}
-    test = labelled(agent.policy, trace_of(agent_played))
+    met = trace_of(agent_played)
+    test = labelled(agent.policy, met)
     own = {name: labelled(agent.policy, trace_of(episodes)) for name, episodes in played.items()}
     same = agent.policy.same_actions if isinstance(agent.policy, Teacher) else ()
     shown = interface.features, interface.spec.preprocessing
@@ -165,7 +176,7 @@ def measure(distilled: Distilled, agent: Agent) -> Measured:
         for name, tree in distilled.trees.items()
     }
     search = _search_figures(distilled)
-    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played), search)
+    measured = measure_fidelity(trees, test, episode_of_each_step(agent_played), search, met.seats)
     figures = {name: getattr(measured.result, name) for name in trees}
     for name, episodes in played.items():
         drops = any(row.share and not row.model_share for row in figures[name].by_action)
@@ -231,7 +242,7 @@ def _agent_figures(agent: Agent, played: list[Episode], reference: Reference) ->
         terminated_share=_terminated(played),
         parameters=agent.parameters,
         samples=agent.is_stochastic,
-        remembers=own_policy(agent.policy).remembers,
+        remembers=own_policy(agent.policy).remembers and not agent.policy.reads_seat,
         repeats=Repeats(
             episodes=len(reference.test),
             distinct=len(courses),

@@ -24,24 +24,27 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
     settings, steps = distilled.settings, len(measured.drawn["replay"]["states"])
     if not (settings.pictures and agent.interface.has_frames):
         return measured
-    if distilled.env_steps + steps > (settings.max_env_steps or inf):
+    tests = distilled.reference.test
+    episode = tests[replayed(episode_of_each_step(tests))]
+    cost = episode.steps if agent.interface.is_team else steps
+    if distilled.env_steps + cost > (settings.max_env_steps or inf):
         log.info("--max-env-steps leaves no steps for the pictures of the replay.")
         return measured
     with closing(make_native(agent.interface.spec)) as env:
         pace = env.metadata.get("render_fps") or USUAL_STEPS_A_SECOND
     stride = min(ceil(pace / PICTURES_A_SECOND), ceil(steps / PICTURES))
     shown = range(0, min(steps, stride * PICTURES), stride)
-    tests = distilled.reference.test
     try:
         with bar("Filming the replay", 1):
-            take = film(agent, tests[replayed(episode_of_each_step(tests))].seed, shown, steps)
+            take = film(agent, episode.seed, shown, steps)
     except KeyboardInterrupt:  # all else is done, and is worth more than the pictures
         return measured
     trace = take.trace
     if labeller_for(agent.policy) is None:
         trace = replace(trace, labels=None, scores=None)
     pictures = {"stride": stride, "frames": [uri for step, uri in take.frames if step in shown]}
-    search = measured.result.search.replace(env_steps=distilled.env_steps + len(trace))
+    pictures |= {} if take.seat is None else {"seat": take.seat}
+    search = measured.result.search.replace(env_steps=distilled.env_steps + len(take.actions))
     return replace(
         measured,
         result=measured.result.replace(search=search),

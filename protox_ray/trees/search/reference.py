@@ -29,7 +29,7 @@ def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> 
         policy, runner, runner.interface.episode_seeds(seed, DataSplit.TRAIN, FIRST_EPISODES)
     )
     while (have := sum(episode.steps for episode in episodes)) < steps:
-        more = min(ceil((steps - have) / have * len(episodes)), 10 * len(episodes))
+        more = min(ceil((steps - have) / max(have, 1) * len(episodes)), 10 * len(episodes))
         episodes += _traced(
             policy,
             runner,
@@ -66,8 +66,8 @@ def final_seeds(evaluator: Runner, seed: int, settings: TreeSettings, count: int
 
 def course_of(episode: Episode) -> bytes:
     """The same for two traced episodes exactly when they went the same way."""
-    assert episode.trace is not None
-    return hashlib.sha256(episode.trace.states.tobytes() + repr(episode.total).encode()).digest()
+    states = b"" if episode.trace is None else episode.trace.states.tobytes()
+    return hashlib.sha256(states + repr(episode.total).encode()).digest()
 
 
 @dataclass(frozen=True)

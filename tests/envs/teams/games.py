@@ -55,7 +55,7 @@ class Gifts(AECEnv):
     """In turn, a seat gives its action to each of the others. After seven turns it is over.
 
     So what a seat earns comes between its turns, and after its last. With `quits`, the first seat
-    ends the game at once on odd seeds.
+    ends every third game at once.
     """
 
     metadata = {"name": "gifts"}
@@ -76,7 +76,7 @@ class Gifts(AECEnv):
 
     def reset(self, seed=None, options=None):
         self.draws, self.turn = np.random.default_rng(seed).normal(size=8), 0
-        self.last_turn = 1 if self.quits and seed % 2 else 7
+        self.last_turn = 1 if self.quits and seed % 3 == 1 else 7
         self.agents, self.agent_selection = list(self.possible_agents), "a"
         self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in range(2))
         self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))

@@ -1,0 +1,75 @@
+"""Trees, recordings, audits and checks of games. The unit is the game, and a seat is named."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+import protox_ray
+from protox_ray import ProtoxError
+from protox_ray.trees.play.viewing import with_earlier_steps
+from tests.envs.teams.games import Gifts, Shifts, act, lazy, mean_returns
+from tests.toys import QUICK
+
+GAMES = "tests.envs.teams.games"
+QUITTING = {"id": Gifts, "args": {"quits": True}}
+
+
+def generous(seen):
+    return 2 * int(seen[2] > 0)
+
+
+def test_a_tree_is_judged_in_all_its_seats_and_its_replay_follows_one(tmp_path):
+    result = protox_ray.fit_tree(Gifts, generous, out=tmp_path, depth=1, **QUICK)
+    assert result["tree"]["fidelity"] > 0.9
+    games = result["tree"]["episodes"]
+    assert (result["tree"]["fidelity_episodes"], result["tree"]["fidelity_steps"]) == (
+        games,
+        7 * games,
+    )
+    assert "It follows the seat <b>a</b>" in (tmp_path / "report.html").read_text()
+    tree = protox_ray.load_policy(tmp_path)
+    wanted = mean_returns(Gifts(), range(5), lambda seat: lambda seen: int(tree.act([seen])[0]))
+    played = protox_ray.evaluate(Gifts, tmp_path, episodes=5, workers=0)
+    assert played["returns"] == pytest.approx(wanted)
+
+
+def test_a_tree_is_redone_when_the_others_change(tmp_path):
+    def player(action):
+        return lambda seen: action
+
+    fit = {"out": tmp_path, "depth": 1, "seats": "b", **QUICK}
+    results = (protox_ray.fit_tree(Gifts, generous, others=player(n), **fit) for n in (1, 2))
+    assert [result["agent"]["return_mean"] for result in results] == [5, 10]
+
+
+def test_a_recording_has_an_episode_for_each_game_and_a_history_for_each_seat(tmp_path):
+    folder = protox_ray.record(Gifts, lambda seen: 1, seeds=[0, 1], out=tmp_path, workers=0)
+    table = pq.read_table(next(tmp_path.glob("part-*.parquet"))).to_pydict()
+    assert table["seat"] == list("abcabca") * 2
+    assert table["seat_reward"][:7] == [2, 3, 4, 2, 2, 1, 0]
+    assert sum(table["reward"][:7]) == pytest.approx(14 / 3)
+    recalled = with_earlier_steps(protox_ray.load_trajectories(folder), 1)
+    assert recalled.observation[:, 3].tolist() == [0, 1, 2, 0, 1, 2, 3] * 2
+
+
+def test_a_game_that_gives_the_agent_no_turn_still_counts(tmp_path):
+    result = protox_ray.evaluate(QUITTING, act, seats="b", episodes=4, workers=0)
+    assert result["lengths"] == [2, 0, 2, 2]
+    assert result["returns"] == mean_returns(Gifts(True), range(4), lambda seat: act, ["b"])
+    fitted = protox_ray.fit_tree(
+        QUITTING, generous, seats="b", out=tmp_path / "a", depth=1, **QUICK
+    )
+    assert fitted["tree"]["fidelity_episodes"] < fitted["tree"]["episodes"]
+    folder = protox_ray.record(QUITTING, act, seats="b", steps=20, out=tmp_path / "b", workers=0)
+    assert len(protox_ray.load_trajectories(folder)) == 20
+    with pytest.raises(ProtoxError, match=r"before any of the agent's seats joined it.* seed 0"):
+        protox_ray.evaluate(Shifts, act, seats="late", workers=0)
+
+
+def test_the_command_line_takes_seats_and_others(protox):
+    flags = "--seats", "a", "--others", f"{{b: '{GAMES}:lazy', c: '{GAMES}:act'}}", "--workers", 0
+    game = "--env", f"{GAMES}:Gifts", "--agent", f"{GAMES}:act", "--episodes", 3, "--json"
+    wanted = mean_returns(Gifts(), range(3), lambda seat: lazy if seat == "b" else act, ["a"])
+    assert json.loads(protox("evaluate", *game, *flags).out)["returns"] == wanted
+    assert "we train only one" in protox("train", "--env", f"{GAMES}:Gifts", "--workers", 0).err
