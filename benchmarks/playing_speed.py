@@ -50,10 +50,13 @@ def battery_network() -> Act:
     return act
 
 
-def vector_loop(act: Act) -> int:
+def vector_loop(act: Act, seeds_each_batch: bool) -> int:
+    """Ours seeds each batch, so that any episode can be replayed, and so resets it twice."""
     env, totals = import_module("battery").BatteryVector(COPIES), np.zeros(COPIES)
     seen, _ = env.reset(seed=0)
-    for _ in range(96 * BATCHES):
+    for step in range(96 * BATCHES):
+        if seeds_each_batch and step and step % 96 == 0:
+            seen, _ = env.reset(seed=step)
         seen, rewards, *_ = env.step(act(seen))
         totals += rewards
     return 96 * BATCHES * COPIES
@@ -106,13 +109,12 @@ def main() -> None:
     sys.path.append(str(BATTERY))
     act = battery_network()
     single = partial(evaluated, "battery:Battery-v0", CHECKPOINT, SINGLE_EPISODES)
+    vector = partial(
+        evaluated, "battery:BatteryVector", CHECKPOINT, COPIES * BATCHES, num_envs=COPIES
+    )
     pairs = {
-        "vector battery": (
-            partial(
-                evaluated, "battery:BatteryVector", CHECKPOINT, COPIES * BATCHES, num_envs=COPIES
-            ),
-            partial(vector_loop, act),
-        ),
+        "vector battery, never seeded again": (vector, partial(vector_loop, act, False)),
+        "vector battery, each batch seeded": (vector, partial(vector_loop, act, True)),
         "single battery, one at a time": (single, partial(single_loop, act, 1)),
         "single battery, side by side": (single, partial(single_loop, act, SIDE_BY_SIDE)),
         "Pong through EnvPool": (

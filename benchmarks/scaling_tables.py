@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import log_memory, presets, scaling_frames, scaling_workers, table_memory
 from benchmarks.first_answer import first_answer
+from benchmarks.ledger import Ledger
 from benchmarks.markdown import signed, table
 from benchmarks.subjects import RESULTS
 
@@ -80,6 +81,26 @@ def recording() -> str:
     )
 
 
+def playing() -> str:
+    return table(
+        "Work | `evaluate`, steps a CPU second | A plain loop | Ratio",
+        (
+            [r["work"], signed(r["evaluate"], 0), signed(r["plain"], 0), f"{float(r['ratio']):.2f}"]
+            for r in Ledger(RESULTS / "playing_speed.csv", ("work",)).rows()
+        ),
+    )
+
+
+def vector_tree() -> str:
+    return table(
+        "Default tree for | CPU seconds | Its return | The agent's",
+        (
+            [f"`{r['env']}`", *(signed(r[key], 1) for key in ("cpu_seconds", "tree", "agent"))]
+            for r in Ledger(RESULTS / "vector_tree.csv", ("env",)).rows()
+        ),
+    )
+
+
 def csv_memory() -> str:
     return table(
         "A CSV file of | MB | Peak memory, against its size",
@@ -101,4 +122,14 @@ def logs() -> str:
     )
 
 
-TABLES = (training_presets, first_answer, recording, csv_memory, logs, workers, frames)
+TABLES = (
+    training_presets,
+    first_answer,
+    recording,
+    playing,
+    vector_tree,
+    csv_memory,
+    logs,
+    workers,
+    frames,
+)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -27,7 +28,7 @@ from protox_ray.envs.tasks import mujoco as mujoco_tasks
 from protox_ray.envs.teams.libraries import Game, kind_of_game
 from protox_ray.envs.teams.seating import take_seats
 from protox_ray.envs.vector.adapter import VectorAdapter
-from protox_ray.envs.vector.libraries import adapted, is_vector
+from protox_ray.envs.vector.libraries import EnvPool, adapted, is_vector
 from protox_ray.errors import ProtoxError, failing_as, require
 from protox_ray.imports import import_module, import_object
 
@@ -194,7 +195,11 @@ def _construct(spec: EnvSpec, render: bool, watched: bool) -> Any:
         return _from_factory(factory, spec, render)
     as_vector: dict[str, Any] = {"num_envs": COPIES} | spec.args
     if module_name == "envpool":
-        return import_module(module_name).make_gymnasium(name, **as_vector)
+        make = partial(import_module(module_name).make_gymnasium, name, **as_vector)
+        if spec.wrappers:
+            return make()
+        # Each batch gets a pool of its own, so the one that they are modelled on needs one copy.
+        return EnvPool(make(num_envs=1, batch_size=0), as_vector["num_envs"])
     if mario.is_mario(name):
         mario.register_games(name)
     check_registered(name)

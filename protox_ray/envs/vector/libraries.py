@@ -193,8 +193,11 @@ class EnvPool(GymnasiumVector):
     That one has a copy for each seed, steps only those that still play, and scores whole games.
     """
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, copies: int | None = None) -> None:
         super().__init__(env)
+        self.copies = self.copies if copies is None else copies
+        if not (isinstance(self.copies, int) and self.copies > 0):
+            raise ProtoxError(f"num_envs must be a whole number above 0, not {copies!r}.")
         self._pool, self._playing = env, np.arange(self.copies)
         self.resets_at_once, self.limit = False, env.config["max_episode_steps"]
         if self.limit >= 2**31 - 1:

@@ -1,5 +1,6 @@
 """Each kind of vector environment gives the episodes that its copies have, and no others."""
 
+from copy import deepcopy
 from functools import partial
 
 import gymnasium
@@ -116,6 +117,16 @@ def test_seeds_in_any_order_take_one_task_for_each_batch_and_come_back_in_that_o
     (episodes,) = runner(FLEETS["NEXT_STEP"], counting).play([None], seeds)
     assert [(e.seed, e.steps) for e in episodes] == [(seed, length_of(seed)) for seed in seeds]
     assert counts[-1] == 2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("cluster")
+@pytest.mark.parametrize(
+    "env", [TIGHTROPES, Tightropes(), Tightropes(seeded=False)], ids=["named", "live", "unseeded"]
+)
+def test_the_episodes_are_the_same_with_and_without_workers(env):
+    here, spread = (evaluate(deepcopy(env), balance, episodes=40, workers=n) for n in (0, 2))
+    assert here == spread
 
 
 def test_a_vector_environment_that_takes_no_seed_never_repeats_a_batch():
