@@ -1,6 +1,7 @@
 from .commands.audit import audit as audit
 from .commands.check import check as check
 from .commands.compare import compare as compare
+from .commands.diagnose import diagnose as diagnose
 from .commands.evaluate import evaluate as evaluate
 from .commands.models.explain import explain as explain
 from .commands.models.export import export as export

@@ -14,6 +14,7 @@ from benchmarks import draw
 from benchmarks.markdown import filled
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.training.settings import TrainSettings
+from protox_ray.audits.diagnosis.settings import DiagnoseSettings
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.limits.settings import StressSettings
 from protox_ray.cli.commands import app
@@ -43,6 +44,7 @@ SECTIONS = {
     "Check": CheckJob,
     "Audit": AuditSettings,
     "Stress": StressSettings,
+    "Diagnosis": DiagnoseSettings,
     "Recording": RecordSettings,
     "Tree": TreeSettings,
     "Prototypes": PrototypeSettings,

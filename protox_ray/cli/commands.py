@@ -13,6 +13,7 @@ from protox_ray.cli import options as o
 from protox_ray.cli.audit import audit
 from protox_ray.cli.check import check
 from protox_ray.cli.command import add_command
+from protox_ray.cli.diagnose import diagnose
 from protox_ray.cli.export import export
 from protox_ray.cli.stress import stress
 from protox_ray.cli.tree import tree
@@ -204,7 +205,7 @@ def _print(lines: Iterable[str]) -> None:
 
 # In the order of `protox --help`.
 for _command in (
-    *(run, train, evaluate, check, audit, stress, record, tree, prototypes),
+    *(run, train, evaluate, check, audit, stress, diagnose, record, tree, prototypes),
     *(predict, explain, compare, sweep, export, report),
 ):
     add_command(app, _command)

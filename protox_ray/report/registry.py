@@ -15,6 +15,7 @@ SECTIONS = {
     "prototypes": "protox_ray.report.prototypes.section:PrototypeSection",
     "comparison": "protox_ray.report.comparison.section:ComparisonSection",
     "audit": "protox_ray.report.audit.log_section:audit_section",
+    "diagnosis": "protox_ray.report.diagnosis.section:DiagnosisSection",
     "check": "protox_ray.report.check.section:CheckSection",
     "stress": "protox_ray.report.stress.section:StressSection",
 }
