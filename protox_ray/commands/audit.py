@@ -63,7 +63,7 @@ def audit(
         return Result(carry_out("audit", plan, job, out))
     sources = [AgentSpec.parse(agent), *([] if against is None else [AgentSpec.parse(against)])]
     spec, wanted = named_like_tree(EnvSpec.parse(env), sources), job.part(AuditSettings)
-    agents = [open_agent(source, spec) for source in sources]
+    agents = [open_agent(source, spec, job.in_process) for source in sources]
     if wanted.view is not None:
         agents = _seen_through(given_view(wanted.view), agents)
     for each in agents:

@@ -100,7 +100,7 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
         raise ProtoxError("There is no rule to prove. Give --require or --rules.")
     spec = named_like_tree(spec, sources)
     entrants = [
-        Entrant.of(name, open_agent(source, spec), wanted)
+        Entrant.of(name, open_agent(source, spec, job.in_process), wanted)
         for name, source in zip(_names_of(sources), sources, strict=True)
     ]
     named = {entrant.name: source for entrant, source in zip(entrants, sources, strict=True)}
@@ -108,7 +108,9 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
     other = None
     if baseline is not None:
         used["baseline"] = source = AgentSpec.parse(baseline)
-        other = Entrant.of(source.name, open_agent(source, spec), CheckSettings(error=wanted.error))
+        other = Entrant.of(
+            source.name, open_agent(source, spec, job.in_process), CheckSettings(error=wanted.error)
+        )
         sources.append(source)
     players = [*entrants, *filter(None, [other])]
     policies = tuple(identity(p.agent, source) for p, source in zip(players, sources, strict=True))

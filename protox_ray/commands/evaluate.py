@@ -1,6 +1,7 @@
 """`protox evaluate`: any policy's returns."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,9 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
     env = with_seats(env, settings)
     job, spec, source = EvaluateJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
     try:
-        opened = open_agent(source, spec)
+        opened = open_agent(source, spec, job.in_process)
     except UnlikeSeatsError:
-        opened = in_unlike_seats(source, spec, open_agent)
+        opened = in_unlike_seats(source, spec, partial(open_agent, timed=job.in_process))
     with connect(job, spec.id) as backend:
         episodes = _episodes(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
     returns = returns_of(episodes)

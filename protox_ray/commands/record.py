@@ -40,7 +40,9 @@ def record(env: Any, agent: Any, *, out: Place | None = None, **settings: Any) -
     """Record whole episodes, and give the folder that holds them."""
     env = with_seats(env, settings)
     job, spec, source = RecordJob.parse(settings), EnvSpec.parse(env), AgentSpec.parse(agent)
-    plan = plan_recording(open_agent(source, spec), source, job.part(RecordSettings), job)
+    plan = plan_recording(
+        open_agent(source, spec, job.in_process), source, job.part(RecordSettings), job
+    )
     return str(carry_out("record", plan, job, out))
 
 

@@ -78,7 +78,7 @@ def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
 
 def _plan_from_agent(job: RunConfig) -> Plan:
     assert job.env is not None
-    given = open_agent(job.agent, job.env) if job.agent else None
+    given = open_agent(job.agent, job.env, job.in_process) if job.agent else None
     interface = given.interface if given else inspect_env(job.env)
     numbers = interface.features is not None
     pictures = not numbers or (interface.has_frames and job.record.frames is not False)

@@ -52,7 +52,7 @@ def stress(
     job = StressJob.parse(settings)
     sources = [AgentSpec.parse(agent), *([] if against is None else [AgentSpec.parse(against)])]
     spec, wanted = named_like_tree(EnvSpec.parse(env), sources), job.part(StressSettings)
-    agents = [open_agent(source, spec) for source in sources]
+    agents = [open_agent(source, spec, job.in_process) for source in sources]
     breakings = [Breaking.of(each.interface, wanted) for each in agents]
     arguments = [argument_axis(agents[0].interface, Span.read(text)) for text in wanted.vary]
     test = StressTest(agents, breakings, arguments, job.seed, wanted.max_env_steps)

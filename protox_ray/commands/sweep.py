@@ -74,7 +74,7 @@ def _by_target(configs: Sequence[Place]) -> dict[str, str]:
 
 def _plan_tree_sweep(path: str, env: EnvSpec, source: AgentSpec, job: TreeJob) -> Plan:
     search_space = read_space("tree", path, TreeSettings, job.model_fields_set)
-    agent, base = open_agent(source, env), job.part(TreeSettings)
+    agent, base = open_agent(source, env, job.in_process), job.part(TreeSettings)
     plan = plan_tree(agent, source, base, job)
     if Path(path).parent == BUILT_IN and as_teacher(agent, base).policy.remembers:
         search_space = _without_made_up_states(search_space)

@@ -80,7 +80,7 @@ def fit_tree(
         steps = load_trajectories(data)
         return Result(carry_out("tree", plan_offline_tree(steps, wanted, job), job, out))
     spec, source = EnvSpec.parse(env), AgentSpec.parse(agent)
-    plan = plan_tree(open_agent(source, spec), source, wanted, job)
+    plan = plan_tree(open_agent(source, spec, job.in_process), source, wanted, job)
     return Result(carry_out("tree", plan, job, out))
 
 

@@ -49,6 +49,11 @@ class Compute(Settings):
         """Whether the user has set a `timeout`."""
         return self.timeout != Compute.model_fields["timeout"].default
 
+    @property
+    def in_process(self) -> Map:
+        """For what is played in this process: it keeps to the user's `timeout`, where it can."""
+        return TimedMap(self.timeout) if self.is_timed and TimedMap.is_possible() else map
+
 
 def is_remote(compute: Compute) -> bool:
     """Whether the cluster is one that we don't start ourselves."""
@@ -77,7 +82,7 @@ class Backend:
     def pool(self) -> Iterator[Map]:
         """Workers, which hold their CPUs until the block ends."""
         with one_thread():
-            yield TimedMap(self.compute.timeout) if self.compute.is_timed else map
+            yield self.compute.in_process
 
     def cpus(self) -> int:
         """How many workers there can be at once."""

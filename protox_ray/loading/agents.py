@@ -16,6 +16,7 @@ from protox_ray.loading.models import is_model, load_model, model_digest
 from protox_ray.loading.seats import with_others
 from protox_ray.progress import log
 from protox_ray.storage import Location
+from protox_ray.workers import Map
 
 _KINDS = (
     "a Stable-Baselines3 zip or folder, an RLlib checkpoint, an ONNX or TorchScript file, "
@@ -24,18 +25,18 @@ _KINDS = (
 RLLIB_MARK = "class_and_ctor_args.pkl"
 
 
-def open_agent(agent: AgentSpec, env: EnvSpec, *, quiet: bool = False) -> Agent:
-    """Load an agent and check that it fits the environment."""
-    opened = _open_alone(agent, env)
+def open_agent(agent: AgentSpec, env: EnvSpec, timed: Map = map, *, quiet: bool = False) -> Agent:
+    """Load an agent and check that it fits the environment. Its first tries go through `timed`."""
+    opened = _open_alone(agent, env, timed=timed)
     if opened.interface.seating:
-        opened = with_others(opened, agent, partial(_open_alone, trust=agent.trust))
+        opened = with_others(opened, agent, partial(_open_alone, trust=agent.trust, timed=timed))
     if opened.statistics and not quiet:
         log.info("Scaling observations by %s", opened.statistics)
     return opened
 
 
-def _open_alone(agent: AgentSpec, env: EnvSpec, trust: bool = False) -> Agent:
-    return check_determinism(_open(agent.replace(trust=True) if trust else agent, env))
+def _open_alone(agent: AgentSpec, env: EnvSpec, trust: bool = False, timed: Map = map) -> Agent:
+    return check_determinism(_open(agent.replace(trust=True) if trust else agent, env), timed)
 
 
 def _open(agent: AgentSpec, env: EnvSpec) -> Agent:

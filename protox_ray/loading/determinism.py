@@ -8,6 +8,7 @@ drifts, or goes round in a cycle.
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,11 +18,13 @@ from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
+from protox_ray.envs.batches.batch import EnvBatch, Seen
 from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
 from protox_ray.rollouts.loop import decide
 from protox_ray.rollouts.views import Viewer
+from protox_ray.workers import Map
 
 # Far from the seeds that users play. No step is taken, so none counts against a budget.
 SEEDS = (0, 10**9, 10**9 + 1, 10**9 + 2)
@@ -53,12 +56,12 @@ class _Questions:
             return None
 
 
-def check_determinism(agent: Agent) -> Agent:
+def check_determinism(agent: Agent, timed: Map = map) -> Agent:
     """The agent, marked if it samples. Other kinds than these two are known from their files."""
     policy = agent.policy
     if not isinstance(policy, FunctionPolicy | NetworkPolicy):
         return agent
-    questions = _questions(agent)
+    questions = _questions(agent, timed)
     with warnings.catch_warnings(action="ignore"):
         row, rarity = _wavering_state(questions)
         if row is None:
@@ -79,22 +82,25 @@ def check_determinism(agent: Agent) -> Agent:
     )
 
 
-def _questions(agent: Agent) -> _Questions:
+def _starts(agent: Agent, batches: Iterator[EnvBatch]) -> list[Seen]:
     """A failure in the first state is raised here. Other seeds are only ours to try."""
+    first = next(batches)
+    seen = [Viewer(first).look()]
+    try:
+        decide(agent.policy.start(1), seen[0], first)
+    except ProtoxError as error:
+        if agent.interface.copies == 1 or agent.policy.batched:
+            raise
+        hint = "It was given one observation. If it takes a batch, pass --agent-arg batched=true."
+        raise ProtoxError(f"{error} {hint}") from error
+    with suppress(ProtoxError):
+        seen.extend(Viewer(batch).look() for batch in batches)
+    return seen
+
+
+def _questions(agent: Agent, timed: Map) -> _Questions:
     with first_batches(agent.interface, SEEDS) as batches:
-        first = next(batches)
-        seen = [Viewer(first).look()]
-        try:
-            decide(agent.policy.start(1), seen[0], first)
-        except ProtoxError as error:
-            if agent.interface.copies == 1 or agent.policy.batched:
-                raise
-            hint = (
-                "It was given one observation. If it takes a batch, pass --agent-arg batched=true."
-            )
-            raise ProtoxError(f"{error} {hint}") from error
-        with suppress(ProtoxError):
-            seen.extend(Viewer(batch).look() for batch in batches)
+        (seen,) = timed(lambda _: _starts(agent, batches), ["the first resets"])
     starts = np.concatenate([start.states for start in seen])
     masks = None if seen[0].masks is None else np.concatenate([start.masks for start in seen])
     made_up = made_up_states(agent.interface.observation_space, MADE_UP_STATES)

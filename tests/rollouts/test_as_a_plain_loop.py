@@ -141,6 +141,11 @@ class Spoilt(World):
         super().__init__(sees="switches")
         self._fault = fault
 
+    def reset(self, **kwargs):
+        if self._fault == "hang at reset":
+            time.sleep(10**6)
+        return super().reset(**kwargs)
+
     def step(self, action):
         seen, reward, *rest = super().step(action)
         if self._fault == "exit":
@@ -165,9 +170,10 @@ def test_what_can_not_be_played_ends_in_one_message(fault, message):
         protox_ray.evaluate(partial(Spoilt, fault), lambda seen: 0, workers=0)
 
 
-def test_a_timeout_stops_an_environment_that_hangs_in_this_process():
+@pytest.mark.parametrize("fault", ["hang", "hang at reset"])
+def test_a_timeout_stops_an_environment_that_hangs_in_this_process(fault):
     with pytest.raises(ProtoxError, match=r"no answer in 0\.2 s"):
-        protox_ray.evaluate(partial(Spoilt, "hang"), lambda seen: 0, workers=0, timeout=0.2)
+        protox_ray.evaluate(partial(Spoilt, fault), lambda seen: 0, workers=0, timeout=0.2)
 
 
 def test_a_long_episode_that_ends_itself_is_played_to_its_end():

@@ -31,7 +31,7 @@ def measure_again(
     if idle := sorted(settings.keys() - Job.model_fields.keys() - _OF_TESTS):
         raise ProtoxError(f"The setting {idle[0]!r} belongs to a search, and `measure` makes none.")
     spec = EnvSpec.parse(env)
-    opened = open_agent(AgentSpec.parse(agent), spec)
+    opened = open_agent(AgentSpec.parse(agent), spec, job.in_process)
     tree, opened = _side_by_side(named, opened)
     with connect(job, spec.id) as backend:
         tested = retest(opened, tree, job.part(TreeSettings), job.seed, backend.pool)
