@@ -1,7 +1,7 @@
 """Playing many episodes on workers, within a budget of steps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import ceil
 
@@ -78,10 +78,6 @@ class Runner:
     def steps(self) -> int:
         return self.budget.spent
 
-    def on(self, workers: Map) -> "Runner":
-        """The same environment and budget, on other workers."""
-        return replace(self, map=workers)
-
     def play(
         self,
         policies: Sequence[Policy | None],
@@ -94,7 +90,7 @@ class Runner:
     ) -> list[list[Episode]]:
         """Each policy's episode for each seed."""
         workers = self._workers(next(iter(policies), None))
-        size, width = batching(self.interface, [*policies, labeller])
+        size, width = batching(self.interface)
         options = {"width": width, "traced": traced, "labeller": labeller, "reader": reader}
         work = partial(_play_chunk, partial(self.player, self.interface, **options), policies)
         played: list[list[Episode]] = [[] for _ in policies]
@@ -168,7 +164,7 @@ def _run(
         raise
 
 
-def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[int, int]:
+def batching(interface: Interface) -> tuple[int, int]:
     """How many episodes go to a worker at once, and how many of those it plays side by side."""
     if interface.copies > 1:
         return interface.copies, interface.copies
@@ -176,11 +172,9 @@ def batching(interface: Interface, policies: Sequence[Policy | None]) -> tuple[i
         return CLOSED_FORM_EPISODES_PER_TASK, CLOSED_FORM_EPISODES_PER_TASK
     if not interface.original.features:
         return PIXEL_EPISODES_PER_TASK, 1
-    # A simulator may allow only one copy in a process, and a user's function or view may hold on
-    # to the one that it is played in.
-    batched = all(policy is None or policy.batched for policy in policies)
+    # A simulator may allow only one copy in a process, and a user's view may hold on to one.
     viewed = interface.view is not None and interface.view.layout is not None
-    together = interface.task or (interface.findings.side_by_side and batched and not viewed)
+    together = interface.task or (interface.findings.side_by_side and not viewed)
     return EPISODES_PER_TASK, EPISODES_PER_TASK if together else 1
 
 

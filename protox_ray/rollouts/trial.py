@@ -26,7 +26,8 @@ from protox_ray.envs.live import Live, is_small_plain_object
 from protox_ray.envs.make import make_for_play
 from protox_ray.envs.tasks.mario import is_mario
 from protox_ray.errors import ProtoxError
-from protox_ray.rollouts.loop import roll_out
+from protox_ray.rollouts.loop import decide, roll_out
+from protox_ray.rollouts.views import Viewer
 from protox_ray.seeds import restoring_global_generators, seed_global_generators
 from protox_ray.workers import Map, in_this_process
 
@@ -122,7 +123,7 @@ class _Trial:
             if found.follows_seed and plain and first.actions:
                 with ExitStack() as stack:
                     pair = [stack.enter_context(closing(self._make())) for _ in SEEDS]
-                    found.side_by_side = self._repeats(pair, [first, second])
+                    found.side_by_side = self._repeats(pair, [first, second], ask=True)
         found.trial_steps = self.spent
         return found
 
@@ -159,9 +160,18 @@ class _Trial:
         turns = takewhile(lambda _: time.monotonic() < deadline, range(min(SCENES, affordable)))
         return all(self._repeats([env], [course]) for _ in turns)
 
-    def _repeats(self, envs: Sequence[Any], courses: Sequence[_Course]) -> bool:
-        """Whether their seeds and actions give these courses again, in one batch."""
+    def _repeats(
+        self, envs: Sequence[Any], courses: Sequence[_Course], *, ask: bool = False
+    ) -> bool:
+        """Whether their seeds and actions give these courses again, in one batch.
+
+        Args:
+            ask: Also whether a user's function still takes them. It may look into its environment.
+        """
         batch = start(self.interface, envs, [course.seed for course in courses])
+        policy, viewer = self.policy, Viewer(batch)
+        asks = ask and policy is not None and not policy.batched and policy.plays_side_by_side
+        asked = policy.start_from(batch.seeds) if policy is not None and asks else None
         while True:
             now = batch.time
             running = [courses[episode] for episode in batch.episodes.tolist()]
@@ -169,8 +179,13 @@ class _Trial:
                 return False
             if not all(course.actions for course in running):
                 return True
+            actions = np.array([course.actions[now] for course in running])
+            if asked is not None and not _alike(
+                decide(asked, viewer.look(), batch).actions, actions
+            ):
+                return False
             self.spent += len(batch)
-            rewards, terminated, truncated = batch.step(np.array([c.actions[now] for c in running]))
+            rewards, terminated, truncated = batch.step(actions)
             going = np.array([len(course.actions) > now + 1 for course in running])
             early = (terminated | truncated) & going
             if early.any() or not _alike(rewards, [course.rewards[now] for course in running]):
@@ -178,6 +193,8 @@ class _Trial:
             if not going.any():
                 return True
             batch.keep(going)
+            if asked is not None:
+                asked.keep(going)
 
 
 def _alike(now: np.ndarray, before: Any) -> bool:

@@ -95,7 +95,7 @@ def test_evaluate_gives_what_the_plain_loop_gives(seed, **oddities):
         return MOVES[oddities["move"]][1](summed(seen))
 
     with pytest.MonkeyPatch.context() as patch:  # the search for a hidden memory has its own tests
-        patch.setattr("protox_ray.loading.trial.MOST_QUESTIONS", 16)
+        patch.setattr("protox_ray.loading.determinism.MOST_QUESTIONS", 16)
         ours = protox_ray.evaluate(
             partial(Odd, **oddities), agent, episodes=12, seed=seed, workers=0
         )

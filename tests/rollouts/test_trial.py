@@ -109,6 +109,25 @@ def test_an_episode_that_can_follow_its_seed_is_the_same_in_any_company(source):
     assert playing.interface.findings.side_by_side == (source == "own")
 
 
+class Watched(Market):
+    """Leaves itself where an agent can look at what it doesn't show."""
+
+    def reset(self, *, seed=None, options=None):
+        Watched.latest, outcome = self, super().reset(seed=seed)
+        self.secret = int(self.np_random.integers(2**20))
+        return outcome
+
+
+def oracle(seen):
+    return Watched.latest.secret >> Watched.latest.time & 1
+
+
+def test_a_function_that_looks_into_its_environment_is_given_one_at_a_time():
+    env = {"id": f"{__name__}:Watched", "args": {"source": "own"}}
+    ours = protox_ray.evaluate(env, oracle, episodes=6, workers=0)["returns"]
+    assert ours == plain_loop(Watched("own"), oracle, range(6))["returns"]
+
+
 def test_the_callers_global_generators_are_left_as_they_were():
     random.seed(1)
     runner("python").returns([ALWAYS], range(3))

@@ -199,7 +199,7 @@ class Trials:
 
     def _tasks(self, world: World, seeds: Sequence[int]) -> Iterator[_Task]:
         agent = self.worlds.agents[world.policy]
-        size, _ = batching(agent.interface, [agent.policy])
+        size, _ = batching(agent.interface)
         return map(partial(_Task, world), grouped(agent.interface, seeds, size))
 
     def _add(self, task: _Task, played: list[Played] | str) -> None:
