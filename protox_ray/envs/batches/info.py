@@ -127,8 +127,8 @@ class BatchedInfos(Infos):
                 plain = flat.dtype.kind in "biuf"
                 numbers = flat.astype(float).tolist() if plain else list(map(number_in, flat))
                 for place in places.tolist():
-                    if numbers[place] is not None:
-                        found[place][key] = numbers[place]
+                    if (number := numbers[place]) is not None:
+                        found[place][key] = number
         return found
 
     def column(self, key: str) -> np.ndarray | None:

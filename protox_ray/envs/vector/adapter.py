@@ -48,7 +48,8 @@ class VectorAdapter(gymnasium.Env, ABC):
         self.observation_space, self.action_space = sees, takes
         self.render_mode = getattr(vector, "render_mode", None)
         self.limit: int | None = None
-        self.borrowed, self.device = False, None
+        self.borrowed = False
+        self.device: Any = None
         self._kind = actions_of(takes)
         self._chosen: list[tuple[np.ndarray, np.ndarray]] = []
         self._time = 0
