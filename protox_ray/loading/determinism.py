@@ -8,7 +8,6 @@ drifts, or goes round in a cycle.
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,7 +17,7 @@ from protox_ray.agents.functions import FunctionPolicy
 from protox_ray.agents.made_up import made_up_states
 from protox_ray.agents.networks.policy import NetworkPolicy
 from protox_ray.agents.policy import Agent
-from protox_ray.envs.batches.batch import EnvBatch, Seen
+from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.errors import ProtoxError
@@ -82,25 +81,27 @@ def check_determinism(agent: Agent, timed: Map = map) -> Agent:
     )
 
 
-def _starts(agent: Agent, batches: Iterator[EnvBatch]) -> list[Seen]:
+def _starts(agent: Agent) -> list[Seen]:
     """A failure in the first state is raised here. Other seeds are only ours to try."""
-    first = next(batches)
-    seen = [Viewer(first).look()]
-    try:
-        decide(agent.policy.start(1), seen[0], first)
-    except ProtoxError as error:
-        if agent.interface.copies == 1 or agent.policy.batched:
-            raise
-        hint = "It was given one observation. If it takes a batch, pass --agent-arg batched=true."
-        raise ProtoxError(f"{error} {hint}") from error
-    with suppress(ProtoxError):
-        seen.extend(Viewer(batch).look() for batch in batches)
+    with first_batches(agent.interface, SEEDS) as batches:
+        first = next(batches)
+        seen = [Viewer(first).look()]
+        try:
+            decide(agent.policy.start(1), seen[0], first)
+        except ProtoxError as error:
+            if agent.interface.copies == 1 or agent.policy.batched:
+                raise
+            hint = (
+                "It was given one observation. If it takes a batch, pass --agent-arg batched=true."
+            )
+            raise ProtoxError(f"{error} {hint}") from error
+        with suppress(ProtoxError):
+            seen.extend(Viewer(batch).look() for batch in batches)
     return seen
 
 
 def _questions(agent: Agent, timed: Map) -> _Questions:
-    with first_batches(agent.interface, SEEDS) as batches:
-        (seen,) = timed(lambda _: _starts(agent, batches), ["the first resets"])
+    (seen,) = timed(lambda _: _starts(agent), ["the first resets"])
     starts = np.concatenate([start.states for start in seen])
     masks = None if seen[0].masks is None else np.concatenate([start.masks for start in seen])
     made_up = made_up_states(agent.interface.observation_space, MADE_UP_STATES)
