@@ -68,7 +68,9 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
     def named(tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Location]]:
         for table in tables:
             names.append(f"part-{len(names):06d}.parquet")
-            totals = table.group_by("episode").aggregate([("reward", "sum")])
+            totals = table.group_by("episode").aggregate([("reward", "sum"), ("step", "count")])
+            if max(totals["step_count"].to_pylist()) >= agent.interface.horizon:
+                agent.interface.note_cut()
             returns.extend(totals["reward_sum"].to_pylist())
             yield with_cautions(table, cautions()), stage.scratch / names[-1]
 

@@ -113,6 +113,15 @@ class Interface:
         """Sentences on what limits the meaning of its figures. Playing may add to them."""
         return tuple(self.findings.cautions)
 
+    def note_cut(self) -> None:
+        """An episode ran to the horizon. Where that is our own limit, it takes a caution."""
+        if self.capped:
+            self.findings.caution(
+                f"Some episodes hadn't ended after {self.horizon:,} steps, and we cut them there. "
+                "Their returns are of that part only, and they count as no success. To set a "
+                "limit, give --env-arg max_episode_steps=N."
+            )
+
     def episode_seeds(self, seed: int, split: DataSplit, count: int, start: int = 0) -> list[int]:
         """Those of a split, which in a vector environment fill one batch after another."""
         return episode_seeds(seed, split, count, start, copies=self.copies)

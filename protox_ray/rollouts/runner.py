@@ -23,11 +23,6 @@ EPISODES_PER_TASK = 10
 PIXEL_EPISODES_PER_TASK = 1
 CLOSED_FORM_EPISODES_PER_TASK = 100  # their steps cost far less than a call of the network
 
-_CUT = (
-    "Some episodes hadn't ended after {:,} steps, and we cut them there. Their returns are of that "
-    "part only, and they count as no success. To set a limit, give --env-arg max_episode_steps=N."
-)
-
 
 class OutOfStepsError(Exception):
     """The next episode could take more steps than the budget has left."""
@@ -109,8 +104,8 @@ class Runner:
                 played[chunk.policy] += episodes
                 advance(len(episodes))
             waiting = waiting[count:]
-        if self.interface.capped and any(e.ending == "cut" for group in played for e in group):
-            self.interface.findings.caution(_CUT.format(self.interface.horizon))
+        if any(episode.ending == "cut" for episodes in played for episode in episodes):
+            self.interface.note_cut()
         for episodes in played:
             self._note_unfamiliar(episodes)
         if order is not None:

@@ -209,3 +209,9 @@ def test_a_game_that_a_function_wraps_for_training_is_scored_as_a_whole_game():
 
     ours = protox_ray.evaluate(make, lambda _: 1, episodes=1, workers=0)
     assert ours["returns"] == plain_loop(make(training=False), lambda _: 1, [0])["returns"]
+
+
+def test_a_recording_says_that_we_cut_its_episodes(monkeypatch, tmp_path):
+    monkeypatch.setattr("protox_ray.envs.interface.STEP_CAP", 30)
+    protox_ray.record(Endless, lambda _: 1, steps=60, out=tmp_path, workers=0)
+    assert "after 30 steps, and we cut them" in protox_ray.load_trajectories(tmp_path).cautions[0]
