@@ -12,7 +12,7 @@ from protox_ray.audits.diagnosis.undoing import (
     adapter_file,
     known_bounds,
 )
-from protox_ray.audits.diagnosis.worlds import Progress, Worlds
+from protox_ray.audits.diagnosis.worlds import BothWorlds, Progress
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.load import place_of
 from protox_ray.envs.spec import EnvSpec, with_seats
@@ -81,7 +81,7 @@ def _diagnose(
         progress = journal.read(Progress) if made_from.is_sure else Progress()
         with workspace.backend.pool() as workers:
             places = move.here, move.home, move.with_arguments
-            worlds = Worlds(*places, workers, budget, progress, journal.keep)
+            worlds = BothWorlds(*places, workers, budget, progress, journal.keep)
             try:
                 found, undone = Diagnoser(
                     worlds, move.recording, move.vocabulary, settings, seed

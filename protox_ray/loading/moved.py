@@ -14,7 +14,7 @@ from protox_ray.agents.sb3.loading import MismatchError
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.audits.diagnosis.evidence import Recording
 from protox_ray.audits.diagnosis.figures import Vocabulary
-from protox_ray.audits.diagnosis.worlds import World, recording_of
+from protox_ray.audits.diagnosis.worlds import AgentWorld, recording_of
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories
@@ -51,16 +51,16 @@ class Move:
     origin: EnvSpec | DataSpec | None
 
     @cached_property
-    def home(self) -> World | None:
+    def home(self) -> AgentWorld | None:
         if not isinstance(self.origin, EnvSpec):
             return None
         seating = {
             key: getattr(self.env, key) for key in {"seats", "others"} & {*self.env.changed()}
         }
-        return World(open_agent(self.source, self.origin.replace(**seating)))
+        return AgentWorld(open_agent(self.source, self.origin.replace(**seating)))
 
     @cached_property
-    def here(self) -> World:
+    def here(self) -> AgentWorld:
         return self.with_arguments(())
 
     @cached_property
@@ -77,7 +77,7 @@ class Move:
     def recording(self) -> Recording | None:
         return None if self.data is None else recording_of(self.data, self.here)
 
-    def with_arguments(self, names: Sequence[str]) -> World:
+    def with_arguments(self, names: Sequence[str]) -> AgentWorld:
         """Here, with home's values of these arguments."""
         at_home = self.origin.args if isinstance(self.origin, EnvSpec) else {}
         arguments = {key: value for key, value in self.env.args.items() if key not in names}
@@ -88,7 +88,7 @@ class Move:
                 f"{self.env.id} has {_shapes(agent.interface)}, and home has "
                 f"{_shapes(self.home.agent.interface)}. Wrap it so that they agree."
             )
-        return World(agent)
+        return AgentWorld(agent)
 
     def _opened(self, env: EnvSpec) -> Agent:
         """Other bounds would have any other command refuse it, and they may be the very cause."""

@@ -8,10 +8,10 @@ import numpy as np
 from protox_ray.audits.diagnosis.evidence import Recording
 from protox_ray.audits.diagnosis.faults import Fault, Faults, undoable, without
 from protox_ray.audits.diagnosis.figures import Cause, Diagnosis, Vocabulary
-from protox_ray.audits.diagnosis.inquiry import Inquiry
+from protox_ray.audits.diagnosis.inquiry import FaultInquiry
 from protox_ray.audits.diagnosis.search import WRONG
 from protox_ray.audits.diagnosis.settings import TESTS_RESERVED, DiagnoseSettings
-from protox_ray.audits.diagnosis.worlds import Worlds
+from protox_ray.audits.diagnosis.worlds import BothWorlds
 from protox_ray.intervals import ci95, lead_ci95
 from protox_ray.rollouts.runner import OutOfStepsError
 
@@ -30,14 +30,14 @@ class Diagnoser:
 
     def __init__(
         self,
-        worlds: Worlds,
+        worlds: BothWorlds,
         recording: Recording | None,
         vocabulary: Vocabulary,
         settings: DiagnoseSettings,
         seed: int,
     ) -> None:
         self.worlds, self.recording, self.vocabulary = worlds, recording, vocabulary
-        self.inquiry = Inquiry(worlds, recording, seed)
+        self.inquiry = FaultInquiry(worlds, recording, seed)
         count = settings.test_episodes or self.inquiry.count(TEST_SHARE, MOST_TEST)
         self._compare(range(seed, seed + count))
         is_close = self.standard is not None and self._is_wrong(self.here) is None

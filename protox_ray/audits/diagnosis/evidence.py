@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.audits.diagnosis.faults import Alignment, Fault, Faults, complexity
 from protox_ray.audits.diagnosis.proposals import Freedom, lags, proposals
 from protox_ray.audits.diagnosis.ranges import Ranges
-from protox_ray.audits.diagnosis.responses import PRICE, Comparison, Course, Spread
+from protox_ray.audits.diagnosis.responses import PRICE, Course, Spread, WorldComparison
 
 # Matching more features than this would take minutes.
 MOST_FEATURES = 512
@@ -45,7 +45,7 @@ class Evidence:
     freedom: Freedom
     candidates: list[Faults] = field(default_factory=list)
     lasting: Faults = ()
-    comparison: Comparison | None = None
+    comparison: WorldComparison | None = None
     ranges: Ranges | None = None
     score: float = np.inf
 

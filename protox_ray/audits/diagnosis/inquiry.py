@@ -12,7 +12,7 @@ from protox_ray.audits.diagnosis.ranges import Ranges
 from protox_ray.audits.diagnosis.responses import Course, Spread
 from protox_ray.audits.diagnosis.search import WRONG, Search
 from protox_ray.audits.diagnosis.settings import USUAL_EPISODES, USUAL_STEPS
-from protox_ray.audits.diagnosis.worlds import Worlds
+from protox_ray.audits.diagnosis.worlds import BothWorlds
 from protox_ray.progress import log
 from protox_ray.rollouts.runner import OutOfStepsError
 from protox_ray.seeds import DataSplit
@@ -29,14 +29,14 @@ FEW_CANDIDATES, MANY_CANDIDATES = 5, 24
 RECORDED_STEPS = 3000
 
 
-class Inquiry:
+class FaultInquiry:
     """Its first few episodes show how long they are, how the agent acts, and what chance earns.
 
     Attributes:
         finished: False once the steps have run out.
     """
 
-    def __init__(self, worlds: Worlds, recording: Recording | None, seed: int) -> None:
+    def __init__(self, worlds: BothWorlds, recording: Recording | None, seed: int) -> None:
         self.worlds, self.recording, self.seed = worlds, recording, seed
         self.freedom, self.finished = Freedom.of(worlds.here.raw), True
         self.evidence = Evidence(self.freedom)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from protox_ray.audits.diagnosis.faults import Alignment
-from protox_ray.audits.diagnosis.responses import Comparison, Responses
+from protox_ray.audits.diagnosis.responses import Responses, WorldComparison
 
 NEVER = 1e3
 # What it costs a node to move, and to turn its sign, and how many times that it costs a feature. A
@@ -33,7 +33,7 @@ SINKHORN_ROUNDS = 10
 
 
 def matches(
-    comparison: Comparison, may_be: np.ndarray, may_turn: np.ndarray
+    comparison: WorldComparison, may_be: np.ndarray, may_turn: np.ndarray
 ) -> Iterator[Alignment]:
     """A match for each of the `COSTS`.
 
@@ -70,7 +70,7 @@ def _edges(world: Responses) -> list[np.ndarray]:
     return layers
 
 
-def unlikeness(comparison: Comparison, sign: int = 1) -> np.ndarray:
+def unlikeness(comparison: WorldComparison, sign: int = 1) -> np.ndarray:
     """(nodes, nodes), by what each is like alone. No trait counts much, as units may differ."""
     home, here, count = comparison.home, comparison.here, comparison.home.features
     costs = np.zeros((len(home.inputs.mean),) * 2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from protox_ray.audits.diagnosis.faults import Alignment, Fault, Faults, complexity
 from protox_ray.audits.diagnosis.matching import matches
-from protox_ray.audits.diagnosis.responses import Comparison, Course, Responses, lag_strengths
+from protox_ray.audits.diagnosis.responses import Course, Responses, WorldComparison, lag_strengths
 from protox_ray.audits.diagnosis.units import UnitFit
 from protox_ray.envs.actions import Choices, Quantities
 from protox_ray.envs.interface import Interface
@@ -70,7 +70,7 @@ class Proposal(NamedTuple):
 
     faults: Faults
     score: float
-    comparison: Comparison
+    comparison: WorldComparison
 
 
 def proposals(
@@ -80,11 +80,11 @@ def proposals(
     home_lag, here_lag = lags(home, here, probed_alike)
     delay = (Fault("delay", (), (here_lag - home_lag,)),) * (here_lag > home_lag)
 
-    def compared(home_stride: int, here_stride: int) -> Comparison | None:
+    def compared(home_stride: int, here_stride: int) -> WorldComparison | None:
         ours = Responses.of(home, home_lag, home_stride)
         theirs = Responses.of(here, here_lag, here_stride)
         is_alike = probed_alike and home_stride == here_stride
-        return ours and theirs and Comparison(ours, theirs, is_alike)
+        return ours and theirs and WorldComparison(ours, theirs, is_alike)
 
     if (plain := compared(1, 1)) is None:
         return []
@@ -106,7 +106,7 @@ def proposals(
 
 
 def _fitted(
-    comparison: Comparison, found: Iterable[Alignment], freedom: Freedom
+    comparison: WorldComparison, found: Iterable[Alignment], freedom: Freedom
 ) -> list[Alignment]:
     """Each match with its units, and the best of them at each price, and without units."""
     amounts, starts = freedom.may_scale, list(found)
@@ -131,7 +131,7 @@ def _fitted(
     ]
 
 
-def _polished(comparison: Comparison, best: Alignment, freedom: Freedom) -> Alignment:
+def _polished(comparison: WorldComparison, best: Alignment, freedom: Freedom) -> Alignment:
     """After each flip or swap that pays its price, of one feature or action or of a whole joint."""
     joints = _joints(comparison.here, freedom)
     while True:
@@ -168,7 +168,7 @@ def _with_joints_moved(alignment: Alignment, joints: dict[int, np.ndarray]) -> I
             )
 
 
-def _score(comparison: Comparison, alignment: Alignment) -> float:
+def _score(comparison: WorldComparison, alignment: Alignment) -> float:
     return comparison.misfit(alignment) + comparison.price * complexity(alignment.faults())
 
 
@@ -183,7 +183,7 @@ def lags(home: Sequence[Course], here: Sequence[Course], probed_alike: bool) -> 
 
 
 def _proposal(
-    plain: Comparison, comparison: Comparison, alignment: Alignment, timing: Faults = ()
+    plain: WorldComparison, comparison: WorldComparison, alignment: Alignment, timing: Faults = ()
 ) -> Proposal:
     """Longer steps are harder to predict, and so would leave less to miss."""
     faults = (*alignment.faults(), *timing)

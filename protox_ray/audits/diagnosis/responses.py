@@ -124,7 +124,7 @@ def lag_strengths(courses: Sequence[Course]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class WorldComparison:
     """Home's transitions, under a linear model of here.
 
     The model is of here because there we can always try any action, while home may be a recording.

@@ -8,7 +8,7 @@ import numpy as np
 
 from protox_ray.audits.diagnosis.evidence import Evidence
 from protox_ray.audits.diagnosis.faults import Fault, Faults, undoable, without
-from protox_ray.audits.diagnosis.worlds import Worlds
+from protox_ray.audits.diagnosis.worlds import BothWorlds
 
 # As shares of the agent's lead over random play: the loss from which something is wrong, and the
 # gain that makes a fault worth naming. Without a return to reach, a gain must be larger.
@@ -27,7 +27,7 @@ class Search:
         random: What random actions earn.
     """
 
-    worlds: Worlds
+    worlds: BothWorlds
     seeds: Sequence[int]
     standard: float | None
     random: float

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from protox_ray.audits.diagnosis.faults import Alignment
-from protox_ray.audits.diagnosis.responses import Comparison
+from protox_ray.audits.diagnosis.responses import WorldComparison
 
 # Degrees for radians, g for m/s², turns for radians, and what prefixes and slips of the pen give.
 _FACTORS = np.array([180 / np.pi, 9.81, 2 * np.pi, 2, 3, 4, 5, 10, 20, 50, 100, 255, 1000])
@@ -28,7 +28,9 @@ class UnitFit:
         may_scale: (nodes,), the features and actions that are amounts.
     """
 
-    def __init__(self, comparison: Comparison, match: Alignment, may_scale: np.ndarray) -> None:
+    def __init__(
+        self, comparison: WorldComparison, match: Alignment, may_scale: np.ndarray
+    ) -> None:
         self.comparison, self.match, self.count = comparison, match, len(match.order)
         home, here = comparison.home.states, comparison.here.states
         self.unit = here.unit[match.order]
@@ -82,7 +84,7 @@ class UnitFit:
         return found.x, found.fun
 
 
-def _rounded(comparison: Comparison, alignment: Alignment, slack: float) -> Alignment:
+def _rounded(comparison: WorldComparison, alignment: Alignment, slack: float) -> Alignment:
     """Each group of like sizes gets the roundest that costs under `slack` for each member."""
     for kind, sound in (("action_scale", 1), ("scale", 1), ("offset", 0)):
         sizes = abs(vars(alignment)[kind])

@@ -28,7 +28,7 @@ _OF_FEATURES = ("order", "scale", "offset", "constant")
 
 
 @dataclass(frozen=True)
-class World:
+class AgentWorld:
     """An agent in an environment."""
 
     agent: Agent
@@ -80,7 +80,7 @@ class Progress(BaseModel):
 
 
 @dataclass
-class Worlds:
+class BothWorlds:
     """Plays within one budget, and never the same episodes twice.
 
     Attributes:
@@ -89,22 +89,22 @@ class Worlds:
         progress: A resumed run finds its returns here, and counts their steps as it meets them.
     """
 
-    here: World
-    home: World | None
-    with_arguments: Callable[[Sequence[str]], World]
+    here: AgentWorld
+    home: AgentWorld | None
+    with_arguments: Callable[[Sequence[str]], AgentWorld]
     workers: Map
     budget: StepBudget
     progress: Progress
     keep: Callable[[Progress], None]
     _counted: set[str] = field(default_factory=set)
-    _variants: dict[tuple[str, ...], World] = field(default_factory=dict)
+    _variants: dict[tuple[str, ...], AgentWorld] = field(default_factory=dict)
 
     @property
     def limit(self) -> int:
         assert self.budget.limit is not None
         return self.budget.limit
 
-    def variant(self, faults: Faults) -> World:
+    def variant(self, faults: Faults) -> AgentWorld:
         """Here, with the arguments among the faults put back."""
         names = tuple(fault.columns[0] for fault in faults if fault.kind == "argument")
         if names and names not in self._variants:
@@ -129,11 +129,11 @@ class Worlds:
     def at_random(self, seeds: Sequence[int]) -> tuple[np.ndarray, list[Course]]:
         return self._courses(self.here, self.here.raw, None, seeds)
 
-    def as_it_is(self, world: World, seeds: Sequence[int]) -> tuple[np.ndarray, list[Course]]:
+    def as_it_is(self, world: AgentWorld, seeds: Sequence[int]) -> tuple[np.ndarray, list[Course]]:
         return self._courses(world, *world.with_undone(()), seeds)
 
     def probes(
-        self, world: World, spread: Spread, seeds: Sequence[int], faults: Faults = ()
+        self, world: AgentWorld, spread: Spread, seeds: Sequence[int], faults: Faults = ()
     ) -> list[Course]:
         """Random actions, sent as they would be with these faults of the actions undone."""
         raw = replace(world.raw, horizon=min(PROBE_STEPS, world.raw.horizon), capped=False)
@@ -141,7 +141,7 @@ class Worlds:
         return self._courses(world, raw, policy, seeds)[1]
 
     def _courses(
-        self, world: World, interface: Interface, policy: Policy | None, seeds: Sequence[int]
+        self, world: AgentWorld, interface: Interface, policy: Policy | None, seeds: Sequence[int]
     ) -> tuple[np.ndarray, list[Course]]:
         """They are too large to store, so a resumed run plays these again."""
         reader = partial(CourseReader, interface.actions, world.sizes[0])
@@ -187,7 +187,7 @@ class Worlds:
         return runner.play([policy], seeds, reader=reader)[0]
 
 
-def recording_of(data: Trajectories, world: World) -> Recording:
+def recording_of(data: Trajectories, world: AgentWorld) -> Recording:
     """Demonstrations as courses, or a refusal if they aren't of an environment like this one."""
     features, actions = world.sizes[0], world.raw.actions
     states = np.empty((len(data), 0)) if data.observation is None else data.observation

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 import protox_ray
 from protox_ray import ProtoxError
-from protox_ray.audits.diagnosis.worlds import Worlds
+from protox_ray.audits.diagnosis.worlds import BothWorlds
 from protox_ray.runs import journal
 from tests.audits.diagnosis import sled
 
@@ -204,7 +204,7 @@ def test_without_a_home_the_normaliser_in_the_graph_tells(diagnose, network, arg
 
 def test_a_stopped_diagnosis_goes_on_to_the_same_result(diagnose, network, tmp_path, monkeypatch):
     run = partial(diagnose, {}, f"{__name__}:weighed_at_home", network, env=with_mass(gain=-1))
-    plays, play = [], Worlds._play
+    plays, play = [], BothWorlds._play
 
     def counted(*given):
         plays.append(1)
@@ -212,7 +212,7 @@ def test_a_stopped_diagnosis_goes_on_to_the_same_result(diagnose, network, tmp_p
             raise KeyboardInterrupt
         return play(*given)
 
-    monkeypatch.setattr(Worlds, "_play", counted)
+    monkeypatch.setattr(BothWorlds, "_play", counted)
     monkeypatch.setattr(journal, "SAVE_SECONDS", 0)
     monkeypatch.setattr(journal, "SAVE_SHARE", np.inf)
     stop = None

@@ -4,7 +4,7 @@ from scipy.optimize import approx_fprime
 
 from protox_ray.audits.diagnosis.faults import Alignment, Fault
 from protox_ray.audits.diagnosis.proposals import Freedom, lags, proposals
-from protox_ray.audits.diagnosis.responses import Comparison, Course, Responses
+from protox_ray.audits.diagnosis.responses import Course, Responses, WorldComparison
 
 LEGS = 4
 FREE = Freedom(2 + LEGS, np.ones((2 + 2 * LEGS,) * 2, bool), np.ones(2 + 2 * LEGS, bool))
@@ -24,7 +24,9 @@ def courses(seed, delay=0):
 
 
 def test_the_gradient_is_that_of_the_misfit():
-    comparison = Comparison(Responses.of(courses(0)), Responses.of(courses(1)), probed_alike=True)
+    comparison = WorldComparison(
+        Responses.of(courses(0)), Responses.of(courses(1)), probed_alike=True
+    )
     order, action_order = np.array([1, 0, 2, 5, 4, 3]), np.array([2, 1, 0, 3])
 
     def aligned(numbers):
