@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from protox_ray.audits.diagnosis.faults import Fault, Kind
+from protox_ray.errors import in_prose
 from protox_ray.formats import Record
 
 # So many names are spelt out in a sentence.
@@ -131,4 +132,4 @@ class Vocabulary(NamedTuple):
 def _listed(names: Sequence[str]) -> str:
     if len(names) > NAMED:
         names = [*names[: NAMED - 1], f"{len(names) - NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return in_prose(names)

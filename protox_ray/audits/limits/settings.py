@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
 
-from protox_ray.requirements import check_condition, check_rule
+from protox_ray.requirements import RuleTexts, check_condition
 from protox_ray.settings import Settings
 
 MOST_VARIED = 16
@@ -49,11 +49,11 @@ class StressSettings(Settings):
 
     vary: tuple[str, ...] = Field((), max_length=MOST_VARIED)
     fail: tuple[str, ...] = ()
-    require: tuple[str, ...] = ()
+    require: RuleTexts = ()
     episodes: int | None = Field(None, ge=LEAST_EPISODES, le=100_000)
     max_env_steps: int = Field(2_000_000, ge=1)
 
-    @field_validator("vary", "fail", "require", mode="before")
+    @field_validator("vary", "fail", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value or ()
@@ -70,8 +70,3 @@ class StressSettings(Settings):
     @classmethod
     def _conditions(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check_condition(text).strip() for text in texts))
-
-    @field_validator("require")
-    @classmethod
-    def _rules(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(check_rule(text).strip() for text in texts))

@@ -11,6 +11,7 @@ from protox_ray.audits.limits.figures import (
     PolicyLimits,
     StressFigures,
 )
+from protox_ray.errors import in_prose
 from protox_ray.intervals import upper_bound95
 from protox_ray.report.audit.verdict import of_repeats, rate
 from protox_ray.report.common.wording import NAME_LENGTH, amount, count, shortened
@@ -49,11 +50,7 @@ def change_words(change: Limit | ChangeSize, size: Size) -> str:
 
 
 def together(parts: Sequence[ChangeSize]) -> str:
-    return _listed([change_words(part, part.size) for part in parts])
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    return in_prose([change_words(part, part.size) for part in parts])
 
 
 def headline(stress: StressFigures) -> str:
@@ -69,7 +66,7 @@ def headline(stress: StressFigures) -> str:
         f"{broken} can break the agent" * bool(broken),
         f"{unsettled} {'is' if unsettled == 1 else 'are'} not settled" * bool(unsettled),
     ]
-    return f"Of {changes}, {_listed(list(filter(None, clauses)))}."
+    return f"Of {changes}, {in_prose(list(filter(None, clauses)))}."
 
 
 def limit_words(limit: Limit, side: Side) -> str:
@@ -109,7 +106,7 @@ def group_words(need: Need) -> str:
     names = [shortened(name, NAME_LENGTH) for name in need.features]
     if len(names) > NAMES_LISTED:
         return f"the {len(names)} features from {names[0]} to {names[-1]}"
-    return _listed(names)
+    return in_prose(names)
 
 
 def definition(stress: StressFigures) -> str:
@@ -149,7 +146,7 @@ def comparison(stress: StressFigures) -> Iterator[str]:
                     sooner[who].append(change_words(ours, one.breaks))
     for (who, changes), whom in zip(sooner.items(), ("the agent", "the other"), strict=True):
         if changes:
-            yield f"{who} is the more brittle with {_listed(changes)}, which {whom} stands."
+            yield f"{who} is the more brittle with {in_prose(changes)}, which {whom} stands."
     if not any(sooner.values()):
         yield "Neither was shown to break with a change that the other stands."
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from protox_ray.errors import in_prose
 from protox_ray.intervals import upper_bound95
 from protox_ray.report.common.verdict import LOW_FIDELITY, NOTABLE_DROP, is_above, of_few_episodes
 from protox_ray.report.common.wording import (
@@ -275,4 +276,4 @@ def _of_the_weakest_leaf(
 def _listed(names: list[str], conjunction: str) -> str:
     quoted = [f"“{shortened(name, NAME_LENGTH)}”" for name in names[:NAMED]]
     quoted += [count(len(names) - NAMED, "other")] if len(names) > NAMED else []
-    return f" {conjunction} ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+    return in_prose(quoted, conjunction)
