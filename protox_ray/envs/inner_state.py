@@ -19,6 +19,8 @@ MOST_OBJECTS, MOST_ITEMS = 2000, 50
 
 # Their wrappers count episodes and steps, but only to report them.
 _LIBRARIES = ("gymnasium.", "stable_baselines3.", "protox_ray.")
+# Some environments sample these at each reset, only to fill an info.
+_OWN_SPACES = ("action_space", "observation_space")
 _CONTAINERS = dict | list | tuple | deque
 _SCALARS = int | float | str | np.generic
 _GENERATORS = np.random.Generator | np.random.RandomState | random.Random
@@ -46,7 +48,7 @@ def inner_state(env: gymnasium.Env) -> InnerState:
     for path, value, is_own in islice(_walk(env), MOST_OBJECTS):
         if (state := _generator_state(value)) is not None:
             found.generators[path] = state
-        elif is_own:
+        elif is_own and path[-1] not in _OWN_SPACES:
             found.counters[path] = _as_counter(value)
     return found
 

@@ -155,12 +155,12 @@ class Theatre(Market):
         self.scenes = cycle(range(20)) if source == "iterator" else None
         self.draw = np.random.default_rng(0).integers if source == "method" else None
         self.space, self.array, self.log = spaces.Discrete(20, seed=0), np.zeros(1), []
-        self.hours = 0.0
+        self.hours, self.action_space = 0.0, spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         self.np_random, self.time = np.random.default_rng(seed), 0
         self.pays = bool(self._place() % 20 == 19)
-        return np.zeros(1, np.float32), {}
+        return np.zeros(1, np.float32), {"action": self.action_space.sample()}
 
     def _place(self):
         global RESETS
