@@ -258,3 +258,10 @@ RARE_MISS = [
 def test_each_weakness_of_prototypes_brings_its_own_caution(changes, caution):
     (found,) = of_prototypes(**changes).cautions
     assert caution in words(found)
+
+
+def test_a_model_no_better_than_the_commonest_action_says_so_first():
+    sentence = of_prototypes(fidelity=0.52, constant_fidelity=0.51).sentence
+    assert sentence.startswith("The model isn't clearly better than always taking the agent's comm")
+    assert "(that one action scores 51.0%)" in sentence
+    assert of_prototypes().sentence.startswith("A model of 16 prototypes takes")

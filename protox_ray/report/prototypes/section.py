@@ -8,15 +8,15 @@ from protox_ray.formats import Returns
 from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.common.scores import Scoreboard
 from protox_ray.report.prototypes.boards import prototype_boards
-from protox_ray.report.prototypes.verdict import prototype_verdict
+from protox_ray.report.prototypes.verdict import is_an_account, prototype_verdict
 from protox_ray.report.section import Section
 
 
 class PrototypeSection(Section):
     title = "Prototypes"
     about = (
-        "explains {agent} by a few prototypes, which are real situations that account for its "
-        "actions, and says how far to trust them"
+        "tries to explain {agent} by a few prototypes, which are real situations from its play, "
+        "and says how far to trust them"
     )
     assets = ("style.css", "replay.js", "gallery.js")
 
@@ -27,6 +27,10 @@ class PrototypeSection(Section):
     @property
     def agent(self) -> Returns | None:
         return Returns.model_validate(self.result["agent"]) if "agent" in self.result else None
+
+    @property
+    def is_an_account(self) -> bool:
+        return is_an_account(self.model)
 
     def headline(self) -> str:
         return prototype_verdict(self.model, self.agent).sentence

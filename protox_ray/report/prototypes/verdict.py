@@ -22,6 +22,11 @@ FEW_NOVEL = 0.1
 GOOD_MAP = 0.75
 
 
+def is_an_account(model: PrototypeFigures) -> bool:
+    """Whether it has been shown to know more of the agent than one constant action does."""
+    return is_above(model.fidelity, model.fidelity_ci95, model.constant_fidelity)
+
+
 def prototype_verdict(model: PrototypeFigures, agent: Returns | None) -> Headline:
     if model.returns is None:
         plays = "was not tested in play"
@@ -34,10 +39,18 @@ def prototype_verdict(model: PrototypeFigures, agent: Returns | None) -> Headlin
         if model.discrete
         else f"follows the agent's actions with an R² of {figure}"
     )
+    if is_an_account(model):
+        subject = f"A model of {count(model.count, 'prototype')}"
+        baseline = f"the nearest training state scores {_writer(model)(model.neighbour_fidelity)}"
+    else:
+        subject = (
+            "The model isn't clearly better than always taking the agent's "
+            f"{'commonest' if model.discrete else 'mean'} action, so its prototypes are no account "
+            "of the agent. It"
+        )
+        baseline = f"that one action scores {_writer(model)(model.constant_fidelity)}"
     return Headline(
-        f"A model of {count(model.count, 'prototype')} {agrees} (the nearest training state "
-        f"scores {_writer(model)(model.neighbour_fidelity)}), and {plays}.",
-        list(_prototype_cautions(model, agent)),
+        f"{subject} {agrees} ({baseline}), and {plays}.", list(_prototype_cautions(model, agent))
     )
 
 
@@ -47,8 +60,11 @@ def _writer(model: PrototypeFigures) -> Callable[..., str]:
 
 def _prototype_cautions(model: PrototypeFigures, agent: Returns | None) -> Iterator[str]:
     fidelity, write = model.fidelity, _writer(model)
-    if not is_above(fidelity, model.fidelity_ci95, model.constant_fidelity):
-        yield "Its fidelity doesn't clearly beat that of a constant action."
+    if not is_an_account(model):
+        yield (
+            "Its fidelity doesn't clearly beat that of a constant action. Check that its pictures "
+            "show what the agent goes by, or record more episodes."
+        )
     elif fidelity < LOW_FIDELITY:
         yield "Its fidelity is low: read the prototypes as a sketch of the agent, not as a copy."
     if model.neighbour_fidelity > fidelity + (model.fidelity_ci95 or 0.0):
