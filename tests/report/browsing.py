@@ -17,6 +17,27 @@ _COLLISIONS = """(selector) => [...document.querySelectorAll(selector)].flatMap(
         .map((other) => [one.textContent, other.textContent]));
 })"""
 
+# The tables that reach past what holds them.
+_CUT_OFF = """() => [...document.querySelectorAll("table")].filter((table) => {
+    const holder = table.parentElement.getBoundingClientRect();
+    return table.checkVisibility() && table.getBoundingClientRect().right > holder.right + 1;
+}).map((table) => table.textContent.slice(0, 80))"""
+
+# The words of prose and tables that lie on two lines.
+_BROKEN_WORDS = """() => {
+    const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const [range, broken] = [document.createRange(), []];
+    for (let text; (text = texts.nextNode()); ) {
+        if (text.parentElement.closest("script, svg, pre, .unseen, #settings")) continue;
+        for (const { 0: word, index } of text.data.matchAll(/[a-z]{2,}/gi)) {
+            range.setStart(text, index);
+            range.setEnd(text, index + word.length);
+            if (new Set([...range.getClientRects()].map((r) => r.top)).size > 1) broken.push(word);
+        }
+    }
+    return broken;
+}"""
+
 
 def visit(tab, folder, anchor=""):
     tab.goto((folder / "report.html").as_uri() + anchor)
@@ -30,6 +51,14 @@ def resize(tab, width, height=700):
 
 def scrolls_sideways(tab):
     return tab.locator("html").evaluate("page => page.scrollWidth > page.clientWidth")
+
+
+def cut_off_tables(tab):
+    return tab.evaluate(_CUT_OFF)
+
+
+def broken_words(tab):
+    return tab.evaluate(_BROKEN_WORDS)
 
 
 def scrub(replay, reading):

@@ -16,7 +16,7 @@ def drawn(folder):
 def words(page):
     """What a reader sees, with every kind of space as one."""
     shown = re.sub(r"<(script|style)\b.*?</\1>", "", page, flags=re.DOTALL)
-    shown = re.sub(r"</a>(?=:)", "", shown)
+    shown = re.sub(r"</a>(?=:)|<wbr>", "", shown)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", shown)).split())
 
 

@@ -89,6 +89,32 @@ def test_every_section_has_an_address_of_its_own(tab, request, run):
     assert not is_in_view(other.locator("h1"))
 
 
+def test_back_returns_to_the_link_that_was_followed(tab, refined_tree):
+    visit(tab, refined_tree, "#tree")
+    link = tab.locator("#refined .weak-leaves a").first
+    link.evaluate("link => link.scrollIntoView({ block: 'center' })")
+    left = link.bounding_box()["y"]
+    link.click()
+    assert not is_in_view(link)
+    tab.go_back()
+    link.and_(tab.locator(":focus")).wait_for()
+    assert link.bounding_box()["y"] == pytest.approx(left, abs=2)
+
+
+def test_a_model_no_better_than_one_action_doesnt_offer_its_prototypes(tab, whole_run, tmp_path):
+    def chance(result):
+        result["prototypes"].update(fidelity=0.52, fidelity_ci95=0.03, constant_fidelity=0.51)
+
+    folder = edited_copy(whole_run / "prototypes", tmp_path / "run", "result.json", chance)
+    protox_ray.draw_report(folder)
+    visit(tab, folder)
+    assert tab.locator(".sentence").inner_text().startswith("The model isn't clearly better")
+    assert tab.get_by_role("navigation").inner_text().split() == ["Errors", "Terms"]
+    assert tab.locator(".prototype:visible, .flip:visible, .replay:visible").count() == 0
+    tab.get_by_text("Look inside the model").click()
+    assert tab.locator(".prototype").first.is_visible()
+
+
 def test_a_page_that_was_sent_alone_says_what_it_is_and_holds_the_trees_files(
     tab, whole_run, tmp_path
 ):

@@ -23,6 +23,9 @@ function written(tag, ...children) {
   return element;
 }
 
+/** A name in pieces, so that its line may break after an underscore. */
+const breakable = (name) => name.split(/(?<=_)/).flatMap((piece, index) => (index ? [written("wbr"), piece] : piece));
+
 /** Sets the text of what `selector` finds in `root`: one value for each element. */
 function write(root, selector, ...values) {
   root.querySelectorAll(selector).forEach((element, index) => {

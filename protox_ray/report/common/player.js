@@ -2,6 +2,9 @@
 
 const STEPS_PER_SECOND = 12;
 
+// A finger that has gone this many pixels sideways is dragging, and not scrolling.
+const DRAG_PIXELS = 10;
+
 const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
 /** Fills in a replay's table of actions, and returns it in words. */
@@ -16,7 +19,28 @@ function showActions(replay, step, table) {
   return `Model: ${table.model[step].join(", ")}. Agent: ${table.agent[step].join(", ")}.`;
 }
 
-/** Wires up `replay`. `show(step, data)` draws a step, and returns words for a screen reader. */
+/** Calls `onPoint(event)` for a press or a drag along `timeline`, but not for a scroll across it. */
+function followPointer(timeline, onPoint) {
+  let start, dragging;
+  timeline.addEventListener("pointerdown", (event) => {
+    [start, dragging] = [event, event.pointerType === "mouse" && event.button === 0];
+    if (dragging) onPoint(event);
+  });
+  timeline.addEventListener("pointermove", (event) => {
+    if (!start || event.buttons !== 1) return;
+    const [across, down] = ["clientX", "clientY"].map((axis) => Math.abs(event[axis] - start[axis]));
+    dragging ||= across > Math.max(down, DRAG_PIXELS);
+    if (dragging) onPoint(event);
+  });
+  // A scroll ends in `pointercancel` instead.
+  timeline.addEventListener("pointerup", (event) => start && event.button === 0 && onPoint(event));
+  for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (start = null));
+}
+
+/**
+ * Wires up `replay`. `show(step, data)` draws a step, and returns words for a screen reader.
+ * Returns the replay's `data`, and the means to read its `step` and to `seek` another.
+ */
 function startPlayer(replay, show) {
   const data = JSON.parse(replay.querySelector(":scope > script").textContent);
   const slider = replay.querySelector("input[type=range]");
@@ -58,10 +82,12 @@ function startPlayer(replay, show) {
     go(step);
   }
 
-  function drag(event) {
-    if (event.buttons !== 1) return;
-    const { left, width } = timeline.getBoundingClientRect();
-    seek(Math.floor((data.steps * (event.clientX - left)) / width));
+  /** Seeks a step that the reader asked to see, and brings what it shows out from under the controls. */
+  function jump(step) {
+    const now = replay.querySelector(".now");
+    seek(step);
+    now.style.scrollMarginBottom = `${slider.parentElement.offsetHeight}px`;
+    now.scrollIntoView({ block: "nearest" });
   }
 
   play.addEventListener("click", toggle);
@@ -81,16 +107,19 @@ function startPlayer(replay, show) {
     event.preventDefault();
     slider.focus({ preventScroll: true });
   });
-  timeline.addEventListener("pointerdown", drag);
-  timeline.addEventListener("pointermove", drag);
+  followPointer(timeline, ({ clientX }) => {
+    const { left, width } = timeline.getBoundingClientRect();
+    seek(Math.floor((data.steps * (clientX - left)) / width));
+  });
   for (const button of replay.querySelectorAll("[data-by]")) {
     button.addEventListener("click", () => seek(slider.valueAsNumber + Number(button.dataset.by)));
   }
   for (const button of replay.querySelectorAll("[data-next]")) {
     const marks = data[button.dataset.next];
     button.addEventListener("click", () =>
-      seek(marks.find((step) => step > slider.valueAsNumber) ?? marks[0]),
+      jump(marks.find((step) => step > slider.valueAsNumber) ?? marks[0]),
     );
   }
   go(0);
+  return { data, seek, step: () => slider.valueAsNumber };
 }

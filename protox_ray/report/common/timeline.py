@@ -62,12 +62,12 @@ def action_lane(label: str, actions: np.ndarray, action_count: int) -> Lane:
 
 
 def disagreement_lane(marked: np.ndarray) -> Lane:
-    return _marks(f"Disagreements ({marked.sum():,})", marked, WARNING)
+    return marks_lane(f"Disagreements ({marked.sum():,})", marked, WARNING)
 
 
 def flip_lane(agent: np.ndarray) -> Lane:
     marked = flip_points(agent)
-    return _marks(f"Flip points ({marked.sum():,})", marked, INK)
+    return marks_lane(f"Flip points ({marked.sum():,})", marked, INK)
 
 
 def flip_points(agent: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def trace_lane(
     return Lane(shortened(name, 40) + key, "feature" if tree is None else "trace", lines=lines)
 
 
-def _marks(label: str, marked: np.ndarray, colour: str) -> Lane:
+def marks_lane(label: str, marked: np.ndarray, colour: str) -> Lane:
     bars = [Bar(start, length, 0, 100, colour) for on, start, length in _runs(marked) if on]
     return Lane(label, "marks", bars)
 

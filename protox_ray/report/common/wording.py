@@ -10,13 +10,17 @@ from protox_ray.trees.model.rules import one_line
 # A product is worked out from its factors as they are shown, so that a calculator agrees with it.
 WEIGHT_DECIMALS = 3
 
+# What is this small, beside 1 or beside the values that it came from, is left over from rounding.
+ROUNDING = 1e-12
+
 NAME_LENGTH = 60
 _NO_BREAK = "\u00a0"
 
 
 def amount(value: float, ci95: float | None = None) -> str:
     """`−101.7 ± 1.4`: two digits of the interval, or four of a value that has none."""
-    if not ci95 or ci95 < 1e-9 * abs(value):  # less is only rounding
+    value = 0.0 if abs(value) < ROUNDING else value
+    if not ci95 or ci95 < ROUNDING or ci95 < 1e-9 * abs(value):  # less is only rounding
         text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
         return _typeset(text if ci95 is None else f"{text} ± 0")
     decimals = max(_first_decimal(ci95) + 1, 0)
@@ -50,8 +54,8 @@ def _first_decimal(value: float) -> int:
 
 
 def _interval(ci95: float, decimals: int) -> str:
-    """One that would round to nothing gets its first digit. A trillionth is only rounding."""
-    return f"{ci95:.{max(decimals, _first_decimal(ci95))}f}" if ci95 > 1e-12 else "0"
+    """One that would round to nothing gets its first digit."""
+    return f"{ci95:.{max(decimals, _first_decimal(ci95))}f}" if ci95 > ROUNDING else "0"
 
 
 def one_in(rate: float) -> str:

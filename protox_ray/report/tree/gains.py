@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from protox_ray.report.common.action_table import part_names
+from protox_ray.report.common.wording import NAME_LENGTH, shortened
 from protox_ray.report.tree.diagram import leaf_numbers
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import notes
@@ -23,7 +24,7 @@ def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
     read = np.flatnonzero(controllers[..., :-1].any(axis=(0, 1))).tolist()
     return {
         "actions": part_names(kind.actions),
-        "features": [named.features[column].name for column in read],
+        "features": [shortened(named.features[column].name, NAME_LENGTH) for column in read],
         "unread": named.width - len(read),
         "notes": notes(named),
         "spreads": [float(f"{spread:.3g}") for spread in states[:, read].std(axis=0)],

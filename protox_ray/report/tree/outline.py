@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from itertools import islice
 
+import numpy as np
+
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import condition, notes, outcome, percent
 
@@ -17,13 +19,13 @@ def outline(named: NamedTree, title: str, leaves: Mapping[int, int] | None = Non
         leaves: Numbers for the leaves, to show in place of those of the nodes.
     """
     numbers = leaves or {node: node for node in range(len(named.tree))}
-    below = notes(named)
+    below, counted = notes(named), not np.isnan(named.shares).all()
     if len(named.tree) > MAX_ROWS:
         below.append(f"These are {MAX_ROWS} of its {len(named.tree):,} nodes. See .rules for all.")
     return (
         f'<table><caption style="caption-side:top">{escape(title)}</caption>'
         f"<tr><th>{'Leaf' if leaves else 'Node'}</th>"
-        '<th style="text-align:left">Rule or action</th><th>Visits</th></tr>'
+        f'<th style="text-align:left">Rule or action</th><th>{"Visits" * counted}</th></tr>'
         f"{''.join(islice(_rows(named, numbers, 0, 0, ''), MAX_ROWS))}</table>"
     ) + "".join(f"<p>{escape(note)}</p>" for note in below)
 
@@ -36,7 +38,7 @@ def _rows(
     visits = "" if share is None else f'{escape(percent(share))} <meter value="{share}"></meter>'
     yield (
         f"<tr><td>{numbers.get(node, '')}</td>"
-        f'<td style="text-align:left;padding-left:{0.5 + 1.5 * depth}em">'
+        f'<td style="text-align:left;padding-left:min({0.5 + 1.5 * depth}em,{1 + 2 * depth}vw)">'
         f"{answer}{text}</td><td>{visits}</td></tr>"
     )
     if not leaf:

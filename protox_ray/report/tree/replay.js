@@ -6,9 +6,9 @@ const BESIDE = 0.56;
 function showPath(list, leaf, margins) {
   const way = wayTo(leaf);
   const rows = way.slice(0, -1).map((split, depth) => {
-    const terms = split.terms.flatMap((term) => [written("span", term), " "]);
+    const terms = split.terms.flatMap((term) => [written("span", ...breakable(term)), " "]);
     const answer = way[depth + 1] === split.children[0] ? "yes" : "no";
-    const margin = margins[depth] === null ? "" : `margin ${typeset(margins[depth])}`;
+    const margin = typeof margins[depth] === "number" ? `margin ${typeset(margins[depth])}` : "";
     return written("li", written("b", answer), written("code", ...terms), written("small", margin));
   });
   list.replaceChildren(...rows);
@@ -32,8 +32,25 @@ function startTreeReplay(replay) {
   const path = replay.querySelector(".path");
   const gains = replay.querySelector(".gains");
   const showGains = gains && startGains(gains, (number) => diagram.mark(diagram.leaves[number - 1]));
-  const diagram = new Diagram(figure, (leaf) => showGains?.(leaf.number));
+  const diagram = new Diagram(figure, visit);
   let width;
+
+  function showLeaf(leaf, margins) {
+    diagram.light(leaf);
+    showGains?.(leaf.number);
+    showPath(path, leaf, margins ?? []);
+    write(replay, ".leaf-number", leaf.number);
+    replay.classList.toggle("unvisited", !margins);
+  }
+
+  /** Moves the replay to a step at `leaf`. If it has none, the way there is shown by itself. */
+  function visit(leaf) {
+    const steps = player.data.leaf.map((node) => diagram.nodes[node]);
+    const step = steps[player.step()] === leaf ? player.step() : steps.indexOf(leaf);
+    player.seek(step < 0 ? player.step() : step);
+    if (step < 0) showLeaf(leaf);
+  }
+
   function fit() {
     if (width === replay.clientWidth) return;
     width = replay.clientWidth;
@@ -41,19 +58,16 @@ function startTreeReplay(replay) {
     replay.classList.toggle("wide", !diagram.across(BESIDE * width) && !!diagram.across(width - 40));
     diagram.fit();
   }
+
   fit();
   addEventListener("resize", fit);
   addEventListener("seek", ({ detail: id }) => {
     const leaf = diagram.leaves.find(({ number }) => id === `${figure.dataset.name}-leaf-${number}`);
     if (leaf) diagram.mark(leaf);
   });
-  startPlayer(replay, (step, data) => {
-    const leaf = diagram.nodes[data.leaf[step]];
-    diagram.light(leaf);
-    showGains?.(leaf.number);
+  const player = startPlayer(replay, (step, data) => {
+    showLeaf(diagram.nodes[data.leaf[step]], data.margins[step]);
     if (film) showScene(replay.querySelector(".scene"), step);
-    showPath(path, leaf, data.margins[step]);
-    write(replay, ".leaf-number", leaf.number);
     write(replay, ".state dd", ...data.states[step].map(typeset));
     return showActions(replay, step, data.table);
   });

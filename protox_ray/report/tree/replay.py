@@ -7,6 +7,7 @@ import numpy as np
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.report.common import timeline
 from protox_ray.report.common.action_table import action_table
+from protox_ray.report.common.wording import ROUNDING
 from protox_ray.report.tree.diagram import leaf_numbers, path_to
 from protox_ray.trees.model.named import NamedTree
 
@@ -51,7 +52,7 @@ def _margins(named: NamedTree, node: int, states: np.ndarray) -> list[float | No
     """A question about a category has no margin: the value is among those listed, or isn't."""
     if named.categories.keys() >= set(np.flatnonzero(named.tree.weights[node]).tolist()):
         return [None] * len(states)
-    return [float(f"{margin:.3g}") for margin in named.tree.margins(node, states)]
+    return [*_rounded(named.tree.margins(node, states), 3)]
 
 
 def _readings(named: NamedTree, states: np.ndarray) -> dict[str, list[float] | list[str]]:
@@ -60,11 +61,17 @@ def _readings(named: NamedTree, states: np.ndarray) -> dict[str, list[float] | l
     for column, feature in enumerate(named.features):
         category = named.categories.get(column)
         if category is None or None in category.labels:  # a number, or a flag
-            readings[feature.name] = [float(f"{value:.4g}") for value in states[:, column]]
+            readings[feature.name] = _rounded(states[:, column], 4)
         elif column == next(iter(category.labels)):
             columns, labels = zip(*category.labels.items(), strict=True)
             readings[category.name] = [labels[at] for at in states[:, columns].argmax(axis=1)]
     return readings
+
+
+def _rounded(values: np.ndarray, digits: int) -> list[float]:
+    """What is only rounding beside the largest, such as the cosine of a right angle, is 0."""
+    least = ROUNDING * abs(values[np.isfinite(values)]).max(initial=0)
+    return [0.0 if abs(value) < least else float(f"{value:.{digits}g}") for value in values]
 
 
 def _action_lanes(

@@ -1,21 +1,23 @@
 """A tree on one page to print and hand over: its rules, how well it did, and where it may not."""
 
+from dataclasses import replace
 from html import escape
+
+import numpy as np
 
 from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.wording import count
 from protox_ray.report.tree.diagram import leaf_numbers
 from protox_ray.report.tree.outline import outline
 from protox_ray.report.tree.verdict import tree_verdict
-from protox_ray.trees.measure.records import (
-    tree_result,
-)
+from protox_ray.trees.measure.records import tree_result
 from protox_ray.trees.model.named import NamedTree
 
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Rule sheet</title>
 <style>
 @page { margin: 15mm; }
@@ -27,16 +29,20 @@ table { width: 100%; border-collapse: collapse; }
 caption { text-align: left; padding-bottom: 0.4em; }
 th, td { text-align: right; padding: 0.1em 0.5em; border-bottom: 1px solid #ddd; }
 th, td:first-child, td:last-child { white-space: nowrap; }
+@media screen { body { padding: 0 12px; font-size: 15px; } }
+@media (max-width: 500px) { meter { display: none; } }
 </style>"""
 _HOW_TO_READ = "Start at the top, and follow each answer down to an action in bold."
 _UNMEASURED = (
-    "This sheet was made from the tree alone, which may have been edited, so it has no figures. "
-    "A sheet from a run's folder has that run's."
+    "This sheet was made from the tree alone, which may have been edited, so it has no figures "
+    "and no shares of visits. A sheet from a run's folder has that run's."
 )
 
 
 def rule_sheet(named: NamedTree, result: Figures | None) -> str:
     """`result` is that of the run which made this very tree, if there is one."""
+    if result is None:  # any edit changes which states the tree comes to
+        named = replace(named, shares=np.full_like(named.shares, np.nan))
     settings = result["settings"] if result else {}
     subject = settings["env"]["id"] if settings.get("env") else settings.get("data")
     title = f"Rules for {subject}" if isinstance(subject, str) else "Rules"
