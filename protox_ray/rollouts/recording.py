@@ -139,6 +139,11 @@ def record(
         given = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
         schedule = [_Group(group) for group in chunks(given, copies)]
     workers = workers_for(agent.interface, workers, agent.policy)
+    if settings.seeds and not agent.interface.follows_seed:
+        raise ProtoxError(
+            f"The episodes of {agent.interface.spec.id} don't follow from their seeds, so --seeds "
+            "can't bring any back. Seed all of it in reset(), or record --steps."
+        )
     if workers is map and _gains_from_batches(agent):
         tables = _side_by_side(agent, settings, schedule)
     else:

@@ -211,3 +211,9 @@ def test_a_tree_that_copies_its_agent_is_not_blamed_for_the_scenes_that_it_met(t
     assert 0 < abs(tree["return_mean"] - agent["return_mean"]) < tree["lead_ci95"]
     assert tree["verdict"] != "surpasses"
     assert any("don't follow from their seeds" in caution for caution in result["cautions"])
+
+
+def test_episodes_that_no_seed_brings_back_are_not_recorded_by_seed(tmp_path):
+    env = {"id": f"{__name__}:Market", "args": {"source": "scene"}}
+    with pytest.raises(protox_ray.ProtoxError, match="--seeds can't bring any back"):
+        protox_ray.record(env, lambda seen: 1, seeds=[3, 7], out=tmp_path, workers=0)
