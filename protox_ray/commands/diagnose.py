@@ -30,6 +30,10 @@ from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 
 PROGRESS_FORMAT = Format("protox-diagnosis-progress", 1)
+_OF_A_GAME = (
+    "adapter.py wraps an environment of one agent. In this game, make its changes for each of the "
+    "agent's seats yourself."
+)
 
 
 class DiagnoseJob(DiagnoseSettings, Job):
@@ -94,9 +98,10 @@ def _diagnose(
         if undone and move.known_spaces:
             arguments |= known_bounds(move.here.raw, move.known_spaces)
         sentences = [cause.sentence for cause in found.causes if cause.in_adapter]
+        of_game = [_OF_A_GAME] * bool(sentences and move.here.agent.interface.seating)
         result = result_file(
             {"diagnosis": found.stored(), "env_steps": budget.spent},
-            inputs=[move.here.agent, move.home and move.home.agent, move.data],
+            inputs=[move.here.agent, move.home and move.home.agent, move.data, *of_game],
             env=move.env,
             agent=move.source,
             home=move.origin,

@@ -42,6 +42,10 @@ class Probe(Policy):
     def start_from(self, seeds: Sequence[int]) -> Policy:
         return replace(self, generators=[generator(seed, Purpose.NOISE) for seed in seeds])
 
+    @property
+    def remembers(self) -> bool:
+        return True
+
     def keep(self, going: np.ndarray) -> None:
         assert self.held is not None
         self.generators = [self.generators[row] for row in np.flatnonzero(going)]
@@ -71,13 +75,18 @@ def course_of(states: np.ndarray, taken: np.ndarray, actions: Actions, features:
 
 
 class CourseReader(Columns):
+    """In a game it follows the first seat to have a turn, so that each state leads to the next."""
+
     def __init__(self, actions: Actions, features: int, count: int) -> None:
         super().__init__()
         self._actions, self._features = actions, features
+        self._seat: str | None = None
 
     def read(self, step: Step) -> None:
         shown = step.seen.observations
-        self.add(step, shown if self._features else shown[:, :0], step.actions)
+        self._seat = self._seat or step.seen.seat
+        if step.seen.seat == self._seat:
+            self.add(step, shown if self._features else shown[:, :0], step.actions)
 
     def finish(self) -> list[Course]:
         return [course_of(*each, self._actions, self._features) for each in self.by_episode()]

@@ -146,7 +146,7 @@ class BothWorlds:
         """They are too large to store, so a resumed run plays these again."""
         reader = partial(CourseReader, interface.actions, world.sizes[0])
         episodes = self._play(interface, policy, seeds, reader)
-        return returns_of(episodes), [episode.notes for episode in episodes]
+        return returns_of(episodes), [episode.notes for episode in episodes if episode.steps]
 
     def _returns(
         self,
@@ -205,7 +205,10 @@ def recording_of(data: Trajectories, world: AgentWorld) -> Recording:
             "--home-arg episode_column=NAME."
         )
     starts = np.flatnonzero(data.step == 0)
-    parts = zip(np.split(states, starts[1:]), np.split(taken, starts[1:]), strict=True)
+    episodes = np.split(np.arange(len(data)), starts[1:])
+    if (seats := data.columns.get("seat")) is not None:  # as `CourseReader` follows a game
+        episodes = [rows[seats[rows] == seats[rows[0]]] for rows in episodes]
+    parts = [(states[rows], taken[rows]) for rows in episodes]
     rewards = next((v for name, v in data.columns.items() if usual_name(name) == "reward"), None)
     returns = None if rewards is None else np.add.reduceat(rewards.astype(float), starts)
     return Recording([course_of(*part, actions, features) for part in parts], returns)
