@@ -99,10 +99,11 @@ def _scenes(stress: StressFigures, stored: Stored) -> Iterator[Scene]:
             for kind in ("sizes", "arguments")
             for what, size in film[kind]
         ]
-        rewards = film["failure"]["rewards"]
+        rewards, seat = film["failure"]["rewards"], film["failure"].get("seat")
+        steps = f"{len(rewards):,} steps" + ("" if seat is None else f" of the seat {seat}")
         yield Scene(
             title=f"With {words.together(parts)}",
-            note=f"Seed {film['seed']} earns {amount(sum(rewards))} in {len(rewards):,} steps.",
+            note=f"Seed {film['seed']} earns {amount(sum(rewards))} in {steps}.",
             replay=replay_of(film, actions, pictures, {"failure": film["ending"]}, 0),
             command=None if film["sizes"] else _audit_of(stress, stored.result["settings"], film),
         )
