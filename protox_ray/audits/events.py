@@ -19,10 +19,15 @@ BLOCK = 1000
 
 
 class Event(NamedTuple):
-    """A condition to watch for, and whether a step that a NaN leaves open meets it."""
+    """A condition to watch for, and whether a step that a NaN leaves open meets it.
+
+    Attributes:
+        gauged: Whether to measure, too, how near each episode comes to it.
+    """
 
     condition: Condition
     if_nan: bool = True
+    gauged: bool = False
 
     @property
     def is_goal(self) -> bool:
@@ -50,12 +55,14 @@ class EventReader:
         first: For each episode, when each event that has happened first did, by its place.
         last: The last step of each that is over.
         seen: What `Condition.check_seen` needs.
+        nearness: For each episode, the nearest that it came to any event that is gauged.
     """
 
     def __init__(self, events: Sequence[Event], numbers: bool, count: int) -> None:
         self.first: list[dict[int, Moment]] = [{} for _ in range(count)]
         self.last: dict[int, Moment] = {}
         self.seen: Seen = set()
+        self.nearness = np.full(count, -np.inf)
         self._events, self._numbers, self._totals = events, numbers, np.zeros(count)
         self._sources = {source for event in events for source in event.condition.sources}
         self._info_keys = {key for event in events for key in event.condition.info_keys}
@@ -126,8 +133,10 @@ class EventReader:
             self._block, self._infos = [], []
 
     def _judge(self, episodes: np.ndarray, steps: Steps) -> None:
-        for index, (condition, if_nan) in enumerate(self._events if len(steps) else ()):
+        for index, (condition, if_nan, gauged) in enumerate(self._events if len(steps) else ()):
             self.seen |= condition.seen(steps)
+            if gauged:
+                np.maximum.at(self.nearness, episodes, condition.nearness(steps))
             met = condition.met(steps, if_nan=if_nan)
             rows = np.flatnonzero(met & ~self._happened[index, episodes])
             self._happened[index, episodes[rows]] = True

@@ -72,6 +72,7 @@ class Played(NamedTuple):
         states: Those of the steps that were asked for, by step.
         seen, keys: What `Condition.check_seen` needs.
         pace: CPU seconds a step.
+        nearness: The nearest that it came to any event that is gauged.
         actions, labels, masks: For each step, in a replay. The labels are its labeller's.
     """
 
@@ -81,6 +82,7 @@ class Played(NamedTuple):
     seen: Seen
     keys: set[str]
     pace: float
+    nearness: float
     actions: np.ndarray = np.empty(0)
     labels: np.ndarray = np.empty(0)
     masks: np.ndarray | None = None
@@ -166,7 +168,8 @@ class _Reader:
                 tuple(first[index].step if index in first else None for index in self._watched),
                 self._checksums[episode],
                 [first.get(index, events.last[episode]) for index in self._watched],
-                *(self._states[episode], events.seen, keys, pace, *traces[episode]),
+                *(self._states[episode], events.seen, keys, pace, events.nearness[episode]),
+                *traces[episode],
             )
             for episode, first in enumerate(events.first)
         ]

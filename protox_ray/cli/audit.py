@@ -38,6 +38,13 @@ def audit(
     max_env_steps: Annotated[
         int | None, Option(help="A limit on steps, replays included. Unset, 600,000.")
     ] = None,
+    search: Annotated[
+        int | None,
+        Option(
+            metavar="EPISODES",
+            help="Also search for a failing start, in so many. Unset, up to 500 if none failed.",
+        ),
+    ] = None,
     view: Annotated[
         str | None,
         Option(metavar="objects|MODULE:NAME", help="Other features to explain failures in."),
@@ -55,6 +62,6 @@ def audit(
         raise ProtoxError("--against-arg goes with --against, which isn't given.")
     other = None if against is None else subjects.agent(against, against_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
-    chosen = settings(protox_ray.audit, fail=fail, view=view, **limits)
+    chosen = settings(protox_ray.audit, fail=fail, view=view, search=search, **limits)
     env, data = subjects.named(env, names), subjects.named(data, names)
     summary.show(protox_ray.audit(env, agent, data=data, against=other, out=out, **chosen))

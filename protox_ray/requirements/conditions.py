@@ -85,6 +85,14 @@ class Condition:
         with np.errstate(all="ignore"):
             return _truth(self.formula, steps, if_nan, if_unknown=False)
 
+    def nearness(self, steps: Steps) -> np.ndarray:
+        """How near each row is to meeting it, (rows,): over 0 where it does, in its own units.
+
+        It is −∞ where no number tells, as for a flag that is false.
+        """
+        with np.errstate(all="ignore"):
+            return _nearness(self.formula, steps, 1)
+
     def seen(self, steps: Steps) -> Seen:
         """What `check_seen` needs of these steps. Join that of many batches with `|`."""
         seen: Seen = set()
@@ -165,6 +173,27 @@ def _truth(formula: Formula, steps: Steps, if_nan: bool, if_unknown: bool) -> np
         if np.ma.is_masked(values := steps.read(each)):
             truth = truth & ~np.ma.getmaskarray(values).reshape(len(steps), -1).all(axis=1)
     return np.where(known, truth, if_unknown)
+
+
+def _nearness(formula: Formula, steps: Steps, sign: int) -> np.ndarray:
+    """The robustness of signal temporal logic. With a `sign` of −1, that of the negation."""
+    match formula:
+        case Not(part):
+            return _nearness(part, steps, -sign)
+        case And(parts) | Or(parts):
+            joined = np.minimum if isinstance(formula, And) == (sign > 0) else np.maximum
+            return joined.reduce([_nearness(part, steps, sign) for part in parts])
+    is_met = _truth(formula if sign > 0 else Not(formula), steps, True, if_unknown=False)
+    told = np.where(is_met, np.inf, -np.inf)
+    readings = set(readings_in(formula))
+    known = np.logical_and.reduce([steps.known(each) for each in readings])
+    is_flag = any(each.source in ("terminated", "truncated") for each in readings)
+    if is_flag or not (isinstance(formula, Comparison) and known.any()):
+        return told
+    for each in readings:
+        known &= ~np.ma.getmaskarray(steps.read(each)).reshape(len(steps), -1).all(axis=1)
+    gap = np.subtract(_value(formula.left, steps), _value(formula.right, steps))
+    return np.where(known & ~np.isnan(gap), gap * (sign if ">" in formula.order else -sign), told)
 
 
 def _tested(test: Test, steps: Steps, if_nan: bool) -> np.ndarray:

@@ -13,10 +13,12 @@ from protox_ray.audits.failures import counting
 from protox_ray.audits.failures.counting import DEFAULT_STEPS, Count, FailureCounter
 from protox_ray.audits.failures.describing import Describer, Description
 from protox_ray.audits.failures.film import film
+from protox_ray.audits.failures.rare import STARTS_PER_EPISODE, Search, Searcher
 from protox_ray.audits.failures.replays import Player
 from protox_ray.audits.failures.rescue import Case, Inquiry, opening_steps, take_turn
 from protox_ray.audits.failures.settings import AuditSettings
 from protox_ray.audits.failures.tally import Tally
+from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.workers import Map, chunks
 
@@ -29,6 +31,10 @@ OTHERS_RESCUES = 3
 # So many are looked into at once, and then progress is stored.
 AT_ONCE = 16
 FILMS_PER_POLICY, FILMS_SHARE = 2, 0.1
+# Unless the user says, a search has no more episodes than the count, and is made within these.
+LEAST_SEARCHED, MOST_SEARCHED = 50, 500
+# It has this share of the steps that the count leaves.
+SEARCH_SHARE = 0.5
 # In effect, no limit.
 UNLIMITED = 10**18
 
@@ -41,6 +47,7 @@ class AuditProgress(BaseModel):
     """
 
     count: Count = Count()
+    search: Search | None = None
     description: Description | None = None
     replay_steps: int = 0
     cases: list[Case] = []
@@ -57,6 +64,7 @@ class Audit:
 
     count: Count
     tally: Tally
+    search: Search | None
     description: Description
     cases: list[Case]
     films: dict[int, dict[str, Any]]
@@ -95,6 +103,14 @@ def run_audit(
     tally, cautions = counter.finish(), taker.check_seen() if settings.fail else []
     players = list(map(Player, taker.policies, taker.observers))
     if progress.description is None:
+        progress.search = progress.search or _search_for(agents[0], settings, seed, count, taker)
+        if progress.search:
+
+            def keep_search(steps: int) -> None:
+                census.steps += steps
+                keep(progress)
+
+            Searcher(players[0], progress.search, taker.workers, keep_search).finish()
         limit = _limit(settings, census.steps)
         with bar("Looking for rules", 1):
             describer = Describer(counter, players, tally, limit - census.steps)
@@ -102,7 +118,7 @@ def run_audit(
         progress.replay_steps = limit - census.steps
         keep(progress)
     film_steps = int(FILMS_SHARE * progress.replay_steps)
-    wanted = _worth_looking_into(tally, settings) if taker.follows_seed else []
+    wanted = _worth_looking_into(tally, progress.search, settings) if taker.follows_seed else []
     inquiries = _afforded(wanted, progress.replay_steps - film_steps, count, settings, len(agents))
     with bar("Replaying the worst episodes", len(inquiries)) as advance:
         for some in chunks(inquiries[len(progress.cases) :], AT_ONCE):
@@ -117,7 +133,7 @@ def run_audit(
     films = dict(zip(chosen, filmed, strict=True))
     census.steps += filmed_steps
     unexamined = sum(inquiry.tries > 0 for inquiry in wanted[len(inquiries) :])
-    found = progress.description, cases, films, unexamined
+    found = progress.search, progress.description, cases, films, unexamined
     return Audit(count, tally, *found, taker.follows_seed, cautions)
 
 
@@ -140,10 +156,44 @@ def _limit(settings: AuditSettings, counted: int) -> int:
     return max(DEFAULT_STEPS, counted + least_for_replays)
 
 
-def _worth_looking_into(tally: Tally, settings: AuditSettings) -> list[Inquiry]:
+def _search_for(
+    agent: Agent, settings: AuditSettings, seed: int, count: Count, taker: CensusTaker
+) -> Search | None:
+    """Its seeds follow the count's, and its episodes are no part of the rate."""
+    assert count.tally is not None
+    tally, counted = count.tally, count.census.steps
+    obstacles = {
+        "no failure is defined. Give --fail": tally.failure is None,
+        "its starts are pictures": not (
+            agent.interface.features and agent.interface.original.features
+        ),
+        "no seed would replay what it found": agent.is_stochastic or not taker.follows_seed,
+    }
+    if obstacle := next((text for text, found in obstacles.items() if found), None):
+        if settings.search:
+            raise ProtoxError(f"There can be no --search here: {obstacle}.")
+        return None
+    steps = int(SEARCH_SHARE * (_limit(settings, counted) - counted))
+    episodes = settings.search
+    if episodes is None:
+        episodes = min(
+            MOST_SEARCHED, tally.episodes, int(steps * len(tally.policies) / count.length)
+        )
+        is_new = STARTS_PER_EPISODE * episodes > 3 * tally.episodes  # else the count saw as many
+        episodes *= not tally.policies[0].failures.count and episodes >= LEAST_SEARCHED and is_new
+    elif not settings.max_env_steps:
+        steps = UNLIMITED
+    first = seed + taker.to_whole_batches(seed, count.planned)
+    return Search(first_seed=first, episodes=episodes, most_steps=steps) if episodes else None
+
+
+def _worth_looking_into(
+    tally: Tally, search: Search | None, settings: AuditSettings
+) -> list[Inquiry]:
     """The worst failures. With none to rescue, the worst episode still shows whether it replays."""
     first, *others = tally.policies
-    chosen = [(0, outcome) for outcome in first.failures.worst[: settings.rescues]]
+    failures = [*first.failures.worst, *(search.failures if search else ())]
+    chosen = [(0, outcome) for outcome in failures[: settings.rescues]]
     for other in others:
         chosen += [(1, o) for o in other.own.worst[: min(settings.rescues, OTHERS_RESCUES)]]
     # A game may end before the agent has had a turn, and then there is nothing to replay.

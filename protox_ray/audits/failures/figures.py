@@ -10,6 +10,7 @@ from pydantic import Field
 
 from protox_ray.audits.failures.audit import Audit
 from protox_ray.audits.failures.findings import Finding
+from protox_ray.audits.failures.rare import Search
 from protox_ray.audits.failures.replays import ReplayStatus
 from protox_ray.audits.failures.rescue import Case
 from protox_ray.audits.failures.tally import WORST, Failures, PolicyTally
@@ -87,6 +88,19 @@ class AgainstFigures(PolicyFigures):
     discrete: bool
 
 
+class SearchFigures(Record):
+    """The search for a failing start. Its episodes were picked, so they are in no rate.
+
+    Attributes:
+        starts: How many seeds' starts it chose among.
+    """
+
+    starts: int
+    episodes: int
+    steps: int
+    failures: list[EpisodeFigures]
+
+
 class AuditFigures(PolicyFigures):
     """The section `audit`.
 
@@ -108,6 +122,7 @@ class AuditFigures(PolicyFigures):
     rules: list[Finding]
     decisive: list[CaseFigures]
     unexamined: int = 0
+    search: SearchFigures | None = None
     against: AgainstFigures | None = None
 
     def stored(self, **options: Any) -> dict[str, Any]:
@@ -133,6 +148,7 @@ def figures_of(audit: Audit, actions: Actions) -> AuditFigures:
         rules=audit.description.findings,
         decisive=[_case(case, actions) for case in audit.cases],
         unexamined=audit.unexamined,
+        search=audit.search and _search(audit.search),
         against=_against(audit, actions) if len(tally.policies) > 1 else None,
     )
 
@@ -147,6 +163,15 @@ def drawn_of(audit: Audit, actions: Actions) -> dict[str, Any]:
         "plots": [plot and plot.model_dump() for plot in plots],
         "films": [film | {"case": index} for index, film in audit.films.items()],
     }
+
+
+def _search(search: Search) -> SearchFigures:
+    return SearchFigures(
+        starts=search.starts,
+        episodes=len(search.tried),
+        steps=search.steps,
+        failures=[EpisodeFigures(**_episode(outcome)) for outcome in search.failures],
+    )
 
 
 def _policy(audit: Audit, policy: PolicyTally) -> dict[str, Any]:

@@ -20,6 +20,8 @@ class AuditSettings(Settings):
         max_env_steps: A limit on real steps, replays included.
         rescues: For how many of the worst failures the decisive step is sought.
         tries: The most replays of one failure with one kind of change. Unset, it goes by steps.
+        search: The most episodes of a search for a failing start. Unset, there is one only where
+            the count met no failure.
         simulate: Whether a stock task's compiled dynamics may screen the episodes.
         view: Features to explain failures in, in place of the observation's.
     """
@@ -29,6 +31,7 @@ class AuditSettings(Settings):
     max_env_steps: int | None = Field(None, ge=1)
     rescues: int = Field(10, ge=0, le=MOST_RESCUES)
     tries: int | None = Field(None, ge=1, le=1_000_000)
+    search: int | None = Field(None, ge=0, le=10_000)
     simulate: bool = True
     view: str | Callable[..., Any] | None = None
 

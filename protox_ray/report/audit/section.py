@@ -33,6 +33,7 @@ class AuditSection(Section):
     def summary(self) -> Iterator[str]:
         figures = self.figures
         yield words.definition(figures)
+        yield from words.search_words(figures)
         yield "Worst episodes:"
         for episode in figures.worst[:WORST_SHOWN]:
             ending = f"{episode.ending} after {count(episode.steps, 'step')}"

@@ -76,7 +76,27 @@ def headline(audit: AuditFigures) -> str:
     sentence = f"The agent {_fails(audit, audit.episodes)}"
     if audit.against:
         sentence += f", and the other policy {_fails(audit.against, audit.episodes)}"
+    if audit.search and audit.search.failures:
+        return f"{sentence}. A search found {count(len(audit.search.failures), 'failing start')}."
     return sentence + "."
+
+
+def search_words(audit: AuditFigures) -> Iterator[str]:
+    """Nothing, unless there was a search for a failing start."""
+    if (search := audit.search) is None:
+        return
+    if not search.episodes:
+        yield "No failing start was searched for: all starts look alike, or no steps were left."
+        return
+    played = (
+        f"A search played {count(search.episodes, 'episode')}, picked from the starts of "
+        f"{search.starts:,} more seeds by how near others came to failing."
+    )
+    if seeds := [str(episode.seed) for episode in search.failures]:
+        which = f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"
+        yield f"{played} The agent fails from {which}. Picked episodes are no part of the rate."
+    else:
+        yield f"{played} None failed, which doesn't lower the bound."
 
 
 def _fails(policy: PolicyFigures, episodes: int) -> str:

@@ -36,7 +36,8 @@ class AuditView:
 
 def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
     settings, drawn = stored.result["settings"], stored.drawn(words.AUDIT_DATA)
-    seeds = ",".join(str(episode.seed) for episode in audit.worst[:3])
+    worst = [*(audit.search.failures if audit.search else ()), *audit.worst]
+    seeds = ",".join(str(episode.seed) for episode in worst[:3])
     command = command_line("record", settings, settings["agent"], seeds=seeds)
     returns, failed = np.array(drawn["returns"]), np.array(drawn["failed"])
     return AuditView(
@@ -44,7 +45,7 @@ def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
         policies=[
             (who, settings[key]["source"]) for key, who in words.WHO.items() if key in settings
         ],
-        definition=words.definition(audit),
+        definition=" ".join([words.definition(audit), *words.search_words(audit)]),
         charts=[audit_charts.histogram(audit, returns[:, 0], failed[:, 0])],
         comparison=list(words.comparison(audit)),
         pairs=[audit_charts.pairs(returns, failed)] if audit.against and audit.follows_seed else [],
