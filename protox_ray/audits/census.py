@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from protox_ray.agents.policy import Policy
 from protox_ray.audits.outcomes import Observer, Outcome, Played
 from protox_ray.progress import Advance, ignore, log
-from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.conditions import SeenWords
 from protox_ray.rollouts.trial import workers_for
 from protox_ray.workers import Map
 
@@ -35,7 +35,7 @@ class Census(BaseModel):
 
     steps: int = 0
     longest: int = 0
-    seen: Seen = set()
+    seen: SeenWords = set()
     keys: set[str] = set()
     recent: list[tuple[Outcome, ...]] = []
 

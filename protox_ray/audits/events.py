@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protox_ray.requirements import Condition, Steps, info_columns
-from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.conditions import SeenWords
 from protox_ray.requirements.steps import OF_A_STATE, looked_up
 from protox_ray.rollouts.loop import Step
 from protox_ray.rollouts.seats import SeatSteps
@@ -61,7 +61,7 @@ class EventReader:
     def __init__(self, events: Sequence[Event], numbers: bool, count: int) -> None:
         self.first: list[dict[int, Moment]] = [{} for _ in range(count)]
         self.last: dict[int, Moment] = {}
-        self.seen: Seen = set()
+        self.seen: SeenWords = set()
         self.nearness = np.full(count, -np.inf)
         self._events, self._numbers, self._totals = events, numbers, np.zeros(count)
         self._sources = {source for event in events for source in event.condition.sources}
@@ -162,7 +162,7 @@ class GameEventReader:
         self._totals = defaultdict[Any, float](float)
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> SeenWords:
         return self._game.seen.union(*(reader.seen for reader in self._seats.values()))
 
     def read(self, step: Step) -> None:

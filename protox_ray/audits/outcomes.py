@@ -13,7 +13,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.audits.events import Event, EventReader, Moment
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
-from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.conditions import SeenWords
 from protox_ray.rollouts.episodes import Columns, Ending
 from protox_ray.rollouts.loop import Step
 from protox_ray.rollouts.runner import Runner, StepBudget
@@ -79,7 +79,7 @@ class Played(NamedTuple):
     outcome: Outcome
     moments: list[Moment]
     states: dict[int, np.ndarray]
-    seen: Seen
+    seen: SeenWords
     keys: set[str]
     pace: float
     nearness: float

@@ -42,7 +42,7 @@ from protox_ray.requirements.steps import Steps
 from protox_ray.requirements.syntax import parse, reading
 
 # Pairs of a reading's name and a word that it held. The empty word stands for any value at all.
-Seen = set[tuple[str, str]]
+SeenWords = set[tuple[str, str]]
 
 # A word that never came is taken for a slip if one that did is this like it.
 LIKENESS = 0.8
@@ -93,9 +93,9 @@ class Condition:
         with np.errstate(all="ignore"):
             return _nearness(self.formula, steps, 1)
 
-    def seen(self, steps: Steps) -> Seen:
+    def seen(self, steps: Steps) -> SeenWords:
         """What `check_seen` needs of these steps. Join that of many batches with `|`."""
-        seen: Seen = set()
+        seen: SeenWords = set()
         for test in () if steps.are_last_states else tests_in(self.formula):
             if isinstance(test, WordTest):
                 words = set(np.unique(_words(np.ma.compressed(steps.read(test.reading)))).tolist())
@@ -106,7 +106,7 @@ class Condition:
                     seen.add((each.name, ""))
         return seen
 
-    def check_seen(self, seen: Seen, keys: Iterable[str] = ()) -> list[str]:
+    def check_seen(self, seen: SeenWords, keys: Iterable[str] = ()) -> list[str]:
         """Refuse a key that no step had, or a misspelt word. Gives cautions on other absent words.
 
         Args:
@@ -135,7 +135,7 @@ def check_condition(text: str) -> str:
     return text
 
 
-def _check_word(test: WordTest, seen: Seen) -> str | None:
+def _check_word(test: WordTest, seen: SeenWords) -> str | None:
     name, word = test.reading.name, _normal(test.word)
     words = sorted(held for holder, held in seen if holder == name and held)
     if word in words:

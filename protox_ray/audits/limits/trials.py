@@ -19,7 +19,7 @@ from protox_ray.envs.findings import Findings
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance, ignore
-from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.conditions import SeenWords
 from protox_ray.rollouts import changes
 from protox_ray.rollouts.runner import OutOfStepsError, batching
 from protox_ray.workers import Map
@@ -78,7 +78,7 @@ class StressProgress(BaseModel):
     surveys: dict[int, Survey] = {}
     leads: dict[int, float] = {}
     unfit: dict[int, str] = {}
-    seen: Seen = set()
+    seen: SeenWords = set()
     keys: set[str] = set()
 
 

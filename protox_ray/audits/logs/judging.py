@@ -10,7 +10,7 @@ from protox_ray.data.logs.log import EMPTY, Batch, Key, Log
 from protox_ray.errors import ProtoxError
 from protox_ray.intervals import ci95
 from protox_ray.requirements import Condition, Names, Steps
-from protox_ray.requirements.conditions import Seen
+from protox_ray.requirements.conditions import SeenWords
 
 _REWARD: Key = "columns", "reward"
 _RETURN: Key = "columns", "return"
@@ -42,7 +42,7 @@ class StepReader:
         self._read = list(dict.fromkeys(key for c in conditions for key in keys_read(c)))
         self.keys = list(dict.fromkeys([*self._read, *filter(None, [self._return])]))
         self.rows, self._empty = 0, Counter[Key]()
-        self._seen: Seen = set()
+        self._seen: SeenWords = set()
 
     def returns(self, batch: Batch) -> np.ndarray:
         """(episodes,), NaN if the log has none. An empty reward is none."""
