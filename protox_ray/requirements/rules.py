@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from protox_ray.errors import ProtoxError, suggest
-from protox_ray.requirements.conditions import Condition
+from protox_ray.requirements.conditions import Condition, check_condition
 from protox_ray.requirements.formulas import And, Comparison, Reading
 from protox_ray.requirements.meaning import formula_of
 from protox_ray.requirements.names import Names
@@ -108,6 +108,19 @@ def _checked(given: Any) -> Any:
 
 # For a setting: one rule or several, each well formed.
 RuleTexts = Annotated[tuple[str, ...], BeforeValidator(_checked)]
+
+
+def _one_or_several(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given or ()
+
+
+def _checked_conditions(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(check_condition(text).strip() for text in texts))
+
+
+# For a setting: one text or several, and those as well-formed conditions.
+Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_several)]
+ConditionTexts = Annotated[Texts, AfterValidator(_checked_conditions)]
 
 
 def rules_in(text: str) -> list[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from protox_ray.requirements import check_condition
+from protox_ray.requirements.rules import ConditionTexts
 from protox_ray.settings import Settings
 
 MOST_RESCUES = 1000
@@ -27,20 +27,10 @@ class AuditSettings(Settings):
     """
 
     episodes: int | None = Field(None, ge=1, le=1_000_000_000)
-    fail: tuple[str, ...] = ()
+    fail: ConditionTexts = ()
     max_env_steps: int | None = Field(None, ge=1)
     rescues: int = Field(10, ge=0, le=MOST_RESCUES)
     tries: int | None = Field(None, ge=1, le=1_000_000)
     search: int | None = Field(None, ge=0, le=10_000)
     simulate: bool = True
     view: str | Callable[..., Any] | None = None
-
-    @field_validator("fail", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value or ()
-
-    @field_validator("fail")
-    @classmethod
-    def _well_formed(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(check_condition(text).strip() for text in texts))

@@ -2,11 +2,11 @@
 
 import re
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field, field_validator
 
-from protox_ray.requirements import RuleTexts, check_condition
+from protox_ray.requirements.rules import ConditionTexts, RuleTexts, Texts
 from protox_ray.settings import Settings
 
 MOST_VARIED = 16
@@ -47,16 +47,11 @@ class StressSettings(Settings):
         max_env_steps: A limit on real steps, all policies and replays together.
     """
 
-    vary: tuple[str, ...] = Field((), max_length=MOST_VARIED)
-    fail: tuple[str, ...] = ()
+    vary: Texts = Field((), max_length=MOST_VARIED)
+    fail: ConditionTexts = ()
     require: RuleTexts = ()
     episodes: int | None = Field(None, ge=LEAST_EPISODES, le=100_000)
     max_env_steps: int = Field(2_000_000, ge=1)
-
-    @field_validator("vary", "fail", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value or ()
 
     @field_validator("vary")
     @classmethod
@@ -65,8 +60,3 @@ class StressSettings(Settings):
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"{twice[0]} is varied twice. Give it one range")
         return texts
-
-    @field_validator("fail")
-    @classmethod
-    def _conditions(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(check_condition(text).strip() for text in texts))
