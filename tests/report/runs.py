@@ -15,7 +15,7 @@ from protox_ray.storage import Location
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.figures import measure_fidelity, name_tree
 from protox_ray.trees.measure.records import (
-    SearchFigures,
+    SizeSearchFigures,
 )
 
 FEATURES = ["</script><b>x", 'a\'s "y"\n{{ 7 * 7 }} $\\frac$']
@@ -87,7 +87,7 @@ def store_tree(folder, named, states, actions, episode):
     """The folder that `protox tree --data` would write if it had found this tree."""
     trees = {"tree": name_tree(named.tree, named.features, Preprocessing(), states)}
     measured = measure_fidelity(
-        trees, Samples(states, actions), episode, SearchFigures(by_depth=[])
+        trees, Samples(states, actions), episode, SizeSearchFigures(by_depth=[])
     )
     files = files_of(measured)
     files |= result_file(measured.figures, files, data="steps.npz")

@@ -10,7 +10,7 @@ from protox_ray.audits.diagnosis.probes import PROBE_STEPS, probing_spread
 from protox_ray.audits.diagnosis.proposals import Freedom
 from protox_ray.audits.diagnosis.ranges import Ranges
 from protox_ray.audits.diagnosis.responses import Course, Spread
-from protox_ray.audits.diagnosis.search import WRONG, Search
+from protox_ray.audits.diagnosis.search import WRONG, FaultSearch
 from protox_ray.audits.diagnosis.settings import USUAL_EPISODES, USUAL_STEPS
 from protox_ray.audits.diagnosis.worlds import BothWorlds
 from protox_ray.progress import log
@@ -62,7 +62,7 @@ class FaultInquiry:
     def faults(self, standard: float | None, names: Sequence[str], reserved: int) -> Faults:
         """Those that play chooses. `names` are of the arguments that differ from home's."""
         seeds = self._seeds(DataSplit.SELECT, self.count(SELECTION_SHARE, MOST_SELECTION))
-        search = Search(self.worlds, seeds, standard, self.random)
+        search = FaultSearch(self.worlds, seeds, standard, self.random)
         arguments = tuple(Fault("argument", (name,)) for name in names)
         with self._leaving(reserved):
             if (at_home := self.worlds.made((), seeds)) is not None:
@@ -87,7 +87,7 @@ class FaultInquiry:
         finally:
             budget.limit = limit
 
-    def _try_candidates(self, search: Search, arguments: Faults) -> None:
+    def _try_candidates(self, search: FaultSearch, arguments: Faults) -> None:
         most = FEW_CANDIDATES if self.worlds.home else MANY_CANDIDATES
         search.try_each([(*arguments, *each) for each in self.evidence.candidates], most)
         if self.evidence.gains and not search.is_within(WRONG):

@@ -19,7 +19,7 @@ MOST_GUESSES, GUESSING_ROUNDS = 40, 2
 
 
 @dataclass
-class Search:
+class FaultSearch:
     """`best` is always a fair answer, since the steps may run out at any time.
 
     Attributes:

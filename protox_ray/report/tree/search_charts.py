@@ -16,12 +16,12 @@ from protox_ray.report.common.palette import ACCENT, INK, MUTED, PAPER, WARNING,
 from protox_ray.report.common.scores import Figures
 from protox_ray.trees.measure.records import (
     PlayedSearch,
-    SearchFigures,
     Size,
+    SizeSearchFigures,
 )
 
 
-def search_charts(search: SearchFigures, curves: Figures, discrete: bool) -> list[Chart]:
+def search_charts(search: SizeSearchFigures, curves: Figures, discrete: bool) -> list[Chart]:
     """Whichever of them there is data for: an interrupted search may have finished no tree."""
     sizes = search.by_size or search.by_depth
     if not sizes:

@@ -23,8 +23,8 @@ from protox_ray.trees.measure.records import (
     PlayedSearch,
     PlayedTree,
     Repeats,
-    SearchFigures,
     Size,
+    SizeSearchFigures,
     TreeResult,
     UnplayedTree,
 )
@@ -93,7 +93,7 @@ def measure_fidelity(
     trees: dict[str, NamedTree],
     test: Samples,
     episode: np.ndarray,
-    search: SearchFigures,
+    search: SizeSearchFigures,
     seats: np.ndarray | None = None,
 ) -> Measured:
     """Against the agent's `test` states, each of which belongs to an `episode`.
@@ -211,15 +211,15 @@ def curves_of(distilled: Distilled) -> dict[int, list[float]]:
 
 def sizes_tried(
     search: SizeSearch | None, scores: Callable[[SizeTrial], dict[str, Any]]
-) -> SearchFigures:
+) -> SizeSearchFigures:
     """`by_depth`, or else `by_size`: a row for each size, with its `scores`."""
     if search is None:
-        return SearchFigures(by_depth=[])
+        return SizeSearchFigures(by_depth=[])
     unit, rows = search.learner.unit, (_size(search, t) | scores(t) for t in search.trials)
     sizes = [Size(**row) for row in sorted(rows, key=lambda row: row[unit])]
     if unit == "depth":
-        return SearchFigures(by_depth=sizes)
-    return SearchFigures(by_depth=[], by_size=sizes)
+        return SizeSearchFigures(by_depth=sizes)
+    return SizeSearchFigures(by_depth=[], by_size=sizes)
 
 
 def _size(search: SizeSearch, trial: SizeTrial) -> dict[str, int]:

@@ -136,12 +136,12 @@ class RefinementPoint(Record):
     fidelity: float
 
 
-class SearchFigures(Record):
+class SizeSearchFigures(Record):
     by_depth: list[Size]
     by_size: list[Size] | None = None
 
 
-class PlayedSearch(SearchFigures):
+class PlayedSearch(SizeSearchFigures):
     """Its returns are on selection episodes."""
 
     epsilon: float
@@ -161,7 +161,7 @@ class TreeResult(Record):
 
     tree: PlayedTree | UnplayedTree
     refined: PlayedTree | UnplayedTree | None = None
-    search: SearchFigures
+    search: SizeSearchFigures
 
 
 class DistilledResult(TreeResult):
