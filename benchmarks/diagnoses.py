@@ -1,6 +1,6 @@
 """Does `protox diagnose` name mistakes that were planted at random? See `docs/diagnose.md`.
 
-Cases from 1,000 on are for development. Those that the docs report start at 0.
+Cases under `FIRST` were for development. Those that the docs report start there.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from benchmarks.moves import AGENTS, KINDS, Mistake, home, moved, random_mistake
 from benchmarks.subjects import RESULTS, SHARED
 
 LEDGER = Ledger(RESULTS / "diagnoses.csv", ("home", "case", "faulty"))
-FAULTY, SOUND = 100, 40
+FIRST, FAULTY, SOUND = 2000, 100, 40
 # Half the default, to save time.
 TEST_EPISODES = 10
 # A mistake is planted only if it alone costs this share of the agent's lead over random play.
@@ -157,9 +157,9 @@ def main() -> None:
     parser.add_argument("--faulty", type=int, default=FAULTY)
     parser.add_argument("--sound", type=int, default=SOUND)
     given = parser.parse_args()
-    cells = [(given.home, case, True) for case in range(given.faulty)]
-    cells += [(given.home, case, False) for case in range(given.sound)]
-    for cell in LEDGER.missing(cells):
+    cells = [(given.home, case, True) for case in range(FIRST, FIRST + given.faulty)]
+    cells += [(given.home, case, False) for case in range(FIRST, FIRST + given.sound)]
+    for cell in sorted(LEDGER.missing(cells), key=lambda cell: cell[1]):
         LEDGER.add(cell, **measure(*cell))
     print(named_rightly())
 

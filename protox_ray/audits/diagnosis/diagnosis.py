@@ -88,8 +88,8 @@ class Diagnoser:
             mended, undone = self.here, ()
         causes = [cause.replace(in_adapter=fault in undone) for fault, cause in standing.items()]
         causes.sort(key=lambda cause: (not cause.proved, -cause.cost))
-        if is_wrong and self._is_unexplained(faults, causes):
-            different = self.inquiry.evidence.responding_differently(faults)
+        different = self.inquiry.evidence.responding_differently(faults)
+        if is_wrong and (different or not causes) and self._is_unexplained(faults, causes):
             causes.append(self.vocabulary.cause(Fault("dynamics", different)))
         figures = Diagnosis(
             home="environment" if self.worlds.home else "recording" if self.recording else None,

@@ -99,14 +99,6 @@ class Evidence:
         judge = self.comparison
         return judge is not None and self.misfit(self.likeliest) < FITTING * judge.explicable
 
-    @property
-    def gains(self) -> Faults:
-        """The actions' faults in the first candidate that scales any by more than a sign."""
-        for faults in self.candidates if self.comparison else ():
-            if any(abs(v) != 1 for f in faults if f.kind == "action_scale" for v in f.values):
-                return tuple(fault for fault in faults if fault.kind.startswith("action"))
-        return ()
-
     def misfit(self, faults: Faults) -> float:
         judge = self.comparison or self.ranges
         return judge.misfit(Alignment.of(*self.freedom.sizes, faults)) if judge else 0.0

@@ -114,7 +114,8 @@ class Vocabulary(NamedTuple):
             case "constant" if fault.is_dead:
                 return f"{who} never change{s} here{f', and read{s} {value:g}' if is_one else ''}."
             case "constant":
-                return f"{who} never changed where the agent learnt, and read{s} otherwise here."
+                here = "reads otherwise" if s else "not all read the same"
+                return f"{who} never changed where the agent learnt, and {here} here."
             case "delay":
                 return f"Actions or observations come {value} step{'s' * (value > 1)} late."
             case "rate" if value > 1:

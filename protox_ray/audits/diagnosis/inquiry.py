@@ -17,7 +17,7 @@ from protox_ray.progress import log
 from protox_ray.rollouts.runner import OutOfStepsError
 from protox_ray.seeds import DataSplit
 
-PILOT_EPISODES = 3
+PILOT_EPISODES, PROBING_ROUNDS = 3, 2
 # The share of the steps for one candidate and for one world's probes, and their most episodes.
 SELECTION_SHARE, MOST_SELECTION = 0.03, 9
 PROBE_SHARE, MOST_PROBES = 0.045, 300
@@ -90,13 +90,21 @@ class FaultInquiry:
     def _try_candidates(self, search: FaultSearch, arguments: Faults) -> None:
         most = FEW_CANDIDATES if self.worlds.home else MANY_CANDIDATES
         search.try_each([(*arguments, *each) for each in self.evidence.candidates], most)
-        if self.evidence.gains and not search.is_within(WRONG):
-            # Stronger or weaker actions led to other states than home's, so we probe again.
-            again = self._evidence(arguments, self.evidence.gains)
-            self.evidence = min(self.evidence, again, key=lambda evidence: evidence.score)
+        # Stronger actions saturate, and lead to other states than home's, so we probe again.
+        tried = [Faults()]
+        for _ in range(PROBING_ROUNDS if self.evidence.comparison else 0):
+            others = () if search.is_within(WRONG) else self.evidence.candidates
+            if (gains := _gains([search.best, *others])) in tried:
+                break
+            tried.append(gains)
+            again = self._evidence(arguments, gains)
+            if again.score < self.evidence.score:
+                self.evidence = again
+                search.prefer((*arguments, *again.likeliest))
             search.try_each([(*arguments, *each) for each in again.candidates], FEW_CANDIDATES)
         if not (self.worlds.home and search.lasting(self.evidence)):
             search.guess(self.evidence, arguments)
+            search.tune()
 
     def _evidence(self, arguments: Faults, undone: Faults = ()) -> Evidence:
         world, freedom = self.worlds.variant(arguments), self.freedom
@@ -128,3 +136,11 @@ class FaultInquiry:
 
 def _beginnings(courses: Sequence[Course], steps: int) -> list[Course]:
     return [Course(states[:steps], actions[:steps]) for states, actions in courses]
+
+
+def _gains(candidates: Sequence[Faults]) -> Faults:
+    """The actions' faults in the first candidate that scales any by more than a sign."""
+    for faults in candidates:
+        if any(abs(v) != 1 for f in faults if f.kind == "action_scale" for v in f.values):
+            return tuple(fault for fault in faults if fault.kind.startswith("action"))
+    return ()

@@ -51,7 +51,8 @@ class Ranges:
         count = self.freedom.features
         far = np.hypot(seen.mean - known.mean, seen.deviation) / known.deviation
         moved = self.was_constant & (far > FAR)
-        frozen = (Fault.of("constant", moved, known.mean),) * bool(moved.any())
+        # The agent learnt nothing from any of them, and the others may move later in an episode.
+        frozen = (Fault.of("constant", self.was_constant, known.mean),) * bool(moved.any())
         yield frozen
         costs = self._unlikeness(sound) + 1e6 * ~self.freedom.may_be[:count, :count]
         order = linear_sum_assignment(costs - MOVING * np.eye(count))[1]

@@ -1,6 +1,6 @@
 """Letting play choose among the faults that the evidence suggests, on selection episodes alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from protox_ray.audits.diagnosis.evidence import Evidence
 from protox_ray.audits.diagnosis.faults import Fault, Faults, undoable, without
+from protox_ray.audits.diagnosis.units import next_factors
 from protox_ray.audits.diagnosis.worlds import BothWorlds
 
 # As shares of the agent's lead over random play: the loss from which something is wrong, and the
@@ -15,7 +16,7 @@ from protox_ray.audits.diagnosis.worlds import BothWorlds
 WRONG, WORTH_NAMING, UNAIDED = 0.1, 0.04, 0.25
 # A candidate plays a third of the episodes first, and no more if it is this far behind.
 HOPELESS = 0.2
-MOST_GUESSES, GUESSING_ROUNDS = 40, 2
+MOST_GUESSES, GUESSING_ROUNDS, TUNING_ROUNDS = 40, 2, 3
 
 
 @dataclass
@@ -56,8 +57,9 @@ class FaultSearch:
 
     def try_each(self, candidates: Iterable[Faults], most: int, least_gain: float = 0) -> None:
         """The likelier candidate stays unless a later one is clearly better."""
+        started = self.best
         for faults in islice(filter(self._is_new, map(undoable, candidates)), most):
-            if self.standard is not None and self.is_within(WORTH_NAMING):
+            if self._is_enough(started):
                 return
             ahead = self.earned(faults, whole=False) - self.earned(self.best, whole=False)
             if ahead < (least_gain / 2 or -HOPELESS * self.lead):
@@ -67,6 +69,17 @@ class FaultSearch:
                 needed = max(needed, UNAIDED * abs(earned - self.random))
             if earned > self.earned(self.best) + needed:
                 self.best = faults
+
+    def _is_enough(self, started: Faults) -> bool:
+        """With no return to reach, we stop once the lead has doubled."""
+        if self.standard is not None:
+            return self.is_within(WORTH_NAMING)
+        return self.best != started and self.lead > 2 * (self.earned(started) - self.random)
+
+    def prefer(self, faults: Faults) -> None:
+        """Better evidence speaks for these, so they stand unless they play clearly worse."""
+        if self.best and self.earned(faults) > self.earned(self.best) - WORTH_NAMING * self.lead:
+            self.best = undoable(faults)
 
     def _is_new(self, faults: Faults) -> bool:
         count = len(self._tried)
@@ -84,6 +97,14 @@ class FaultSearch:
             missing = self.lead if self.standard is None else self.standard - self.earned(before)
             self.try_each(evidence.guesses(start), MOST_GUESSES, missing / 3)
             if (start := self.best) == before:
+                return
+
+    def tune(self) -> None:
+        """Try each factor larger and smaller: a saturated motor or a recording blurs its size."""
+        for _ in range(TUNING_ROUNDS):
+            before = self.best
+            self.try_each(_resized(before), MOST_GUESSES)
+            if self.best == before:
                 return
 
     def prune(self, evidence: Evidence) -> None:
@@ -135,3 +156,11 @@ class FaultSearch:
     def _matters(self, fault: Fault, faults: Faults) -> bool:
         gain = self.earned(faults) - self.earned(without(faults, fault))
         return gain > WORTH_NAMING * self.lead or (self.harm(fault) or 0) > WRONG
+
+
+def _resized(faults: Faults) -> Iterator[Faults]:
+    for fault in faults:
+        if fault.kind.endswith("scale") and len({*fault.values}) == 1 and abs(fault.size) != 1:
+            for size in next_factors(fault.size):
+                resized = fault._replace(values=(size,) * len(fault.values))
+                yield tuple(resized if each == fault else each for each in faults)

@@ -111,5 +111,12 @@ def _groups(sizes: np.ndarray, among: np.ndarray) -> Iterator[np.ndarray]:
             yield among & np.isin(sizes, run)
 
 
+def next_factors(factor: float) -> list[float]:
+    """The usual ones on either side of it, with its sign, that aren't just like it."""
+    larger = USUAL_FACTORS[abs(factor) * (1 + ALIKE) < USUAL_FACTORS]
+    smaller = USUAL_FACTORS[abs(factor) / (1 + ALIKE) > USUAL_FACTORS]
+    return (np.sign(factor) * np.r_[np.sort(larger)[:1], np.sort(smaller)[-1:]]).tolist()
+
+
 def significant(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")

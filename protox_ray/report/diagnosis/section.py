@@ -64,7 +64,9 @@ class DiagnosisSection(Section):
             yield "A cause that isn't proved rests on the statistics, and may be harmless."
         if found.is_wrong is None and found.standard is not None:
             yield "The return here is lower, but by no more than luck. Raise test_episodes to tell."
-        if found.home is None and found.is_wrong is not False and not found.is_mended:
+        if found.standard is None and self.has_adapter:
+            yield "Nothing tells what the agent earns where it works, so more may be wrong."
+        elif found.home is None and found.is_wrong is not False and not found.is_mended:
             yield (
                 "Without --home, the search has only the agent's file and guesses to go by, and "
                 "misses much. Give the environment in which it works, or a recording made there."
