@@ -59,13 +59,15 @@ class FaultSearch:
         """The likelier candidate stays unless a later one is clearly better."""
         started = self.best
         for faults in islice(filter(self._is_new, map(undoable, candidates)), most):
-            if self._is_enough(started):
+            # With no return to reach, only its other sizes can show that a fault is wholly undone.
+            is_unaided = self.standard is None and _places(faults) != _places(self.best)
+            if (is_unaided or self.standard is not None) and self._is_enough(started):
                 return
             ahead = self.earned(faults, whole=False) - self.earned(self.best, whole=False)
             if ahead < (least_gain / 2 or -HOPELESS * self.lead):
                 continue
             earned, needed = self.earned(faults), max(least_gain, WORTH_NAMING * self.lead)
-            if self.standard is None:
+            if is_unaided:
                 needed = max(needed, UNAIDED * abs(earned - self.random))
             if earned > self.earned(self.best) + needed:
                 self.best = faults
@@ -156,6 +158,10 @@ class FaultSearch:
     def _matters(self, fault: Fault, faults: Faults) -> bool:
         gain = self.earned(faults) - self.earned(without(faults, fault))
         return gain > WORTH_NAMING * self.lead or (self.harm(fault) or 0) > WRONG
+
+
+def _places(faults: Faults) -> set[tuple[str, tuple[int, ...]]]:
+    return {(fault.kind, fault.columns) for fault in faults}
 
 
 def _resized(faults: Faults) -> Iterator[Faults]:
