@@ -132,5 +132,6 @@ class DiagnosisSection(Section):
             "episodes": self.found.episodes,
             "seed": settings["seed"],
         }
-        line = command_line("evaluate", settings, settings["agent"], **flags)
+        unnamed = {"env": settings["env"] | {"feature_names": None, "action_names": None}}
+        line = command_line("evaluate", settings | unnamed, settings["agent"], **flags)
         return line and f'PYTHONPATH={shlex.quote(folder.path)}:"$PYTHONPATH" {line}'
