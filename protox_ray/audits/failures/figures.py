@@ -61,7 +61,12 @@ class OwnFailures(Record):
 
 
 class PolicyFigures(Record):
-    """There are no counts where no failure is defined. The bound takes `cut` ones for failures."""
+    """There are no counts where no failure is defined. The bound takes `cut` ones for failures.
+
+    Attributes:
+        worst: Failures come first, whatever they earned.
+        lowest: By their returns alone.
+    """
 
     failures: int | None
     failure_rate: float | None
@@ -69,16 +74,26 @@ class PolicyFigures(Record):
     cut: int = 0
     failure_endings: dict[str, int]
     worst: list[WorstEpisode]
+    lowest: list[WorstEpisode] = []
     return_mean: float
     return_ci95: float | None
     return_episodes: int
 
 
+class Starts(Record):
+    """From how many starts the agent earned less than the other policy, the same, and more."""
+
+    behind: int
+    level: int
+    ahead: int
+
+
 class AgainstFigures(PolicyFigures):
-    """Whose failures are whose is known only where the two met the same starts."""
+    """Whose failures are whose, and `starts`, are known only where the two met the same starts."""
 
     lead_mean: float
     lead_ci95: float | None
+    starts: Starts | None = None
     both_fail: int | None
     only_agent: OwnFailures | None
     only_against: OwnFailures | None
@@ -185,6 +200,7 @@ def _policy(audit: Audit, policy: PolicyTally) -> dict[str, Any]:
         "cut": policy.cut,
         "failure_endings": dict(sorted(policy.failures.endings.items())),
         "worst": [WorstEpisode(**_episode(o), failed=o.failed) for o in policy.worst],
+        "lowest": [WorstEpisode(**_episode(o), failed=o.failed) for o in policy.lowest],
         "return_mean": policy.returns.value,
         "return_ci95": policy.returns.ci95,
         "return_episodes": policy.returns.count,
@@ -195,10 +211,13 @@ def _against(audit: Audit, actions: Actions) -> AgainstFigures:
     (first, other), description, lead = audit.tally.policies, audit.description, audit.tally.lead
     apart = hypot(first.returns.ci95 or 0, other.returns.ci95 or 0)
     comparable = audit.follows_seed and audit.tally.failure is not None
+    signs = audit.tally.signs
+    starts = Starts(behind=signs[-1], level=signs[0], ahead=signs[1])
     return AgainstFigures(
         **_policy(audit, other),
         lead_mean=lead.value,
         lead_ci95=lead.ci95 if audit.follows_seed or lead.ci95 is None else apart,
+        starts=starts if audit.follows_seed and signs else None,
         both_fail=first.failures.count - first.own.count if comparable else None,
         only_agent=_own(first.own) if comparable else None,
         only_against=_own(other.own) if comparable else None,

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from protox_ray.audits.failures.patterns import Pattern, fit_pattern
+from protox_ray.audits.failures.patterns import Pattern, Term, fit_pattern
 
 # How rarely chance may do as well on the test episodes. An audit tries up to eight rules.
 SIGNIFICANCE = 0.001
@@ -23,11 +23,19 @@ Topic = Literal[
 
 
 class Plot(BaseModel):
-    """Some rows of each kind, along the two features that a rule names first."""
+    """Some rows of each kind, along the two features that a rule names first.
+
+    Attributes:
+        clauses: The rule's, with only the terms that read no other feature. Each of those is
+            some `(a, b, c)`, for `a·x + b·y ≥ c`.
+        is_whole: Whether that is all of the rule.
+    """
 
     names: list[str]
     marked: list[list[float]]
     others: list[list[float]]
+    clauses: list[list[tuple[float, float, float]]] = []
+    is_whole: bool = False
 
 
 class Finding(BaseModel):
@@ -124,4 +132,22 @@ def plot_of(
         points = rows[kind][:: -(-kind.sum() // PLOTTED), shown]
         return [[float(f"{value:.5g}") for value in point] for point in points]
 
-    return Plot(names=[names[f] for f in shown], marked=some(marked), others=some(~marked))
+    return Plot(
+        names=[names[f] for f in shown],
+        marked=some(marked),
+        others=some(~marked),
+        clauses=[
+            [h for term in terms for h in _half_planes(term, shown)] for terms in rule.clauses
+        ],
+        is_whole=set(rule.features) <= set(shown),
+    )
+
+
+def _half_planes(term: Term, shown: list[int]) -> list[tuple[float, float, float]]:
+    """One for each closed side of a term. There are none if it reads a feature that isn't shown."""
+    axis = term.axis
+    weights = {axis.feature: 1.0} | ({axis.partner: axis.weight} if axis.weight else {})
+    if not weights.keys() <= set(shown):
+        return []
+    a, b = (weights.get(feature, 0.0) for feature in shown)
+    return [side for side in ((a, b, term.low), (-a, -b, -term.high)) if np.isfinite(side[2])]

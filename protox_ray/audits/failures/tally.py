@@ -3,7 +3,7 @@
 import bisect
 from collections import Counter
 from collections.abc import Sequence
-from math import sqrt
+from math import isclose, sqrt
 
 from pydantic import BaseModel
 from scipy.special import stdtrit
@@ -85,6 +85,11 @@ class PolicyTally(BaseModel):
         """Failures come first, whatever they earned."""
         return [*self.failures.worst, *self.poorest][:WORST]
 
+    @property
+    def lowest(self) -> list[Outcome]:
+        """By their returns alone."""
+        return sorted([*self.failures.worst, *self.poorest], key=lambda o: o.total)[:WORST]
+
 
 class Tally(BaseModel):
     """The episodes so far.
@@ -93,12 +98,14 @@ class Tally(BaseModel):
         failure: None where neither the user nor the task defines one.
         policies: The audited policy's, and that of the one it is set against.
         lead: The first one's return less the second's, from the same seed.
+        signs: How often that had each sign: -1, 0 or 1.
     """
 
     failure: Failure | None
     policies: list[PolicyTally]
     episodes: int = 0
     lead: Mean = Mean()
+    signs: Counter[int] = Counter()
 
     def add(self, outcomes: Sequence[Outcome], *, picked: bool = False) -> None:
         """Count each policy's episode from one seed. One `picked` by screening would skew means."""
@@ -113,7 +120,9 @@ class Tally(BaseModel):
             if not all(each.failed for each in outcomes):
                 policy.own.add(outcome)
         if len(outcomes) > 1 and not picked:
-            self.lead.add(outcomes[0].total - outcomes[1].total)
+            ours, theirs = (outcome.total for outcome in outcomes)
+            self.lead.add(ours - theirs)
+            self.signs[0 if isclose(ours, theirs) else 1 if ours > theirs else -1] += 1
 
 
 def _rank(worst: list[Outcome], outcome: Outcome, kept: int) -> None:

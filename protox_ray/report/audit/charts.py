@@ -1,8 +1,10 @@
 """An audit's plots: the returns, and the rows behind a rule."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from protox_ray.audits.failures.figures import AuditFigures
 from protox_ray.report.common.charts import LABEL_LENGTH, Chart, legend
@@ -11,21 +13,37 @@ from protox_ray.report.common.scores import Figures
 from protox_ray.report.common.wording import count, shortened
 
 BINS = 40
+# A rule is shaded on a grid of this many cells a side.
+CELLS = 200
+SHADE = 0.16
+# One is filled and the other an outline, so that neither hides the other.
+_POLICIES: list[tuple[str, str, dict[str, Any]]] = [
+    ("the agent", ACCENT, {"fill": True, "alpha": 0.45}),
+    ("the other policy", WARNING, {"linewidth": 1.5}),
+]
 
 
-def histogram(audit: AuditFigures, returns: np.ndarray, failed: np.ndarray) -> Chart:
-    """The agent's first episodes. Its worst of all are marked, since they may come later."""
-    caption = f"The agent's first {count(len(returns), 'episode')}. The counts are on a log scale."
-    chart, worst = Chart("Returns", caption), [episode.total for episode in audit.worst]
+def histogram(audit: AuditFigures, returns: np.ndarray) -> Chart:
+    """Each policy's first episodes, which are a column of `returns`, on the same bins.
+
+    A rare return makes no bar that can be seen, so the lowest of all are marked under the axis.
+    """
+    policies = [audit, audit.against] if audit.against else [audit]
+    lowest = [[episode.total for episode in p.lowest or p.worst] for p in policies]
+    caption = (
+        f"The first {count(len(returns), 'episode')}{' of each policy' * bool(audit.against)}. "
+        f"The ticks under the bars are the {len(lowest[0])} worst of all {audit.episodes:,}."
+    )
+    chart = Chart("Returns", caption)
     with chart.drawing("return", "episodes") as axes:
-        edges = np.histogram_bin_edges([*returns, *worst], BINS).tolist()
-        kinds = [returns[~failed], returns[failed]]
-        labels = ["good", "failed"] if audit.fail else ["episodes", ""]
-        axes.hist(kinds, edges, stacked=True, log=True, color=[ACCENT, WARNING], label=labels)
-        axes.plot(worst, [0.55] * len(worst), "^", color=INK, markersize=4, label="worst of all")
-        axes.set_ylim(bottom=0.45)
+        edges = np.histogram_bin_edges(np.concatenate([returns.ravel(), *lowest]), BINS)
+        counts = [np.histogram(column, edges)[0] for column in returns.T]
+        gap = 0.05 * np.max(counts)
+        for index, (who, colour, look) in enumerate(_POLICIES[: len(policies)]):
+            axes.stairs(counts[index], edges, label=who, color=colour, **look)
+            axes.plot(lowest[index], [-gap * (index + 1)] * len(lowest[index]), "|", color=colour)
         axes.locator_params(axis="x", nbins=5)
-        axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=NullFormatter())
+        axes.set_yticks(MaxNLocator(5, integer=True).tick_values(0, np.max(counts)))
         legend(axes)
     return chart
 
@@ -51,13 +69,37 @@ def pairs(returns: np.ndarray, failed: np.ndarray) -> Chart:
 
 def rule_plot(plot: Figures, marked: str) -> Chart:
     """`marked` names the rows that the rule is about."""
-    chart = Chart("", "Some rows of each kind, from all the episodes that were looked at.")
+    caption, clauses = "Some rows of each kind, from all the episodes that were looked at.", []
+    if any(plot.get("clauses", ())):  # earlier audits didn't store them
+        clauses = plot["clauses"]
+        caption += (
+            " The rule holds in the shade."
+            if plot["is_whole"]
+            else " The rule holds nowhere outside the shade. Inside, it asks about other features."
+        )
+    chart = Chart("", caption)
     x, y = (shortened(name, LABEL_LENGTH) for name in plot["names"])
     with chart.drawing(x, y, size=(4.0, 3.0)) as axes:
         _dots(axes, np.array(plot["others"]), "the others", LINE, ".")
         _dots(axes, np.array(plot["marked"]), marked, WARNING, "x")
+        if clauses:
+            _shade(axes, clauses)
         legend(axes)
     return chart
+
+
+def _shade(axes: Axes, clauses: list[list[list[float]]]) -> None:
+    """Where all the half-planes of some clause hold. Each has half a cell more, so `=` shows."""
+    limits = axes.get_xlim(), axes.get_ylim()
+    x, y = np.meshgrid(*(np.linspace(*ends, CELLS) for ends in limits))
+    width, height = np.ptp(limits, axis=1) / CELLS
+    cells_inside = np.full(x.shape, -np.inf)
+    for clause in clauses:
+        sides = [(a * x + b * y - c) / np.hypot(a * width, b * height) for a, b, c in clause]
+        cells_inside = np.maximum(cells_inside, np.min([np.full(x.shape, CELLS), *sides], axis=0))
+    axes.contourf(x, y, cells_inside, [-0.5, 2 * CELLS], colors=WARNING, alpha=SHADE, zorder=0)
+    axes.fill([], [], color=WARNING, alpha=SHADE, linewidth=0, label="the rule")
+    axes.set(xlim=limits[0], ylim=limits[1])
 
 
 def _dots(axes: Axes, points: np.ndarray, label: str, colour: str, marker: str) -> None:

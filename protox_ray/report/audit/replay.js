@@ -11,6 +11,8 @@ function showTakes(replay, step, data) {
     figure.querySelectorAll(".take-action").forEach((cell, part) => {
       cell.parentElement.classList.toggle("apart", at === step && !!others && others[part] !== action[part]);
     });
+    const { mark } = take;
+    figure.classList.toggle("at-mark", !!mark && mark.step <= step && step < mark.step + mark.length);
     write(figure, ".take-return", take.earned[at]);
     write(figure, ".state dd", ...take.states.map((feature) => typeset(feature[seen])));
     // Until they part, a rescue's pictures are those of its failure.
@@ -23,16 +25,9 @@ function showTakes(replay, step, data) {
 }
 
 for (const replay of document.querySelectorAll(".audit-replay")) {
-  const slider = replay.querySelector("input[type=range]");
-  const button = replay.querySelector(".to-decisive");
-  let decisive;
-  startPlayer(replay, (step, data) => {
-    decisive = data.decisive;
-    return showTakes(replay, step, data);
-  });
-  button.addEventListener("click", () => {
-    slider.value = decisive;
-    slider.dispatchEvent(new Event("input"));
-  });
-  button.click();
+  const { data, seek } = startPlayer(replay, (step, data) => showTakes(replay, step, data));
+  for (const button of replay.querySelectorAll(".take-mark")) {
+    button.addEventListener("click", () => seek(Number(button.dataset.step)));
+  }
+  seek(data.decisive);
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import accumulate, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,28 @@ POINTS = 1000
 _COLOURS = {"failure": WARNING, "rescue": ACCENT}
 
 
+class Mark(NamedTuple):
+    """What happens in a take, for `length` steps from `step`."""
+
+    words: str
+    step: int
+    length: int
+
+
 def audit_replay(
-    case: CaseFigures, film: Figures, actions: Actions, pictures: dict[str, str]
+    case: CaseFigures, film: Figures, actions: Actions, pictures: dict[str, str], *, failed: bool
 ) -> timeline.Replay:
+    """The worst episode is replayed even if it hasn't `failed`."""
     endings = {"failure": case.ending, "rescue": (case.rescue or case).ending}
     decisive = case.rescue.step if case.rescue else case.failed_after - 1
-    return replay_of(film, actions, pictures, endings, decisive)
+    marks = {"failure": Mark("It fails", case.failed_after - 1, 1)} if failed else {}
+    if rescue := case.rescue:
+        marks["rescue"] = (
+            Mark("The other takes over", rescue.step, rescue.steps - rescue.step)
+            if rescue.handover
+            else Mark("The change is made", rescue.step, rescue.hold)
+        )
+    return replay_of(film, actions, pictures, endings, decisive, marks)
 
 
 def replay_of(
@@ -33,18 +50,22 @@ def replay_of(
     pictures: dict[str, str],
     endings: Mapping[str, str],
     decisive: int,
+    marks: Mapping[str, Mark] | None = None,
 ) -> timeline.Replay:
-    """It opens at the `decisive` step."""
+    """It opens at the `decisive` step. `endings` and `marks` go by the names of the takes."""
+    marks = marks or {}
     takes = {name: film[name] for name in _COLOURS if name in film}
     taken = {name: np.array(take["actions"]) for name, take in takes.items()}
     earned = {name: [0.0, *accumulate(take["rewards"])] for name, take in takes.items()}
+    steps = max(map(len, earned.values()))
     lanes, key = _action_lanes(actions, taken)
+    lanes = [*(_mark_lane(mark, steps, _COLOURS[name]) for name, mark in marks.items()), *lanes]
     lanes.append(_trace_lane("Return so far", earned))
     for index, feature in enumerate(film["features"][:TRACED_FEATURES]):
         lanes.append(_trace_lane(feature, {n: take["states"][index] for n, take in takes.items()}))
     both = zip_longest(*(take["actions"] for take in takes.values()))
     data = {
-        "steps": max(map(len, earned.values())),
+        "steps": steps,
         "disagreements": [step for step, pair in enumerate(both) if pair[0] != pair[-1]],
         "decisive": decisive,
         "features": [shortened(name, 40) for name in film["features"]],
@@ -53,6 +74,7 @@ def replay_of(
             {
                 "actions": spelt(actions, taken[name]),
                 "ending": f"Over: {endings[name]}",
+                "mark": marks[name]._asdict() if name in marks else None,
                 "earned": [amount(total) for total in earned[name]],
                 "states": take["states"],
                 "frames": [(step, pictures[uri]) for step, uri in take["frames"]],
@@ -61,6 +83,11 @@ def replay_of(
         ],
     }
     return timeline.Replay(lanes, key, data)
+
+
+def _mark_lane(mark: Mark, steps: int, colour: str) -> timeline.Lane:
+    marked = np.isin(np.arange(steps), range(mark.step, mark.step + mark.length))
+    return timeline.marks_lane(f"{mark.words} at step {mark.step:,}", marked, colour)
 
 
 def _action_lanes(

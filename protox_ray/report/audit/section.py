@@ -14,9 +14,7 @@ WORST_SHOWN = 5
 
 class AuditSection(Section):
     title = "Audit"
-    about = (
-        "shows how often {agent} fails, what its failures share, and what would have prevented them"
-    )
+    about = "shows how often {agent} fails, and looks into its worst episodes"
     assets = ("style.css", "replay.js")
 
     @cached_property
@@ -32,13 +30,13 @@ class AuditSection(Section):
 
     def summary(self) -> Iterator[str]:
         figures = self.figures
+        yield from words.comparison(figures)
         yield words.definition(figures)
         yield from words.search_words(figures)
         yield "Worst episodes:"
         for episode in figures.worst[:WORST_SHOWN]:
             ending = f"{episode.ending} after {count(episode.steps, 'step')}"
             yield f"  seed {episode.seed}: return {amount(episode.total)}, {ending}"
-        yield from words.comparison(figures)
         yield from words.rule_lines(figures.rules)
         yield from words.rescues(figures)
         for case in [case for case in figures.decisive if case.rescue][:WORST_SHOWN]:

@@ -27,8 +27,8 @@ LOOSE_BOUND = 0.05
 WHO = {"agent": "the agent", "against": "the other policy"}
 _ENDINGS = {
     "terminated": "ended by the task",
-    "truncated": "cut off by the time limit",
-    "cut": "cut by us",
+    "truncated": "ended by the time limit",
+    "cut": "stopped by the audit's own limit on steps",
 }
 _NO_RULE = {
     "pictures": "No rule was sought, since rules read numbers and the policy sees pictures.",
@@ -69,12 +69,33 @@ def rate(value: float, *, up: bool = False) -> str:
 
 
 def headline(audit: AuditFigures) -> str:
+    """Against another policy the returns come first: two that never fail may be far apart."""
+    return " ".join([*_lead(audit), _failures(audit)])
+
+
+def _lead(audit: AuditFigures) -> Iterator[str]:
+    if not (other := audit.against):
+        return
+    lead = paired("the agent", other.lead_mean, other.lead_ci95)
+    if not audit.follows_seed:
+        lead = f"The agent's lead is {amount(other.lead_mean, other.lead_ci95)}, from other starts"
+    if (starts := other.starts) and (starts.behind or starts.ahead):
+        compared = count(starts.behind + starts.level + starts.ahead, "episode")
+        less, more = (f"{n:,}" if n else "none" for n in (starts.behind, starts.ahead))
+        lead += f": it earns less than the other policy in {less} of {compared}, and more in {more}"
+    yield f"{lead}."
+
+
+def _failures(audit: AuditFigures) -> str:
     if audit.fail is None:
         usual = amount(audit.return_mean, audit.return_ci95)
         played = count(audit.episodes, "episode")
         return f"No failure is defined, so none was counted. The agent earns {usual} over {played}."
     sentence = f"The agent {_fails(audit, audit.episodes)}"
-    if audit.against:
+    if audit.against and not any(each.failures or each.cut for each in (audit, audit.against)):
+        played = count(audit.episodes, "episode")
+        sentence = f"Neither fails in {played} (each true rate is {_bound(audit)})"
+    elif audit.against:
         sentence += f", and the other policy {_fails(audit.against, audit.episodes)}"
     if audit.search and audit.search.failures:
         return f"{sentence}. A search found {count(len(audit.search.failures), 'failing start')}."
@@ -99,12 +120,16 @@ def search_words(audit: AuditFigures) -> Iterator[str]:
         yield f"{played} None failed, which doesn't lower the bound."
 
 
+def _bound(policy: PolicyFigures) -> str:
+    return f"at most {rate(policy.failure_rate_upper95 or 1, up=True)}, with 95% confidence"
+
+
 def _fails(policy: PolicyFigures, episodes: int) -> str:
-    played, failures = count(episodes, "episode"), policy.failures or 0
-    bound = f"at most {rate(policy.failure_rate_upper95 or 1, up=True)}, with 95% confidence"
+    played, failures, bound = count(episodes, "episode"), policy.failures or 0, _bound(policy)
     if policy.cut:
         failed = f"fails in {failures:,} and " if failures else ""
-        return f"{failed}was cut short by us in {policy.cut:,} of {played} (it fails in {bound})"
+        cut = f"reached the audit's limit on steps in {policy.cut:,} of {played}"
+        return f"{failed}{cut} (it fails in {bound})"
     if not failures:
         return f"fails in none of {played} (its true rate is {bound})"
     return f"fails in {failures:,} of {played} ({rate(failures / episodes)}; {bound})"
@@ -139,11 +164,8 @@ def comparison(audit: AuditFigures) -> Iterator[str]:
     """Nothing, unless the audit was against another policy."""
     if not (other := audit.against):
         return
-    lead = paired("the agent", other.lead_mean, other.lead_ci95)
-    if not audit.follows_seed:
-        lead = f"The agent's lead is {amount(other.lead_mean, other.lead_ci95)}, from other starts"
-    usual = amount(other.return_mean, other.return_ci95)
-    yield f"{lead}: the other policy's mean return is {usual}."
+    ours, theirs = (amount(policy.return_mean, policy.return_ci95) for policy in (audit, other))
+    yield f"The agent's mean return is {ours}, and the other policy's is {theirs}."
     if other.only_agent and (own := other.only_against) and (audit.failures or other.failures):
         endings = "" if audit.fail in _ENDINGS else _endings("The other's own failures", own)
         yield (
@@ -208,10 +230,10 @@ def rescues(audit: AuditFigures) -> Iterator[str]:
         cases = [case for case in audit.decisive if case.policy == policy and case.tries]
         if cases:
             saved = sum(case.rescue is not None for case in cases)
-            which = f"{saved or 'none'} of {whose} {len(cases)} worst failures"
+            which = f"{saved or 'any'} of {whose} {len(cases)} worst failures"
             if len(cases) == 1:
                 which = f"{whose} worst failure"
-            found = "No" if len(cases) == 1 and not saved else "A"
+            found = "A" if saved else "No"
             yield f"{found} change that would have saved it was found for {which}."
 
 

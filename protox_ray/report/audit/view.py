@@ -1,10 +1,11 @@
 """What the page shows of `protox audit`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from protox_ray.audits.failures.figures import AuditFigures, CaseFigures
+from protox_ray.audits.failures.figures import AuditFigures, CaseFigures, WorstEpisode
 from protox_ray.audits.failures.findings import Finding
 from protox_ray.envs.actions import of_stored_kind
 from protox_ray.report.audit import charts as audit_charts
@@ -25,6 +26,7 @@ class AuditView:
     command: str | None
     policies: list[tuple[str, str]]
     definition: str
+    worst: list[tuple[str, str, list[WorstEpisode]]]
     charts: list[Chart]
     comparison: list[str]
     pairs: list[Chart]
@@ -46,7 +48,8 @@ def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
             (who, settings[key]["source"]) for key, who in words.WHO.items() if key in settings
         ],
         definition=" ".join([words.definition(audit), *words.search_words(audit)]),
-        charts=[audit_charts.histogram(audit, returns[:, 0], failed[:, 0])],
+        worst=list(_worst(audit)),
+        charts=[audit_charts.histogram(audit, returns)],
         comparison=list(words.comparison(audit)),
         pairs=[audit_charts.pairs(returns, failed)] if audit.against and audit.follows_seed else [],
         rules=rules_view(audit.rules, drawn["plots"]),
@@ -54,6 +57,18 @@ def audit_view(audit: AuditFigures, stored: Stored) -> AuditView:
         cases=[(case, words.rescue_words(case)) for case in audit.decisive if case.tries],
         replays=_replays(audit, drawn),
     )
+
+
+def _worst(audit: AuditFigures) -> Iterator[tuple[str, str, list[WorstEpisode]]]:
+    """Tables, each with its policy and title. Failures that earned well need one of their own."""
+    for key, policy in (("agent", audit), ("against", audit.against)):
+        if policy is None:
+            continue
+        whose = f"{words.WHO[key].capitalize()}'s"
+        if policy.lowest:  # earlier audits didn't store them
+            yield key, f"{whose} lowest returns", policy.lowest
+        if policy.worst != policy.lowest:
+            yield key, f"{whose} worst{', failures first' * bool(policy.failures)}", policy.worst
 
 
 def rules_view(
@@ -74,7 +89,8 @@ def _replays(audit: AuditFigures, drawn: Figures) -> list[tuple[CaseFigures, str
     takes = [film[name] for film in films for name in ("failure", "rescue") if name in film]
     pictures = fitted(uri for take in takes for _, uri in take["frames"])
     cases = [audit.decisive[film["case"]] for film in films]
-    return [
-        (case, words.rescue_words(case), audit_replay(case, film, actions, pictures))
+    replays = [
+        audit_replay(case, film, actions, pictures, failed=bool(case.tries or audit.failures))
         for case, film in zip(cases, films, strict=True)
     ]
+    return list(zip(cases, map(words.rescue_words, cases), replays, strict=True))

@@ -46,7 +46,6 @@ function startPlayer(replay, show) {
   const slider = replay.querySelector("input[type=range]");
   const timeline = replay.querySelector(".timeline");
   const play = replay.querySelector(".play");
-  const agreement = replay.querySelector(".agreement");
   const last = data.steps - 1;
   let timer = null;
 
@@ -54,8 +53,8 @@ function startPlayer(replay, show) {
     slider.value = wanted; // which keeps it in range
     const step = slider.valueAsNumber;
     const differs = data.disagreements.includes(step);
-    agreement.textContent = differs ? "✕ They disagree" : "✓ They agree";
-    agreement.classList.toggle("differs", differs);
+    write(replay, ".agreement", differs ? "✕ They disagree" : "✓ They agree");
+    replay.querySelector(".agreement")?.classList.toggle("differs", differs);
     timeline.querySelector(".cursor").style.left = `${(100 * (step + 0.5)) / data.steps}%`;
     write(replay, ".position", `Step ${step} of ${last}`);
     slider.setAttribute("aria-valuetext", `Step ${step}. ${show(step, data)}`);
