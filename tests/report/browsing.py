@@ -25,7 +25,7 @@ _CUT_OFF = """() => [...document.querySelectorAll("table")].filter((table) => {
 
 # The words of prose and tables that lie on two lines.
 _BROKEN_WORDS = """() => {
-    const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
     const [range, broken] = [document.createRange(), []];
     for (let text; (text = texts.nextNode()); ) {
         if (text.parentElement.closest("script, svg, pre, .unseen, #settings")) continue;
