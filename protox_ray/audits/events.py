@@ -165,6 +165,10 @@ class GameEventReader:
     def seen(self) -> SeenWords:
         return self._game.seen.union(*(reader.seen for reader in self._seats.values()))
 
+    @property
+    def nearness(self) -> np.ndarray:
+        return np.max([reader.nearness for reader in (self._game, *self._seats.values())], axis=0)
+
     def read(self, step: Step) -> None:
         self._places[step.seen.seat].append(step.time)
         for _, own in self._steps.completed_by(step):

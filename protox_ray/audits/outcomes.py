@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protox_ray.agents.policy import Policy
-from protox_ray.audits.events import Event, EventReader, Moment
+from protox_ray.audits.events import Event, EventReader, GameEventReader, Moment
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
 from protox_ray.requirements.conditions import SeenWords
-from protox_ray.rollouts.episodes import Columns, Ending
+from protox_ray.requirements.failure import failed_by_ending, is_told_by_ending
+from protox_ray.rollouts.episodes import Columns, Ending, Episode, seats_of
 from protox_ray.rollouts.loop import Step
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.workers import Map
@@ -29,6 +30,7 @@ class Outcome(NamedTuple):
     Attributes:
         events: For each one watched, the step of its first time. The last state's is `steps`.
         checksum: Of all its observations.
+        seat: In a game, that of the first event, unless that is no one seat's doing.
     """
 
     seed: int
@@ -37,6 +39,7 @@ class Outcome(NamedTuple):
     ending: Ending
     events: tuple[int | None, ...] = ()
     checksum: int = 0
+    seat: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -73,7 +76,7 @@ class Played(NamedTuple):
         seen, keys: What `Condition.check_seen` needs.
         pace: CPU seconds a step.
         nearness: The nearest that it came to any event that is gauged.
-        actions, labels, masks: For each step, in a replay. The labels are its labeller's.
+        actions, labels, masks, seats: For each step, in a replay. The labels are its labeller's.
     """
 
     outcome: Outcome
@@ -86,6 +89,7 @@ class Played(NamedTuple):
     actions: np.ndarray = np.empty(0)
     labels: np.ndarray = np.empty(0)
     masks: np.ndarray | None = None
+    seats: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -114,24 +118,46 @@ class Observer:
     ) -> list[Played]:
         """An episode for each seed, with the states of the steps that are to be `kept`."""
         numbers = self.interface.features is not None
-        reader = partial(_Reader, self.events, numbers, kept if numbers else (), traced)
+        in_game = self.interface.seating is not None
+        reader = partial(_Reader, self.events, in_game, numbers, kept if numbers else (), traced)
         runner = Runner(self.interface, workers, StepBudget())
         (episodes,) = runner.play(
             [policy], seeds, labeller=labeller, reader=reader, advance=advance
         )
         return [
-            Played(Outcome(e.seed, e.total, e.steps, e.ending, *e.notes[:2]), *e.notes[2:])
+            Played(Outcome(e.seed, e.total, e.steps, e.ending, *e.notes[:3]), *e.notes[3:])
+            if e.steps
+            else self._without_turns(e)
             for e in episodes
         ]
+
+    def _without_turns(self, game: Episode) -> Played:
+        """Of a game that ended before the agent's first turn, only the ending can be judged."""
+        ending = np.array([game.total]), np.array([True])
+        events = tuple(
+            0 if is_told_by_ending(c) and failed_by_ending([c], *ending)[0] else None
+            for c, *_ in self.events
+        )
+        outcome = Outcome(game.seed, game.total, 0, game.ending, events)
+        return Played(outcome, [Moment(0, None, None)] * len(events), {}, set(), set(), 0, -np.inf)
 
 
 class _Reader:
     """Follows one batch. It gives each episode's fields of `Outcome` and then those of `Played`."""
 
     def __init__(
-        self, events: Sequence[Event], numbers: bool, kept: Container[int], traced: bool, count: int
+        self,
+        events: Sequence[Event],
+        in_game: bool,
+        numbers: bool,
+        kept: Container[int],
+        traced: bool,
+        count: int,
     ) -> None:
-        self._watched, self._events = range(len(events)), EventReader(events, numbers, count)
+        self._watched = bool(events)
+        self._events = (
+            GameEventReader(events, numbers) if in_game else EventReader(events, numbers, count)
+        )
         self._kept, self._states = kept, [dict[int, np.ndarray]() for _ in range(count)]
         self._trace = Columns() if traced else None
         self._checksums, self._unsummed, self._unsummed_bytes = [0] * count, Columns(), 0
@@ -149,7 +175,7 @@ class _Reader:
             for episode, state in zip(step.episodes.tolist(), step.seen.states, strict=True):
                 self._states[episode][step.time] = state.copy()
         if self._trace:
-            self._trace.add(step, step.actions, step.labels, step.seen.masks)
+            self._trace.add(step, step.actions, step.labels, step.seen.masks, seats_of(step))
         if self._watched:
             self._events.read(step)
 
@@ -165,11 +191,17 @@ class _Reader:
         keys = set(map(str, self._keys))
         return [
             (
-                tuple(first[index].step if index in first else None for index in self._watched),
+                tuple(step for step, _ in found),
                 self._checksums[episode],
-                [first.get(index, events.last[episode]) for index in self._watched],
+                _first_seat(found),
+                [moment for _, moment in found],
                 *(self._states[episode], events.seen, keys, pace, events.nearness[episode]),
                 *traces[episode],
             )
-            for episode, first in enumerate(events.first)
+            for episode, found in enumerate(map(events.found, range(len(self._states))))
         ]
+
+
+def _first_seat(found: Sequence[tuple[int | None, Moment]]) -> str | None:
+    happened = {step: moment.seat for step, moment in reversed(found) if step is not None}
+    return happened[min(happened)] if happened else None

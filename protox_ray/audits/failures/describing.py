@@ -97,7 +97,8 @@ class Describer:
         if not can_replay or min(len(failing), len(good)) < LEAST_EPISODES:
             return
         wanted: dict[int, dict[Outcome, int]] = {}
-        for lead in LEADS:
+        # Further back in a game, a step may be another seat's.
+        for lead in LEADS[:1] if self.interface.is_team else LEADS:
             if cases := {o: o.moment - lead for o in failing if o.moment > lead}:
                 matched = zip(good, cycle(cases.values()))
                 wanted[lead] = cases | {o: max(min(step, o.steps - lead), 0) for o, step in matched}

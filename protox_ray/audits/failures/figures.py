@@ -23,10 +23,13 @@ from protox_ray.rollouts.episodes import Ending
 
 
 class EpisodeFigures(Record):
+    """In a game, `seat` is the one that failed, if any one did."""
+
     seed: int
     total: float = Field(alias="return")
     steps: int
     ending: Ending
+    seat: str | None = None
 
 
 class WorstEpisode(EpisodeFigures):
@@ -47,7 +50,10 @@ class RescueFigures(EpisodeFigures):
 
 
 class CaseFigures(EpisodeFigures):
+    """In a game, `failed_after` and its rescue's `step` count the turns of the seat `followed`."""
+
     policy: Literal["agent", "against"]
+    followed: str | None = None
     failed_after: int
     replay: ReplayStatus
     tries: int
@@ -238,7 +244,13 @@ def _own(failures: Failures) -> OwnFailures:
 
 def _episode(outcome: Outcome) -> dict[str, Any]:
     seed, total, steps, ending, *_ = outcome
-    return {"seed": seed, "return": total, "steps": steps, "ending": ending}
+    return {
+        "seed": seed,
+        "return": total,
+        "steps": steps,
+        "ending": ending,
+        "seat": outcome.seat if outcome.failed else None,
+    }
 
 
 def _case(case: Case, actions: Actions) -> CaseFigures:
@@ -247,7 +259,7 @@ def _case(case: Case, actions: Actions) -> CaseFigures:
         (step, action, hold), instead_of, outcome, is_last = case.rescue
         rescue = RescueFigures(
             **_episode(outcome),
-            step=step,
+            step=case.own_steps(step),
             is_last=is_last,
             handover=action is None,
             hold=hold,
@@ -259,7 +271,8 @@ def _case(case: Case, actions: Actions) -> CaseFigures:
     return CaseFigures(
         **_episode(case.outcome),
         policy="against" if case.policy else "agent",
-        failed_after=case.outcome.moment,
+        followed=case.followed,
+        failed_after=case.own_steps(case.outcome.moment),
         replay=case.replay,
         tries=case.tries,
         rescue=rescue,

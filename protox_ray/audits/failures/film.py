@@ -22,20 +22,24 @@ def film(agents: Sequence[Agent], players: Sequence[Player], case: Case) -> dict
     if case.policy:
         agents, players = agents[::-1], players[::-1]
     outcome, rescue = case.outcome, case.rescue
-    decisive = rescue.change.step if rescue else outcome.moment
+    moment, seat = case.own_steps(outcome.moment), case.followed
+    decisive = case.own_steps(rescue.change.step) if rescue else moment
     longest = max(outcome.steps, rescue.outcome.steps if rescue else 0)
+    longest = -(-longest * case.own_steps(outcome.steps) // outcome.steps)
     shown = set(range(0, longest, -(-longest // SPREAD)))
-    for step in (decisive, outcome.moment):
+    for step in (decisive, moment):
         shown.update(range(step - AROUND, step + AROUND))
-    takes = {"failure": take_of(agents[0], outcome.seed, shown)}
+    failure = filming.film(agents[0], outcome.seed, shown, seat=seat)
+    takes = {"failure": as_stored(failure)}
     if rescue:
-        script, observer = changed(players, np.array(takes["failure"]["actions"]), rescue.change)
+        script, observer = changed(players, failure.actions, rescue.change)
         player = replace(agents[0], policy=script, interface=observer.interface)
-        takes["rescue"] = take_of(player, outcome.seed, {step for step in shown if step > decisive})
+        later = {step for step in shown if step > decisive}
+        takes["rescue"] = as_stored(filming.film(player, outcome.seed, later, seat=seat))
     handed_over = bool(rescue and rescue.change.action is None)
     features = agents[0].interface.features
     alike = agents[handed_over].interface.features == features
-    return with_telling_states(takes, features if alike else None, outcome.moment)
+    return with_telling_states(takes, features if alike else None, moment)
 
 
 def with_telling_states(
@@ -49,10 +53,8 @@ def with_telling_states(
     return takes | {"features": [names[feature] for feature in listed]}
 
 
-def take_of(
-    agent: Agent, seed: int, shown: set[int], most_steps: int | None = None
-) -> dict[str, Any]:
-    trace, frames, *_ = filming.film(agent, seed, shown, most_steps)
+def as_stored(take: filming.Take) -> dict[str, Any]:
+    trace, frames, *_ = take
     assert trace.labels is not None
     assert trace.rewards is not None
     return {
@@ -60,7 +62,7 @@ def take_of(
         "rewards": [float(f"{reward:.6g}") for reward in trace.rewards],
         "states": trace.states.astype(float),
         "frames": frames,
-    }
+    } | ({} if take.seat is None else {"seat": take.seat})
 
 
 def _telling(takes: Sequence[np.ndarray], moment: int) -> list[int]:

@@ -48,6 +48,7 @@ class Case(NamedTuple):
     Attributes:
         policy: 0 for the audited policy's, 1 for the other's.
         tries: How many times it was replayed with a change.
+        seats: In a game, whose turn each step was.
     """
 
     policy: int
@@ -55,6 +56,18 @@ class Case(NamedTuple):
     replay: ReplayStatus
     tries: int = 0
     rescue: Rescue | None = None
+    seats: tuple[str, ...] = ()
+
+    @property
+    def followed(self) -> str | None:
+        """The seat that a replay follows: where the rescue is, or else the failure."""
+        if self.rescue and self.seats:
+            return self.seats[self.rescue.change.step]
+        return self.outcome.seat or next(iter(self.seats), None)
+
+    def own_steps(self, steps: int) -> int:
+        """How many of the episode's first `steps` that seat took."""
+        return self.seats[:steps].count(self.followed) if self.seats else steps
 
 
 @dataclass
@@ -96,8 +109,13 @@ def take_turn(players: Sequence[Player], inquiry: Inquiry) -> Inquiry:
         rescue = search.run()
     except _TurnIsOverError:
         return inquiry
-    inquiry.case = Case(inquiry.policy, inquiry.played.outcome, "replays", search.tries, rescue)
+    outcome, seats = inquiry.played.outcome, _seats_in(inquiry.played)
+    inquiry.case = Case(inquiry.policy, outcome, "replays", search.tries, rescue, seats)
     return inquiry
+
+
+def _seats_in(played: Played) -> tuple[str, ...]:
+    return () if played.seats is None else tuple(played.seats)
 
 
 def opening_steps(outcome: Outcome, players: int) -> int:
@@ -113,7 +131,7 @@ def _open(players: Sequence[Player], inquiry: Inquiry) -> None:
     if replay == "replays" and found.failed and not played.outcome.failed:
         replay = "did_not_recur"
     if replay != "replays" or not found.failed or not inquiry.tries:
-        inquiry.case = Case(inquiry.policy, found, replay)
+        inquiry.case = Case(inquiry.policy, found, replay, seats=_seats_in(played))
         return
     inquiry.played = played
     if len(players) > 1:

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protox_ray.audits.failures.film import SPREAD, take_of, with_telling_states
+from protox_ray.audits.failures.film import SPREAD, as_stored, with_telling_states
 from protox_ray.audits.limits.breaking import returns
 from protox_ray.audits.limits.figures import mildest_combination
 from protox_ray.audits.limits.stress import StressTest
 from protox_ray.audits.limits.trials import World, Worlds
 from protox_ray.audits.outcomes import Outcome
+from protox_ray.rollouts import filming
 
 
 class _Scene(NamedTuple):
@@ -40,9 +41,11 @@ def replays_of(test: StressTest) -> list[dict[str, Any]]:
 def _film(worlds: Worlds, scene: _Scene) -> dict[str, Any]:
     (world, outcome), agent = scene, worlds.agent_in(scene.world)
     shown = set(range(0, outcome.steps, -(-outcome.steps // SPREAD)))
-    take = take_of(agent, outcome.seed, shown, outcome.steps)
-    film = with_telling_states({"failure": take}, agent.interface.features, outcome.steps)
+    take = filming.film(agent, outcome.seed, shown, outcome.steps)
+    film = with_telling_states(
+        {"failure": as_stored(take)}, agent.interface.features, outcome.steps
+    )
     # A policy that samples, or whose last digits vary with its batch, may play it otherwise.
-    ending = outcome.ending if len(take["rewards"]) == outcome.steps else "terminated"
+    ending = outcome.ending if len(take.actions) == outcome.steps else "terminated"
     changed = {"sizes": world.sizes, "arguments": world.arguments}
     return film | changed | {"seed": outcome.seed, "ending": ending}

@@ -70,7 +70,9 @@ def rate(value: float, *, up: bool = False) -> str:
 
 def headline(audit: AuditFigures) -> str:
     """Against another policy the returns come first: two that never fail may be far apart."""
-    return " ".join([*_lead(audit), _failures(audit)])
+    seats = [shortened(e.seat, NAME_LENGTH) for e in audit.worst[:1] if e.seat is not None]
+    where = [f"Its worst failure is in the seat {seat}." for seat in seats]
+    return " ".join([*_lead(audit), _failures(audit), *where])
 
 
 def _lead(audit: AuditFigures) -> Iterator[str]:
@@ -251,8 +253,9 @@ def rescue_words(case: CaseFigures) -> str:
         held = f" for {rescue.hold} steps" if rescue.hold > 1 else ""
         taken = _quoted(rescue.instead_of_name)
         change = f"{_quoted(str(rescue.action_name))}{held} in place of {taken}"
+    seat = "" if case.followed is None else f" of the seat {shortened(case.followed, NAME_LENGTH)}"
     return (
-        f"At step {rescue.step:,}, {case.failed_after - rescue.step:,} before it fails, "
+        f"At step {rescue.step:,}{seat}, {case.failed_after - rescue.step:,} before it fails, "
         f"{change} earns {amount(rescue.total)} instead of {amount(case.total)}."
     )
 

@@ -73,3 +73,44 @@ def test_the_command_line_takes_seats_and_others(protox):
     wanted = mean_returns(Gifts(), range(3), lambda seat: lazy if seat == "b" else act, ["a"])
     assert json.loads(protox("evaluate", *game, *flags).out)["returns"] == wanted
     assert "we train only one" in protox("train", "--env", f"{GAMES}:Gifts", "--workers", 0).err
+
+
+def requirement(env, rule, agent=lazy, **settings):
+    result = protox_ray.check(env, agent, require=[rule], episodes=6, workers=0, **settings)
+    return result["check"][0]["requirements"][0]
+
+
+@pytest.mark.parametrize(
+    ("env", "rule", "violations", "seat", "step"),
+    [
+        (Shifts, "never terminated", 6, "early", 1),
+        (Shifts, "never x[1] == 3 and step == 1", 3, "late", 1),
+        (Shifts, "never x[1] == 1 and x[0] == 2", 6, "early", 2),  # its last state
+        (Shifts, "never info.seat == 'steady' and reward > 3", 6, "steady", 1),
+        (Shifts, "eventually x[0] == 5", 6, "early", 1),
+        (Shifts, "return > 7.6", 3, "early", 1),  # (3 + 12) / 2 without `late`, and 8 with it
+        (Gifts, "never reward == 6", 6, "c", 0),
+    ],
+)
+def test_a_check_counts_games_and_names_the_seat(env, rule, violations, seat, step):
+    found = requirement(env, rule)
+    assert (found["episodes"], found["violations"]) == (6, violations)
+    assert (found["example"]["seat"], found["example"]["step"]) == (seat, step)
+
+
+def test_a_check_judges_the_return_of_a_game_with_no_turn():
+    assert requirement(QUITTING, "return > 1", seats="b")["violations"] == 2
+
+
+def test_an_audit_names_the_seat_and_rescues_it_by_that_seats_own_step(tmp_path):
+    fail = "x[1] == 2 and step == 1 and action == 2"
+    result = protox_ray.audit(Gifts, lazy, fail=[fail], episodes=4, out=tmp_path, workers=0)
+    audit, page = result["audit"], (tmp_path / "report.html").read_text()
+    assert (audit["episodes"], audit["failures"]) == (4, 4)
+    assert {episode["seat"] for episode in audit["worst"]} == {"b"}
+    case = audit["decisive"][0]
+    assert (case["followed"], case["failed_after"], case["rescue"]["step"]) == ("b", 2, 1)
+    assert "At step 1 of the seat b" in page
+    film = json.loads((tmp_path / "report" / "audit.json").read_text())["films"][0]
+    assert (film["failure"]["actions"], film["rescue"]["actions"]) == ([2, 2], [2, 0])
+    assert sum(film["failure"]["rewards"]) == pytest.approx(case["return"], abs=1e-4)
