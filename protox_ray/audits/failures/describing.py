@@ -79,8 +79,8 @@ class Describer:
         # Those that were screened, or played before a stop, are had by resetting.
         missing = [seed for seed in seeds if (policy, seed) not in starts]
         tasks = chunks(missing if interface.follows_seed else [], self._task_size)
-        for states in counter.taker.workers(partial(_reset, interface), tasks):
-            starts |= {(policy, seed): state for seed, state in states.items()}
+        for found in counter.taker.workers(partial(_reset, interface), tasks):
+            starts |= {(policy, seed): state for seed, state in found.items()}
         seeds = [seed for seed in seeds if (policy, seed) in starts]
         states = np.array([starts[policy, seed] for seed in seeds])
         return _find(topic, interface, states, np.isin(seeds, failures.seeds), np.array(seeds))

@@ -36,6 +36,7 @@ class AuditSection(Section):
         yield "Worst episodes:"
         for episode in figures.worst[:WORST_SHOWN]:
             ending = f"{episode.ending} after {count(episode.steps, 'step')}"
+            ending += "" if episode.seat is None else f"; the seat {episode.seat} failed"
             yield f"  seed {episode.seed}: return {amount(episode.total)}, {ending}"
         yield from words.rule_lines(figures.rules)
         yield from words.rescues(figures)

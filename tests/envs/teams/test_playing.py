@@ -12,9 +12,11 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.changes import Changed, ObservationDelay
 from protox_ray.rollouts.episodes import play
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.rollouts.seats import SeatSteps
 from protox_ray.trees.search.teacher import teaching
 from tests.envs.teams.games import Gifts, Shifts, act, lazy, mean_returns
+from tests.rollouts.test_trial import elsewhere
 
 evaluate = partial(protox_ray.evaluate, workers=0, episodes=6)
 SEEDS = range(6)
@@ -58,6 +60,13 @@ def test_random_others_keep_to_their_masks_and_follow_the_seed():
     first, again = (evaluate(Gifts, lazy, seats="a", others="random") for _ in range(2))
     assert first["returns"] == again["returns"]
     assert len(set(first["returns"])) > 1
+
+
+def test_workers_play_the_same_games_with_their_own_copies_of_the_others():
+    agent = opened({"id": Gifts, "seats": "a", "others": {"b": Counting(), "c": "random"}})
+    runners = (Runner(agent.interface, workers, StepBudget()) for workers in (map, elsewhere))
+    here, there = (runner.returns([agent.policy], range(12)).tolist() for runner in runners)
+    assert here == there
 
 
 def test_a_function_may_ask_for_its_seat():
