@@ -111,6 +111,8 @@ def test_an_audit_names_the_seat_and_rescues_it_by_that_seats_own_step(tmp_path)
     case = audit["decisive"][0]
     assert (case["followed"], case["failed_after"], case["rescue"]["step"]) == ("b", 2, 1)
     assert "At step 1 of the seat b" in page
+    assert "<td>seat b</td>" in page
+    assert "following the seat b" in page
     film = json.loads((tmp_path / "report" / "audit.json").read_text())["films"][0]
     assert (film["failure"]["actions"], film["rescue"]["actions"]) == ([2, 2], [2, 0])
     assert sum(film["failure"]["rewards"]) == pytest.approx(case["return"], abs=1e-4)
