@@ -3,7 +3,9 @@
 from benchmarks import (
     prototype_isometry,
     prototype_tables,
+    rare_failures,
     scaling_tables,
+    stress,
     tree_tables,
     verdict_study,
     walker_tables,
@@ -16,6 +18,8 @@ PAGES = {
     DOCS / "tree-benchmarks.md": (*tree_tables.TABLES, verdict_study.verdicts),
     DOCS / "prototype-benchmarks.md": prototype_tables.TABLES,
     DOCS / "walkers.md": walker_tables.TABLES,
+    DOCS / "stress.md": (stress.go1_limits, stress.go1_needs),
+    DOCS / "audits.md": (rare_failures.first_failures,),
 }
 
 if __name__ == "__main__":
