@@ -1,6 +1,7 @@
 """Draws the tables and plots of the benchmark pages from the stored results."""
 
 from benchmarks import (
+    diagnoses,
     prototype_isometry,
     prototype_tables,
     rare_failures,
@@ -18,6 +19,7 @@ PAGES = {
     DOCS / "tree-benchmarks.md": (*tree_tables.TABLES, verdict_study.verdicts),
     DOCS / "prototype-benchmarks.md": prototype_tables.TABLES,
     DOCS / "walkers.md": walker_tables.TABLES,
+    DOCS / "diagnose.md": (diagnoses.named_rightly,),
     DOCS / "stress.md": (stress.go1_limits, stress.go1_needs),
     DOCS / "audits.md": (rare_failures.first_failures,),
 }
