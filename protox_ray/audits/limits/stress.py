@@ -198,7 +198,7 @@ class StressTest:
 
     def _settle(self, searches: Callable[[], Iterator[Wanted]]) -> None:
         """All searches take their turns together, which fills the workers and shares the steps."""
-        while wanted := reduce(or_, searches(), {}):
+        while wanted := reduce(or_, searches(), Wanted()):
             self.trials.play(wanted)
 
     def _survey(self) -> None:

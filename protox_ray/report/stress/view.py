@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -85,7 +85,7 @@ def _plot(axes: Axes, limit: Limit, by_faults: bool, label: str, colour: str, ma
     points = [point for point in limit.curve if point.episodes]
     heights = [100 * (p.failures or 0) / p.episodes if by_faults else p.return_mean for p in points]
     errors = None if by_faults else [point.return_ci95 or 0 for point in points]
-    style = {"color": colour, "marker": marker, "markersize": 3.5, "elinewidth": 0.6}
+    style: dict[str, Any] = {"color": colour, "marker": marker, "ms": 3.5, "elinewidth": 0.6}
     axes.errorbar([p.size for p in points], np.array(heights), errors, label=label, **style)
 
 
