@@ -56,7 +56,8 @@ def test_an_earlier_result_outlives_a_rerun_that_couldnt_write(protox, subject, 
 def test_a_tree_is_finished_as_room_comes_free(protox, subject, tmp_path):
     """The folder's marker, TensorBoard's events, the tree's files and the page fail in turn."""
     command = ("tree", *subject, "--depth", 1, *sets(**TREE))
-    assert protox(*command, "--out", tmp_path / "calm").status == 0
+    calm = [tmp_path / "calm" if word == tmp_path / "out" else word for word in command]
+    assert protox(*calm).status == 0
     page = (tmp_path / "calm" / "report.html").stat().st_size
     for size in (10, 100, 1000):
         with room_for(size):

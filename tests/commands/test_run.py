@@ -38,7 +38,7 @@ def test_demonstrations_alone_give_both_explanations_and_no_return(tmp_path):
     steps = protox_ray.record(
         DOT, name_corner, out=tmp_path / "steps", steps=1, frames=True, workers=0
     )
-    result = protox_ray.run(out=tmp_path / "run", data=steps, **SMALL)
+    result = protox_ray.run(out=tmp_path / "run", data=steps, **SMALL | {"tree": {"depth": 1}})
     assert result["parts"] == ["tree", "prototypes"]
     assert result["tree"]["return_mean"] is None
     assert "agent" not in result
