@@ -119,7 +119,8 @@ class _RandomActions:
         self._generators = [generator(seed, Purpose.NOISE) for seed in seeds]
         self._spaces = [deepcopy(batch.interface.action_space) for _ in seeds]
         for space, seed in zip(self._spaces, seeds, strict=True):
-            space.seed(seed)
+            # With the episode's own seed, it would draw the numbers that decide the start.
+            space.seed(int(generator(seed, Purpose.NOISE, 1).integers(2**31)))
 
     def mixed_into(self, driven: Decision | None, seen: Seen) -> np.ndarray:
         if driven is not None and not self._share:

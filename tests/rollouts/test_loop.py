@@ -97,3 +97,22 @@ def test_a_masked_tree_doesnt_play_where_there_is_no_mask(tmp_path):
     (tmp_path / "tree.json").write_text(json.dumps(stored))
     with pytest.raises(ProtoxError, match=r"has no mask\. Give it a method action_masks"):
         protox_ray.evaluate(Terse, tmp_path / "tree.json", workers=0)
+
+
+class Guess(gymnasium.Env):
+    """Pays for naming a card that nobody sees."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(10)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.card = self.np_random.integers(10)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action == self.card), True, False, {}
+
+
+def test_random_play_knows_nothing_of_an_episodes_start():
+    episodes = play(inspect_env(EnvSpec(id=f"{__name__}:Guess")), None, range(200))
+    assert 0.04 < np.mean([episode.total for episode in episodes]) < 0.18
