@@ -65,7 +65,7 @@ def make_env(spec: EnvSpec) -> gymnasium.Env:
         env = FlattenObservation(env)
     if time_limit(env) is None:
         env = TimeLimit(env, atari.HORIZON if atari.is_atari(spec.id) else LEARNING_STEPS)
-    return env
+    return LastFrames(env) if spec.preprocessing.frames else env
 
 
 def make_for_learning(spec: EnvSpec) -> gymnasium.Env:
