@@ -101,7 +101,7 @@ def _diagnose(
         of_game = [_OF_A_GAME] * bool(sentences and move.here.agent.interface.seating)
         result = result_file(
             {"diagnosis": found.stored(), "env_steps": budget.spent},
-            inputs=[move.here.agent, move.home and move.home.agent, move.data, *of_game],
+            inputs=[move.here.agent, move.home.agent if move.home else None, move.data, *of_game],
             env=move.env,
             agent=move.source,
             home=move.origin,

@@ -265,8 +265,9 @@ class Changed(Policy):
         return replace(self, policy=self.policy.start_from(seeds), memories=memories)
 
     def keep(self, going: np.ndarray) -> None:
-        for going_on in (self.policy, *self.memories):
-            going_on.keep(going)
+        self.policy.keep(going)
+        for memory in self.memories:
+            memory.keep(going)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         raise NotImplementedError("a changed world is only ever played by the loop")

@@ -63,7 +63,8 @@ def normaliser_in(model: bytes, name: str, size: int) -> tuple[np.ndarray, np.nd
 
 def _fields(message: bytes) -> dict[int, list[Any]]:
     found = defaultdict(list)
-    for field in UnknownFieldSet(Empty.FromString(message)):
+    fields: Any = UnknownFieldSet(Empty.FromString(message))  # its stub can't be iterated
+    for field in fields:
         found[field.field_number].append(field.data)
     return found
 

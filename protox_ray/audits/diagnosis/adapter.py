@@ -94,4 +94,7 @@ class Adapter(gymnasium.Wrapper):
 
 
 def _bounded(space: Any, bounds: Any) -> Any:
-    return spaces.Box(*np.array(bounds, space.dtype), dtype=space.dtype) if bounds else space
+    if not bounds:
+        return space
+    low, high = np.array(bounds, space.dtype)
+    return spaces.Box(low, high, dtype=space.dtype)

@@ -82,7 +82,8 @@ class Evidence:
         cls, freedom: Freedom, probes: Sequence[Course], ranges: Ranges | None
     ) -> "Evidence":
         """From here alone, beside what the agent's file says."""
-        lasting = (Fault("delay", (), (lag,)),) if (lag := lags((), probes, False)[1]) else ()
+        lag = lags((), probes, False)[1]
+        lasting: Faults = (Fault("delay", (), (lag,)),) if lag else ()
         if ranges is None:
             return cls(freedom, lasting=lasting)
         dead = ranges.is_measured & (ranges.seen.deviation == 0) & ~ranges.was_constant

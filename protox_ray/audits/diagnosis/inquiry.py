@@ -117,9 +117,8 @@ class FaultInquiry:
             both = self._probes_at_home, probes
             return Evidence.of_two(freedom, both, play, probed_alike=bool(self.worlds.home))
         trained, early = world.agent.policy.trained_on, _beginnings(self.played, PROBE_STEPS)
-        return Evidence.of_one(
-            freedom, probes, trained and Ranges(trained, [*early, *probes], freedom)
-        )
+        ranges = Ranges(trained, [*early, *probes], freedom) if trained else None
+        return Evidence.of_one(freedom, probes, ranges)
 
     @cached_property
     def _probing(self) -> tuple[Spread, list[int]]:

@@ -48,7 +48,7 @@ class Probe(Policy):
 
     def keep(self, going: np.ndarray) -> None:
         assert self.held is not None
-        self.generators = [self.generators[row] for row in np.flatnonzero(going)]
+        self.generators = [self.generators[row] for row in np.flatnonzero(going).tolist()]
         self.held = self.held[going]
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
@@ -89,4 +89,7 @@ class CourseReader(Columns):
             self.add(step, shown if self._features else shown[:, :0], step.actions)
 
     def finish(self) -> list[Course]:
-        return [course_of(*each, self._actions, self._features) for each in self.by_episode()]
+        return [
+            course_of(states, taken, self._actions, self._features)
+            for states, taken in self.by_episode()
+        ]

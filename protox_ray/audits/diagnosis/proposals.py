@@ -84,7 +84,7 @@ def proposals(
         ours = Responses.of(home, home_lag, home_stride)
         theirs = Responses.of(here, here_lag, here_stride)
         is_alike = probed_alike and home_stride == here_stride
-        return ours and theirs and WorldComparison(ours, theirs, is_alike)
+        return WorldComparison(ours, theirs, is_alike) if ours and theirs else None
 
     if (plain := compared(1, 1)) is None:
         return []

@@ -22,7 +22,9 @@ def adapter_arguments(faults: Faults, features: int, actions: int) -> dict[str, 
     """Those of an `Adapter` that undoes as many of the faults as a wrapper can."""
     faults = undoable(faults)
     kinds, alignment = {fault.kind for fault in faults}, Alignment.of(features, actions, faults)
-    arguments = {kind: v.tolist() for kind, v in vars(alignment).items() if kind in kinds}
+    arguments: dict[str, Any] = {
+        kind: v.tolist() for kind, v in vars(alignment).items() if kind in kinds
+    }
     for fault in faults:
         if fault.kind == "constant":
             constants = arguments.setdefault("constants", {})
