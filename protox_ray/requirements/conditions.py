@@ -80,10 +80,14 @@ class Condition:
     def negated(self) -> "Condition":
         return Condition(f"not ({self.text})", Not(self.formula))
 
-    def met(self, steps: Steps, *, if_nan: bool = True) -> np.ndarray:
-        """Which rows meet it, (rows,). Those that a NaN leaves open are `if_nan`."""
+    def met(self, steps: Steps, *, if_nan: bool = True, open_gaps: bool = False) -> np.ndarray:
+        """Which rows meet it, (rows,). Those that a NaN leaves open are `if_nan`.
+
+        Args:
+            open_gaps: Whether an absent number leaves a comparison open too, as a NaN does.
+        """
         with np.errstate(all="ignore"):
-            return _truth(self.formula, steps, if_nan, if_unknown=False)
+            return _truth(self.formula, steps, if_nan, if_unknown=False, open_gaps=open_gaps)
 
     def nearness(self, steps: Steps) -> np.ndarray:
         """How near each row is to meeting it, (rows,): over 0 where it does, in its own units.
@@ -157,13 +161,17 @@ def _is_number(word: str) -> bool:
     return True
 
 
-def _truth(formula: Formula, steps: Steps, if_nan: bool, if_unknown: bool) -> np.ndarray:
+def _truth(
+    formula: Formula, steps: Steps, if_nan: bool, if_unknown: bool, open_gaps: bool = False
+) -> np.ndarray:
     match formula:
         case Not(part):
-            return ~_truth(part, steps, not if_nan, not if_unknown)
+            return ~_truth(part, steps, not if_nan, not if_unknown, open_gaps)
         case And(parts) | Or(parts):
             joined = np.logical_and if isinstance(formula, And) else np.logical_or
-            return joined.reduce([_truth(part, steps, if_nan, if_unknown) for part in parts])
+            return joined.reduce(
+                [_truth(part, steps, if_nan, if_unknown, open_gaps) for part in parts]
+            )
     readings = set(readings_in(formula))
     known = np.logical_and.reduce([steps.known(each) for each in readings])
     if not known.any():
@@ -171,7 +179,10 @@ def _truth(formula: Formula, steps: Steps, if_nan: bool, if_unknown: bool) -> np
     truth = _tested(formula, steps, if_nan)
     for each in readings:
         if np.ma.is_masked(values := steps.read(each)):
-            truth = truth & ~np.ma.getmaskarray(values).reshape(len(steps), -1).all(axis=1)
+            absent = np.ma.getmaskarray(values).reshape(len(steps), -1).all(axis=1)
+            truth = np.where(
+                absent, open_gaps and if_nan and isinstance(formula, Comparison), truth
+            )
     return np.where(known, truth, if_unknown)
 
 

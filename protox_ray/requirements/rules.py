@@ -47,9 +47,9 @@ class Rule:
         """What decides an episode. It keeps an `eventually`, and breaks any other rule."""
         return self.condition if self.kind in ("never", "eventually") else self.condition.negated()
 
-    def decides(self, steps: Steps) -> np.ndarray:
+    def decides(self, steps: Steps, *, open_gaps: bool = False) -> np.ndarray:
         """The rows in which the `event` happens, (rows,). A NaN counts against the rule."""
-        return self.event.met(steps, if_nan=self.kind != "eventually")
+        return self.event.met(steps, if_nan=self.kind != "eventually", open_gaps=open_gaps)
 
     def broken(self, decided: np.ndarray) -> np.ndarray:
         """Which whole episodes break it, given which had a row that `decides`."""

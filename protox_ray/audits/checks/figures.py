@@ -40,7 +40,8 @@ class RuleCheck(Record):
     """How one rule came out. One on a mean, or on a baseline, has no count of violations.
 
     Attributes:
-        cut: Episodes that we cut before they told. The bound takes them for violations.
+        cut: Episodes that we cut before they told, or that a log lacks the numbers to judge. The
+            bound takes them for violations.
         allowed: The share of episodes that may break it.
         event: The condition that breaks it in a step, as `audit --fail` takes it.
         lead_mean: For the baseline's, the agent's return less the baseline's.

@@ -25,6 +25,9 @@ def check_log(log: Log, rules: Sequence[Rule], stream: Stream) -> tuple[AgentChe
                 moments = batch.first(rule.decides(steps))
                 broken = np.flatnonzero(rule.broken(moments < batch.lengths))
                 count.violations += len(broken)
+                # An episode that a missing number could have broken is no evidence for the rule.
+                at_worst = batch.first(rule.decides(steps, open_gaps=True)) < batch.lengths
+                count.cut += len(np.setdiff1d(np.flatnonzero(rule.broken(at_worst)), broken))
                 if len(broken) and count.example is None:
                     at = broken[0]
                     row = batch.starts[at] + min(moments[at], batch.lengths[at] - 1)

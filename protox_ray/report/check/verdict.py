@@ -74,7 +74,7 @@ def _in_play(check: AgentCheck, rule: RuleCheck) -> str:
     episodes = count(rule.episodes, "episode")
     if not rule.episodes:
         return "No episode ended before the steps ran out."
-    cut = f" We cut {rule.cut:,} before they could tell." if rule.cut else ""
+    cut = f" {rule.cut:,} couldn't tell, being cut short or lacking a number." if rule.cut else ""
     if rule.kind == "mean":
         return f"The mean return is {returns(check)} over {episodes}.{cut}"
     if rule.lead_mean is not None:

@@ -94,6 +94,17 @@ def test_an_empty_cell_meets_no_test_and_a_nan_counts_against_the_rule(tmp_path)
     assert "heat is empty in 1 of 4 rows" in cautions[0]
 
 
+def test_a_rule_doesnt_hold_where_the_number_that_could_break_it_is_missing(tmp_path):
+    (tmp_path / "a.csv").write_text("episode,heat,load,fault\n0,1,9,\n1,,9,2\n2,,0,\n")
+    rules = "never heat > 90 and load > 5", "never heat > 90 and load > 50"
+    checked, _ = check(tmp_path / "a.csv", *rules, "never fault and fault == 3")
+    assert [(rule["status"], rule["cut"]) for rule in checked] == [
+        ("undecided", 1),
+        ("held", 0),
+        ("held", 0),
+    ]
+
+
 def test_a_float32_is_compared_as_one(tmp_path):
     table = pd.DataFrame({"episode": [0], "x": np.float32([0.4])})
     assert (
