@@ -12,7 +12,7 @@ from protox_ray.audits.diagnosis.undoing import (
     adapter_file,
     known_bounds,
 )
-from protox_ray.audits.diagnosis.worlds import BothWorlds, Progress
+from protox_ray.audits.diagnosis.worlds import BothWorlds, DiagnosisProgress
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.load import place_of
 from protox_ray.envs.spec import EnvSpec, with_seats
@@ -82,7 +82,7 @@ def _diagnose(
     if not stage.is_done():
         seed, journal = workspace.job.seed, Journal(stage.folder, PROGRESS_FORMAT, made_from)
         # A function may have read other weights this time.
-        progress = journal.read(Progress) if made_from.is_sure else Progress()
+        progress = journal.read(DiagnosisProgress) if made_from.is_sure else DiagnosisProgress()
         with workspace.backend.pool() as workers:
             places = move.here, move.home, move.with_arguments
             worlds = BothWorlds(*places, workers, budget, progress, journal.keep)

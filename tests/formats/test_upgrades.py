@@ -7,8 +7,10 @@ import pytest
 
 from protox_ray import ProtoxError, load_policy
 from protox_ray.audits.checks import counting
+from protox_ray.audits.diagnosis.worlds import DiagnosisProgress
 from protox_ray.audits.failures.audit import AuditProgress
-from protox_ray.commands import check
+from protox_ray.audits.limits.trials import StressProgress
+from protox_ray.commands import check, diagnose, stress
 from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.formats import Format, NewerFormatError
 from tests.audits.roads import doomed
@@ -71,3 +73,15 @@ def test_a_tree_of_version_4_keeps_what_a_leaf_never_takes():
     tree = load_policy(Path(__file__).with_name("tree_4.json"))
     only_the_last = [[False, False, True]] * 2
     assert tree.act([[0.2], [0.8]], only_the_last).tolist() == [1, 2]
+
+
+def test_a_stress_tests_progress_of_version_1_is_read():
+    text = Path(__file__).with_name("stress_progress_1.json").read_bytes()
+    progress = StressProgress.model_validate(stress.PROGRESS_FORMAT.loads(text, "")["progress"])
+    assert [outcome.total for outcome in progress.samples[0].outcomes] == [50] * 20
+
+
+def test_a_diagnosis_progress_of_version_1_is_read():
+    text = Path(__file__).with_name("diagnosis_progress_1.json").read_bytes()
+    stored = diagnose.PROGRESS_FORMAT.loads(text, "")["progress"]
+    assert [*DiagnosisProgress.model_validate(stored).played.values()] == [([50] * 3, 150)] * 2

@@ -73,7 +73,7 @@ class AgentWorld:
         return interface, Changed(self.agent.policy, interface, changes)
 
 
-class Progress(BaseModel):
+class DiagnosisProgress(BaseModel):
     """For each play so far, its returns, or None if the environment failed, and its steps."""
 
     played: dict[str, tuple[list[float] | None, int]] = {}
@@ -94,8 +94,8 @@ class BothWorlds:
     with_arguments: Callable[[Sequence[str]], AgentWorld]
     workers: Map
     budget: StepBudget
-    progress: Progress
-    keep: Callable[[Progress], None]
+    progress: DiagnosisProgress
+    keep: Callable[[DiagnosisProgress], None]
     _counted: set[str] = field(default_factory=set)
     _variants: dict[tuple[str, ...], AgentWorld] = field(default_factory=dict)
 
