@@ -1,6 +1,7 @@
 """Writes that fail. The system refuses them for real, through a limit on the size of files."""
 
 import resource
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -12,6 +13,7 @@ from tests.distributed.toys import BESIDE_DRIVER, ENV, TREE, agent_file, rows, s
 
 @pytest.fixture(autouse=True)
 def _beside_the_users_code(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # a .pyc would be cut short for good
     monkeypatch.chdir(BESIDE_DRIVER)
 
 

@@ -53,10 +53,8 @@ def test_each_rule_counts_the_crashes_and_bounds_their_rate_exactly(audit, fail)
     assert (found.episodes, found.failures) == (200, len(crashes))
     assert found.failure_rate == len(crashes) / 200
     assert binom.cdf(len(crashes), 200, found.failure_rate_upper95) == pytest.approx(0.05)
-    assert found.worst == [
-        {"seed": seed, "return": -17, "steps": 13, "ending": "terminated", "failed": True}
-        for seed in crashes[:20]
-    ]
+    crash = {"return": -17, "steps": 13, "ending": "terminated", "failed": True, "seat": None}
+    assert found.worst == [{"seed": seed} | crash for seed in crashes[:20]]
 
 
 def test_a_flag_counts_at_whichever_step_it_shows(audit):

@@ -151,7 +151,8 @@ def test_the_model_drives_for_a_while_and_the_agent_labels_every_state():
     Tally.executed.clear()
     fresh = fresh_states(agent, Acting(lambda states: np.array([2])), 1200, 0, map, ignore)
     assert fresh.actions.tolist() == [toys.lane_in_stack(state) % 2 for state in fresh.states[:]]
-    assert 0.1 < np.mean(np.array(Tally.executed) == 2) < 0.45
+    after_the_trial = np.array(Tally.executed[-1200:])
+    assert 0.1 < np.mean(after_the_trial == 2) < 0.45
 
 
 @pytest.mark.parametrize(
