@@ -42,6 +42,7 @@ MOST_STEPS, SHARE = 5000, 0.02
 # Only a slow simulator meets this limit, which keeps the scenes within a worker's timeout.
 SCENES_SECONDS = 20
 
+_TASK = f"the trial episodes with seeds {SEEDS[0]} and {SEEDS[1]}"
 _UNSEEDED = (
     "The environment's episodes don't follow from their seeds: it draws numbers that reset(seed) "
     "doesn't decide, or it or a wrapper carries something over from one episode to the next, such "
@@ -66,7 +67,8 @@ def workers_for(
         steps = min(MOST_STEPS, int(SHARE * step_limit)) if step_limit else MOST_STEPS
         # On a worker, so that an environment that hangs or crashes is dealt with as ever.
         trial = _Trial(replace(interface, plays_every_copy=False), policy, steps)
-        (found,) = workers(_Trial.run, [trial])
+        # Only a function may hold a user's code: Ray Client's server opens the tasks without it.
+        (found,) = workers(lambda _: trial.run(), [_TASK])
         findings.follows_seed, findings.side_by_side = found.follows_seed, found.side_by_side
         findings.trial_steps = found.trial_steps
         if not found.follows_seed:
@@ -97,9 +99,6 @@ class _Trial:
     policy: Policy | None
     allowance: int
     spent: int = 0
-
-    def __str__(self) -> str:
-        return f"the trial episodes with seeds {SEEDS[0]} and {SEEDS[1]}"
 
     def run(self) -> Findings:
         """An environment that fails here fails again in a real episode, which reports it."""

@@ -120,14 +120,12 @@ def test_a_sweep_may_set_one_map_against_a_tree(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_zoo_swimmer_plays_on_todays_version_and_becomes_one_map(shared, tmp_path, caplog):
+def test_a_zoo_swimmer_plays_on_todays_version_and_becomes_one_map(shared, tmp_path):
     pytest.importorskip("mujoco")
-    caplog.set_level(logging.INFO, "protox_ray")
     agent, settings = shared / "agents/sb3/sac/Swimmer-v3_1", {"samples": 6000, "pictures": False}
-    tree = protox_ray.fit_tree("Swimmer-v5", agent, out=tmp_path, depth=0, **LINEAR | settings)[
-        "tree"
-    ]
-    assert "trained on Swimmer-v3, and plays on Swimmer-v5" in caplog.text
+    result = protox_ray.fit_tree("Swimmer-v5", agent, out=tmp_path, depth=0, **LINEAR | settings)
+    tree = result["tree"]
+    assert "trained on Swimmer-v3, and plays on Swimmer-v5" in result["cautions"][0]
     assert tree["return_mean"] > 310
     assert tree["rules"][1].strip().startswith("front = ")
 

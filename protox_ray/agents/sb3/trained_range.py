@@ -20,6 +20,8 @@ def trained_range(saved: SavedModel, feed: Preprocessor) -> TrainedRange | None:
     stored, blocks = by_key(saved.observation_space), []
     for key, part in by_key(feed.shown).items():
         size, known = spaces.flatdim(part), stored[key]
+        if size != spaces.flatdim(known):
+            return None
         mean, deviation = np.zeros(size), np.full(size, np.inf)
         if scaler := feed.scalers.get(key):
             mean, deviation = scaler.mean.ravel(), scaler.deviation.ravel()
@@ -29,7 +31,7 @@ def trained_range(saved: SavedModel, feed: Preprocessor) -> TrainedRange | None:
             low, high = low.clip(-1e30), high.clip(max=1e30)
             mean[bounded] = (low + high)[bounded] / 2
             deviation[bounded] = (high - low)[bounded] / 2 / _BOUNDS
-        if not len(mean) == size == spaces.flatdim(known):
+        if len(mean) != size:
             return None
         blocks.append((mean, deviation, np.full(size, scaler is not None)))
     mean, deviation, is_measured = map(np.concatenate, zip(*blocks, strict=True))
