@@ -20,6 +20,7 @@ def test_prototypes_that_dont_apply_are_skipped_with_a_word(tmp_path, caplog):
     assert (tmp_path / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_continuous_actions_get_prototypes_too(tmp_path):
     result = protox_ray.run(out=tmp_path, env=POINTER, agent=point, record={"steps": 1}, **SMALL)
     assert result["parts"] == ["tree", "prototypes"]

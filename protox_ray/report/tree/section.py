@@ -12,6 +12,7 @@ from protox_ray.report.section import Section
 from protox_ray.report.tree.boards import tree_boards
 from protox_ray.report.tree.verdict import refined_sentence, tree_sentence, tree_verdict
 from protox_ray.report.tree.weak_leaves import weak_leaves
+from protox_ray.requirements.failure import Failure
 from protox_ray.trees.measure.records import (
     PlayedTree,
     Stress,
@@ -90,6 +91,8 @@ def _summary(title: str, tree: TreeFigures) -> Iterator[str]:
         yield f"  return {returns(tree)} over {count(tree.episodes, 'episode')}"
         if tree.tail:
             yield f"  {_tail(tree.tail, tree.stress)}"
+        if tree.tail and tree.tail.fail:
+            yield f"  a failure is {Failure((tree.tail.fail,), tree.tail.fail_from).meaning}"
     taken = sorted((row.fidelity, row.action) for row in tree.by_action if row.fidelity is not None)
     if len(taken) > 1:
         write = rough if tree.by_action[0].share is None else share

@@ -319,6 +319,7 @@ def test_a_function_that_now_plays_otherwise_starts_over(audit, monkeypatch, tmp
     assert audit(agent=tuned).failures == 0
 
 
+@pytest.mark.slow
 def test_what_is_kept_does_not_grow_with_the_episodes_that_go_well(audit, monkeypatch):
     sizes, run = [], stages.run_audit
 
