@@ -45,6 +45,7 @@ def pupils(lamplit, tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_compare_points_at_each_agents_true_reason(pupils, lamplit, tmp_path):
     step = int(np.flatnonzero(np.load(lamplit)["actions"][30:60] != 1)[2]) + 30
     agents = [toys.by_the_block, toys.by_the_lamp]
@@ -57,6 +58,7 @@ def test_compare_points_at_each_agents_true_reason(pupils, lamplit, tmp_path):
     assert (tmp_path / "report.html").read_text().count("Its agent&#39;s own map") >= 2
 
 
+@pytest.mark.slow
 def test_a_run_with_the_agent_measures_its_maps(pupils):
     for pupil in pupils:
         maps = pupil["prototypes"]["maps"]
@@ -72,11 +74,13 @@ def test_without_the_agent_the_maps_are_said_to_be_unchecked(lanes_run):
     assert "Its maps are unchecked" in Path(lanes_run.folder, "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_after_tutoring_each_prototype_is_still_exactly_its_state(pupils):
     model = protox_ray.load_policy(pupils[0].folder)._policy
     assert np.diag(model.similarities(model.frames)) == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_explain_gives_both_maps_for_frames_that_have_no_actions(protox, pupils, lamplit, tmp_path):
     np.savez(tmp_path / "frames.npz", observations=np.load(lamplit)["observations"][:40])
     asked = "explain", pupils[1].folder, "--data", tmp_path / "frames.npz", "--step", 35

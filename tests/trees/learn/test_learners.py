@@ -110,6 +110,7 @@ def test_a_weighted_fit_ignores_states_where_nothing_is_at_stake():
     assert np.mean(tree.act(STATES) == (STATES[:, 0] > 0)) > 0.95
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [ObliqueTreeClassifier(), ObliqueTreeRegressor(), ObliqueTreeRegressor(1, leaves="linear")]
 )
