@@ -34,8 +34,9 @@ def headline(checks: Sequence[AgentCheck]) -> str:
         return f"None of the {len(checks)} agents passes."
     if passing == 1:
         return f"Of {len(checks)} agents, only {best} passes."
-    which = "All" if passing == len(checks) else f"{passing} of the"
-    return f"{which} {len(checks)} agents pass, and of those {most}."
+    every = "Both" if passing == 2 else f"All {passing}"
+    which = every if passing == len(checks) else f"{passing} of the {len(checks)}"
+    return f"{which} agents pass, and of those {most}."
 
 
 def _of_one(check: AgentCheck) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from protox_ray.audits.diagnosis.figures import Cause, Diagnosis
+from protox_ray.audits.diagnosis.search import WORTH_NAMING
 from protox_ray.audits.diagnosis.undoing import ADAPTER_FILE
 from protox_ray.report.common import wording
 from protox_ray.report.common.commands import command_line
@@ -53,6 +54,11 @@ class DiagnosisSection(Section):
         return self.found.home != "environment" and self.found.home_ci95 is None
 
     @property
+    def _earns_a_little_less(self) -> bool:
+        found, standard = self.found, self.found.standard or 0
+        return standard - found.return_mean > WORTH_NAMING * abs(standard - found.random_return)
+
+    @property
     def has_adapter(self) -> bool:
         return any(cause.in_adapter for cause in self.found.causes)
 
@@ -64,6 +70,11 @@ class DiagnosisSection(Section):
             yield "A cause that isn't proved rests on the statistics, and may be harmless."
         if found.is_wrong is None and found.standard is not None:
             yield "The return here is lower, but by no more than luck. Raise test_episodes to tell."
+        if found.is_wrong is False and self._earns_a_little_less:
+            yield (
+                "It earns a little less here. No cause is sought for a loss of under a tenth of "
+                "its lead over random play, so a mistake that it mostly copes with isn't ruled out."
+            )
         if found.standard is None and self.has_adapter:
             yield "Nothing tells what the agent earns where it works, so more may be wrong."
         elif found.home is None and found.is_wrong is not False and not found.is_mended:

@@ -286,3 +286,11 @@ def test_the_pages_command_runs_as_printed_and_earns_the_mended_return(diagnose,
 def test_workers_change_nothing(diagnose, tmp_path, cluster):
     alone, spread = (diagnose({"gain": -1}, workers=n, out=tmp_path / str(n)) for n in (0, 2))
     assert alone["diagnosis"] == spread["diagnosis"]
+
+
+@pytest.mark.parametrize(("limit", "is_doubted"), [(100, False), (95, True)])
+def test_a_loss_too_small_to_look_into_gets_a_caution(diagnose, limit, is_doubted):
+    home, here = ({"id": "CartPole-v1", "args": {"max_episode_steps": n}} for n in (100, limit))
+    result = diagnose({}, home, lambda seen: int(seen[2] + seen[3] > 0), env=here)
+    assert result["diagnosis"]["causes"] == []
+    assert any("isn't ruled out" in caution for caution in result["cautions"]) == is_doubted
