@@ -2,6 +2,7 @@
 
 from benchmarks import (
     diagnoses,
+    hard_agents,
     prototype_isometry,
     prototype_tables,
     rare_failures,
@@ -16,7 +17,11 @@ from benchmarks.subjects import DOCS
 
 PAGES = {
     DOCS / "benchmarks.md": scaling_tables.TABLES,
-    DOCS / "tree-benchmarks.md": (*tree_tables.TABLES, verdict_study.verdicts),
+    DOCS / "tree-benchmarks.md": (
+        *tree_tables.TABLES,
+        hard_agents.hard_agents,
+        verdict_study.verdicts,
+    ),
     DOCS / "prototype-benchmarks.md": prototype_tables.TABLES,
     DOCS / "walkers.md": walker_tables.TABLES,
     DOCS / "diagnose.md": (diagnoses.named_rightly,),
