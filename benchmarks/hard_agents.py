@@ -54,7 +54,7 @@ class Case:
 def pong(title: str, sticky: float) -> Case:
     whole = {"id": "ALE/Pong-v5", "args": {"repeat_action_probability": sticky}}
     short = whole | {"args": whole["args"] | {"max_episode_steps": 2400}}
-    settings = {"view": "objects", "refine": True, "max_env_steps": 700_000}
+    settings = {"view": "objects", "max_leaves": 16, "refine": True, "max_env_steps": 700_000}
     agent = AGENTS / "onnx" / "pong.onnx"
     return Case(title, short, agent, settings, falls=False, whole_games=whole)
 
@@ -65,7 +65,7 @@ CASES = {
         "Highway",
         {"id": "road:road"},
         AGENTS / "highway" / "late.zip",
-        {"max_env_steps": 100_000},
+        {"max_leaves": 16, "max_env_steps": 100_000},
     ),
     "pong-sticky": pong("Pong, sticky actions", 0.25),
     "pong": pong("Pong", 0.0),
@@ -95,7 +95,7 @@ CASES = {
         "Battery",
         {"id": "battery:BatteryVector"},
         BATTERY / "checkpoints" / "ppo_491520_steps.zip",
-        {"depth": 3, "max_terms": 2},
+        {"max_leaves": 8, "max_terms": 2},
         folder=BATTERY,
         names={"feature_names": "FEATURES", "action_names": "ACTIONS"},
         falls=False,

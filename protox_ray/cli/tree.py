@@ -26,6 +26,7 @@ def tree(
     max_parameters: Annotated[
         int | None, Option(help="The most numbers in the tree that aren't zero.")
     ] = None,
+    max_leaves: Annotated[int | None, Option(help="The most leaves in the tree.")] = None,
     refine: Annotated[bool, Option("--refine", help="Also improve it on return.")] = False,
     max_terms: Annotated[int | None, Option(help="The most features that a split reads.")] = None,
     ignore: Annotated[
@@ -54,7 +55,7 @@ def tree(
     flags = o.given(depth=depth, sampler=sampler, learner=learner, leaves=leaves)
     flags |= o.given(max_parameters=max_parameters, max_terms=max_terms, ignore=ignore, view=view)
     flags |= o.given(history=history, refine=refine or None, max_env_steps=max_env_steps)
-    flags |= o.given(require=require, error=error)
+    flags |= o.given(max_leaves=max_leaves, require=require, error=error)
     env, data = subjects.named(env, names), subjects.named(data, names)
     chosen = settings(protox_ray.fit_tree, **flags)
     summary.show(protox_ray.fit_tree(env, agent, data=data, out=out, **chosen))

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from protox_ray.requirements import ReadingErrors, RuleTexts
 from protox_ray.settings import Settings
-from protox_ray.trees.model.tree import MAX_DEPTH
+from protox_ray.trees.model.tree import MAX_DEPTH, Tree
 
 
 class TreeSettings(Settings):
@@ -19,6 +19,7 @@ class TreeSettings(Settings):
         leaves: Whether a leaf holds an action, or a linear controller. With those, `depth` is a
             limit, and the search is for the fewest parameters.
         max_parameters: The most numbers in a tree that aren't zero.
+        max_leaves: The most leaves in a tree.
         min_fidelity: What refinement keeps of the tree's fidelity.
         max_terms: The most features that a split may read.
         ignore: The names of features that no rule may read.
@@ -50,6 +51,7 @@ class TreeSettings(Settings):
     learner: str = "sparse"
     leaves: Literal["constant", "linear"] = "constant"
     max_parameters: int | None = Field(None, ge=1)
+    max_leaves: int | None = Field(None, ge=2)
     refine: bool = False
     min_fidelity: float | None = Field(None, ge=0, le=1)
     max_terms: int | None = Field(None, ge=1)
@@ -88,6 +90,14 @@ class TreeSettings(Settings):
 
     def has_room_for(self, parameters: int) -> bool:
         return self.max_parameters is None or parameters <= self.max_parameters
+
+    def allows(self, tree: Tree) -> bool:
+        """Whether a tree keeps to `max_parameters` and `max_leaves`."""
+        return self.has_room_for(tree.parameters) and len(tree.leaves) <= self.most_leaves
+
+    @property
+    def most_leaves(self) -> int:
+        return self.max_leaves or 2**MAX_DEPTH
 
     @property
     def depths(self) -> range:

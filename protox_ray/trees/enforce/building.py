@@ -25,9 +25,9 @@ def shielded(names: Names, settings: TreeSettings) -> tuple[Shield | None, TreeS
         return None, settings
     if not names.features:
         raise ProtoxError("The agent sees pictures, and a tree needs numbers. Give it a --view.")
-    if settings.max_parameters is not None:
+    if limits := settings.given & {"max_parameters", "max_leaves"}:
         raise ProtoxError(
-            "--max-parameters can't allow for the guards that --require adds to a tree. "
+            f"--{max(limits).replace('_', '-')} can't allow for the guards that --require adds. "
             "Keep it small with --depth and --max-terms."
         )
     rules = [read_rule(text, names) for text in settings.require]

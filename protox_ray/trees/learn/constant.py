@@ -11,7 +11,7 @@ from protox_ray.progress import bar
 from protox_ray.trees.learn.copying import find_copy
 from protox_ray.trees.learn.growth import subsample
 from protox_ray.trees.learn.learner import Attempt, Learner
-from protox_ray.trees.learn.limiting import limited
+from protox_ray.trees.learn.limiting import limited, with_most_leaves
 from protox_ray.trees.learn.opct import fit_opct
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import fit_sparse, with_leaves
@@ -47,6 +47,8 @@ class ByDepth(Learner):
     @property
     def sizes(self) -> list[int]:
         first, *deeper = self.settings.depths
+        # A tree is pruned to its leaves from one of up to four times as many.
+        deeper = [depth for depth in deeper if 2**depth <= 4 * self.settings.most_leaves]
         # The leanest tree of a depth is a chain of one-term splits.
         return [first, *(depth for depth in deeper if self.settings.has_room_for(3 * depth + 1))]
 
@@ -55,11 +57,14 @@ class ByDepth(Learner):
         return list(workers(grow, range(self._candidates(samples))))
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
-        most = self.settings.max_parameters
-        if most is None or tree.parameters <= most:
+        if self.settings.allows(tree):
             return tree
         splits = replace(self.allowed.packed(), max_terms=self._most_terms)
-        smaller = limited(*self._packed(tree, samples, rng), splits, most, rng)
+        smaller, drawn = self._packed(tree, samples, rng)
+        if len(tree.leaves) > self.settings.most_leaves:
+            smaller = with_most_leaves(smaller, drawn, splits, self.settings.most_leaves, rng)
+        if (most := self.settings.max_parameters) is not None and smaller.parameters > most:
+            smaller = limited(smaller, drawn, splits, most, rng)
         return self.allowed.unpack(smaller, samples.states.shape[1])
 
     @property
@@ -119,7 +124,7 @@ class Sparse(ByDepth):
     def copy(self, samples: Samples, rng: np.random.Generator) -> Tree | None:
         with bar("Searching for the agent's own rule", 1):
             tree = find_copy(samples, self.actions, self.allowed, self.settings.depths[-1], rng)
-        return tree if tree and self.settings.has_room_for(tree.parameters) else None
+        return tree if tree and self.settings.allows(tree) else None
 
     def _refinable(self, tree: Tree) -> np.ndarray:
         """A split on a category stays as it is."""

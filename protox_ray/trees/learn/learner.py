@@ -121,9 +121,9 @@ class Learner(ABC):
         return None
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
-        """The tree with no more than `max_parameters`, if `fit` doesn't see to that."""
-        if not self.settings.has_room_for(tree.parameters):
-            raise ProtoxError("This learner can't keep to --max-parameters. Leave it out.")
+        """The tree within `max_parameters` and `max_leaves`, if `fit` doesn't see to that."""
+        if not self.settings.allows(tree):
+            raise ProtoxError("This learner can't keep to --max-parameters or --max-leaves.")
         return tree
 
     def pruned(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> list[Tree]:

@@ -1,4 +1,4 @@
-"""Bringing a tree with constant leaves under a limit on its parameters, at the least loss."""
+"""Bringing a tree with constant leaves under a limit on its parameters or its leaves."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -52,6 +52,37 @@ def limited(
     best = min(fitting, key=loss)
     better = improved(best, samples, gentle, rng)
     return better if better.parameters <= most and loss(better) <= loss(best) else best
+
+
+def with_most_leaves(
+    tree: Tree, samples: Samples, allowed: AllowedFeatures, most: int, rng: np.random.Generator
+) -> Tree:
+    """The best pruning that has at most `most` leaves, with its splits fitted again."""
+    samples = replace(samples, states=as_table(samples.states))
+    objective = Objective.at(PRICE, tree, samples, allowed)
+    _, best = _prunings(tree, samples, objective, most)[-1]
+    return improved(best, samples, objective, rng)
+
+
+def _prunings(
+    tree: Tree, samples: Samples, objective: Objective, most: int
+) -> list[tuple[float, Tree]]:
+    """The least loss and its tree, for at most 1, 2, … leaves (Bohanec and Bratko, 1994)."""
+    leaf = leaf_for(samples, tree.kind)
+    best = [(float(objective.losses(leaf, samples).sum()), leaf)]
+    if tree.is_leaf(0):
+        return best
+    split, branches = tree.split_at(0), [tree.compact(child) for child in tree.children[0]]
+    if (high := split.holds(samples.states)).all() or not high.any():
+        return _prunings(branches[int(high[0])], samples, objective, most)
+    below = _prunings(branches[0], samples[~high], objective, most)
+    above = _prunings(branches[1], samples[high], objective, most)
+    for extra in range(min(most, len(below) + len(above)) - 1):
+        shares = range(max(0, extra + 1 - len(above)), min(extra + 1, len(below)))
+        loss, share = min((below[i][0] + above[extra - i][0], i) for i in shares)
+        larger = loss, joined(split, below[share][1], above[extra - share][1])
+        best.append(larger if loss < best[-1][0] else best[-1])
+    return best
 
 
 def _cuts(

@@ -22,8 +22,8 @@ from protox_ray.workers import Map
 SIMPLIFY_SLACK = 0.002
 # All the settings that mean something without an environment.
 OFFLINE_SETTINGS = {
-    *("learner", "leaves", "depth", "max_depth", "max_parameters", "max_terms", "ignore"),
-    *("history", "same_actions", "samples", "candidates", "attempts", "require", "error"),
+    *("learner", "leaves", "depth", "max_depth", "max_parameters", "max_leaves", "max_terms"),
+    *("ignore", "history", "same_actions", "samples", "candidates", "attempts", "require", "error"),
 }
 
 

@@ -49,3 +49,15 @@ def test_a_limit_that_one_ranking_exceeds_is_refused():
     learner = learner_of(samples, three, max_parameters=1)
     with pytest.raises(ProtoxError, match="a leaf takes 2"):
         learner.within_limit(grown(samples, three, 1, "sparse"), samples, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("learner", ["sparse", "cart", "opct"])
+def test_a_limit_on_leaves_keeps_the_branches_that_serve_most_states(learner):
+    rare = joined(Split(AXES[1], 2), stump(AXES[2], 2.5, 0, 1), stump(AXES[2], 2.5, 1, 0))
+    tree = joined(Split(AXES[0], 0), rare, stump(AXES[3], 0, 1, 0))
+    samples = Samples(X, tree.act(X))
+    limit = learner_of(samples, TWO, learner=learner, max_leaves=3)
+    smaller = limit.within_limit(tree, samples, np.random.default_rng(0))
+    assert len(smaller.leaves) == 3
+    assert set(np.flatnonzero(smaller.reads)) == {0, 3}
+    assert limit.sizes == [1, 2, 3]

@@ -46,7 +46,8 @@ class Linear(Learner):
     def sizes(self) -> list[int]:
         """One map, and then the size that was given, or else twice as much each time."""
         one_map, split = self._one_map, len(self.allowed.columns) + 1
-        full = 2 ** self.settings.depths[-1] * (one_map + split) - split
+        leaves = min(2 ** self.settings.depths[-1], self.settings.most_leaves)
+        full = leaves * (one_map + split) - split
         if (given := self.settings.max_parameters) is not None:
             return sorted({min(one_map, given), min(full, given)})
         most = max(min(MOST_PARAMETERS, MOST_MAPS * one_map), LEAST_MAPS * one_map)
@@ -94,5 +95,5 @@ class Linear(Learner):
         per_sum, depth = max(2.0, min(fullness * np.sqrt(terms), terms)), self.settings.depths[-1]
         leaves = round((size / per_sum + 1) / (quantities + 1))
         # Each leaf needs its offsets, and each split a term and a threshold.
-        most = min((size + 2) // (quantities + 2), 2**depth)
+        most = min((size + 2) // (quantities + 2), 2**depth, self.settings.most_leaves)
         return Shape(size, max(1, min(leaves, most)), depth)
