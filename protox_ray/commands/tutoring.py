@@ -10,7 +10,7 @@ import numpy as np
 
 from protox_ray.progress import Advance, bar
 from protox_ray.prototypes.settings import TutoringSettings
-from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
+from protox_ray.prototypes.tutoring.fresh import LONGEST_EPISODE, Answered, fresh_states
 from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.runs.fingerprint import fingerprint, identity
 from protox_ray.runs.workspace import Workspace
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from protox_ray.prototypes.training import Trained
 
 _FRESH_HASHES = "fresh.npy"
+# Play and training take turns this many times: DAgger (Ross et al., 2011).
+ROUNDS = 5
 
 
 def tutoring_stage(
@@ -45,24 +47,28 @@ def tutoring_stage(
 def _tutored_files(
     workspace: Workspace, trained: "Trained", tutor: Tutor, settings: TutoringSettings
 ) -> dict[str, bytes]:
-    from protox_ray.prototypes.tutoring.training import tutored
+    from protox_ray.prototypes.tutoring.training import Tutoring
 
-    seed, steps, seen = workspace.job.seed, settings.agent_steps or 0, np.empty(0, np.int64)
-    sources = [_demonstrated(trained, tutor)]
-    if tutor.plays and settings.fresh_steps:
-        with (
-            workspace.backend.pool() as workers,
-            bar("Playing for fresh states", settings.fresh_steps) as advance,
-        ):
-            playing = tutor.agent, trained.model, settings.fresh_steps, seed
-            sources.append(fresh_states(*playing, workers, advance))
-        seen = np.unique(sources[-1].states.hashes())
-    train = partial(tutored, trained.model, sources, tutor.on_stacks, steps, seed)
+    seed, steps, backend = workspace.job.seed, settings.agent_steps or 0, workspace.backend
+    fresh = (settings.fresh_steps or 0) * tutor.plays
+    # A round is no shorter than an episode, whose later states it would otherwise never meet.
+    episode = min(LONGEST_EPISODE, trained.data.step.max() + 1)
+    rounds = int(np.clip(fresh // episode, 1, min(ROUNDS, steps)))
+    tutoring, sources = Tutoring(trained.model, steps, seed), [_demonstrated(trained, tutor)]
     with bar("Learning from the agent", steps) as advance:
-        files = workspace.backend.train(partial(_files_of, train), [], advance, small=False)
+        for number in range(rounds):
+            if fresh:
+                with backend.pool() as workers:
+                    playing = tutor.agent, tutoring.model, fresh // rounds, seed, number
+                    sources.append(fresh_states(*playing, workers))
+            train = partial(
+                tutoring.train, sources, tutor.on_stacks, steps * (number + 1) // rounds
+            )
+            tutoring = backend.train(partial(_without_folders, train), [], advance, small=False)
     hashes = io.BytesIO()
-    np.save(hashes, seen)
-    return files | {_FRESH_HASHES: hashes.getvalue()}
+    seen = [np.empty(0, np.int64), *(source.states.hashes() for source in sources[1:])]
+    np.save(hashes, np.unique(np.concatenate(seen)))
+    return tutoring.model.files() | {_FRESH_HASHES: hashes.getvalue()}
 
 
 def _demonstrated(trained: "Trained", tutor: Tutor) -> Answered:
@@ -74,5 +80,5 @@ def _demonstrated(trained: "Trained", tutor: Tutor) -> Answered:
     return Answered(states, data.action[rows], None if data.scores is None else data.scores[rows])
 
 
-def _files_of(train: Any, device: str, _: Sequence[Path], advance: Advance) -> dict[str, bytes]:
-    return train(device, advance).files()
+def _without_folders(train: Any, device: str, _: Sequence[Path], advance: Advance) -> Any:
+    return train(device, advance)

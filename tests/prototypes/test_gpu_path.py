@@ -17,7 +17,7 @@ from protox_ray.prototypes.measure import blanking
 from protox_ray.prototypes.settings import EncoderSettings, ModelSettings
 from protox_ray.prototypes.training import train_model
 from protox_ray.prototypes.tutoring.fresh import Answered
-from protox_ray.prototypes.tutoring.training import tutored
+from protox_ray.prototypes.tutoring.training import Tutoring
 from tests.prototypes import toys
 from tests.prototypes.fake_gpu import FakeGpu, on_gpu
 
@@ -55,8 +55,10 @@ def train_on(device, data, settings, agent):
     embed = Embedder(Backend(Compute()).embed, device)
     trained = train_model(data, split_for_learning(data), settings, 0, search, embed)
     answers = Answered.by(agent, data.pictures())
-    model = tutored(trained.model, [answers], agent, 10, 0, device, ignore)
-    trained = trained.with_model(model, trained.also_seen, embed)
+    tutoring = Tutoring(trained.model, 10, 0)
+    for until in (5, 10):
+        tutoring.train([answers], agent, until, device, ignore)
+    trained = trained.with_model(tutoring.model, trained.also_seen, embed)
     return trained.model, illustrations.assess(trained, agent, device)
 
 

@@ -8,7 +8,7 @@ prototype is held to the one that looks most like it among those of its action.
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -57,19 +57,28 @@ class _Batch(NamedTuple):
 
 
 class _Batches:
-    """Draws states evenly among the distinct ones, and puts the agent's answers as evidence."""
+    """Draws among the distinct states, and puts the agent's answers as evidence.
+
+    Each source's states are drawn in proportion to its number in `rates`.
+    """
 
     def __init__(
-        self, sources: Sequence[Answered], agent: Policy | None, model: PrototypeModel, device: str
+        self,
+        sources: Sequence[Answered],
+        rates: np.ndarray,
+        agent: Policy | None,
+        model: PrototypeModel,
+        device: str,
     ) -> None:
         self._sources, self._agent, self._device = sources, agent, device
         self._readout, self._background = model.readout, model.background
         self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
-        self._shares = np.array([len(rows) for rows in self._rows]) / sum(map(len, self._rows))
+        weights = rates * [len(rows) for rows in self._rows]
+        self._shares = weights / weights.sum()
         scores = [source.scores for source in sources]
         self._temperature = None
         if isinstance(self._readout, Vote) and all(part is not None for part in scores):
-            self._temperature = temperature_for(self._own_columns(scores[-1]))
+            self._temperature = temperature_for(self._own_columns(scores[0]))
 
     def draw(self, rng: np.random.Generator) -> _Batch:
         parts = []
@@ -127,6 +136,15 @@ class _Student(nn.Module):
         self.readout: Readout = model.readout
         self.register_buffer("frames", torch.tensor(model.frames))
         self.register_buffer("appearances", _appearance(self.frames))
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Its groups are those of `LEARNING_RATES`."""
+        network = [*self.encoder.parameters(), *self.direct.parameters()]
+        groups = [
+            {"params": network, "weight_decay": WEIGHT_DECAY},
+            *({"params": [part]} for part in (self.layers.prototypes, self.layers.weights)),
+        ]
+        return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
     def terms(self, batch: _Batch, tethered: Tensor | None) -> dict[str, Tensor]:
         """With no prototypes `tethered`, each is exactly its state's embedding."""
@@ -186,47 +204,59 @@ def _mean_cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
     return F.cross_entropy(logits, classes, ignore_index=-1, reduction="sum") / len(classes)
 
 
-def tutored(
-    model: PrototypeModel,
-    sources: Sequence[Answered],
-    agent: Policy | None,
-    steps: int,
-    seed: int,
-    device: str,
-    advance: Advance,
-) -> PrototypeModel:
-    """The model after `steps` more steps.
+class Tutoring:
+    """A training of `steps` steps, in rounds. Between two, it is on the CPU and can be pickled."""
 
-    Args:
-        sources: The demonstrations' training steps, and any fresh ones.
-        agent: Takes stacks of frames. Without it, no state is altered.
-    """
-    torch.manual_seed(seed)
-    student, batches = _Student(model).to(device), _Batches(sources, agent, model, device)
-    rng, layers = generator(seed, Purpose.REFINEMENT), student.layers
-    student.rescale(batches.draw(rng))
-    network = [*student.encoder.parameters(), *student.direct.parameters()]
-    groups = [
-        {"params": network, "lr": LEARNING_RATES["encoder"], "weight_decay": WEIGHT_DECAY},
-        *(
-            {"params": [getattr(layers, n)], "lr": LEARNING_RATES[n]}
-            for n in ("prototypes", "weights")
-        ),
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: warm_cosine(step, steps))
-    for step in range(steps):
-        exact = step >= (1 - EXACT_SHARE) * steps
-        student.train(not exact)  # the last steps also fix the batch statistics
-        turn = torch.arange(step * TETHERED, (step + 1) * TETHERED, device=device) % len(layers)
-        terms = student.terms(batches.draw(rng), None if exact else turn)
-        optimiser.zero_grad()
-        torch.stack([TERM_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
-        optimiser.step()
-        schedule.step()
-        if step % CHECK_EVERY == 0 or step == steps - 1:
-            checkpoints.mean_losses([{name: term.detach() for name, term in terms.items()}])
-        advance(1)
-    encoder, layers = student.encoder.cpu(), layers.cpu()
-    points = torch.tensor(encoder.embed(model.frames)) @ layers.isometry.T
-    return replace(model, encoder=encoder, layers=layers.replace(prototypes=points))
+    def __init__(self, model: PrototypeModel, steps: int, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._start, self._student, self._steps = model, _Student(model), steps
+        self._rng, self._done = generator(seed, Purpose.REFINEMENT), 0
+        self._moments: dict[str, Tensor] = {}
+        self._arrivals: list[int] = []
+
+    def train(
+        self,
+        sources: Sequence[Answered],
+        agent: Policy | None,
+        until: int,
+        device: str,
+        advance: Advance,
+    ) -> Self:
+        """Go on to step `until`. States that came late are drawn more often, to catch up.
+
+        Args:
+            sources: The demonstrations' training steps, and each round's fresh ones so far.
+            agent: Takes stacks of frames. Without it, no state is altered.
+        """
+        self._arrivals += [self._done] * (len(sources) - len(self._arrivals))
+        rates = 1 / (self._steps - np.array(self._arrivals))
+        batches = _Batches(sources, rates, agent, self._start, device)
+        student = self._student.to(device)
+        if not self._done:
+            student.rescale(batches.draw(self._rng))
+        optimiser = student.optimiser()
+        checkpoints.restore_optimiser(optimiser, self._moments)
+        for step in range(self._done, until):
+            for group, rate in zip(optimiser.param_groups, LEARNING_RATES.values(), strict=True):
+                group["lr"] = rate * warm_cosine(step, self._steps)
+            exact = step >= (1 - EXACT_SHARE) * self._steps
+            student.train(not exact)  # the last steps also fix the batch statistics
+            turn = torch.arange(step * TETHERED, (step + 1) * TETHERED, device=device)
+            tethered = None if exact else turn % len(student.layers)
+            terms = student.terms(batches.draw(self._rng), tethered)
+            optimiser.zero_grad()
+            torch.stack([TERM_WEIGHTS[n] * term for n, term in terms.items()]).sum().backward()
+            optimiser.step()
+            if step % CHECK_EVERY == 0 or step == until - 1:
+                checkpoints.mean_losses([{name: term.detach() for name, term in terms.items()}])
+            advance(1)
+        self._moments = {n: t.cpu() for n, t in checkpoints.optimiser_tensors(optimiser).items()}
+        self._student, self._done = student.cpu(), until
+        return self
+
+    @property
+    def model(self) -> PrototypeModel:
+        """As it now stands, with each prototype exactly on its state."""
+        encoder, layers = deepcopy(self._student.encoder), self._student.layers
+        points = torch.tensor(encoder.embed(self._start.frames)) @ layers.isometry.T
+        return replace(self._start, encoder=encoder, layers=layers.replace(prototypes=points))

@@ -1,6 +1,7 @@
 """`protox prototypes --agent`: learning the agent's reasons, and checking the maps against it."""
 
 import json
+import pickle
 from pathlib import Path
 
 import gymnasium
@@ -16,7 +17,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.progress import ignore
 from protox_ray.prototypes.settings import ModelSettings
 from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
-from protox_ray.prototypes.tutoring.training import tutored
+from protox_ray.prototypes.tutoring.training import Tutoring
 from protox_ray.prototypes.tutoring.tutor import OnStacks
 from tests.prototypes import toys
 from tests.prototypes.explain.test_maps import Acting
@@ -149,14 +150,15 @@ class Tally(gymnasium.Wrapper):
         return super().step(action)
 
 
-def test_the_model_drives_for_a_while_and_the_agent_labels_every_state():
+@pytest.mark.parametrize(("number", "least", "most"), [(0, 0.1, 0.45), (4, 0.65, 0.98)])
+def test_the_model_drives_more_with_each_round_and_the_agent_labels_all(number, least, most):
     env = EnvSpec(id=toys.LANES, wrappers=[f"{__name__}:Tally"], args={"max_episode_steps": 600})
     agent = open_agent(AgentSpec(source=lambda frame: toys.lane_of(frame) % 2), env)
     Tally.executed.clear()
-    fresh = fresh_states(agent, Acting(lambda states: np.array([2])), 1200, 0, map, ignore)
+    fresh = fresh_states(agent, Acting(lambda states: np.array([2])), 1200, 0, number, map)
     assert fresh.actions.tolist() == [toys.lane_in_stack(state) % 2 for state in fresh.states[:]]
     after_the_trial = np.array(Tally.executed[-1200:])
-    assert 0.1 < np.mean(after_the_trial == 2) < 0.45
+    assert least < np.mean(after_the_trial == 2) < most
 
 
 @pytest.mark.parametrize(
@@ -175,6 +177,16 @@ def test_an_agent_gets_the_frames_in_its_own_layout(space, newest):
     np.testing.assert_allclose(newest(seen), states[:, -1], atol=1e-4)
 
 
+def test_a_pause_between_rounds_changes_nothing(lanes_model):
+    agent = Acting(lambda states: toys.lane_scores(states).argmax(axis=1))
+    sources = [Answered.by(agent, toys.played(2).states)]
+    whole = Tutoring(lanes_model, 4, 0).train(sources, agent, 4, "cpu", ignore)
+    half = Tutoring(lanes_model, 4, 0).train(sources, agent, 2, "cpu", ignore)
+    assert half.model.files() != whole.model.files()
+    sent = pickle.loads(pickle.dumps(half))
+    assert sent.train(sources, agent, 4, "cpu", ignore).model.files() == whole.model.files()
+
+
 def test_steps_with_the_agent_scale_with_those_that_the_user_set():
     def steps(**given):
         found = ModelSettings(**given).for_tutoring(quick_emulator=False)
@@ -189,6 +201,6 @@ def test_steps_with_the_agent_scale_with_those_that_the_user_set():
 def test_a_model_that_is_tutored_on_a_gpu_comes_back_without_it(lanes_model):
     agent = Acting(lambda states: toys.lane_scores(states).argmax(axis=1))
     source = Answered.by(agent, toys.played(8).states)
-    model = tutored(lanes_model, [source], agent, 200, 0, "cuda", ignore)
+    model = Tutoring(lanes_model, 200, 0).train([source], agent, 200, "cuda", ignore).model
     unseen = toys.played(2, first_seed=500)
     assert np.mean(model.act(unseen.states) == unseen.labels) >= 0.95
