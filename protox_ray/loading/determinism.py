@@ -56,9 +56,10 @@ class _Questions:
 
 
 def check_determinism(agent: Agent, timed: Map = map) -> Agent:
-    """The agent, marked if it samples. Other kinds than these two are known from their files."""
+    """The agent, marked if it samples. Most kinds are known from their files."""
     policy = agent.policy
-    if not isinstance(policy, FunctionPolicy | NetworkPolicy):
+    unknown = isinstance(policy, NetworkPolicy) and not policy.wiring.network.is_pure()
+    if not (unknown or isinstance(policy, FunctionPolicy)):
         return agent
     questions = _questions(agent, timed)
     with warnings.catch_warnings(action="ignore"):

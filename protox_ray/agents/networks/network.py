@@ -49,6 +49,10 @@ class Network(ABC):
         """One that shares no memory with this one, and is at the start of an episode."""
         return self
 
+    def is_pure(self) -> bool:
+        """Whether the file itself shows that its outputs follow from its inputs."""
+        return False
+
     def has_changed(self) -> bool:
         """Whether running it has left a memory inside it."""
         return False

@@ -32,6 +32,8 @@ _DTYPES = {
 _UNSUPPORTED = re.compile(
     r"IR version|[Oo]pset \d|NOT_IMPLEMENTED|not a registered|No Op registered"
 )
+# Every operator that draws numbers has one of these in its name.
+_DRAWS = re.compile(rb"Random|Multinomial|Bernoulli|Dropout|Sampling")
 # A node as ONNX serialises it: this output, perhaps a name, and the operator.
 _SAMPLE_FROM_TANH = re.compile(rb"\x12\x12continuous_actions(\x1a.[^\x22]*)?\x22\x04Tanh", re.S)
 
@@ -75,6 +77,9 @@ class OnnxNetwork(Network):
 
     def run(self, arrays: Arrays) -> Arrays:
         return dict(zip(self.outputs, self.session.run(self.outputs, arrays), strict=True))
+
+    def is_pure(self) -> bool:
+        return not _DRAWS.search(self.content)
 
     def normaliser(self, name: str, size: int) -> tuple[np.ndarray, np.ndarray] | None:
         return normaliser_in(self.content, name, size)
