@@ -75,7 +75,8 @@ def _record(agent: Agent, settings: RecordSettings, workspace: Workspace, stage:
             yield with_cautions(table, cautions()), stage.scratch / names[-1]
 
     with workspace.backend.pool() as workers, bar("Recording", settings.steps) as advance:
-        tables = recording.record(agent, settings, workspace.job.seed, workers, advance)
+        seed, cpus = workspace.job.seed, workspace.backend.cpus()
+        tables = recording.record(agent, settings, seed, workers, advance, cpus)
         workspace.backend.write_parts(named(tables))
     # A crash can leave parts that no manifest names, and they would pass for rows of this one.
     stage.adopt(names, lookalikes=filter(_PART.fullmatch, stage.folder.children()))

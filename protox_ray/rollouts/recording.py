@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from math import ceil
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from protox_ray.rollouts.tape import Tape
 from protox_ray.rollouts.trial import workers_for
 from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.settings import Settings
-from protox_ray.workers import Map, chunks
+from protox_ray.workers import Map
 
 STEPS_PER_PART = 8000
 # The most episodes that are played side by side. A larger batch saves next to nothing more.
@@ -93,7 +94,7 @@ class NumberedEpisode:
 
 @dataclass(frozen=True)
 class _Group:
-    """The episodes that a worker records in one go: one, or a vector environment's worth."""
+    """The episodes that a worker records in one go, side by side."""
 
     episodes: Sequence[NumberedEpisode]
 
@@ -101,56 +102,78 @@ class _Group:
         return str(self.episodes[0]) + " and those beside it" * (len(self.episodes) > 1)
 
 
-@dataclass(frozen=True)
 class _Schedule(Sequence[_Group]):
-    """As many groups as could be needed, each worked out when it is asked for."""
+    """As many groups as could be needed, each worked out when a worker is free for it.
 
-    seed: int
-    steps: int
-    copies: int
+    Up to `widest` episodes are played side by side, but only those that are needed even if none
+    is shorter than the longest so far, and no more than one worker's share of them.
+    """
+
+    def __init__(
+        self, settings: RecordSettings, seed: int, copies: int, widest: int, cpus: int
+    ) -> None:
+        self._settings, self._seed, self._copies = settings, seed, copies
+        self._widest, self._cpus = widest, cpus
+        self._most = len(settings.seeds or ()) or max(settings.steps, len(DataSplit))
+        self._firsts = [0]
+        self._episodes = self._steps = self._longest = 0
+
+    def note(self, episode: pa.Table) -> None:
+        self._episodes, self._steps = self._episodes + 1, self._steps + len(episode)
+        self._longest = max(self._longest, len(episode))
+
+    def _needed(self) -> int:
+        if self._settings.seeds:
+            return self._most
+        left = self._settings.steps - self._steps
+        return max(len(DataSplit), self._episodes + ceil(left / (self._longest or left)))
 
     def __len__(self) -> int:
-        return -(-self.steps // self.copies)
+        return ceil(self._most / self._copies)
 
     def __getitem__(self, place: Any) -> Any:
-        first = range(len(self))[place] * self.copies
-        seeds = {
-            s: episode_seeds(self.seed, s, self.copies, first, copies=self.copies)
-            for s in DataSplit
-        }
-        splits = enumerate(map(split_of, range(first, first + self.copies)))
-        return _Group([NumberedEpisode(first + i, split, seeds[split][i]) for i, split in splits])
+        while len(self._firsts) <= range(len(self))[place] + 1:
+            share = ceil((self._needed() - self._firsts[-1]) / self._cpus)
+            self._firsts.append(self._firsts[-1] + max(self._copies, min(share, self._widest)))
+        numbers = range(self._firsts[place], self._firsts[place + 1])
+        if given := self._settings.seeds:
+            seeds = given[numbers.start : numbers.stop]
+        else:
+            drawn = {
+                split: episode_seeds(
+                    self._seed, split, len(numbers), numbers.start, copies=self._copies
+                )
+                for split in DataSplit
+            }
+            seeds = tuple(drawn[split_of(number)][i] for i, number in enumerate(numbers))
+        pairs = zip(numbers, seeds, strict=False)
+        return _Group([NumberedEpisode(n, split_of(n), seed) for n, seed in pairs])
 
     def share(self, episodes: list[pa.Table]) -> float:
         """How much of the recording a group is."""
-        return sum(map(len, episodes)) / self.steps
+        return (len(episodes) if self._settings.seeds else sum(map(len, episodes))) / self._most
 
 
 def record(
-    agent: Agent, settings: RecordSettings, seed: int, workers: Map, advance: Advance
+    agent: Agent, settings: RecordSettings, seed: int, workers: Map, advance: Advance, cpus: int = 1
 ) -> Iterator[pa.Table]:
     """Yield whole episodes in order, a file's worth at a time, so that memory stays level.
 
-    `advance` counts steps, or with `seeds`, episodes.
+    `advance` counts steps, or with `seeds`, episodes. `cpus` changes only how the work is shared.
     """
-    copies = agent.interface.copies
-    schedule: Sequence[_Group] = _Schedule(seed, max(settings.steps, len(DataSplit)), copies)
-    if settings.seeds:
-        given = [NumberedEpisode(n, split_of(n), s) for n, s in enumerate(settings.seeds)]
-        schedule = [_Group(group) for group in chunks(given, copies)]
     workers = workers_for(agent.interface, workers, agent.policy)
     if settings.seeds and not agent.interface.follows_seed:
         raise ProtoxError(
             f"The episodes of {agent.interface.spec.id} don't follow from their seeds, so --seeds "
             "can't bring any back. Seed all of it in reset(), or record --steps."
         )
-    if workers is map and _gains_from_batches(agent):
-        tables = _side_by_side(agent, settings, schedule)
-    else:
-        tables = chain.from_iterable(workers(partial(_record_group, agent, settings), schedule))
+    widest = WIDEST if _gains_from_batches(agent) else 1
+    schedule = _Schedule(settings, seed, agent.interface.copies, widest, cpus)
+    tables = chain.from_iterable(workers(partial(_record_group, agent, settings), schedule))
     part: list[pa.Table] = []
     steps = 0
     for count, table in enumerate(tables, 1):
+        schedule.note(table)
         part.append(table)
         steps += len(table)
         advance(1 if settings.seeds else len(table))
@@ -164,28 +187,10 @@ def record(
         yield pa.concat_tables(part)
 
 
-def _side_by_side(
-    agent: Agent, settings: RecordSettings, schedule: Sequence[_Group]
-) -> Iterator[pa.Table]:
-    """Play several at once, but only those that are needed even if none is shorter than before."""
-    lengths: list[int] = []
-    while True:
-        count, steps, longest = len(lengths), sum(lengths), max(lengths, default=settings.steps)
-        width = next(
-            width
-            for width in range(1, WIDEST + 1)
-            if width == WIDEST or settings.is_met_by(count + width, steps + width * longest)
-        )
-        group = _Group([schedule[number].episodes[0] for number in range(count, count + width)])
-        for table in _record_group(agent, settings, group):
-            lengths.append(len(table))
-            yield table
-
-
 def _gains_from_batches(agent: Agent) -> bool:
     """Whether it is a network on an Atari game whose scores in a batch are those it gives alone.
 
-    Workers play one episode at a time, and the recording must not depend on who played it. A
+    The recording must not depend on how its episodes were grouped, which the workers decide. A
     library that adds up a batch in another order shows that in the last digits of any score.
     """
     interface, policy = agent.interface, agent.policy
@@ -206,6 +211,8 @@ def record_episode(agent: Agent, settings: RecordSettings, episode: NumberedEpis
 
 def _record_group(agent: Agent, settings: RecordSettings, group: _Group) -> list[pa.Table]:
     """They are played in the order of their seeds, which brings those of one batch together."""
+    if not group.episodes:  # earlier groups took all of `seeds`
+        return []
     interface, policy = agent.interface, agent.policy
     episodes = {e.seed: e for e in sorted(group.episodes, key=lambda episode: episode.seed)}
     frames, tables = settings.keeps_frames(interface), dict[int, pa.Table]()

@@ -83,24 +83,33 @@ class Glancing(ScoringPolicy):
         return np.sin(sums * np.arange(1, 7)) + self.wobble * len(states)
 
 
-def pong(policy, workers, steps=1, **env):
+def pong(policy, workers, steps=1, cpus=1, **env):
     pytest.importorskip("ale_py")
     spec = EnvSpec(id="ALE/Pong-v5", args={"max_episode_steps": 160}, **env)
     agent = Agent(policy, inspect_env(spec), None)
-    return pa.concat_tables(record(agent, RecordSettings(steps=steps), 0, workers, ignore))
-
-
-def one_at_a_time(function, tasks):
-    return map(function, tasks)
+    return pa.concat_tables(record(agent, RecordSettings(steps=steps), 0, workers, ignore, cpus))
 
 
 @pytest.mark.parametrize(("wobble", "widest"), [(0, 3), (1e-6, 1)])
 def test_games_go_side_by_side_only_where_that_changes_nothing(wobble, widest):
     policy = Glancing(wobble)
     together = pong(policy, map, steps=120)
-    assert together.equals(pong(Glancing(wobble), one_at_a_time, steps=120))
+    assert together.equals(pong(Glancing(wobble), map, steps=120, cpus=50))
     assert policy.batches[10] == widest
     assert len(together) <= sum(policy.batches) < len(together) + 10  # no game was played in vain
+
+
+def test_workers_share_the_games_that_are_needed_and_play_their_share_side_by_side():
+    widths = []
+
+    def watched(function, tasks):
+        for task in tasks:
+            widths.append(len(task.episodes))
+            yield function(task)
+
+    shared = pong(Glancing(), watched, steps=330, cpus=2)
+    assert widths[:2] == [2, 3]
+    assert sum(widths) == len(shared["episode"].unique())
 
 
 @pytest.mark.parametrize("preprocessing", [{}, {"atari": "sb3", "stack": 4}])
