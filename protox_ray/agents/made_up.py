@@ -5,7 +5,7 @@ from copy import deepcopy
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.observations.spaces import parts_of, shows_pictures
+from protox_ray.envs.observations.spaces import parts_of, pictures_in, shows_pictures
 
 MAX_PICTURES = 8
 # A bound past this is how an environment says that there is none.
@@ -15,8 +15,9 @@ _FAR = 1e6
 def made_up_states(space: Space, count: int) -> np.ndarray:
     """A batch of `count` flat states, or of a few pictures. It is the same every time."""
     rng = np.random.default_rng(0)
+    count = min(count, MAX_PICTURES) if pictures_in(space) else count
     if isinstance(space, spaces.Box) and shows_pictures(space):
-        return _numbers(space, min(count, MAX_PICTURES), rng)
+        return _numbers(space, count, rng)
     blocks = [_flat(part, count, rng) for _, part in parts_of(space)]
     return np.hstack(blocks).astype(spaces.flatten_space(space).dtype)
 

@@ -9,6 +9,8 @@ from protox_ray.data.roles import column_key
 from protox_ray.data.trajectories import Trajectories, is_alphabetical
 from protox_ray.envs.actions import Action, Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
+from protox_ray.envs.observations.parts import ATARI, Parts
+from protox_ray.envs.observations.reading import check_shown
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError
@@ -110,10 +112,12 @@ def _recorded_action(actions: Actions, data: Trajectories, row: int) -> Action |
 
 
 def interface_for_frames(
-    env: EnvSpec, preprocessing: Preprocessing, actions: Actions, source: str
+    env: EnvSpec, preprocessing: Preprocessing, actions: Actions, source: str, parts: Parts = ATARI
 ) -> Interface:
-    """The environment as a prototype model sees it."""
-    interface = inspect_env(env.replace(preprocessing=preprocessing.replace(frames=True)))
+    """The environment as a prototype model with these parts sees it."""
+    shown = preprocessing.replace(frames=parts == ATARI or parts)
+    interface = inspect_env(env.replace(preprocessing=shown))
+    check_shown(parts, interface.observation_space, f"{source} doesn't fit {env.id}")
     if not interface.has_frames:
         raise ProtoxError(f"{source} doesn't fit {env.id}, which renders no pictures.")
     check_actions(actions, interface, source)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
@@ -26,7 +26,7 @@ class Trajectories:
         action: The agent's choice: (steps, *actions.shape). Data that is read for a finished model
             may lack it, and then has (steps, 0).
         observation: (steps, features), where the agent saw numbers.
-        pixels: Where there are frames.
+        stored: The states of a prototype model, where there are pictures.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
         split: Each row's `DataSplit`, where the file stores one.
@@ -42,7 +42,7 @@ class Trajectories:
     actions: Actions
     observation: np.ndarray | None = None
     features: tuple[Feature, ...] | None = None
-    pixels: PixelStates | None = None
+    stored: StoredStates | None = None
     scores: np.ndarray | None = None
     mask: np.ndarray | None = None
     split: np.ndarray | None = None
@@ -78,20 +78,28 @@ class Trajectories:
             )
         return self.observation
 
+    @property
+    def pixels(self) -> PixelStates | None:
+        """The first camera's pictures, where there are any."""
+        return None if self.stored is None else self.stored.cameras[0]
+
     def pictures(self) -> PixelStates:
-        if self.pixels is None:
+        return self.states().cameras[0]
+
+    def states(self) -> StoredStates:
+        if self.stored is None:
             raise ProtoxError(
                 f"{self.source} holds no pictures, and prototypes need them. "
                 "Record with --frames, or explain it with `protox tree`."
             )
-        return self.pixels
+        return self.stored
 
     def digest(self) -> str:
         """A hash of everything that a model could learn from."""
         described = non_default(
             (self.features, self.actions, self.preprocessing, self.has_episodes)
         )
-        frames = self.pixels and self.pixels.digest
+        frames = self.stored and self.stored.digest
         combined = hashlib.sha256(json.dumps([described, frames]).encode())
         for array in (
             self.episode,

@@ -1,6 +1,7 @@
 """Writing, reading and embedding trajectories, and streaming logs, with Ray Data."""
 
 import logging
+import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +11,11 @@ import numpy as np
 import pyarrow as pa
 import ray.data
 from ray.data.datasource import FilenameProvider
-from ray.data.extensions import ArrowTensorArray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.annotations import RayDeprecationWarning
 
 from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording.parquet import WRITE_OPTIONS
-from protox_ray.data.states import PixelStates
 from protox_ray.distributed.backend import Encode, Piece, states_in
 from protox_ray.distributed.capacity import wait_for_a_cpu
 from protox_ray.distributed.pool import ATTEMPTS
@@ -113,17 +112,14 @@ class _Embedder:
         self._encode, self._parts = encode, parts
 
     def __call__(self, row: dict[str, Any]) -> dict[str, np.ndarray]:
-        piece = self._parts.get(row["number"]) or PixelStates(row["frames"], row["stacks"])
+        piece = self._parts.get(row["number"]) or pickle.loads(row["states"])
         return {"embeddings": self._encode(states_in(piece))}
 
 
 def _as_row(number: int, piece: Piece) -> pa.Table:
     """A piece's number, and its states unless they are in a file."""
-    if isinstance(piece, Location):
-        return pa.table({"number": [number]})
-    states = piece.compact()
-    frames, stacks = (ArrowTensorArray.from_numpy(a[None]) for a in (states.frames, states.stacks))
-    return pa.table({"number": [number], "frames": frames, "stacks": stacks})
+    sent = b"" if isinstance(piece, Location) else pickle.dumps(piece.compact())
+    return pa.table({"number": [number], "states": pa.array([sent], pa.large_binary())})
 
 
 def embed(

@@ -15,7 +15,7 @@ from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
 from protox_ray.envs.make import make_native, time_limit, vector_layers
 from protox_ray.envs.observations.names import meanings, named_by_key
-from protox_ray.envs.observations.spaces import Feature, features_of, renamed, shows_pictures
+from protox_ray.envs.observations.spaces import Feature, numbers_of, pictures_in, renamed
 from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.envs.tasks import mario
@@ -54,6 +54,7 @@ class Interface:
     Attributes:
         observation_space: As the agent knows it; we play with it flattened.
         features: None when the agent sees pixels.
+        numbers: The features that it then sees beside them.
         has_frames: Whether there are pictures, observed or rendered.
         horizon: The most steps that an episode can take.
         capped: Whether that limit is ours, because the environment has none.
@@ -92,6 +93,7 @@ class Interface:
     is_normalised: bool = False
     seating: Seating | None = None
     view: View | None = None
+    numbers: tuple[Feature, ...] = ()
 
     @property
     def original(self) -> "Interface":
@@ -140,7 +142,7 @@ class Interface:
 def inspect_env(spec: EnvSpec) -> Interface:
     """Describe an environment, or refuse it by name."""
     with closing(make_native(spec, render=True)) as env:
-        pictures = shows_pictures(env.observation_space)
+        pictures = bool(pictures_in(env.observation_space))
         sees_pixels = pictures or spec.preprocessing.frames
         limit = time_limit(env) or (atari.HORIZON if atari.is_atari(spec.id) else None)
         unchanged = not (spec.args or spec.wrappers)
@@ -162,6 +164,7 @@ def inspect_env(spec: EnvSpec) -> Interface:
             digest=_source_digest(spec, env),
             reward_threshold=threshold,
             findings=findings,
+            numbers=_named_features(spec, env, findings) if pictures else (),
         )
         check_wrappers(spec, env)
         if isinstance(env, Game):
@@ -211,7 +214,8 @@ def _source_digest(spec: EnvSpec, env: gymnasium.Env) -> str:
 
 
 def _named_features(spec: EnvSpec, env: gymnasium.Env, findings: Findings) -> tuple[Feature, ...]:
-    features = features_of(env.observation_space)
+    if not (features := numbers_of(env.observation_space)):
+        return ()
     stack = spec.preprocessing.stack
     if isinstance(spec.feature_names, dict):
         return named_by_key(features, spec.feature_names)

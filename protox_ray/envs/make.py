@@ -18,7 +18,7 @@ from gymnasium.wrappers import (
 from protox_ray.envs.atari import games as atari
 from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
-from protox_ray.envs.observations.frames import LastFrames
+from protox_ray.envs.observations.reading import ShownParts
 from protox_ray.envs.observations.spaces import features_of, shows_pictures
 from protox_ray.envs.observations.stacking import JoinedObservations
 from protox_ray.envs.registry import OLD_GYM, check_registered
@@ -44,10 +44,10 @@ def make_for_play(spec: EnvSpec, *, render: bool = False, watched: bool = True) 
     Args:
         watched: Whether anything will read its observations. If not, a game may draw none.
     """
-    env = make_native(spec, render=render or spec.preprocessing.frames, watched=watched)
+    env = make_native(spec, render=render or bool(spec.preprocessing.frames), watched=watched)
     for layer in layers(env):
         atari.restore_score(layer)
-    return LastFrames(env) if spec.preprocessing.frames else env
+    return ShownParts(env, parts) if (parts := spec.preprocessing.parts) else env
 
 
 def make_env(spec: EnvSpec) -> gymnasium.Env:
@@ -65,7 +65,7 @@ def make_env(spec: EnvSpec) -> gymnasium.Env:
         env = FlattenObservation(env)
     if time_limit(env) is None:
         env = TimeLimit(env, atari.HORIZON if atari.is_atari(spec.id) else LEARNING_STEPS)
-    return LastFrames(env) if spec.preprocessing.frames else env
+    return ShownParts(env, parts) if (parts := spec.preprocessing.parts) else env
 
 
 def make_for_learning(spec: EnvSpec) -> gymnasium.Env:

@@ -8,6 +8,7 @@ from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model
 
 from protox_ray.credentials import remember_secrets
 from protox_ray.envs.live import Live
+from protox_ray.envs.observations.parts import ATARI, Parts
 from protox_ray.envs.teams.libraries import kind_of_game
 from protox_ray.envs.vector.libraries import is_vector
 from protox_ray.errors import ProtoxError
@@ -34,7 +35,7 @@ class Preprocessing(Settings):
         atari_args: Keyword arguments of Stable-Baselines3's `AtariWrapper`.
         stack: How many of the latest observations are joined into one.
         padding: The observation that stands for steps before the first; zeros by default.
-        frames: Show the last four 84×84 grey frames instead, as prototype models need.
+        frames: The parts that a prototype model is shown instead. True stands for Atari's.
         view: What a tree reads in place of the observation: `objects`, or a function's name.
         history: How many earlier steps a tree also reads.
     """
@@ -43,7 +44,7 @@ class Preprocessing(Settings):
     atari_args: dict[str, Any] = {}
     stack: int = Field(1, ge=1, le=64)
     padding: tuple[float, ...] | None = None
-    frames: bool = False
+    frames: bool | Parts = False
     view: str | None = None
     history: int = Field(0, ge=0, le=32)
 
@@ -51,6 +52,10 @@ class Preprocessing(Settings):
     @classmethod
     def _with_its_function(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str | None:
         return value if isinstance(value, str) else as_text(value)
+
+    @property
+    def parts(self) -> Parts | None:
+        return ATARI if self.frames is True else self.frames or None
 
     @property
     def unviewed(self) -> Self:

@@ -10,10 +10,11 @@ from protox_ray.data.episodes import Episodes
 from protox_ray.data.limits import check_features
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.splits import IN_BLOCKS
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.data.trajectories import Trajectories, check_finite
 from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.envs.observations.frames import to_bytes, to_frames
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.envs.observations.spaces import is_picture, plain_features
 from protox_ray.errors import ProtoxError
 
@@ -64,7 +65,9 @@ def from_arrays(
     if observations.dtype.kind not in "biuf":
         raise ProtoxError(f"{source}: the observations are {observations.dtype}, not numbers.")
     if is_picture(observations.shape[1:]):
-        return replace(data, pixels=_read_pixels(observations, episodes.number, spec))
+        return replace(
+            data, stored=StoredStates.of(ATARI, [_read_pixels(observations, episodes.number, spec)])
+        )
     numbers = observations.reshape(steps, -1)
     check_features(numbers.shape[1], source, "Pictures must keep their height and width.")
     features = plain_features([f"x[{index}]" for index in range(numbers.shape[1])])

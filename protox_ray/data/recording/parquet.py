@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from protox_ray.data.states import FrameStore, PixelStates
+from protox_ray.data.states import FrameStore, PixelStates, StoredStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import StoredActions
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
@@ -140,7 +141,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             header.actions,
             observation=column("observation"),
             features=header.features,
-            pixels=pixels,
+            stored=pixels and StoredStates.of(ATARI, [pixels]),
             scores=column("scores"),
             mask=column("mask"),
             split=column("split"),

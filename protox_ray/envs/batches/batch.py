@@ -10,8 +10,9 @@ import numpy as np
 from protox_ray.envs.batches.info import Infos
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.flattening import check_readings, flattened, rows_of
-from protox_ray.envs.observations.frames import current_frame
-from protox_ray.envs.observations.spaces import shows_pictures
+from protox_ray.envs.observations.parts import ATARI, Parts, States
+from protox_ray.envs.observations.reading import Reader, parts_in, rendered_parts
+from protox_ray.envs.observations.spaces import pictures_in
 from protox_ray.errors import FAILURES, ProtoxError
 
 # Only a simulation that has diverged pays more, and the statistics of such returns overflow.
@@ -100,17 +101,57 @@ class EnvBatch(ABC):
         """A row's state as the environment shows it to a person, if it does."""
         return None
 
-    def pictures(self, row: int, *, colour: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
-        """A row's state as a grey frame, and in `colour` as it is rendered, if it is."""
+    def rendered(self, row: int) -> np.ndarray | None:
+        """`_render`, naming the episode if it fails."""
         try:
-            seen_as_picture = shows_pictures(self.observation_space)
-            rendered = self._render(row) if colour or not seen_as_picture else None
-            if rendered is None and not seen_as_picture:
-                raise ValueError("it renders none")
-            shown = self.observation(row)
-            return current_frame(self.env(row), self.observation_space, shown, rendered), rendered
+            return self._render(row)
         except FAILURES as error:
             raise self.failure(row, f"The environment gave no picture ({error!r})") from error
+
+    def parts(self, row: int = 0) -> Parts:
+        """The pictures and numbers that the agent sees, or else the picture that is rendered."""
+        if shown := self.interface.spec.preprocessing.parts:
+            return shown
+        if not pictures_in(space := self.observation_space):
+            return rendered_parts(self._picture(row, None))
+        numbers = self.interface.original.numbers
+        return parts_in(self.env(row), space, self.observation(row), numbers)
+
+    def reader(self, row: int, parts: Parts) -> Callable[..., States]:
+        """Gives the state of this row's episode, and may be given what it has just rendered.
+
+        Call it once at each step, from the first.
+        """
+        read, episode = Reader(parts, self.env(row), self.observation_space), self.episodes[row]
+        is_shown = parts == self.interface.spec.preprocessing.parts
+
+        def state(rendered: np.ndarray | None = None) -> States:
+            now = int(np.searchsorted(self.episodes, episode))
+            if is_shown:
+                return parts.states(self.observe(np.array([now]))[1])
+            if read.is_rendered:
+                return read(self._picture(now, rendered))
+            return read(self.observation(now))
+
+        return state
+
+    def _picture(self, row: int, rendered: np.ndarray | None) -> np.ndarray:
+        if rendered is None and (rendered := self.rendered(row)) is None:
+            raise self.failure(row, "The environment gave no picture (it renders none)")
+        return rendered
+
+    def picture(self, row: int) -> np.ndarray:
+        """A row's state for people: as it is rendered, or else as its first camera shows it."""
+        rendered = self.rendered(row)
+        if rendered is not None or not pictures_in(self.observation_space):
+            return self._picture(row, rendered)
+        parts = self.parts(row)
+        return parts.cameras[0].shown(self.reader(row, parts)().pictures[0][0])
+
+    def pictures(self, row: int, *, colour: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
+        """A row's state as a grey frame, and in `colour` as it is rendered, if it is."""
+        rendered = self.rendered(row) if colour else None
+        return self.reader(row, ATARI)(rendered).pictures[0][0, -1], rendered
 
     def __len__(self) -> int:
         return len(self.episodes)

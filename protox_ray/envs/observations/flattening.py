@@ -48,13 +48,14 @@ def flattened(space: Space, batch: Any) -> np.ndarray:
         if batch.shape[1:] != shape:
             raise ValueError(f"the shape {batch.shape[1:]}, not its space's {shape},")
         return _numbers(batch)
-    return np.hstack(_columns(space, batch))
+    return np.hstack(flat_columns(space, batch))
 
 
-def _columns(space: Space, batch: Any) -> list[np.ndarray]:
+def flat_columns(space: Space, batch: Any) -> list[np.ndarray]:
+    """The columns of each part of stacked observations."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return [block for key, part in parts for block in _columns(part, batch[key])]
+        return [block for key, part in parts for block in flat_columns(part, batch[key])]
     values = _numbers(batch).reshape(len(batch), -1)
     if values.shape[1] != np.prod(space.shape or ()):
         raise ValueError(f"the shape {batch.shape[1:]}, not its space's {space.shape},")

@@ -1,17 +1,102 @@
-"""Any picture as the 84×84 grey frame that prototypes are made of."""
+"""Pictures of any layout and range as planes on the scale 0..255, and back."""
 
-from collections import deque
-from typing import Any
+from collections.abc import Sequence
+from math import prod
 
 import gymnasium
 import numpy as np
 from PIL import Image
 
-from protox_ray.envs.observations.spaces import MIN_PICTURE_SIDE, is_picture
-from protox_ray.errors import ProtoxError
+from protox_ray.envs.observations.parts import Camera
+from protox_ray.envs.observations.spaces import MIN_PICTURE_SIDE
 
 SIDE = 84
 STACK = 4
+# A float this near a byte's value was made from that byte.
+_ROUNDING = 1e-4
+
+Levels = tuple[float, float]
+
+
+def _channels_last(shape: Sequence[int]) -> bool:
+    return shape[-1] < (shape[0] if len(shape) == 3 else MIN_PICTURE_SIDE)
+
+
+def as_planes(picture: np.ndarray) -> np.ndarray:
+    """One picture or stack, with its short axes first or last, as (planes, height, width)."""
+    planes = np.moveaxis(picture, -1, -3) if _channels_last(picture.shape) else picture
+    return planes.reshape(-1, *planes.shape[-2:])
+
+
+def from_planes(batch: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Undoes `as_planes` for a batch, with as many of the last planes as `shape` holds."""
+    planes = batch[:, -(prod(shape) // prod(batch.shape[2:])) :]
+    if not _channels_last(shape):
+        return planes.reshape(len(batch), *shape)
+    return np.moveaxis(planes.reshape(len(batch), *shape[:-3], shape[-1], *shape[-3:-1]), -3, -1)
+
+
+def colours_in(planes: np.ndarray, shape: Sequence[int], stacked: int | None) -> int:
+    """How many of the planes of an observation of this `shape` make one frame.
+
+    Unless it is known to join `stacked` frames, 4 planes that end in an opaque one are a picture
+    with alpha, a multiple of 3 are colour pictures, and any others are grey ones.
+    """
+    if len(shape) > 3:
+        return shape[-1] if _channels_last(shape) else shape[-3]
+    if stacked and len(planes) % stacked == 0:
+        return len(planes) // stacked
+    if len(planes) == 4 and planes[-1, 0, 0] == 255 and planes[-1].min() == 255 > planes.min():
+        return 4
+    return 3 if len(planes) % 3 == 0 else 1
+
+
+def levels_between(low: float, high: float, dtype: np.dtype) -> Levels | None:
+    """Black and white for pixels with these bounds, or None where they are bytes as they stand."""
+    if dtype.kind in "iu" and low >= 0 and high <= 255:
+        return None
+    if (low >= 0 and high <= 1) or not 0 < high - low < np.finfo(np.float32).max:
+        return 0, 1
+    return low, high
+
+
+def levels_of(box: gymnasium.spaces.Box) -> Levels | None:
+    return levels_between(float(box.low.min()), float(box.high.max()), box.low.dtype)
+
+
+def on_our_scale(pixels: np.ndarray, levels: Levels | None, *, whole: bool = False) -> np.ndarray:
+    """Bytes, or where there are `levels`, float32 that keeps finer steps unless `whole`."""
+    if levels is None:
+        return pixels.astype(np.uint8, copy=False)
+    black, white = levels
+    scaled = (pixels.astype(float) - black) * (255 / (white - black))
+    nearest = np.rint(scaled)
+    if whole:
+        return nearest.clip(0, 255).astype(np.uint8)
+    return np.where(abs(scaled - nearest) < _ROUNDING, nearest, scaled).astype(np.float32)
+
+
+def on_their_scale(pixels: np.ndarray, levels: Levels | None) -> np.ndarray:
+    if levels is None:
+        return pixels
+    black, white = levels
+    return pixels.astype(float) * (white - black) / 255 + black
+
+
+def converted(frame: np.ndarray, camera: Camera) -> np.ndarray:
+    """A frame (colours, height, width) with the camera's colours and size."""
+    if frame.shape != (camera.colours, camera.height, camera.width):
+        frame = frame if frame.dtype == np.uint8 else np.rint(frame).clip(0, 255).astype(np.uint8)
+        picture = Image.fromarray(np.moveaxis(frame[:3], 0, -1) if len(frame) > 2 else frame[0])
+        picture = picture.convert({1: "L", 2: "LA", 3: "RGB"}.get(camera.colours, "RGBA"))
+        picture = picture.resize((camera.width, camera.height), Image.Resampling.BOX)
+        frame = np.moveaxis(np.atleast_3d(picture), -1, 0)
+    return frame.astype(np.float32 if camera.levels else np.uint8, order="C")
+
+
+def render(env: gymnasium.Env) -> np.ndarray:
+    """What the environment shows a person, as uint8 (height, width, 3)."""
+    return np.asarray(env.render(), np.uint8)[..., :3]
 
 
 def to_frames(pixels: np.ndarray, stacked: int | None = None) -> np.ndarray:
@@ -54,49 +139,3 @@ def to_bytes(pixels: np.ndarray, brightest: float) -> np.ndarray:
         return pixels
     scale = 255 if brightest <= 1 and pixels.dtype.kind in "bf" else 1
     return np.rint(pixels * scale).astype(np.uint8)
-
-
-def render(env: gymnasium.Env) -> np.ndarray:
-    """What the environment shows a person, as uint8 (height, width, 3)."""
-    return np.asarray(env.render(), np.uint8)[..., :3]
-
-
-def current_frame(
-    env: Any, space: gymnasium.Space, observation: np.ndarray, rendered: np.ndarray | None = None
-) -> np.ndarray:
-    """The newest frame of a pixel observation, or else what the environment renders."""
-    if isinstance(space, gymnasium.spaces.Box) and is_picture(space.shape):
-        if observation.dtype != np.uint8:
-            if space.low.min() < 0 or space.high.max() > 255:
-                raise ProtoxError(f"Pixels must lie in 0..1 or 0..255, not in {space}.")
-            observation = to_bytes(observation, space.high.max())
-        return to_frames(observation, _stack_size(env))[-1]
-    return _to_frame(render(env) if rendered is None else rendered)
-
-
-def _stack_size(env: gymnasium.Env) -> int | None:
-    """How many observations a wrapper joins, under the name that Gymnasium's has for it."""
-    return env.get_wrapper_attr("stack_size") if env.has_wrapper_attr("stack_size") else None
-
-
-class LastFrames(gymnasium.Wrapper):
-    """Shows the last four frames, padded with an episode's first."""
-
-    def __init__(self, env: gymnasium.Env) -> None:
-        super().__init__(env)
-        self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8)
-        self._frames: deque[np.ndarray] = deque(maxlen=STACK)
-        self.stack_size = STACK
-
-    def _frame(self, observation: np.ndarray) -> np.ndarray:
-        return current_frame(self.env, self.env.observation_space, observation)
-
-    def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
-        observation, info = self.env.reset(**kwargs)
-        self._frames.extend([self._frame(observation)] * STACK)
-        return np.stack(self._frames), info
-
-    def step(self, action: Any) -> Any:
-        observation, *outcome = self.env.step(action)
-        self._frames.append(self._frame(observation))
-        return np.stack(self._frames), *outcome

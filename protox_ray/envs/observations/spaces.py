@@ -70,8 +70,15 @@ def plain_features(names: Sequence[str]) -> tuple[Feature, ...]:
 
 
 def features_of(space: Space) -> tuple[Feature, ...]:
-    """A space's features, in the order of `gymnasium.spaces.flatten`."""
-    parts = list(parts_of(space))
+    """A space's features, in the order of `gymnasium.spaces.flatten`. It must have no picture."""
+    for keys, _ in pictures_in(space):
+        raise _unreadable(keys, "picture", "one picture, or else only")
+    return numbers_of(space)
+
+
+def numbers_of(space: Space) -> tuple[Feature, ...]:
+    """The features of the parts that aren't pictures."""
+    parts = [(keys, part) for keys, part in parts_of(space) if not shows_pictures(part)]
     size = sum(spaces.flatdim(part) for _, part in parts)
     if size > MAX_FEATURES:
         raise ProtoxError(
@@ -80,22 +87,30 @@ def features_of(space: Space) -> tuple[Feature, ...]:
     return tuple(feature for keys, part in parts for feature in _features_in(part, keys))
 
 
+def pictures_in(space: Space) -> list[tuple[Keys, spaces.Box]]:
+    boxes = ((keys, part) for keys, part in parts_of(space) if isinstance(part, spaces.Box))
+    return [(keys, box) for keys, box in boxes if is_picture(box.shape)]
+
+
 def parts_of(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
-    """The numbers and arrays in an observation, each with the keys that lead to it."""
+    """The numbers, arrays and pictures in an observation, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from parts_of(part, (*keys, key))
-    elif isinstance(space, _NUMERIC) and not shows_pictures(space):
+    elif isinstance(space, _NUMERIC):
         yield keys, space
     else:
-        kind = "picture" if shows_pictures(space) else type(space).__name__
-        what = f"The observation's part {name_of(keys)!r}" if keys else "The observation"
-        raise ProtoxError(
-            f"{what} is a {kind}, which can't be read as features. Wrap the environment so that "
-            "it shows one picture, or else only Box, Discrete, MultiDiscrete and MultiBinary parts."
-            + _HOW_TO_FILTER
-            * (len(keys) == 1)
-        )
+        raise _unreadable(keys, type(space).__name__, "only")
+
+
+def _unreadable(keys: Keys, kind: str, allowed: str) -> ProtoxError:
+    what = f"The observation's part {name_of(keys)!r}" if keys else "The observation"
+    return ProtoxError(
+        f"{what} is a {kind}, which can't be read as features. Wrap the environment so that it "
+        f"shows {allowed} Box, Discrete, MultiDiscrete and MultiBinary parts."
+        + _HOW_TO_FILTER
+        * (len(keys) == 1)
+    )
 
 
 def name_of(keys: Keys) -> str:

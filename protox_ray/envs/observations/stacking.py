@@ -36,7 +36,7 @@ class JoinedObservations(gymnasium.Wrapper):
         flat = np.zeros(spaces.flatdim(space)) if padding is None else np.array(padding)
         self._padding = spaces.unflatten(space, flat)
         self._latest: deque[Any] = deque(maxlen=count)
-        self._count = count
+        self.stack_size = count
         self.observation_space = _joined_space(space, count)
 
     def _joined(self, observation: Any) -> Any:
@@ -48,7 +48,7 @@ class JoinedObservations(gymnasium.Wrapper):
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        self._latest.extend([self._padding] * self._count)
+        self._latest.extend([self._padding] * self.stack_size)
         return self._joined(observation), info
 
     def step(self, action: Any) -> Any:

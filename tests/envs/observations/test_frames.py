@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation
 
 from protox_ray.envs.make import make_for_play
-from protox_ray.envs.observations.frames import current_frame, to_bytes, to_frames
+from protox_ray.envs.observations.frames import to_bytes, to_frames
 from protox_ray.envs.spec import EnvSpec
 from tests.envs.worlds import World, world
 
@@ -40,14 +39,6 @@ def test_a_stack_in_any_layout_and_size_gives_the_same_frames(layout, size):
 def test_an_opaque_alpha_plane_is_no_frame():
     picture = LAYOUTS["colour and alpha"](stack(84, 84))[1]
     np.testing.assert_array_equal(to_frames(picture), stack(84, 84)[1:2])
-
-
-def test_three_stacked_grey_frames_are_not_colour():
-    env = FrameStackObservation(GrayscaleObservation(World("colour")), 3)
-    frames = stack(*env.observation_space.shape[1:])[:3]
-    np.testing.assert_array_equal(
-        current_frame(env, env.observation_space, frames), to_frames(frames[-1])[0]
-    )
 
 
 def test_colour_turns_grey_by_its_luminance():

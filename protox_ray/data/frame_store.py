@@ -1,0 +1,116 @@
+"""Each distinct plane of a camera's pictures, kept once in a scratch file."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass, field, replace
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from protox_ray.errors import ProtoxError
+
+# A file up to this size is mapped into memory, which is the quickest way to read it.
+MAPPED_BYTES = 2**29
+
+
+@dataclass(frozen=True)
+class FrameFile:
+    """Planes (distinct, height, width) that are too many to hold. Indexing reads them from disk.
+
+    Attributes:
+        keys: A hash of each plane.
+        scratch: The file, which is deleted with the last reference to it.
+    """
+
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    keys: np.ndarray
+    scratch: Any = field(default=None, compare=False)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, numbers: Any) -> np.ndarray:
+        planes = np.empty((np.size(numbers), *self.shape[1:]), self.dtype)
+        try:
+            with Path(self.path).open("rb", buffering=0) as file:
+                for plane, number in zip(planes, np.ravel(numbers).tolist(), strict=True):
+                    file.seek(number * plane.nbytes)
+                    file.readinto(plane.data)
+        except FileNotFoundError:
+            raise ProtoxError(
+                f"These pictures are too many to send to a worker, and it can't see {self.path}. "
+                "Set TMPDIR to a folder that the cluster's machines share, or run on one machine."
+            ) from None
+        return planes.reshape(*np.shape(numbers), *self.shape[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker is sent the file's name."""
+        return vars(replace(self, scratch=None))
+
+
+def key_of(plane: np.ndarray) -> bytes:
+    return hashlib.sha1(plane.data, usedforsecurity=False).digest()
+
+
+def as_numbers(keys: Any) -> np.ndarray:
+    """Hashes, cut to 64 bits."""
+    return np.frombuffer(b"".join(key[:8] for key in keys), np.int64)
+
+
+class FrameStore:
+    """Numbers distinct planes as they come. They are bytes until one comes that bytes can't hold.
+
+    Attributes:
+        numbers: That of each plane, by its hash.
+    """
+
+    def __init__(self, height: int, width: int) -> None:
+        self.numbers: dict[bytes, int] = {}
+        self._shape, self._dtype = (height, width), np.dtype(np.uint8)
+        self._file = _scratch_file()
+
+    def add(self, plane: np.ndarray) -> int:
+        if plane.dtype != np.uint8:
+            whole = plane.clip(0, 255).astype(np.uint8)
+            plane = whole if (whole == plane).all() else plane.astype(np.float32)
+        key = key_of(plane := np.ascontiguousarray(plane))
+        if key not in self.numbers:
+            if plane.itemsize > self._dtype.itemsize:
+                self._widen()
+            self.numbers[key] = len(self.numbers)
+            self._write(plane)
+        return self.numbers[key]
+
+    def _write(self, plane: np.ndarray) -> None:
+        try:
+            self._file.write(plane.astype(self._dtype, copy=False).data)
+        except OSError as error:
+            raise ProtoxError(
+                f"Can't keep the pictures in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR "
+                "to a folder with more room."
+            ) from None
+
+    def _widen(self) -> None:
+        narrow, self._file, self._dtype = self._file, _scratch_file(), np.dtype(np.float32)
+        with narrow:
+            narrow.seek(0)
+            while plane := narrow.read(prod(self._shape)):
+                self._write(np.frombuffer(plane, np.uint8))
+
+    def frames(self) -> np.ndarray | FrameFile:
+        """All the planes. Nothing can be added afterwards."""
+        self._file.flush()
+        shape = len(self.numbers), *self._shape
+        if self._file.tell() > MAPPED_BYTES:
+            keys = as_numbers(self.numbers)
+            return FrameFile(self._file.name, shape, self._dtype, keys, self._file)
+        with self._file:  # the mapping outlasts it
+            return np.asarray(np.memmap(self._file, self._dtype, "r", shape=shape))
+
+
+def _scratch_file() -> IO[bytes]:
+    return tempfile.NamedTemporaryFile(prefix="protox-frames-")
