@@ -15,9 +15,9 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import AGENTS, RESULTS, agent_path, load_agent
 from protox_ray.intervals import ci95
 from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.rollouts.verdict import verdict_of
 from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.trees.learn.learner import Attempt
-from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.play.fastest import fastest
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned

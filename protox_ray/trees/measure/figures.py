@@ -12,6 +12,7 @@ from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.intervals import ci95, lead_ci95, summarise_returns
 from protox_ray.rollouts.episodes import Episode, returns_of, trace_of
+from protox_ray.rollouts.verdict import saves_a_premium, unseen_risk, verdict_of
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.distil import Distilled
 from protox_ray.trees.export.python import to_python
@@ -30,7 +31,6 @@ from protox_ray.trees.measure.records import (
 )
 from protox_ray.trees.measure.surfaces import decision_surfaces
 from protox_ray.trees.measure.tail import tail_of
-from protox_ray.trees.measure.verdict import saves_a_premium, unseen_risk, verdict_of
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import leaf_lines, rules
 from protox_ray.trees.model.tree import Tree

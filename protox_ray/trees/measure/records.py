@@ -7,7 +7,7 @@ from pydantic import Field
 
 from protox_ray.formats import Record, Returns
 from protox_ray.requirements.failure import Origin
-from protox_ray.trees.measure.verdict import Verdict
+from protox_ray.rollouts.verdict import Verdict
 
 
 class Repeats(Record):

@@ -10,9 +10,9 @@ from protox_ray.agents.policy import Policy
 from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
+from protox_ray.rollouts.verdict import outlier_mark
 from protox_ray.seeds import DataSplit
 from protox_ray.trees.learn.learner import Learner
-from protox_ray.trees.measure.verdict import outlier_mark
 from protox_ray.trees.play.search_runner import SearchRunner
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.settings import TreeSettings

@@ -9,8 +9,8 @@ import numpy as np
 from protox_ray.intervals import upper_bound95
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.rollouts.runner import Runner
+from protox_ray.rollouts.verdict import verdict_of
 from protox_ray.seeds import DataSplit, Purpose, generator
-from protox_ray.trees.measure.verdict import verdict_of
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.dagger import EXPLORATION_EPISODES_START

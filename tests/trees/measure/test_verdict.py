@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import protox_ray
-from protox_ray.trees.measure.verdict import saves_a_premium
+from protox_ray.rollouts.verdict import saves_a_premium
 from tests.distributed.toys import TREE
 from tests.trees.worlds import Road, drive
 

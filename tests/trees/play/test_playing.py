@@ -11,7 +11,7 @@ from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.trees.measure.verdict import outlier_mark, unseen_risk, verdict_of
+from protox_ray.rollouts.verdict import outlier_mark, unseen_risk, verdict_of
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.race import Scored, race
