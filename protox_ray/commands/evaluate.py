@@ -1,16 +1,13 @@
 """`protox evaluate`: any policy's returns."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.agents.weakness import weakness
-from protox_ray.distributed.backend import Backend
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.envs.teams.seating import UnlikeSeatsError
@@ -18,14 +15,10 @@ from protox_ray.intervals import summarise_returns
 from protox_ray.loading.agents import open_agent
 from protox_ray.loading.seats import in_unlike_seats
 from protox_ray.progress import bar
-from protox_ray.rollouts.episodes import Episode, returns_of
+from protox_ray.rollouts.episodes import returns_of
 from protox_ray.rollouts.runner import Runner, StepBudget
-from protox_ray.runs.fingerprint import fingerprint, identity
-from protox_ray.runs.result import input_cautions, result_file
-from protox_ray.runs.stage import Stage
-from protox_ray.runs.workspace import Job, Workspace
-from protox_ray.seeds import DataSplit
-from protox_ray.storage import Location
+from protox_ray.runs.result import input_cautions
+from protox_ray.runs.workspace import Job
 
 # Stable-Baselines3 and the robotics tasks say under this key whether the goal was reached.
 _SUCCESS = "is_success"
@@ -55,8 +48,14 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
         opened = open_agent(source, spec, job.in_process)
     except UnlikeSeatsError:
         opened = in_unlike_seats(source, spec, partial(open_agent, timed=job.in_process))
-    with connect(job, spec.id) as backend:
-        episodes = _episodes(opened, range(job.seed, job.seed + job.episodes), backend, "Playing")
+    seeds = range(job.seed, job.seed + job.episodes)
+    with (
+        connect(job, spec.id) as backend,
+        backend.pool() as workers,
+        bar("Playing", len(seeds)) as advance,
+    ):
+        runner = Runner(opened.interface, workers, StepBudget())
+        (episodes,) = runner.play([opened.policy], seeds, advance=advance)
     returns = returns_of(episodes)
     figures: dict[str, Any] = summarise_returns(returns)
     figures |= {
@@ -69,31 +68,3 @@ def evaluate(env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
         successes = [e.ending != "cut" and bool(e.info.get(_SUCCESS)) for e in episodes]
         figures |= {_SUCCESS: successes, "success_rate": float(np.mean(successes))}
     return figures
-
-
-def evaluation_stage(workspace: Workspace, folder: Location, agent: Agent, episodes: int) -> None:
-    """The agent's test episodes, for a run that has no tree stage to play them."""
-    seed = workspace.job.seed
-    stage = Stage(folder, fingerprint(identity(agent), episodes, seed))
-    if not stage.is_done():
-        returns = play(
-            agent,
-            agent.interface.episode_seeds(seed, DataSplit.TEST, episodes),
-            workspace.backend,
-            "Playing the agent",
-        )
-        figures = {"agent": summarise_returns(returns)}
-        stage.commit(result_file(figures, inputs=[agent], env=agent.interface.spec, seed=seed))
-
-
-def play(agent: Agent, seeds: Sequence[int], backend: Backend, description: str) -> np.ndarray:
-    """The return of each seed's episode."""
-    return returns_of(_episodes(agent, seeds, backend, description))
-
-
-def _episodes(
-    agent: Agent, seeds: Sequence[int], backend: Backend, description: str
-) -> list[Episode]:
-    with backend.pool() as workers, bar(description, len(seeds)) as advance:
-        runner = Runner(agent.interface, workers, StepBudget())
-        return runner.play([agent.policy], seeds, advance=advance)[0]

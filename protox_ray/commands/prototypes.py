@@ -7,7 +7,6 @@ from pydantic import Field
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.evaluate import play
 from protox_ray.commands.report import ensure_report
 from protox_ray.commands.tutoring import tutoring_stage
 from protox_ray.data.matching import interface_for_frames
@@ -20,10 +19,10 @@ from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
-from protox_ray.intervals import summarise_returns
 from protox_ray.loading.public import load_trajectories
 from protox_ray.loading.tutors import check_authorship, open_tutor
 from protox_ray.progress import bar, log
+from protox_ray.prototypes.measure.returns import measure_returns
 from protox_ray.prototypes.settings import (
     EncoderSettings,
     LayerSettings,
@@ -39,7 +38,6 @@ from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.searches import SearchPlan, read_space, search_stage, trials_table
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
-from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.workers import Train
 
 if TYPE_CHECKING:
@@ -65,7 +63,7 @@ class PrototypeSettings(ModelSettings):
     Attributes:
         encoder_space: The encoder's search space. Unset, `tune_configs/encoder.yaml`.
         protox_space: The layers' search space. Unset, `tune_configs/protox.yaml`.
-        play_episodes: How many test episodes the model plays, given an environment.
+        play_episodes: How many test episodes the model and its agent play, given an environment.
     """
 
     encoder_space: str | None = None
@@ -92,7 +90,7 @@ def fit_prototypes(
     """Train ProtoX on demonstrations.
 
     Args:
-        env: The model also plays there.
+        env: The model also plays there, and is judged against the `agent`, if that is given.
         agent: The model also learns from its answers, on fresh states too if there is an `env`,
             and its maps are checked against it.
     """
@@ -234,13 +232,15 @@ class _Training:
         if figures.maps is None:
             why = self.tutor.obstacle if self.tutor else "it wasn't given"
             figures = figures.replace(maps_unchecked=why)
+        beside = {}
         if interface:
-            seeds = episode_seeds(seed, DataSplit.TEST, self.settings.play_episodes)
-            player = Agent(model, interface, digest=None)
-            returns = play(player, seeds, workspace.backend, "Playing the model")
-            figures = figures.replace(**summarise_returns(returns))
+            players = Agent(model, interface, digest=None), self.tutor.agent if self.tutor else None
+            with workspace.backend.pool() as workers:
+                ours, theirs = measure_returns(*players, self.settings.play_episodes, seed, workers)
+            figures = figures.replace(**ours.stored())
+            beside = {"agent": theirs.stored()} if theirs else {}
         result = result_file(
-            {"prototypes": figures.measured(), "sweep": trials},
+            beside | {"prototypes": figures.measured(), "sweep": trials},
             inputs=[self.data, interface, self.tutor.agent if self.tutor else None],
             data=self.data.source,
             env=interface and interface.spec,

@@ -9,7 +9,6 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent, Policy, ScoringPolicy
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.evaluate import evaluation_stage
 from protox_ray.commands.prototypes import Spaces, plan_prototypes
 from protox_ray.commands.record import plan_recording
 from protox_ray.commands.report import ensure_report
@@ -35,7 +34,7 @@ from protox_ray.runs.workspace import Place, Workspace
 # Gives the stages one by one, so that each can be planned from what the last has written.
 PlanStages = Callable[[Workspace], Iterator[Substage]]
 
-_FROM_THE_AGENT = ("trajectories", "tree", "evaluation", "prototypes")
+_FROM_THE_AGENT = ("trajectories", "tree", "prototypes")
 
 
 def run(
@@ -121,9 +120,7 @@ def _stages_for(agent: Agent, source: AgentSpec, job: RunConfig) -> list[Substag
     )
     if job.tree:
         return [record, Substage("tree", plan_tree(agent, source, job.tree, job).run)]
-    assert job.prototypes is not None
-    evaluate = partial(evaluation_stage, agent=agent, episodes=job.prototypes.play_episodes)
-    return [record, Substage("evaluation", evaluate)]
+    return [record]
 
 
 def _prototype_stage(

@@ -1,13 +1,16 @@
-"""Whether a tree plays as well as its agent, from their returns."""
+"""Whether a tree or a prototype model plays as well as its agent, from their returns."""
 
 from typing import Literal
 
 import numpy as np
 
+from protox_ray.formats import Returns
 from protox_ray.intervals import lead_ci95, upper_bound95
 
 Verdict = Literal["surpasses", "matches", "falls short"]
 
+# A match may cost this share of the agent's lead over random play, unless the user sets ε.
+EPSILON_SHARE = 0.02
 # A return is an outlier when it is under the agent's lower quartile by both of these.
 OUTLIER_SPREADS = 3  # interquartile ranges: Tukey's fence for what is far out
 OUTLIER_LEAD = 0.25  # of the agent's lead over random play
@@ -17,6 +20,22 @@ DISASTER_SPREADS = 2 * OUTLIER_SPREADS + 1
 STEADY = 10
 # After so many starts without a disaster, what the agent paid for is taken to be needless.
 ENOUGH_STARTS = 100_000
+
+
+class JudgedReturns(Returns):
+    """A model's returns, set against its agent's. `lead_ci95` is the interval of the difference."""
+
+    verdict: Verdict
+    matches_agent: bool
+    lead_ci95: float | None
+    unseen_risk: float | None = None
+
+    def loss_to(self, agent: Returns) -> float:
+        return agent.return_mean - self.return_mean
+
+
+def default_epsilon(agent_returns: np.ndarray, random_returns: np.ndarray) -> float:
+    return EPSILON_SHARE * max(float(agent_returns.mean() - random_returns.mean()), 0.0)
 
 
 def verdict_of(

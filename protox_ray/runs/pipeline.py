@@ -16,7 +16,7 @@ from protox_ray.runs.workspace import Workspace
 from protox_ray.storage import Location
 
 # The subfolders that a report is drawn from.
-_PARTS = ("tree", "evaluation", "prototypes")
+_PARTS = ("tree", "prototypes")
 # What a stage's result says of itself, which the whole's says in its own way.
 _NOT_FIGURES = ("settings", "versions", "checkpoint", "sweep", "cautions")
 
@@ -71,7 +71,9 @@ def _mark_unfinished(root: Location, done: list[str], settings: dict[str, Any]) 
 
 def _summary(root: Location, done: list[str]) -> dict[str, Any]:
     figures: dict[str, Any] = {"parts": [name for name in done if name in _PARTS]}
-    results = [read_result(root / name) for name in done if (root / name / RESULT_FILE).is_file()]
+    # Where several stages have played the agent, the tree's figures are the fullest, and stand.
+    folders = [root / name for name in sorted(done, key=lambda name: name == "tree")]
+    results = [read_result(folder) for folder in folders if (folder / RESULT_FILE).is_file()]
     for result in results:
         figures |= {key: value for key, value in result.items() if key not in _NOT_FIGURES}
     carried = [text for result in results for text in carried_by(result)]

@@ -252,7 +252,7 @@ RARE_MISS = [
         ({"maps": MAPS | {"model": 0.3}}, "in 30.0% of states, against 50.0%"),
         ({"maps": MAPS | {"random": 0.5}}, "no better than random ones"),
         ({"test_episodes": 1}, "there are no intervals"),
-        ({"episodes": 4}, "played only 4 episodes"),
+        (AGENT | {"episodes": 4}, "played only 4 episodes"),
     ],
 )
 def test_each_weakness_of_prototypes_brings_its_own_caution(changes, caution):

@@ -1,6 +1,7 @@
 """The `prototypes` section of `result.json`. docs/reference.md says what each figure means."""
 
 from protox_ray.formats import Record, Returns
+from protox_ray.rollouts.verdict import JudgedReturns, Verdict
 
 
 class GroupFidelity(Record):
@@ -32,6 +33,18 @@ class Maps(Record):
     busiest_ci95: float | None
     random: float
     random_ci95: float | None
+
+
+class PlayedModel(JudgedReturns):
+    """The figures of a model that played beside its agent.
+
+    Attributes:
+        repeated: If every test episode went the same way, how many there were. They count as one.
+    """
+
+    random_return: float
+    epsilon: float
+    repeated: int | None = None
 
 
 class PrototypeFigures(Record):
@@ -69,8 +82,10 @@ class PrototypeFigures(Record):
     return_mean: float | None = None
     return_ci95: float | None = None
     episodes: int | None = None
+    verdict: Verdict | None = None
 
     @property
     def returns(self) -> Returns | None:
         """None, unless it was given an environment to play in."""
-        return None if self.return_mean is None else Returns.model_validate(self.measured())
+        kind = PlayedModel if self.verdict else Returns
+        return None if self.return_mean is None else kind.model_validate(self.measured())

@@ -6,6 +6,7 @@ from typing import Any
 
 from protox_ray.formats import Record, Returns
 from protox_ray.report.common import wording
+from protox_ray.rollouts.verdict import JudgedReturns
 
 Figures = Mapping[str, Any]
 
@@ -72,13 +73,20 @@ def scoreboard(
     return Scoreboard(title, note, rows)
 
 
-def return_board(players: Mapping[str, Record | None], random: float | None = None) -> Scoreboard:
+def match_note(who: str, model: JudgedReturns, agent: Returns, epsilon: float) -> str:
+    paired = wording.paired(who, model.return_mean - agent.return_mean, model.lead_ci95)
+    return f" {paired}. A match allows a loss of up to {wording.rough(epsilon)}, interval included."
+
+
+def return_board(
+    players: Mapping[str, Record | None], random: float | None = None, more: str = ""
+) -> Scoreboard:
     """The returns of those `players` that have played, and that of `random` play."""
     played = {name: figures for name, figures in players.items() if isinstance(figures, Returns)}
     episodes = {name: figures.episodes for name, figures in played.items()}
     most = max(episodes.values())
     fewer = "".join(f" ({name}: {n:,})" for name, n in episodes.items() if n < most)
-    note = f"Mean return over {wording.count(most, 'test episode')}{fewer}."
+    note = f"Mean return over {wording.count(most, 'test episode')}{fewer}.{more}"
     scores = [Score.of(name, figures, "return_mean") for name, figures in played.items()]
     scores.append(Score("Random actions", random, baseline=True))
     return scoreboard("How well it plays", note, scores, wording.amount)

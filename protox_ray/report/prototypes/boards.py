@@ -1,9 +1,9 @@
 """A prototype model's figures, beside their baselines."""
 
 from protox_ray.formats import Returns
-from protox_ray.prototypes.measure.records import Maps, PrototypeFigures
+from protox_ray.prototypes.measure.records import Maps, PlayedModel, PrototypeFigures
 from protox_ray.report.common import wording
-from protox_ray.report.common.scores import Score, Scoreboard, return_board, scoreboard
+from protox_ray.report.common.scores import Score, Scoreboard, match_note, return_board, scoreboard
 
 
 def prototype_boards(
@@ -59,9 +59,14 @@ def prototype_boards(
     boards = [overall, hard, resemblance]
     if maps := model.maps:
         boards.append(_map_board(maps))
-    if model.returns:
-        players = {"Agent": agent, "Prototypes": model.returns}
-        boards.insert(0, return_board(players, random))
+    if played := model.returns:
+        note = ""
+        if agent and isinstance(played, PlayedModel):
+            random, note = (
+                played.random_return,
+                match_note("the model", played, agent, played.epsilon),
+            )
+        boards.insert(0, return_board({"Agent": agent, "Prototypes": played}, random, note))
     return boards
 
 

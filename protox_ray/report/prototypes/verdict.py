@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from protox_ray.formats import Returns
-from protox_ray.prototypes.measure.records import PrototypeFigures
+from protox_ray.prototypes.measure.records import PlayedModel, PrototypeFigures
 from protox_ray.prototypes.measure.resemblance import RESEMBLANCE_SLACK
 from protox_ray.prototypes.ranking import ISOMETRY_LIMIT
 from protox_ray.report.common.verdict import (
@@ -11,8 +11,12 @@ from protox_ray.report.common.verdict import (
     LOW_FIDELITY,
     NOTABLE_DROP,
     Headline,
+    how_it_plays,
     is_above,
+    of_a_shortfall,
+    of_a_weak_agent,
     of_few_episodes,
+    of_one_episode,
 )
 from protox_ray.report.common.wording import NAME_LENGTH, count, ratio, returns, share, shortened
 
@@ -30,6 +34,8 @@ def is_an_account(model: PrototypeFigures) -> bool:
 def prototype_verdict(model: PrototypeFigures, agent: Returns | None) -> Headline:
     if model.returns is None:
         plays = "was not tested in play"
+    elif agent and isinstance(model.returns, PlayedModel):
+        plays = how_it_plays(model.returns, agent, model.returns.random_return)
     else:
         rival = f" (the agent earns {returns(agent)})" if agent else ""
         plays = f"earns a return of {returns(model.returns)}{rival}"
@@ -78,10 +84,8 @@ def _prototype_cautions(model: PrototypeFigures, agent: Returns | None) -> Itera
             f"{write(model.lookup_fidelity)}: this fidelity mostly measures memory. "
             "Record with --noise for a harder test."
         )
-    if agent and model.return_mean is not None:
-        best = model.return_mean + (model.return_ci95 or 0.0)
-        if is_above(agent.return_mean, agent.return_ci95, best):
-            yield "It plays worse than the agent, so it misses something that matters."
+    if model.returns:
+        yield from _of_play(model.returns, agent)
     farthest = model.by_distance[-1]
     places = {
         "at flip points": (model.fidelity_flip, model.fidelity_flip_ci95),
@@ -118,8 +122,22 @@ def _prototype_cautions(model: PrototypeFigures, agent: Returns | None) -> Itera
         )
     yield from _of_maps(model)
     yield from of_few_episodes(model.test_episodes, FEW_EPISODES)
-    if model.episodes and model.episodes < FEW_EPISODES:
-        yield f"It played only {count(model.episodes, 'episode')}, so its return is rough."
+
+
+def _of_play(played: Returns, agent: Returns | None) -> Iterator[str]:
+    if agent and isinstance(played, PlayedModel):
+        yield from of_a_weak_agent(agent, played.random_return)
+        if not played.matches_agent:
+            yield of_a_shortfall(played, agent, "prototypes", "play_episodes")
+        if played.repeated:
+            yield of_one_episode(played.repeated)
+            return
+    elif agent and is_above(
+        agent.return_mean, agent.return_ci95, played.return_mean + (played.return_ci95 or 0.0)
+    ):  # an earlier release's result, which has no verdict
+        yield "It plays worse than the agent, so it misses something that matters."
+    if played.episodes < FEW_EPISODES:
+        yield f"It played only {count(played.episodes, 'episode')}, so its return is rough."
 
 
 def _of_maps(model: PrototypeFigures) -> Iterator[str]:

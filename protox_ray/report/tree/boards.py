@@ -1,9 +1,7 @@
 """A tree's return and fidelity, beside the agent's and the baselines'."""
 
-from dataclasses import replace
-
 from protox_ray.report.common import wording
-from protox_ray.report.common.scores import Score, Scoreboard, return_board, scoreboard
+from protox_ray.report.common.scores import Score, Scoreboard, match_note, return_board, scoreboard
 from protox_ray.trees.measure.records import (
     DistilledResult,
     PlayedTree,
@@ -31,12 +29,10 @@ def tree_boards(result: TreeResult, discrete: bool) -> list[Scoreboard]:
     if not isinstance(result, DistilledResult):
         return [fidelity]
     players = {"Agent": result.agent, "Tree": tree, "Refined (a replacement)": refined}
-    returns = return_board(players, result.search.random_return)
-    if isinstance(tree, PlayedTree):
-        lead = tree.return_mean - result.agent.return_mean
-        paired = (
-            f" {wording.paired('the tree', lead, tree.lead_ci95)}. A match allows a loss of "
-            f"up to {wording.rough(result.search.epsilon)}, interval included."
-        )
-        returns = replace(returns, note=returns.note + paired)
-    return [returns, fidelity]
+    search = result.search
+    note = (
+        match_note("the tree", tree, result.agent, search.epsilon)
+        if isinstance(tree, PlayedTree)
+        else ""
+    )
+    return [return_board(players, search.random_return, note), fidelity]

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 from protox_ray.errors import in_prose
 from protox_ray.intervals import upper_bound95
-from protox_ray.report.common.verdict import LOW_FIDELITY, NOTABLE_DROP, is_above, of_few_episodes
+from protox_ray.report.common.verdict import (
+    LOW_FIDELITY,
+    NOTABLE_DROP,
+    is_above,
+    of_a_shortfall,
+    of_a_weak_agent,
+    of_few_episodes,
+    of_one_episode,
+)
 from protox_ray.report.common.wording import (
     NAME_LENGTH,
     amount,
@@ -86,8 +94,7 @@ def _of_the_run(agent: AgentFigures, search: PlayedSearch) -> Iterator[str]:
         yield "The run was interrupted, and this is the best tree so far. Run it again to finish."
     elif search.stopped:
         yield "The search ran out of steps. A higher --max-env-steps may find a better tree."
-    if not is_above(agent.return_mean, agent.return_ci95, search.random_return):
-        yield "The agent doesn't clearly beat random play, so matching it means little."
+    yield from of_a_weak_agent(agent, search.random_return)
     if agent.samples:
         yield (
             "The agent samples its actions. No tree can follow that: fidelity is too low, and the "
@@ -99,7 +106,7 @@ def _of_the_verdict(tree: PlayedTree, result: DistilledResult, discrete: bool) -
     if tree.saves_a_premium:
         yield of_a_premium("It")
     elif tree.verdict == "falls short":
-        yield _of_a_shortfall(tree, result.agent)
+        yield of_a_shortfall(tree, result.agent, "rules", "test_episodes")
         if not discrete and tree.leaf_kind != "linear":
             yield (
                 "Each leaf gives a constant action, which follows smooth control poorly. With "
@@ -111,10 +118,8 @@ def _of_the_verdict(tree: PlayedTree, result: DistilledResult, discrete: bool) -
 
 def _of_the_episodes(tree: TreeFigures, repeats: Repeats | None) -> Iterator[str]:
     if repeats and repeats.distinct == 1 < repeats.episodes:
-        trained = ", and the tree was trained on it" * repeats.trained_on
-        yield (
-            f"All {repeats.episodes:,} test episodes repeat one episode{trained}. The "
-            "environment ignores its seed or has one start, so nothing here speaks for any other."
+        yield of_one_episode(
+            repeats.episodes, ", and the tree was trained on it" * repeats.trained_on
         )
         return
     if repeats and 2 * repeats.distinct <= repeats.episodes:
@@ -166,20 +171,6 @@ def of_a_premium(name: str) -> str:
         f"{name} earns steadily more than the agent, but drops one of the agent's actions. That "
         "action may insure against a disaster too rare to have shown, so we don't say that the "
         "tree matches. If you know that the action is needless, go by the returns."
-    )
-
-
-def loss_of(tree: PlayedTree, agent: AgentFigures) -> float:
-    """How far its mean return is under the agent's, rare failures included."""
-    return agent.return_mean - tree.return_mean + tree.stress_loss
-
-
-def _of_a_shortfall(tree: PlayedTree, agent: AgentFigures) -> str:
-    if (loss := loss_of(tree, agent)) > (tree.lead_ci95 or 0.0):
-        return "It doesn't match the agent's return, so its rules may miss something that matters."
-    return (
-        f"The test can't tell whether it matches the agent: it {'trails' if loss > 0 else 'leads'} "
-        f"by {amount(abs(loss), tree.lead_ci95)}. A higher test_episodes may settle that."
     )
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from protox_ray.data.roles import is_suspect
-from protox_ray.report.common.verdict import Headline
-from protox_ray.report.common.wording import amount, count, ratio, returns, share
+from protox_ray.report.common.verdict import Headline, how_it_plays, standing
+from protox_ray.report.common.wording import count, ratio, share
 from protox_ray.report.tree.cautions import (
     WeakLeaf,
-    loss_of,
     of_a_premium,
     of_failures,
     tree_cautions,
@@ -19,9 +18,6 @@ from protox_ray.trees.measure.records import (
     TreeFigures,
     TreeResult,
 )
-
-# A tree that keeps this much of the agent's lead over random play is only "a little" worse.
-NEARLY_ALL = 0.95
 
 
 def tree_verdict(
@@ -58,22 +54,7 @@ def refined_sentence(result: TreeResult, discrete: bool) -> str | None:
 def _plays(tree: TreeFigures, result: TreeResult) -> str:
     if not (isinstance(tree, PlayedTree) and isinstance(result, DistilledResult)):
         return "was not tested in play"
-    agent, random = returns(result.agent), amount(result.search.random_return)
-    return f"{_standing(tree, result)} (return {returns(tree)} against {agent}; random {random})"
-
-
-def _standing(tree: PlayedTree, result: DistilledResult) -> str:
-    if tree.verdict == "surpasses":
-        return "plays better than the agent"
-    if tree.verdict == "matches":
-        return "plays as well as the agent"
-    agent, interval = result.agent.return_mean, tree.lead_ci95 or 0.0
-    loss = loss_of(tree, result.agent)
-    if loss <= interval:  # which holds both a real loss and none
-        return "may play worse than the agent"
-    if loss + interval <= (1 - NEARLY_ALL) * (agent - result.search.random_return):
-        return "plays a little worse than the agent"
-    return "plays worse than the agent"
+    return how_it_plays(tree, result.agent, result.search.random_return)
 
 
 def _agrees(tree: TreeFigures, discrete: bool) -> str:
@@ -91,7 +72,8 @@ def _agrees(tree: TreeFigures, discrete: bool) -> str:
 def _of_the_refined(result: TreeResult) -> Iterator[str]:
     tuned = "was tuned for return: it replaces the agent, and doesn't explain it."
     if isinstance(refined := result.refined, PlayedTree) and isinstance(result, DistilledResult):
-        yield f"The refined tree {_standing(refined, result)}. It {tuned}"
+        plays = standing(refined, result.agent, result.search.random_return)
+        yield f"The refined tree {plays}. It {tuned}"
         if refined.saves_a_premium:
             yield of_a_premium("The refined tree")
         yield from of_failures(refined, "The refined tree")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from protox_ray.formats import Record, Returns
 from protox_ray.requirements.failure import Origin
-from protox_ray.rollouts.verdict import Verdict
+from protox_ray.rollouts.verdict import JudgedReturns
 
 
 class Repeats(Record):
@@ -98,18 +98,18 @@ class TreeFigures(Record):
     dependence: list[Dependence] | None = None
 
 
-class PlayedTree(TreeFigures, Returns):
-    verdict: Verdict
-    matches_agent: bool
-    lead_ci95: float | None
+class PlayedTree(TreeFigures, JudgedReturns):
     fidelity_own: float
     fidelity_own_ci95: float | None = None
     terminated_share: float | None = None
-    unseen_risk: float | None = None
     saves_a_premium: bool = False
     stress_loss: float = 0.0
     tail: Tail | None = None
     stress: Stress | None = None
+
+    def loss_to(self, agent: Returns) -> float:
+        """Rare failures included."""
+        return super().loss_to(agent) + self.stress_loss
 
 
 class UnplayedTree(TreeFigures):

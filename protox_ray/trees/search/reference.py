@@ -10,7 +10,7 @@ from protox_ray.agents.policy import Policy
 from protox_ray.progress import Advance, bar, ignore
 from protox_ray.rollouts.episodes import Episode, Trace, trace_of
 from protox_ray.rollouts.runner import Runner
-from protox_ray.rollouts.verdict import outlier_mark
+from protox_ray.rollouts.verdict import default_epsilon, outlier_mark
 from protox_ray.seeds import DataSplit
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.play.search_runner import SearchRunner
@@ -20,7 +20,6 @@ from protox_ray.trees.settings import TreeSettings
 FIRST_EPISODES = 2
 # Random play gets a quarter as many episodes as the agent, but no fewer than this if it has them.
 RANDOM_EPISODES = 50
-EPSILON_SHARE = 0.02
 
 
 def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> list[Episode]:
@@ -111,8 +110,7 @@ class Reference:
             test = _traced(
                 policy, runner, runner.interface.episode_seeds(seed, DataSplit.TEST, count), advance
             )
-        default = EPSILON_SHARE * max(float(final.mean() - random.mean()), 0.0)
-        epsilon = default if settings.epsilon is None else settings.epsilon
+        epsilon = default_epsilon(final, random) if settings.epsilon is None else settings.epsilon
         courses = frozenset(map(course_of, training))
         return cls(trace_of(training), len(training), courses, final, test, random, epsilon)
 
