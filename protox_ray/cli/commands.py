@@ -77,7 +77,7 @@ def evaluate(
 ) -> None:
     """Play any policy, ours included. Episode i resets with seed + i."""
     figures = protox_ray.evaluate(env, agent, **settings(protox_ray.evaluate, episodes=episodes))
-    _print([json.dumps(figures)] if as_json else summary.evaluation(figures))
+    _print([_as_json(figures)] if as_json else summary.evaluation(figures))
 
 
 def record(
@@ -152,7 +152,7 @@ def explain(
 ) -> None:
     """Say why the model acts as it does at one step, and for a tree what would change that."""
     why = protox_ray.explain(model, data, step, agent=agent, env=env)
-    _print([json.dumps(why)] if as_json else explanation.lines(why))
+    _print([_as_json(why)] if as_json else explanation.lines(why))
 
 
 def compare(
@@ -197,6 +197,11 @@ def sweep(
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A finished run.")]) -> None:
     """Draw report.html again from a run's stored data."""
     print(f"Report: {protox_ray.draw_report(folder)}")
+
+
+def _as_json(found: object) -> str:
+    """JSON has no infinity or NaN, which a sensor may read. They become null."""
+    return json.dumps(json.loads(json.dumps(found), parse_constant=lambda _: None))
 
 
 def _print(lines: Iterable[str]) -> None:

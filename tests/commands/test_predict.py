@@ -1,5 +1,7 @@
 """A finished tree on tables that aren't the one that it was fitted to."""
 
+import json
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -122,7 +124,7 @@ class Rangefinder(gymnasium.Env):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_recording_with_infinite_readings_is_fitted_predicted_and_explained(tmp_path):
+def test_a_recording_with_infinite_readings_is_fitted_predicted_and_explained(protox, tmp_path):
     def brakes(seen):
         return int(seen[0] < 0.5)
 
@@ -137,3 +139,5 @@ def test_a_recording_with_infinite_readings_is_fitted_predicted_and_explained(tm
         {"feature": "x[0]", "from": np.inf, "to": pytest.approx(0.5, abs=0.02)}
     ]
     assert (there["state"]["x[1]"], there["action"]) == (np.inf, 1)
+    printed = protox("explain", tree, "--data", tmp_path / "steps", "--step", row, "--json").out
+    assert json.loads(printed, parse_constant=pytest.fail)["state"] == {"x[0]": None, "x[1]": None}
