@@ -250,6 +250,7 @@ RARE_MISS = [
         ({"isometry_error": 1.3}, "isometry error is 1.30"),
         ({"maps": None}, "maps are unchecked"),
         ({"maps": MAPS | {"model": 0.3}}, "in 30.0% of states, against 50.0%"),
+        ({"maps": MAPS | {"busiest": 0.4, "agent_ci95": 0.05}}, "than marking the busiest"),
         ({"maps": MAPS | {"random": 0.5}}, "no better than random ones"),
         ({"test_episodes": 1}, "there are no intervals"),
         (AGENT | {"episodes": 4}, "played only 4 episodes"),

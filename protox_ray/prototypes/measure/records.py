@@ -22,9 +22,14 @@ class Quarter(Record):
 
 
 class Maps(Record):
-    """For each kind of map, the share of `states` in which blanking changes the agent's action."""
+    """For each kind of map, the share of `states` in which blanking changes the agent's action.
+
+    Attributes:
+        blanked: The shares of the pixels that were blanked in turn. Each figure is their mean.
+    """
 
     states: int
+    blanked: tuple[float, ...] = (0.05,)
     model: float
     model_ci95: float | None
     agent: float
@@ -79,6 +84,8 @@ class PrototypeFigures(Record):
     by_distance: list[Quarter]
     maps: Maps | None = None
     maps_unchecked: str = "it wasn't given"
+    shares: dict[str, float] | None = None
+    agent_shares: dict[str, float] | None = None
     return_mean: float | None = None
     return_ci95: float | None = None
     episodes: int | None = None

@@ -56,7 +56,7 @@ def prototype_boards(
         wording.ratio,
         (0, 1),
     )
-    boards = [overall, hard, resemblance]
+    boards = [overall, resemblance, hard]
     if maps := model.maps:
         boards.append(_map_board(maps))
     if played := model.returns:
@@ -71,10 +71,12 @@ def prototype_boards(
 
 
 def _map_board(maps: Maps) -> Scoreboard:
+    least, *more = (f"{100 * share:.3g}%" for share in maps.blanked)
+    how_many = f"from {least} to {more[-1]} of them, on average" if more else f"{least} of them"
     return scoreboard(
         "Whether it has the agent's reasons",
-        "How often the agent changes its action when the 5% of pixels that a map marks are "
-        f"blanked, in {wording.count(maps.states, 'test state')}. Higher is better.",
+        "How often the agent changes its action when the pixels that a map rates highest are "
+        f"blanked ({how_many}), in {wording.count(maps.states, 'test state')}. Higher is better.",
         [
             Score.of("The model's map", maps, "model"),
             Score.of("The agent's own map", maps, "agent", baseline=True),

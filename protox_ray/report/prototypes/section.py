@@ -8,6 +8,7 @@ from protox_ray.formats import Returns
 from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.common.scores import Scoreboard
 from protox_ray.report.prototypes.boards import prototype_boards
+from protox_ray.report.prototypes.reasons import overall_reasons
 from protox_ray.report.prototypes.verdict import is_an_account, prototype_verdict
 from protox_ray.report.section import Section
 
@@ -38,7 +39,11 @@ class PrototypeSection(Section):
     def cautions(self) -> list[str]:
         return prototype_verdict(self.model, self.agent).cautions
 
+    def reasons(self) -> list[str]:
+        return list(overall_reasons(self.model)) if self.is_an_account else []
+
     def summary(self) -> Iterator[str]:
+        yield from (f"  {sentence}" for sentence in self.reasons())
         for board in self.boards():
             rows = "; ".join(f"{row.label.lower()} {row.text}" for row in board.rows)
             yield f"  {board.title}: {rows}"

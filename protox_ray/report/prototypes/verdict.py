@@ -154,5 +154,7 @@ def _of_maps(model: PrototypeFigures) -> Iterator[str]:
             f"agent's action in {share(maps.model)} of states, against "
             f"{share(maps.agent)} for the agent's own maps."
         )
+    elif maps.model <= maps.busiest and is_above(maps.agent, maps.agent_ci95, maps.busiest):
+        yield "Its maps find the agent's reasons no better than marking the busiest pixels does."
     elif maps.agent <= maps.random:
         yield "Even the agent's own maps do no better than random ones here, so maps say little."
