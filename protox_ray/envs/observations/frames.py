@@ -9,6 +9,7 @@ from PIL import Image
 
 from protox_ray.envs.observations.parts import Camera
 from protox_ray.envs.observations.spaces import MIN_PICTURE_SIDE
+from protox_ray.errors import ProtoxError
 
 SIDE = 84
 STACK = 4
@@ -68,6 +69,8 @@ def on_our_scale(pixels: np.ndarray, levels: Levels | None, *, whole: bool = Fal
     """Bytes, or where there are `levels`, float32 that keeps finer steps unless `whole`."""
     if levels is None:
         return pixels.astype(np.uint8, copy=False)
+    if not np.isfinite(pixels).all():
+        raise ProtoxError("A picture holds NaN or infinity. Clip it to a range, as with a wrapper.")
     black, white = levels
     scaled = (pixels.astype(float) - black) * (255 / (white - black))
     nearest = np.rint(scaled)

@@ -22,6 +22,7 @@ class Camera(Settings):
         own_stack: Whether the observation holds that stack. If not, it is made of each step's
             newest frame, and an episode's first frame stands for the time before it.
         levels: The agent's numbers for black and for white, where its pixels aren't bytes.
+        layout: The shape in which the agent gets it, where that is known and isn't `shape`.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Camera(Settings):
     stack: int = Field(ge=1)
     own_stack: bool = True
     levels: tuple[float, float] | None = None
+    layout: tuple[int, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -52,6 +52,7 @@ def parts_in(env: Any, space: Space, observation: Any, numbers: Sequence[Feature
                 colours=colours,
                 stack=len(planes) // colours,
                 levels=levels_of(box),
+                layout=None if box.shape == planes.shape else box.shape,
             )
         )
     return Parts(cameras=tuple(cameras), numbers=tuple(numbers))
