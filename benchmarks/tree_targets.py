@@ -31,6 +31,7 @@ KEPT = ("depth", "parameters", "return_mean", "return_ci95", "fidelity", "verdic
 def measure(task: str, seed: int, depth: int, kinds: list[str]) -> None:
     with tempfile.TemporaryDirectory() as out:
         settings = {"depth": depth, "refine": "refined" in kinds, "seed": seed, "workers": 0}
+        settings["leaves"] = "constant"
         result = protox_ray.fit_tree(task, agent_path(task), out=out, **settings)
     for kind in kinds:
         figures = {key: result[kind][key] for key in KEPT}

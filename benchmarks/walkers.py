@@ -59,7 +59,7 @@ RUNS = {
     "cheetah-500": linear("HalfCheetah-v5", 500, 1_000_000),
     "lander-held": Run("LunarLander-v3", {"depth": 2, "refine": True, "min_fidelity": 0.75}),
     "walker-linear": Run("Walker2d-v5", {"leaves": "linear"}),
-    "walker-constant": Run("Walker2d-v5", {}),
+    "walker-constant": Run("Walker2d-v5", {"leaves": "constant"}),
 }
 
 

@@ -21,14 +21,18 @@ def tree(
     ] = None,
     learner: Annotated[str | None, Option(help="sparse (the default), opct or cart.")] = None,
     leaves: Annotated[
-        str | None, Option(help="constant (the default), or linear: a controller in each leaf.")
+        str | None,
+        Option(help="constant, linear (a controller in each leaf), or auto (the default)."),
     ] = None,
     max_parameters: Annotated[
         int | None, Option(help="The most numbers in the tree that aren't zero.")
     ] = None,
     max_leaves: Annotated[int | None, Option(help="The most leaves in the tree.")] = None,
     refine: Annotated[bool, Option("--refine", help="Also improve it on return.")] = False,
-    max_terms: Annotated[int | None, Option(help="The most features that a split reads.")] = None,
+    max_terms: Annotated[
+        int | None,
+        Option(help="The most features that a split reads. Unset, 3 unless more earn more."),
+    ] = None,
     ignore: Annotated[
         str | None, Option(metavar="A,B,…", help="Features that no rule may read.")
     ] = None,

@@ -31,6 +31,7 @@ from protox_ray.trees.refine.journal import JournalledRunner, RefinementJournal
 from protox_ray.trees.refine.optimisers import refine
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.imitation import imitate
+from protox_ray.trees.search.leaf_kind import is_worth_searching
 from protox_ray.trees.search.mending import mend, simplified
 from protox_ray.trees.search.planning import announce_cost, planned, steps_for_tests
 from protox_ray.trees.search.race import Scored
@@ -152,6 +153,7 @@ def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Po
     """Test a finished tree, on the episodes on which `distil` would have tested it."""
     with one_thread(), pool() as workers:
         runner = Runner(agent.interface, workers, StepBudget())
+        settings = settings.replace(leaves="linear" if tree.kind.reads_state else "constant")
         reference, learner, _ = _play_agent(agent, runner, settings, seed)
         untested = Distilled(learner.settings, reference, None, {"tree": tree})
         return replace(_tested(untested, agent, runner, seed), env_steps=runner.steps)
@@ -163,9 +165,13 @@ def _play_agent(
     """The agent's episodes, the learner whose settings suit their length, and where to search."""
     steps = planned(agent, asked).settings.samples
     training = training_episodes(agent.policy, runner, seed, steps)
-    learner = planned(agent, asked, float(np.mean([episode.steps for episode in training])))
+    length = float(np.mean([episode.steps for episode in training]))
+    learner = planned(agent, asked, length)
     if not has_dynamics(agent.interface):
-        announce_cost(learner, training)
+        if learner.fallback and not is_worth_searching(learner, agent, training, runner, seed):
+            log.info("Constant leaves fall far short, so each leaf gets a linear controller.")
+            learner = planned(agent, asked.replace(leaves="linear"), length)
+        announce_cost(learner, training, asked)
     fast = fastest(runner)
     reference = Reference.play(agent.policy, runner, training, learner.settings, seed, fast)
     return reference, learner, fast
@@ -177,7 +183,7 @@ def evaluator_for(
     """Simulated steps cost too little to be worth a journal."""
     if isinstance(fast, Simulator):
         return fast
-    least_tasks = max(fast.least_tasks, LINEAR_TASKS * learner.incremental)
+    least_tasks = max(fast.least_tasks, LINEAR_TASKS * (learner.fallback or learner).incremental)
     return JournalledRunner.of(fast, journal=journal, least_tasks=least_tasks)
 
 
@@ -202,8 +208,10 @@ def _search(
     )
 
     for search in imitate(dagger, selection, workload):
-        found = Distilled(settings, reference, search)
+        raced = None if search.learner.incremental else reference.race_return
+        found = Distilled(search.learner.settings, replace(reference, race_return=raced), search)
         yield found
+    dagger = dagger.teaching(search.learner)
     for best in _finished(search.chosen, dagger, selection, workload):
         found = replace(found, trees={"tree": best.tree}, select_returns=best.returns)
         yield found

@@ -17,11 +17,12 @@ class TreeSettings(Settings):
         depth: Unset, the least depth that matches the agent is found.
         max_depth: Where that search gives up.
         leaves: Whether a leaf holds an action, or a linear controller. With those, `depth` is a
-            limit, and the search is for the fewest parameters.
+            limit, and the search is for the fewest parameters. `auto` is linear for continuous
+            actions where constant leaves fall short.
         max_parameters: The most numbers in a tree that aren't zero.
         max_leaves: The most leaves in a tree.
         min_fidelity: What refinement keeps of the tree's fidelity.
-        max_terms: The most features that a split may read.
+        max_terms: The most features that a split may read. Unset, 3 unless more earn their place.
         ignore: The names of features that no rule may read.
         view: What the tree reads in place of the agent's observation.
         history: How many earlier steps it also reads.
@@ -49,7 +50,7 @@ class TreeSettings(Settings):
     max_depth: int = Field(10, ge=1, le=MAX_DEPTH)
     sampler: Literal["iterative", "episodes", "box", "viper"] = "iterative"
     learner: str = "sparse"
-    leaves: Literal["constant", "linear"] = "constant"
+    leaves: Literal["auto", "constant", "linear"] = "auto"
     max_parameters: int | None = Field(None, ge=1)
     max_leaves: int | None = Field(None, ge=2)
     refine: bool = False

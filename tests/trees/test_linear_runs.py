@@ -136,7 +136,7 @@ def test_a_zoo_swimmer_plays_on_todays_version_and_becomes_one_map(shared, tmp_p
         (QUIZ, slope, {"leaves": "linear"}, "is for continuous actions"),
         (DIP, dip, {"leaves": "linear", "learner": "cart"}, "constant leaves only"),
         (DIP, dip, {"leaves": "linear", "max_parameters": 1}, "one leaf takes 2"),
-        (DIP, dip, {"depth": 0}, "0 with --leaves linear"),
+        (DIP, dip, {"depth": 0, "leaves": "constant"}, "0 with --leaves linear"),
         (DIP, dip, {"min_fidelity": 0.9}, "Add --refine"),
     ],
 )

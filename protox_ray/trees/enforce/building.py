@@ -41,7 +41,7 @@ def shielded(names: Names, settings: TreeSettings) -> tuple[Shield | None, TreeS
             raise ProtoxError(f"The rule {rule.text!r} needs {min(ignored)}, so don't ignore it.")
     shield = shield_for(rules, names, settings.error)
     if shield.needs_linear_leaves:
-        if settings.leaves == "constant" and "leaves" in settings.given:
+        if settings.leaves == "constant":
             raise ProtoxError("A rule ties an action to a feature, which needs --leaves linear.")
         settings = settings.replace(leaves="linear")
     guard = shield.enforced(_hardest_tree(shield)).tree

@@ -93,7 +93,7 @@ class ByDepth(Learner):
 class Sparse(ByDepth):
     """Splits on few features, and then optimises the tree as a whole."""
 
-    drops_irrelevant = True
+    drops_irrelevant, usual_terms = True, 3
 
     def grow(self, samples: Samples, kind: Leaves, depth: int, rng: np.random.Generator) -> Tree:
         drawn = _enough(samples, 2**depth, rng)
@@ -122,8 +122,9 @@ class Sparse(ByDepth):
         return trees[:0:-1]
 
     def copy(self, samples: Samples, rng: np.random.Generator) -> Tree | None:
+        allowed = replace(self.allowed, max_terms=self.settings.max_terms)  # it has what it has
         with bar("Searching for the agent's own rule", 1):
-            tree = find_copy(samples, self.actions, self.allowed, self.settings.depths[-1], rng)
+            tree = find_copy(samples, self.actions, allowed, self.settings.depths[-1], rng)
         return tree if tree and self.settings.allows(tree) else None
 
     def _refinable(self, tree: Tree) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -50,15 +50,19 @@ class Learner(ABC):
     Attributes:
         permitted: What the user lets a rule read.
         irrelevant: Of those, the features on which the agent hasn't been seen to act.
+        fallback: The learner that is tried if this one's trees fall short.
     """
 
     actions: Actions
     permitted: AllowedFeatures
     settings: TreeSettings
     irrelevant: tuple[Group, ...] = ()
+    fallback: "Learner | None" = None
 
     # What a size counts: `depth` or `parameters`.
     unit: ClassVar[str]
+    # The most terms in a split, unless the user gives a limit or more earn their place.
+    usual_terms: ClassVar[int | None] = None
     # Whether a round trains one tree further, or fits new candidates that then race.
     incremental: ClassVar[bool] = False
     # Whether its trees come pruned and rounded, with nothing left to simplify.
@@ -113,6 +117,15 @@ class Learner(ABC):
     def rounds(self, size: int) -> int:
         """How many times an attempt fits."""
         return self.settings.rounds + 1
+
+    def wider(self, tree: Tree) -> Self | None:
+        """With twice the terms to a split, if `tree` has reached a limit that isn't the user's."""
+        most = self.allowed.max_terms
+        if self.settings.max_terms or most is None or most >= len(self.allowed.numbers):
+            return None
+        if not (self.allowed.terms(tree.weights[tree.splits]) >= most).any():
+            return None
+        return replace(self, permitted=replace(self.permitted, max_terms=2 * most))
 
     def improved(
         self, tree: Tree, samples: Samples, rng: np.random.Generator, passes: int = 1

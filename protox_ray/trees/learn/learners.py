@@ -1,6 +1,7 @@
 """The table of learners. A new one is a subclass of `Learner`, and a row here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,13 +28,21 @@ def learner_for(features: Sequence[Feature], actions: Actions, settings: TreeSet
     name, kinds = settings.learner, [kind for name, kind in LEARNERS if name == settings.learner]
     if not kinds:
         raise ProtoxError(f"There is no learner {name!r}. {suggest(name, dict(LEARNERS.keys()))}")
+    if settings.leaves == "auto":
+        constant, linear = (settings.replace(leaves=kind) for kind in ("constant", "linear"))
+        if actions.discrete or "linear" not in kinds:
+            return learner_for(features, actions, constant)
+        fallback = learner_for(features, actions, linear)
+        if settings.depth == 0:
+            return fallback
+        return replace(learner_for(features, actions, constant), fallback=fallback)
     if settings.leaves not in kinds:
         raise ProtoxError(f"The {name} learner makes {kinds[0]} leaves only.")
     if "max_depth" in settings.given and (settings.depth or 0) > settings.max_depth:
         raise ProtoxError(f"The depth {settings.depth} is over max_depth={settings.max_depth}.")
-    learner = LEARNERS[name, settings.leaves](
-        actions, AllowedFeatures.of(features, settings), settings
-    )
+    kind, permitted = LEARNERS[name, settings.leaves], AllowedFeatures.of(features, settings)
+    permitted = replace(permitted, max_terms=settings.max_terms or kind.usual_terms)
+    learner = kind(actions, permitted, settings)
     learner.check()
     if not settings.has_room_for(least := int(np.prod(actions.shape))):
         raise ProtoxError(

@@ -76,6 +76,13 @@ class Dagger:
         suspects = tuple(learner.permitted.groups) if learner.drops_irrelevant else ()
         self.learner = rechecked(replace(learner, irrelevant=suspects), agent, first, seed)
 
+    def teaching(self, learner: Learner) -> "Dagger":
+        """The same agent and episodes, for a learner that may be another."""
+        if learner is self.learner:
+            return self
+        shared = self._visited, self.evaluator, self.seed, self.workers, self.eliminations
+        return Dagger(self.agent, learner, *shared)
+
     def rounds(
         self, samples: Samples, attempt: Attempt, hard_seeds: Sequence[int] = (), most: int = 0
     ) -> Iterator[Round]:

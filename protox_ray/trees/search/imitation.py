@@ -14,7 +14,7 @@ from protox_ray.trees.search.irrelevant_features import rechecked
 from protox_ray.trees.search.mending import HardCases
 from protox_ray.trees.search.race import HALVING, race
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
 from protox_ray.trees.search.workload import Workload
 
 # A copy of the agent is sought again this many times, with the states in which the last one erred.
@@ -23,18 +23,17 @@ COPY_ATTEMPTS = 3
 
 def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterator[SizeSearch]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
-    learner, cases = dagger.learner, HardCases(dagger.first)
-    search = SizeSearch(learner)
-    if copy := _copy(dagger, selection):
-        yield search.with_trial(copy)
-        for trial in (*_smaller_than(copy, dagger, selection), copy):
-            search = search.with_trial(trial)
-        yield search
-    while size := search.next_size():
-        attempts = learner.attempts(size, dagger.settings.attempts or workload.attempts)
-        total = attempts * learner.rounds(size)
-        with bar(f"Searching ({learner.unit}: {size:,})", total) as advance:
-            for attempt in (Attempt(dagger.seed, size, number) for number in range(attempts)):
+    search, cases = SizeSearch(dagger.learner), HardCases(dagger.first)
+
+    def attempts(search: SizeSearch, size: int) -> Iterator[SizeSearch]:
+        nonlocal dagger, cases
+        if search.learner is not dagger.learner:
+            dagger = dagger.teaching(search.learner)
+            search, cases = replace(search, learner=dagger.learner), HardCases(dagger.first)
+        learner = dagger.learner
+        count = learner.attempts(size, dagger.settings.attempts or workload.attempts)
+        with bar(f"Searching ({learner.unit}: {size:,})", count * learner.rounds(size)) as advance:
+            for attempt in (Attempt(dagger.seed, size, number) for number in range(count)):
                 rounds = []
                 for last in dagger.rounds(cases.samples, attempt, cases.seeds):
                     rounds.append(last)
@@ -50,6 +49,15 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
                 usual = replace(selection, stress_seeds=())
                 if not learner.incremental and (failing := usual.rare_failures(trial.best)):
                     cases = cases.after(trial.best.tree, failing, dagger)
+
+    if copy := _copy(dagger, selection):
+        yield search.with_trial(copy)
+        for trial in (*_smaller_than(copy, dagger, selection), copy):
+            search = search.with_trial(trial)
+        yield search
+        return
+    for search in simplest_first(search, attempts):  # noqa: B020
+        yield search
     if not search.chosen.matches and len(search.trials) > 1:
         log.info("No size matches the agent, so the best is kept.")
 

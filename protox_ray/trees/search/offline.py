@@ -1,5 +1,6 @@
 """A tree from demonstrations alone. With nothing to play in, a tree's score is its fidelity."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -45,31 +46,39 @@ def fit_offline(
     settings, rng = learner.settings, generator(seed, Purpose.FIT)
     if "samples" in settings.given:
         train = train.draw(settings.samples, generator(seed, Purpose.SAMPLES))
-    settings = settings.with_defaults(learner.offline_defaults).replace(rounds=0)
-    learner = replace(learner, settings=settings)
+    learner = _without_play(learner)
     search = SizeSearch(learner, learner.slack)
 
     def trial(size: int, tree: Tree) -> SizeTrial:
         score = fidelity(tree, select)
         return SizeTrial(size, Scored(tree, np.array([score])), score > 1 - learner.slack, train)
 
+    def attempts(search: SizeSearch, size: int) -> Iterator[SizeSearch]:
+        learner = search.learner
+        count = learner.attempts(size, learner.settings.attempts or 1)
+        # The workers share out the attempts, or else the candidates of the only one.
+        outer, inner = (workers, map) if count > 1 else (map, workers)
+        each = [Attempt(seed, size, number) for number in range(count)]
+        with bar(f"Fitting ({learner.unit}: {size:,})", count) as advance:
+            for tree in outer(partial(_attempted, learner, train, select, inner), each):
+                advance(1)
+                yield (search := search.with_trial(trial(size, tree)))
+
     if (copy := learner.copy(train, rng)) and is_copy(copy, select):
         return copy, search.with_trial(trial(settings.depth or max(copy.depth, 1), copy))
-    with bar("Fitting", len(learner.sizes)) as advance:
-        while size := search.next_size():
-            count = learner.attempts(size, settings.attempts or 1)
-            # The workers share out the attempts, or else the candidates of the only one.
-            outer, inner = (workers, map) if count > 1 else (map, workers)
-            attempts = [Attempt(seed, size, number) for number in range(count)]
-            for tree in outer(partial(_attempted, learner, train, select, inner), attempts):
-                search = search.with_trial(trial(size, tree))
-            advance(1)
-    best = search.chosen.best
+    *_, search = simplest_first(search, attempts)
+    learner, best = search.learner, search.chosen.best
     if learner.simplifies:
         return best.tree, search
     smaller = learner.pruned(best.tree, train, rng)
     faithful = (tree for tree in smaller if fidelity(tree, select) >= best.mean - SIMPLIFY_SLACK)
     return simplest_faithful(next(faithful, best.tree), train, select, SIMPLIFY_SLACK), search
+
+
+def _without_play(learner: Learner) -> Learner:
+    settings = learner.settings.with_defaults(learner.offline_defaults).replace(rounds=0)
+    fallback = learner.fallback and _without_play(learner.fallback)
+    return replace(learner, settings=settings, fallback=fallback)
 
 
 def _attempted(

@@ -1,6 +1,7 @@
 """What a search does where the user gave no setting, and what it will cost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.compiled.batched import has_dynamics
@@ -45,6 +46,12 @@ def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Le
             "Explain it with `protox record` and `protox prototypes`."
         )
     learner = learner_for(interface.features, interface.actions, asked)
+    if learner.fallback:
+        first = planned(agent, learner.settings, episode_steps)
+        # Both are then chosen on the same episodes, which follow those of their races.
+        shared = {"select_episodes": first.settings.select_episodes}
+        fallback = planned(agent, learner.fallback.settings.with_defaults(shared), episode_steps)
+        return replace(first, fallback=fallback)
     least, most = TEST_EPISODES  # a compiled task has its stress test
     tests = least if compiled else min(max(round(TEST_STEPS / episode_steps), least), most)
     plan = {"test_episodes": tests}
@@ -53,15 +60,16 @@ def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Le
     elif "round_samples" not in asked.given:
         plan |= {"rounds": 0}
     if not (compiled or interface.actions.discrete) and episode_steps >= LONG_EPISODE:
-        less = LONG_EPISODE_LIMITS | dict(learner.long_episode_limits)
-        less |= {"refine_steps": LONG_EPISODE_REFINE_STEPS} if asked.refine else {}
-        if said := ", ".join(f"{name}={n}" for name, n in less.items() if name not in asked.given):
-            log.info("Episodes are long, so this run takes %s. --set gives others.", said)
-        plan |= less
+        plan |= _for_long_episodes(learner)
     if asked.max_env_steps is not None:
         plan = _within_steps(asked.max_env_steps, plan, learner, interface)
         _check_steps(asked.max_env_steps, asked.with_defaults(plan), interface, episode_steps)
     return learner_for(interface.features, interface.actions, asked.with_defaults(plan))
+
+
+def _for_long_episodes(learner: Learner) -> dict[str, int]:
+    refining = {"refine_steps": LONG_EPISODE_REFINE_STEPS} if learner.settings.refine else {}
+    return LONG_EPISODE_LIMITS | dict(learner.long_episode_limits) | refining
 
 
 def steps_for_tests(interface: Interface, settings: TreeSettings) -> int:
@@ -125,23 +133,20 @@ def raced_episodes(learner: Learner, settings: TreeSettings) -> float:
     return episodes * (1 if learner.incremental else settings.rounds + 1)
 
 
-def announce_cost(learner: Learner, played: Sequence[Episode]) -> None:
+def announce_cost(learner: Learner, played: Sequence[Episode], asked: TreeSettings) -> None:
     """Estimate a run in a real environment, taking trees' episodes to last as the agent's did."""
     settings, steps = learner.settings, sum(episode.steps for episode in played)
     length, tests = steps / len(played), settings.test_episodes or 0
+    less = [name for name in _for_long_episodes(learner) if name not in asked.given]
+    if less and length >= LONG_EPISODE and not learner.actions.discrete:
+        said = ", ".join(f"{name}={getattr(settings, name)}" for name in less)
+        log.info("Episodes are long, so this run takes %s. --set gives others.", said)
     # The agent plays two sets of episodes, and a tree one, or three where it is simplified too.
     sets = 2 + (1 + settings.refine) * (1 if learner.simplifies else 3)
     fixed = settings.samples + sets * tests * length
     fixed += settings.refine * (settings.refine_steps or REAL.refine_steps)
-    exploring = length * explored_episodes(settings) * bool(settings.rounds)
-    if learner.incremental:
-        exploring = max(settings.round_samples * bool(settings.rounds), length)
-    judging = USUALLY_PLAYED * length * (raced_episodes(learner, settings) + tests)
-    by_size = [
-        learner.attempts(size, settings.attempts or REAL.attempts)
-        * (learner.rounds(size) * exploring + judging)
-        for size in learner.sizes
-    ]
+    learners = filter(None, (learner, learner.fallback))
+    by_size = [steps for each in learners for steps in _steps_by_size(each, length)]
     most = _rough(fixed + sum(by_size))
     if settings.max_env_steps is not None and settings.max_env_steps < most:
         most, by_size = settings.max_env_steps, []
@@ -153,6 +158,19 @@ def announce_cost(learner: Learner, played: Sequence[Episode]) -> None:
         most * sum(episode.seconds for episode in played) / steps,
         parts.format(_rough(fixed), _rough(max(by_size, default=0))),
     )
+
+
+def _steps_by_size(learner: Learner, length: float) -> list[float]:
+    settings, tests = learner.settings, learner.settings.test_episodes or 0
+    exploring = length * explored_episodes(settings) * bool(settings.rounds)
+    if learner.incremental:
+        exploring = max(settings.round_samples * bool(settings.rounds), length)
+    judging = USUALLY_PLAYED * length * (raced_episodes(learner, settings) + tests)
+    return [
+        learner.attempts(size, settings.attempts or REAL.attempts)
+        * (learner.rounds(size) * exploring + judging)
+        for size in learner.sizes
+    ]
 
 
 def _rough(steps: float) -> int:

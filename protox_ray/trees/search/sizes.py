@@ -3,12 +3,13 @@
 It is the same for every learner, and whether a tree's score is its return or its fidelity.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.search.race import Scored
+from protox_ray.trees.search.race import Scored, is_hopeless
 
 # Once a size is good enough, this share of it is tried next, unless one as large has failed.
 SHRINKING = 0.7
@@ -66,8 +67,6 @@ class SizeSearch:
 
     def next_size(self) -> int | None:
         learner, good, tried = self.learner, self._good, [trial.size for trial in self.trials]
-        if any(trial.is_copy for trial in self.trials):
-            return None
         # A size that is only as good as the others so far may yet be beaten by a larger one.
         outlasted = [sum(size > each.size for size in tried) >= learner.patience for each in good]
         found = any(outlasted) or any(trial.matches for trial in good)
@@ -80,6 +79,13 @@ class SizeSearch:
         failed = max((size for size in tried if size < least), default=learner.least_size - 1)
         smaller = int(SHRINKING * least)
         return smaller if smaller > failed else None
+
+    def is_beaten_by(self, other: SizeTrial) -> bool:
+        """Whether a tree that is harder to read earns its place beside these, which fall short."""
+        if self.slack is not None:
+            return other.best.mean > max(trial.best.mean for trial in self.trials) + self.slack
+        ours, theirs = self.chosen.best.returns, other.best.returns
+        return other.matches or is_hopeless(ours[: len(theirs)] - theirs[: len(ours)])
 
     @property
     def chosen(self) -> SizeTrial:
@@ -97,3 +103,31 @@ class SizeSearch:
             return [trial for trial in self.trials if trial.matches]
         top = max((trial.best.mean for trial in self.trials), default=0.0)
         return [trial for trial in self.trials if not trial.best.mean < top - self.slack]
+
+
+# Has a search's learner try a size, and yields the search as that goes on.
+Attempts = Callable[[SizeSearch, int], Iterator[SizeSearch]]
+
+
+def simplest_first(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearch]:
+    """Go through the sizes. While trees fall short, try other leaves, and then more terms."""
+    for search in _walk(search, attempts):  # noqa: B020
+        yield search
+    if not search.chosen.matches and (fallback := search.learner.fallback):
+        first = search
+        for other in _walk(SizeSearch(fallback, first.slack and fallback.slack), attempts):
+            yield (search := other if first.is_beaten_by(other.chosen) else first)
+    while not search.chosen.matches and (wider := search.learner.wider(search.chosen.best.tree)):
+        *_, wide = attempts(SizeSearch(wider, search.slack), search.chosen.size)
+        if not search.is_beaten_by(wide.chosen):
+            break
+        if not (wide.chosen.matches or search.slack):  # or else other sizes may now be good enough
+            wide = replace(search.with_trial(wide.chosen), learner=wide.learner)
+        yield (search := wide)
+    yield from _walk(search, attempts)
+
+
+def _walk(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearch]:
+    while size := search.next_size():
+        for search in attempts(search, size):  # noqa: B020
+            yield search

@@ -29,6 +29,7 @@ class Linear(Learner):
 
     unit = "parameters"
     incremental = simplifies = drops_irrelevant = True
+    usual_terms = 3
     # The agent's own episodes keep to one gait, and don't show how it comes back to that.
     jitter = 0.15
     slack, patience = 0.005, 2
