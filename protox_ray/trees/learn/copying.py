@@ -45,7 +45,7 @@ def find_copy(
     if not actions.discrete and len(np.unique(samples.actions, axis=0)) > MOST_LEAVES:
         return None
     read = allowed.read(samples)
-    read = replace(read, states=as_table(read.states), importance=None)
+    read = replace(read, states=as_table(read.states), importance=None, costs=None)
     kind = leaves_for(actions, masked=samples.masks is not None)
     search = _Search(kind, allowed.packed(), depth, rng)
     taught, flaws = read.draw(FIRST_SAMPLES, rng), np.inf

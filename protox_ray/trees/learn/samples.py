@@ -16,9 +16,12 @@ class Samples(Rows):
         actions: The agent's.
         masks: The actions that were allowed, where the environment says.
         importance: When set, each fit draws its rows with probability in proportion to this.
+        costs: (rows, choices), where it is known: what each value of each part of a discrete action
+            loses beside the agent's. Without these, every mistake costs the same.
     """
 
     states: np.ndarray
     actions: np.ndarray
     masks: np.ndarray | None = None
     importance: np.ndarray | None = None
+    costs: np.ndarray | None = None

@@ -49,6 +49,8 @@ class Objective:
 
     def losses(self, tree: Tree, samples: Samples) -> np.ndarray:
         acted = tree.act(samples.states, samples.masks)
+        if samples.costs is not None:
+            return np.vecdot(tree.kind.actions.targets(acted), samples.costs)
         if tree.kind.actions.discrete:
             wrong = (acted != samples.actions).reshape(len(acted), -1)
             return wrong @ np.ones(wrong.shape[1])

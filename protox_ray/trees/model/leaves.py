@@ -107,7 +107,7 @@ class Leaves(ABC):
 
 @dataclass(frozen=True)
 class ChoiceLeaves(Leaves):
-    """The commonest choice in each part of the action."""
+    """The cheapest choice in each part of the action. Without costs, that is the commonest."""
 
     actions: DiscreteActions
 
@@ -115,6 +115,9 @@ class ChoiceLeaves(Leaves):
         return values.astype(np.int64).reshape(len(values), *self.actions.shape)
 
     def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
+        if samples.costs is not None:
+            sums = (np.bincount(reached, column, len(means)) for column in samples.costs.T)
+            means = -np.column_stack(list(sums))
         best = [part.best(shares) for part, shares in self.actions.by_part(means)]
         return np.column_stack(best).astype(float)
 
@@ -170,14 +173,15 @@ class RankedLeaves(Leaves):
     def fit(self, means: np.ndarray, reached: np.ndarray, samples: Samples) -> np.ndarray:
         assert samples.masks is not None
         by_part, taken = self.actions.by_part, self.actions.targets(samples.actions)
+        costs = 1.0 - taken if samples.costs is None else samples.costs
         values = np.tile(np.concatenate([p.values for p in self.actions.parts]), (len(means), 1))
         for leaf in np.unique(reached):
             here = reached == leaf
-            pairs = zip(by_part(taken[here]), by_part(samples.masks[here]), strict=True)
+            tables = (by_part(table[here]) for table in (taken, samples.masks, costs))
             values[leaf] = np.concatenate(
                 [
-                    np.array(part.values)[_preference(took, could)]
-                    for (part, took), (_, could) in pairs
+                    np.array(part.values)[_preference(took, could, cost)]
+                    for (part, took), (_, could), (_, cost) in zip(*tables, strict=True)
                 ]
             )
         return values.astype(float)
@@ -220,18 +224,19 @@ class RankedLeaves(Leaves):
         return self.row_of(rankings)
 
 
-def _preference(taken: np.ndarray, allowed: np.ndarray) -> list[int]:
-    """Positions of choices, best first, from flags (states, choices).
+def _preference(taken: np.ndarray, allowed: np.ndarray, costs: np.ndarray) -> list[int]:
+    """Positions of choices, best first, from tables (states, choices).
 
-    The next is always the one that the agent took most surely when it could, in the states where
-    it could take none of the earlier ones. Those that no state is left to place keep their order.
+    The next is always the one that costs least on average when it is allowed, in the states where
+    none of the earlier ones is. Those that no state is left to place keep their order.
     """
     order: list[int] = []
     while (counts := (taken & allowed).sum(axis=0)).any():
-        sureness = counts / np.maximum(allowed.sum(axis=0), 1)
-        order.append(int(np.lexsort((counts, sureness))[-1]))
+        chances = allowed.sum(axis=0)
+        mean = np.where(chances, (costs * allowed).sum(axis=0) / np.maximum(chances, 1), np.inf)
+        order.append(int(np.lexsort((counts, -mean))[-1]))
         rest = ~allowed[:, order[-1]]
-        taken, allowed = taken[rest], allowed[rest]
+        taken, allowed, costs = taken[rest], allowed[rest], costs[rest]
     return order + [position for position in range(taken.shape[1]) if position not in order]
 
 
