@@ -7,7 +7,6 @@ from typer import Option
 import protox_ray
 from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
-from protox_ray.errors import ProtoxError
 
 _AGAINST = "The other policy"
 
@@ -58,9 +57,7 @@ def audit(
     settings: o.Settings,
 ) -> None:
     """Find where a policy fails, what its failures share, and which step would have saved them."""
-    if against_arg and against is None:
-        raise ProtoxError("--against-arg goes with --against, which isn't given.")
-    other = None if against is None else subjects.agent(against, against_arg, trust)
+    other = subjects.second_agent("--against", against, against_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
     chosen = settings(protox_ray.audit, fail=fail, view=view, search=search, **limits)
     env, data = subjects.named(env, names), subjects.named(data, names)

@@ -8,7 +8,6 @@ from typer import Exit, Option
 import protox_ray
 from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
-from protox_ray.errors import ProtoxError
 
 _RULES = "Rules"
 
@@ -72,11 +71,9 @@ def check(
     settings: o.Settings,
 ) -> None:
     """Check that agents keep your rules, and rank them. Exits with 1 unless all keep all."""
-    if baseline_arg and baseline is None:
-        raise ProtoxError("--baseline-arg goes with --baseline, which isn't given.")
     sources: Sequence[str | None] = agent or [None]  # with none, an agent's flags are refused
     agents = [subjects.agent(source, agent_arg, trust, vecnormalize) for source in sources]
-    other = None if baseline is None else subjects.agent(baseline, baseline_arg, trust)
+    other = subjects.second_agent("--baseline", baseline, baseline_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
     proving = {"prove": prove or None, "error": error}
     chosen = settings(

@@ -7,7 +7,6 @@ from typer import Option
 import protox_ray
 from protox_ray.cli import options as o
 from protox_ray.cli import subjects, summary
-from protox_ray.errors import ProtoxError
 
 _BREAKING, _AGAINST = "What breaks it, in place of a lower return", "The other policy"
 
@@ -57,9 +56,7 @@ def stress(
     settings: o.Settings,
 ) -> None:
     """Find how much noise, delay and other change a policy stands, and which features it needs."""
-    if against_arg and against is None:
-        raise ProtoxError("--against-arg goes with --against, which isn't given.")
-    other = None if against is None else subjects.agent(against, against_arg, trust)
+    other = subjects.second_agent("--against", against, against_arg, trust)
     limits = {"episodes": episodes, "max_env_steps": max_env_steps}
     chosen = settings(protox_ray.stress, vary=vary, fail=fail, require=require, **limits)
     env = subjects.named(env, names)

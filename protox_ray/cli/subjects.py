@@ -42,6 +42,14 @@ def agent(
     return combine(parse_assignments(agent_arg or ()), flags)
 
 
+def second_agent(flag: str, source: str | None, args: o.AgentArg, trust: bool) -> Subject:
+    """The policy that a command compares its agent with."""
+    if source is None:
+        _refuse_strays(flag, {f"{flag}-arg": args})
+        return None
+    return agent(source, args, trust)
+
+
 def data(data: o.Data = None, data_arg: o.DataArg = None) -> Subject:
     if data is None:
         _refuse_strays("--data", {"--data-arg": data_arg})
