@@ -116,16 +116,6 @@ class Dropout(Change):
         return memory.kept[0]
 
 
-class ObservationDelay(Change):
-    """Observations come `size` steps late. Until then, the first is shown."""
-
-    name = "observation_delay"
-
-    def shown(self, states: np.ndarray, memory: Memory) -> np.ndarray:
-        memory.kept = [*memory.kept, states][-self.size - 1 :]
-        return memory.kept[0]
-
-
 class Offset(Change):
     """`size` is added to the features."""
 

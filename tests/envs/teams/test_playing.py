@@ -10,7 +10,7 @@ from protox_ray import ProtoxError
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
-from protox_ray.rollouts.changes import Changed, ObservationDelay
+from protox_ray.rollouts.changes import Changed, Dropout
 from protox_ray.rollouts.episodes import play
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.rollouts.seats import SeatSteps
@@ -132,14 +132,14 @@ def test_a_function_with_one_memory_is_refused_several_seats():
     assert evaluate(Gifts, remembering, seats="a", others=lambda seen: 1)["returns"] == [4] * 6
 
 
-def test_a_history_and_a_delay_are_each_seats_own():
+def test_a_history_and_a_lost_observation_are_each_seats_own():
     teacher = teaching(opened(Gifts), None, 1, ())
     (episode,) = play(teacher.interface, teacher.policy, [0], traced=True)
     assert episode.trace.seats.tolist() == list("abcabca")
     assert episode.trace.states[:, 3].tolist() == [0, 1, 2, 0, 1, 2, 3]
     agent = opened(Gifts, lambda seen: int(seen[1]) - 1)
-    delayed = Changed(agent.policy, agent.interface, [ObservationDelay(1)])
-    (episode,) = play(agent.interface, delayed, [0], traced=True, labeller=delayed)
+    stale = Changed(agent.policy, agent.interface, [Dropout(1)])
+    (episode,) = play(agent.interface, stale, [0], traced=True, labeller=stale)
     assert episode.trace.labels.tolist() == [0, 1, 2, 0, 1, 2, 0]
 
 
