@@ -7,14 +7,20 @@ const [NAMES_WIDTH, COLUMN_WIDTH, PAPER_WIDTH] = [110, 74, 600];
 const headingOf = (name, attributes) => withAttributes(written("th", ...breakable(name)), attributes);
 
 /** An empty table for some `parts` of the action. Each cell knows its feature and its part. */
-function gainTable({ actions, features }, parts) {
+function gainTable({ actions, features, groups, limbs }, parts) {
   const headings = parts.map((part) => headingOf(actions[part], { scope: "col", class: "number" }));
   const rows = [...features, "offset"].map((name, feature) => {
     const cells = parts.map((part) => Object.assign(written("td"), { className: "number", feature, part }));
     return written("tr", headingOf(name, { scope: "row" }), ...cells);
   });
   const head = written("thead", written("tr", written("td"), ...headings));
-  return withAttributes(written("table", head, written("tbody", ...rows)), { class: "data" });
+  const body = (group) => {
+    const own = rows.filter((_, feature) => groups?.[feature] === group);
+    return withAttributes(written("tbody", ...own), group ? { "data-group": group } : {});
+  };
+  const bodies = [...new Set(groups), undefined].map(body);
+  const caption = limbs ? [written("caption", limbs[parts[0]])] : [];
+  return withAttributes(written("table", ...caption, head, ...bodies), { class: "data" });
 }
 
 /** Wires up `panel`, and returns what shows a leaf in it by its number. */
@@ -33,16 +39,21 @@ function startGains(panel, onPick) {
       cell.textContent = gain ? typeset(gain) : "";
       cell.style.backgroundColor = `rgb(${tint} / ${(0.6 * effects[cell.feature][cell.part]) / largest})`;
     }
+    for (const group of tables.querySelectorAll("[data-group], [data-group] tr")) {
+      group.hidden = !group.querySelector("td:not(:empty)");
+    }
   }
 
-  /** Shares the columns evenly among the fewest tables that fit `width`. */
+  /** Shares each limb's columns evenly among the fewest tables that fit `width`. */
   function fit(width) {
-    const parts = [...data.actions.keys()];
     const room = Math.max(Math.floor((width - NAMES_WIDTH) / COLUMN_WIDTH), 1);
-    const count = Math.ceil(parts.length / room);
-    const each = Math.ceil(parts.length / count);
-    const starts = parts.filter((part) => part % each === 0);
-    tables.replaceChildren(...starts.map((start) => gainTable(data, parts.slice(start, start + each))));
+    const shared = [...new Set(data.limbs ?? [undefined])].flatMap((limb) => {
+      const parts = [...data.actions.keys()].filter((part) => data.limbs?.[part] === limb);
+      const each = Math.ceil(parts.length / Math.ceil(parts.length / room));
+      return parts.flatMap((_, at) => (at % each ? [] : [parts.slice(at, at + each)]));
+    });
+    tables.classList.toggle("by-limb", Boolean(data.limbs));
+    tables.replaceChildren(...shared.map((parts) => gainTable(data, parts)));
     show(Number(picker.value));
   }
 

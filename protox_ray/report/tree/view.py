@@ -19,6 +19,7 @@ from protox_ray.report.tree.diagram import diagram
 from protox_ray.report.tree.gains import gains_of
 from protox_ray.report.tree.gait import gait_chart
 from protox_ray.report.tree.replay import tree_replay
+from protox_ray.report.tree.robot import Robot, robot_of
 from protox_ray.report.tree.search_charts import refinement_chart, search_charts
 from protox_ray.report.tree.surface_caption import surface_caption
 from protox_ray.report.tree.verdict import refined_sentence
@@ -46,6 +47,7 @@ class TreeView:
     figures: TreeFigures
     diagram: list[dict[str, Any]]
     replay: Replay
+    robot: Robot | None
     gains: dict[str, Any] | None
     gait: Chart | None
     surfaces: list[Chart]
@@ -116,6 +118,7 @@ def _view(
         figures=figures,
         diagram=diagram(named, span),
         replay=tree_replay(named, drawn["replay"]),
+        robot=robot_of(named, drawn.get("profiles", {}).get(name)),
         gains=gains_of(named, states),
         gait=gait_chart(named, states),
         surfaces=[agent_surface, surface_charts.surface(*plane), surface_charts.difference(*plane)]

@@ -18,6 +18,7 @@ from protox_ray.trees.distil import Distilled
 from protox_ray.trees.export.python import to_python
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.measure.dependence import dependence
+from protox_ray.trees.measure.profiles import leaf_profiles
 from protox_ray.trees.measure.records import (
     AgentFigures,
     DistilledResult,
@@ -128,10 +129,11 @@ def measure_fidelity(
     rows = np.flatnonzero(episode == replayed(episode))
     rows = rows if seats is None else rows[seats[rows] == seats[rows[0]]]
     replay = replay_of(test[rows[:steps]]) | ({} if seats is None else {"seat": seats[rows[0]]})
+    profiles = {name: leaf_profiles(named, test.states) for name, named in trees.items()}
     return Measured(
         trees,
         TreeResult(**figures, search=search),
-        {"disagreement": disagreement, "replay": replay},
+        {"disagreement": disagreement, "profiles": profiles, "replay": replay},
     )
 
 
