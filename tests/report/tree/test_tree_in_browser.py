@@ -210,11 +210,16 @@ def test_the_table_of_gains_follows_the_replay_and_the_leaf_that_is_picked(tab, 
     tree, leaves = replayed(walker)
     controllers = tree.tree.kind.controllers(tree.tree.values)[..., [0, 1, 2, 4]]
 
+    def joined(cells):
+        """The two legs' tables, side by side."""
+        return np.hstack(np.reshape(cells, (2, 4, 3)))
+
     def gains(cells):
-        return np.reshape(numbers(text or "0" for text in cells), (4, 6)).T.tolist()
+        return joined(numbers(text or "0" for text in cells)).T.tolist()
 
     visit(tab, walker)
-    assert tab.locator(".gains tbody th").all_inner_texts() == ["hip", "knee", "wind", "offset"]
+    rows = tab.locator(".gains tbody th").all_text_contents()
+    assert rows == ["hip", "knee", "wind", "offset"] * 2
     assert "No leaf reads the other 1 feature." in tab.locator(".gains .note").inner_text()
     shown = scrub(tab.locator(".replay"), "text('.gains tbody td')")
     assert list(map(gains, shown)) == controllers[leaves].tolist()
@@ -225,7 +230,7 @@ def test_the_table_of_gains_follows_the_replay_and_the_leaf_that_is_picked(tab, 
     assert gains(cells.all_text_contents()) == controllers[order[2]].tolist()
     assert tab.locator(".marked").get_attribute("id") == "tree-leaf-3"
     tints = cells.evaluate_all("cells => cells.map((cell) => cell.style.backgroundColor)")
-    strengths = np.reshape([float(tint.rpartition(" ")[2][:-1]) for tint in tints], (4, 6))
+    strengths = joined([float(tint.rpartition(" ")[2][:-1]) for tint in tints])
     effects = (
         abs(controllers[order[2]].T[:3]) * np.std(stored_replay(walker)["states"], 0)[:3, None]
     )
