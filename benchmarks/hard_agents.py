@@ -42,7 +42,7 @@ class Case:
 
     title: str
     env: dict[str, Any]
-    agent: Path
+    agent: Path | str
     settings: dict[str, Any]
     agent_args: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
@@ -106,6 +106,21 @@ CASES = {
         AGENTS / "sb3" / "sac" / "Walker2d-v3_1",
         {"max_parameters": 500, "refine": True},
     ),
+    "spread": Case(
+        "A team of three",
+        {"id": "spread:parallel"},
+        "spread:act",
+        {"view": "spread:to_target"},
+        folder=SHARED / "cases",
+        falls=False,
+    ),
+    "connect-four": Case(
+        "Connect Four, against random play",
+        {"id": "pettingzoo:classic/connect_four-v3", "seats": ["player_0"], "others": "random"},
+        "benchmarks.connect_four:play",
+        {"view": "benchmarks.connect_four:threats"},
+        falls=False,
+    ),
 }
 
 
@@ -115,7 +130,7 @@ def ledger_of(name: str) -> Ledger:
 
 def measure(case: Case, seed: int, out: Path) -> dict[str, Any]:
     """The figures of the refined tree if there is one, and otherwise of the tree."""
-    sys.path.append(str(case.folder or case.agent.parent))
+    sys.path.append(str(case.folder or Path(case.agent).parent))
     module = case.env["id"].partition(":")[0]
     env = case.env | {key: getattr(import_module(module), it) for key, it in case.names.items()}
     agent = {"source": str(case.agent)} | case.agent_args
