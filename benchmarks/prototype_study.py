@@ -38,7 +38,7 @@ from protox_ray.data.splits import split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.backend import Compute, local_device
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
-from protox_ray.prototypes.encoder.encoder import has_bfloat16
+from protox_ray.prototypes.encoder.inputs import has_bfloat16
 from protox_ray.prototypes.measure.figures import FidelityScorer, look_up
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.workers import one_thread

@@ -32,9 +32,9 @@ def measure(stage: str, frames: int, folder: Path) -> None:
     from protox_ray.data.spec import DataSpec
 
     if stage == "embedding":
+        from protox_ray.prototypes.encoder.embeddings import Embedder
         from protox_ray.prototypes.encoder.encoder import Encoder
         from protox_ray.prototypes.settings import EncoderSettings
-        from protox_ray.prototypes.training import embed
 
     with connect(Compute(workers=WORKERS)) as backend:
         backend.cpus()  # starts Ray
@@ -44,7 +44,7 @@ def measure(stage: str, frames: int, folder: Path) -> None:
             protox_ray.record(*subject, out=out, steps=frames, frames=True, workers=WORKERS)
         else:
             data = load_data(DataSpec(source=out), backend.read_parts)
-            embed(Encoder(EncoderSettings()), data, backend.embed)
+            Embedder(backend.embed)(Encoder(EncoderSettings(), data.states().parts), data)
         seconds = time.perf_counter() - started
     driver = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     (folder / "cell.json").write_text(json.dumps({"seconds": seconds, "driver_gigabytes": driver}))

@@ -36,12 +36,12 @@ class Curves:
                 self.add_scalar(tag, value, step)
 
     def add_pictures(self, tag: str, pictures: np.ndarray) -> None:
-        """Grey pictures, uint8 (count, height, width), on one sheet."""
+        """Pictures, uint8 (count, height, width) or in RGB, on one sheet."""
         across = min(len(pictures), PICTURES_IN_A_ROW)
-        filled = np.pad(pictures, [(0, -len(pictures) % across), (0, 0), (0, 0)])
-        sheet = np.block([list(row) for row in np.split(filled, len(filled) // across)])
+        filled = np.pad(pictures, [(0, -len(pictures) % across), *[(0, 0)] * (pictures.ndim - 1)])
+        sheet = np.vstack([np.hstack(list(row)) for row in np.split(filled, len(filled) // across)])
         Image.fromarray(sheet).save(png := io.BytesIO(), "PNG")
-        height, width = sheet.shape
+        height, width = sheet.shape[:2]
         image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())
         self._write(summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 

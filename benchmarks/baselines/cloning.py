@@ -50,8 +50,8 @@ def clone(
         targets = (1 - SOFT_SHARE) * chosen + SOFT_SHARE * soft_labels(train.scores[rows])
     torch.manual_seed(seed)
     settings = {"recipe": "paper", "encoder": network, "dimensions": train.action_count}
-    encoder = Encoder(EncoderSettings.parse(settings)).to(device)
-    encoder.observe(torch.tensor(train.states[train.sample_rows(SAMPLE)][:, -1], device=device))
+    encoder = Encoder(EncoderSettings.parse(settings), train.states.parts).to(device)
+    encoder.observe(train.states.only(train.sample_rows(SAMPLE)))
     optimiser = torch.optim.AdamW(encoder.parameters(), 1e-3, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
         optimiser, "max", factor=0.3, patience=1, threshold=TOLERANCE, threshold_mode="abs"
@@ -60,7 +60,7 @@ def clone(
     for epoch in count(1):
         encoder.train()
         for batch in np.resize(rng.permutation(len(rows)), (batches, BATCH)):
-            logits = encoder(torch.tensor(train.states[rows[batch]], device=device))
+            logits = encoder(train.states[rows[batch]])
             wanted = torch.tensor(targets[batch], device=device)
             optimiser.zero_grad()
             F.cross_entropy(logits, wanted, label_smoothing=0.05).backward()

@@ -12,7 +12,8 @@ BATCH = 256
 def choices(policy: Policy, steps: LabelledSteps) -> np.ndarray:
     """A pixel policy's action at each step. A repeated state is shown to it once."""
     _, first, inverse = np.unique(steps.states.identities(), return_index=True, return_inverse=True)
-    chosen = [policy.act(steps.states[np.array(rows)]) for rows in chunks(first.tolist(), BATCH)]
+    (pixels,) = steps.states.cameras
+    chosen = [policy.act(pixels[np.array(rows)]) for rows in chunks(first.tolist(), BATCH)]
     return np.concatenate(chosen)[inverse]
 
 

@@ -99,10 +99,10 @@ class Discriminator:
         pixels = Box(0, 255, (STACK + 1, SIDE, SIDE), np.uint8)
         self._network = nn.Sequential(NatureCNN(pixels, WIDTH), nn.Linear(WIDTH, 1)).to(device)
         self._optimiser = torch.optim.Adam(self._network.parameters(), 3e-4, fused=True)
-        self._states, self._rng, self._device = shown.states, rng, device
+        self._states, self._rng, self._device = shown.states.cameras[0], rng, device
         self._rows = np.flatnonzero(np.diff(shown.group) == 0)
         # What moves is a few pixels, which are lost against the background unless it is taken away.
-        sample = torch.tensor(shown.states[shown.sample_rows(1000)][:, -1], device=device).float()
+        sample = torch.tensor(self._states[shown.sample_rows(1000)][:, -1], device=device).float()
         self._background = sample.mean(dim=0)
         self._contrast = (sample - self._background).std().clamp(min=1)
 

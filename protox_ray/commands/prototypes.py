@@ -14,9 +14,10 @@ from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.distributed.backend import Backend, is_remote, local_device
 from protox_ray.distributed.search_space import BUILT_IN, SearchSpace
-from protox_ray.envs.actions import Choices
+from protox_ray.envs.actions import Actions, Choice, Choices
 from protox_ray.envs.atari.games import is_atari
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.parts import Parts
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.public import load_trajectories
@@ -115,8 +116,7 @@ def run_prototypes(
         plan = plan_prototypes(steps, spec, settings, spaces, job)
         return Result(carry_out(command, plan, job, out))
     source = AgentSpec.parse(agent)
-    _check_explainable(steps)
-    tutor = open_tutor(source, spec, steps.actions)
+    tutor = open_tutor(source, spec, steps.states().parts, steps.actions)
     tutor = check_authorship(tutor, steps, source.name)
     plan = plan_prototypes(steps, spec, settings, spaces, job, tutor)
     asked = identity(tutor.agent, source)
@@ -126,13 +126,17 @@ def run_prototypes(
     return Result(carry_out(command, plan, job, out))
 
 
-def _check_explainable(data: Trajectories) -> None:
-    data.pictures()
-    if isinstance(data.actions, Choices):
-        raise ProtoxError(
-            f"{data.source} has actions of several parts. Prototypes need one discrete choice a "
-            "step, or continuous actions."
-        )
+def _check_settings(settings: ModelSettings, parts: Parts, actions: Actions) -> None:
+    kind, outputs = "parts", len(actions)
+    if isinstance(actions, Choices):
+        kind, outputs = "values in its parts", actions.mask_size
+    if not isinstance(actions, Choice) and outputs > settings.dimensions:
+        raise ProtoxError(f"An action has {outputs} {kind}, so set dimensions to that or more.")
+    for camera in parts.cameras:
+        if settings.hidden_rows >= camera.height:
+            raise ProtoxError(
+                f"hidden_rows={settings.hidden_rows} hides all of {camera}. Set fewer."
+            )
 
 
 def plan_prototypes(
@@ -144,12 +148,11 @@ def plan_prototypes(
     tutor: Tutor | None = None,
 ) -> Plan:
     """The plan's fingerprint leaves out the `tutor`, which `protox run` knows by its recording."""
-    _check_explainable(data)
-    if not data.actions.discrete and (parts := len(data.actions)) > settings.dimensions:
-        raise ProtoxError(f"An action has {parts} parts, so set dimensions to that or more.")
+    parts = data.states().parts
+    _check_settings(settings, parts, data.actions)
     interface = None
     if env:
-        interface = interface_for_frames(env, data.preprocessing, data.actions, data.source)
+        interface = interface_for_frames(env, data.preprocessing, data.actions, data.source, parts)
     encoders, layers = _searches(data, settings, spaces, job)
     made_from = fingerprint(
         model=layers.made_from,
@@ -197,7 +200,7 @@ class _Training:
             embed = _embedder(workspace)
             trained, trials = self._train(workspace, embed)
             if self.tutor and self.tutor.obstacle:
-                log.info("The agent can't be asked about altered frames: %s.", self.tutor.obstacle)
+                log.info("The agent can't be asked about altered states: %s.", self.tutor.obstacle)
             if self.tutor and self.settings.agent_steps:
                 steps = self.settings.part(TutoringSettings)
                 of = self.searches["protox"].made_from
@@ -224,10 +227,12 @@ class _Training:
         from protox_ray.prototypes.explain.illustrations import assess
 
         model, interface, seed = trained.model, self.interface, workspace.job.seed
-        agent = self.tutor.on_stacks if self.tutor else None
+        agent = self.tutor.on_states if self.tutor else None
         with bar("Measuring and illustrating", 1), workspace.curves("prototypes") as writer:
             figures, illustrations = assess(trained, agent, device)
-            writer.add_pictures("prototypes", model.frames[:, -1])
+            writer.add_pictures(
+                "prototypes", model.parts.cameras[0].shown(model.states.pictures[0])
+            )
             writer.add_pictures("reconstructions", trained.reconstructions())
         if figures.maps is None:
             why = self.tutor.obstacle if self.tutor else "it wasn't given"

@@ -17,7 +17,7 @@ from protox_ray.commands.train import plan_training
 from protox_ray.commands.tree import plan_offline_tree, plan_tree
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec
-from protox_ray.envs.actions import Actions, Choice, Choices
+from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
@@ -57,7 +57,7 @@ def run(
 def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
     data = load_data(source)
     numbers = data.observation is not None or bool(job.tree and job.tree.view)  # which is refused
-    wanted = _applicable(job, numbers, data.pixels is not None, data.actions)
+    wanted = _applicable(job, numbers, data.pixels is not None)
     plans = {}
     if wanted.tree:
         plans["tree"] = plan_offline_tree(data, wanted.tree, job)
@@ -82,7 +82,7 @@ def _plan_from_agent(job: RunConfig) -> Plan:
     numbers = interface.features is not None
     pictures = not numbers or (interface.has_frames and job.record.frames is not False)
     viewed = bool(job.tree and (job.tree.view or job.tree.history))
-    wanted = _applicable(job, numbers or viewed, pictures, interface.actions)
+    wanted = _applicable(job, numbers or viewed, pictures)
     spaces = wanted.prototypes.spaces() if wanted.prototypes else None
     training = None if given else plan_training(interface, job.train, job)
     # Planned now for a stand-in, the later stages find their mistakes before hours of training.
@@ -129,7 +129,7 @@ def _prototype_stage(
     assert job.prototypes is not None
     recording = DataSpec(source=str(workspace.root / "trajectories"))
     data = load_data(recording, workspace.backend.read_parts)
-    env, tutor = agent.interface.spec, Tutor(agent, plays=True)
+    env, tutor = agent.interface.spec, Tutor(agent, data.states().parts, plays=True)
     return Substage(
         "prototypes", plan_prototypes(data, env, job.prototypes, spaces, job, tutor).run
     )
@@ -140,12 +140,11 @@ def _run(job: RunConfig, stages: PlanStages, workspace: Workspace, stage: Stage)
     ensure_report(stage.folder)
 
 
-def _applicable(job: RunConfig, numbers: bool, pictures: bool, actions: Actions) -> RunConfig:
+def _applicable(job: RunConfig, numbers: bool, pictures: bool) -> RunConfig:
     """The config without the stages that don't apply."""
     obstacles = {
         "tree": not numbers and "the agent sees no numbers",
-        "prototypes": (not pictures and "there are no pictures")
-        or (isinstance(actions, Choices) and "an action has several discrete parts"),
+        "prototypes": not pictures and "there are no pictures",
     }
     skipped = {name: why for name, why in obstacles.items() if why and getattr(job, name)}
     job = job.model_copy(update=dict.fromkeys(skipped))

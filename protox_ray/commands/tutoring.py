@@ -59,10 +59,17 @@ def _tutored_files(
         for number in range(rounds):
             if fresh:
                 with backend.pool() as workers:
-                    playing = tutor.agent, tutoring.model, fresh // rounds, seed, number
+                    playing = (
+                        tutor.agent,
+                        tutoring.model,
+                        tutor.parts,
+                        fresh // rounds,
+                        seed,
+                        number,
+                    )
                     sources.append(fresh_states(*playing, workers))
             train = partial(
-                tutoring.train, sources, tutor.on_stacks, steps * (number + 1) // rounds
+                tutoring.train, sources, tutor.on_states, steps * (number + 1) // rounds
             )
             tutoring = backend.train(partial(_without_folders, train), [], advance, small=False)
     hashes = io.BytesIO()
@@ -74,9 +81,9 @@ def _tutored_files(
 def _demonstrated(trained: "Trained", tutor: Tutor) -> Answered:
     """The training steps. An agent that can be asked gives the answers, since it has scores too."""
     data, rows = trained.data, trained.splits.train
-    states = data.pictures().only(rows).compact()
-    if tutor.on_stacks:
-        return Answered.by(tutor.on_stacks, states)
+    states = data.states().only(rows).compact()
+    if tutor.on_states:
+        return Answered.by(tutor.on_states, states)
     return Answered(states, data.action[rows], None if data.scores is None else data.scores[rows])
 
 

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording import parquet
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import StoredStates
 from protox_ray.distributed.search_space import SearchSpace
 from protox_ray.distributed.trials import Experiment, Trial, Watch, run_trial
 from protox_ray.errors import ProtoxError
@@ -61,14 +61,14 @@ def is_remote(compute: Compute) -> bool:
     return bool(ray and ray.is_initialized()) or (compute.cluster_address or "local") != "local"
 
 
-Encode = Callable[[PixelStates], np.ndarray]
+Encode = Callable[[StoredStates], np.ndarray]
 # Some states to embed: at hand, or in one part of a recording.
-Piece = PixelStates | Location
+Piece = StoredStates | Location
 # Trains on a device, writes its files into some folders, and says how it advances.
 Training = Callable[[str, Sequence[Path], Advance], Result]
 
 
-def states_in(piece: Piece) -> PixelStates:
+def states_in(piece: Piece) -> StoredStates:
     return parquet.read_states(piece) if isinstance(piece, Location) else piece
 
 

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.data.matching import check_actions
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.actions import Actions, Choice, Quantities
-from protox_ray.envs.observations.stored_frames import stored_frames
+from protox_ray.envs.actions import Actions, Choice, Choices, Quantities
+from protox_ray.envs.observations.parts import Parts, States
+from protox_ray.envs.observations.stored_frames import StoredFrames, stored_frames
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
-from protox_ray.prototypes.explain.maps import as_explained, state_map
 from protox_ray.prototypes.tutoring.tutor import Tutor
 
 # Under this fidelity on the demonstrations, it isn't the agent that made them.
@@ -23,33 +21,38 @@ LEAST_FIDELITY, FULL_FIDELITY = 0.5, 0.95
 UNSEEN_ACTIONS = 17
 
 
-def open_tutor(agent: AgentSpec, env: EnvSpec | None, actions: Actions) -> Tutor:
-    """With no environment, the agent is taken to read the stored stacks of frames."""
+def open_tutor(agent: AgentSpec, env: EnvSpec | None, parts: Parts, actions: Actions) -> Tutor:
+    """With no environment, the agent is given states with these parts as they were recorded."""
     if env is not None:
         opened = open_agent(agent, env)
         check_actions(actions, opened.interface, "What is to be explained")
-        return Tutor(opened, plays=True)
+        return Tutor(opened, parts, plays=True)
     refusals = []
-    for stand_in in _stand_ins(actions):
+    for stand_in in _stand_ins(parts, actions):
         try:
-            tutor = Tutor(open_agent(agent, stand_in), plays=False)
+            tutor = Tutor(open_agent(agent, stand_in), parts, plays=False)
         except ProtoxError as error:
-            refusals.append(str(error).replace(stand_in.id, "the stored stacks of frames"))
+            refusals.append(str(error).replace(stand_in.id, "the stored states"))
             continue
         if tutor.obstacle:
-            raise ProtoxError(f"{agent.name} can't be asked about frames, since {tutor.obstacle}.")
+            raise ProtoxError(f"{agent.name} can't be asked about states, since {tutor.obstacle}.")
         return tutor
-    raise ProtoxError(f"{refusals[0]} (With no --env, an agent is given uint8 (4, 84, 84).)")
+    shown = StoredFrames(parts, choices=1).observation_space
+    raise ProtoxError(f"{refusals[0]} (With no --env, an agent is given {shown!s:.300}.)")
 
 
-def _stand_ins(actions: Actions) -> Iterator[EnvSpec]:
+def _stand_ins(parts: Parts, actions: Actions) -> Iterator[EnvSpec]:
     if isinstance(actions, Quantities):
         low, high = actions.bounds()
-        yield stored_frames(low=low.tolist(), high=high.tolist())
+        yield stored_frames(parts, low=low.tolist(), high=high.tolist())
+    elif isinstance(actions, Choices):
+        least = [min(0, values[0]) for values in actions.options]
+        counts = [values[-1] + 1 - low for values, low in zip(actions.options, least, strict=True)]
+        yield stored_frames(parts, choices=counts, low=least)
     else:
         assert isinstance(actions, Choice)
         for more in range(UNSEEN_ACTIONS + 1):
-            yield stored_frames(choices=max(actions.values) + 1 + more)
+            yield stored_frames(parts, choices=max(actions.values) + 1 + more)
 
 
 def check_authorship(tutor: Tutor, data: Trajectories, name: str) -> Tutor:
@@ -67,12 +70,11 @@ def check_authorship(tutor: Tutor, data: Trajectories, name: str) -> Tutor:
     return replace(tutor, agent=replace(tutor.agent, cautions=(*tutor.agent.cautions, caution)))
 
 
-def agents_map(model: Any, state: np.ndarray, agent: Any, env: Any) -> dict[str, Any]:
+def agents_map(model: Any, state: States, agent: Any, env: Any) -> dict[str, Any]:
     """The keys that the agent's own map adds to a prototype model's explanation of a state."""
     source = AgentSpec.parse(agent)
-    tutor = open_tutor(source, None if env is None else EnvSpec.parse(env), model.actions)
-    if tutor.on_stacks is None:
-        raise ProtoxError(f"{source.name} has no map of the frames, since {tutor.obstacle}.")
-    return as_explained(
-        state_map(tutor.on_stacks, model.actions, state, model.background), "agent_"
-    )
+    spec = None if env is None else EnvSpec.parse(env)
+    tutor = open_tutor(source, spec, model.parts, model.actions)
+    if tutor.on_states is None:
+        raise ProtoxError(f"{source.name} has no map of the state, since {tutor.obstacle}.")
+    return model.attribution.explain(tutor.on_states, state, "agent_")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from protox_ray.data.splits import Splits
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import StoredStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Quantities
-from protox_ray.prototypes.layers.readouts import Readout, readout_for
+from protox_ray.prototypes.layers.readouts import Readout, Vote, Votes, bands_for, readout_of
 
 
 @dataclass(frozen=True)
@@ -16,32 +16,35 @@ class LabelledSteps:
     """The rows of one split.
 
     Attributes:
-        labels: Each action as one of `action_count` groups: a choice, or a band of quantities.
+        labels: Each action as one of `action_count` groups: a choice, or a band of actions.
         group: The episode, or block, of each row. Rows of one are consecutive steps.
         scores: The agent's score for each choice, where the demonstrations have them.
-        amounts: Continuous actions, in the unit of their readout.
+        amounts: Any actions but single choices, as their readout's evidence should be.
+        votes: That readout, where they are several choices.
     """
 
-    states: PixelStates
+    states: StoredStates
     labels: np.ndarray
     group: np.ndarray
     action_count: int
     scores: np.ndarray | None = None
     amounts: np.ndarray | None = None
+    votes: Votes | None = None
 
     @classmethod
     def of(
         cls, data: Trajectories, rows: np.ndarray, splits: Splits, readout: Readout | None = None
     ) -> "LabelledSteps":
-        readout = readout or readout_for(data.actions, data.action[splits.train])
-        taken = data.action[rows]
+        actions, taken = data.actions, data.action[rows]
+        readout = readout or readout_of(actions, bands_for(actions, data.action[splits.train]))
         return cls(
-            data.pictures().only(rows),
+            data.states().only(rows),
             readout.groups(taken),
             splits.group[rows],
             len(readout.group_names),
-            None if data.scores is None else data.scores[rows],
+            data.scores[rows] if data.scores is not None and isinstance(readout, Vote) else None,
             readout.amounts(taken),
+            readout if isinstance(readout, Votes) else None,
         )
 
     @property
@@ -57,9 +60,13 @@ class LabelledSteps:
         return replace(self, states=self.states.compact())
 
     def fidelity(self, labels: np.ndarray, amounts: np.ndarray | None) -> float:
-        """The share of these steps' labels that are matched, or the R² on their amounts."""
+        """The share of these steps' choices that are matched, or the R² on their quantities."""
         if self.amounts is None or amounts is None:
             return float(np.mean(labels == self.labels))
+        if votes := self.votes:
+            return votes.actions.fidelity(
+                *(votes.decide(a).actions for a in (amounts, self.amounts))
+            )
         return Quantities.unbounded(self.outputs).fidelity(amounts, self.amounts)
 
     def only(self, rows: np.ndarray) -> "LabelledSteps":

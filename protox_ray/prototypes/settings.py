@@ -55,7 +55,7 @@ class EncoderSettings(Settings):
     embedding: Literal["mean", "map"] = "mean"
     dimensions: int = Field(64, ge=2, le=4608)
     encoder_steps: int = Field(4000, ge=0)
-    hidden_rows: int = Field(0, ge=0, lt=84)
+    hidden_rows: int = Field(0, ge=0)
     learning_rate: float = Field(2e-3, gt=0)
     quadruplet: float | None = Field(None, ge=0)
     margin_near: float = Field(2.0, ge=0)

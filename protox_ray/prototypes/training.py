@@ -15,7 +15,7 @@ from protox_ray.prototypes.encoder import pretraining
 from protox_ray.prototypes.encoder.embeddings import Embedder, Embeddings
 from protox_ray.prototypes.layers.fitting import Embedded, fit_layers, load_layers
 from protox_ray.prototypes.layers.layers import PrototypeLayers
-from protox_ray.prototypes.layers.readouts import Sum, readout_for
+from protox_ray.prototypes.layers.readouts import bands_for, readout_of
 from protox_ray.prototypes.model import ModelCard, PrototypeModel, SourceStep, similarities
 from protox_ray.prototypes.settings import (
     WIDEST_ISOMETRY,
@@ -66,8 +66,8 @@ class Trained:
         return replace(self, model=model, embeddings=embeddings, also_seen=also_seen)
 
     def reconstructions(self) -> np.ndarray:
-        """What the VAE makes of each prototype's newest frame: uint8 (prototypes, 84, 84)."""
-        return self.vae.reconstruct(torch.tensor(self.model.frames)).byte().numpy()
+        """What the VAE makes of each prototype's first camera, as a person is shown it."""
+        return self.model.parts.cameras[0].shown(self.vae.reconstruct(self.model.states))
 
 
 def train_model(
@@ -80,7 +80,8 @@ def train_model(
 ) -> Trained:
     limit = settings.max_train_steps
     splits = replace(splits, train=splits.train[:limit], select=splits.select[: limit // 5])
-    readout = readout_for(data.actions, data.action[splits.train])
+    bands = bands_for(data.actions, data.action[splits.train])
+    readout = readout_of(data.actions, bands)
     shown = Demonstrations(
         *(
             LabelledSteps.of(data, rows, splits, readout).compact()
@@ -104,6 +105,7 @@ def train_model(
     rows, steps = splits.train[fitted.sources.numpy()], data.step
     card = ModelCard(
         encoder=vae.encoder.settings,
+        parts=vae.encoder.parts,
         actions=data.actions,
         preprocessing=data.preprocessing,
         prototypes=tuple(
@@ -111,9 +113,9 @@ def train_model(
             for r in rows
         ),
         familiar_similarity=_familiar_similarity(fitted, embeddings, splits),
-        bands=readout.bands if isinstance(readout, Sum) else None,
+        bands=bands,
     )
-    model = PrototypeModel(vae.encoder, fitted, data.pictures()[rows], card)
+    model = PrototypeModel(vae.encoder, fitted, data.states()[rows], card)
     return Trained(model, vae, data, splits, embeddings, encoder_choices | layer_choices)
 
 

@@ -8,7 +8,6 @@ import torch
 from gymnasium import spaces
 
 from benchmarks.baselines.gaifo import Discriminator, gaifo, transitions
-from protox_ray.data.states import PixelStates
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from tests.prototypes import toys
@@ -38,13 +37,14 @@ def staying_in(lane, starts=(0, 1, 2)):
     """An episode from each start, by an agent that always names `lane`."""
     lanes = np.column_stack([starts, np.full((3, LENGTH - 1), lane)]).ravel()
     group = np.arange(3).repeat(LENGTH)
-    states = PixelStates.build((toys.frame_of(33 * at, 30)[None] for at in lanes), group)
+    states = toys.stacked([toys.frame_of(33 * at, 30) for at in lanes], group)
     return LabelledSteps(states, np.full(len(lanes), lane), group, 3)
 
 
 def moves_of(steps):
     rows = np.flatnonzero(np.diff(steps.group) == 0)
-    return transitions(steps.states[rows], steps.states[rows + 1])
+    (pixels,) = steps.states.cameras
+    return transitions(pixels[rows], pixels[rows + 1])
 
 
 def test_a_transition_is_five_consecutive_frames():

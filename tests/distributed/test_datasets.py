@@ -42,19 +42,19 @@ def brightest():
             file.write(f"{len(states)}\n")
         if len(notes.read_text().split()) in deaths:
             os._exit(1)
-        return states[:].reshape(len(states), 4, -1).argmax(axis=2)
+        return states[:].pictures[0].reshape(len(states), 4, -1).argmax(axis=2)
 
     return encode
 
 
 def test_states_and_embeddings_travel_as_arrays_of_any_length(backend, data):
     def encode(states):
-        return states[:].mean(axis=(2, 3), dtype=np.float32)
+        return states[:].pictures[0].mean(axis=(2, 3), dtype=np.float32)
 
-    pieces = [data.pictures().only(part) for part in (slice(7), slice(7, 8), slice(8, 220))]
+    pieces = [data.states().only(part) for part in (slice(7), slice(7, 8), slice(8, 220))]
     blocks = list(backend.embed(encode, pieces))
     assert [(block.shape, block.dtype) for block in blocks] == [((n, 4), "f4") for n in (7, 1, 212)]
-    assert np.array_equal(np.concatenate(blocks), encode(data.pictures()))
+    assert np.array_equal(np.concatenate(blocks), encode(data.states()))
 
 
 def test_parts_come_back_as_written_and_the_callers_settings_are_kept(backend, tmp_path, caplog):
@@ -85,7 +85,7 @@ def test_embedding_goes_by_parts_and_outlives_its_actor(backend, data, brightest
     notes = tmp_path / "notes"
     embedded = np.concatenate(list(backend.embed(partial(brightest, notes, {3}), data.parts)))
     assert max(map(int, notes.read_text().split())) == 50
-    assert np.array_equal(embedded, brightest(notes, (), data.pictures()))
+    assert np.array_equal(embedded, brightest(notes, (), data.states()))
 
 
 @pytest.mark.slow

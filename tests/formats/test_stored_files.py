@@ -43,7 +43,7 @@ def test_trajectories_hold_what_the_agent_saw_and_did():
 
 def test_a_recordings_scores_are_its_agents():
     steps = protox_ray.load_trajectories("scored")
-    scores = load_model(Location.of("prototypes")).scores(steps.pixels)
+    scores = load_model(Location.of("prototypes")).scores(steps.states())
     np.testing.assert_allclose(steps.scores, scores, atol=1e-3)
 
 

@@ -45,7 +45,9 @@ def test_the_model_is_faithful_and_plays_nearly_as_well_as_the_agent(lanes_run):
 
 def test_every_prototype_is_the_training_state_that_it_names(lanes_model, lanes_file):
     data = protox_ray.load_trajectories(lanes_file)
-    for origin, frames in zip(lanes_model.card.prototypes, lanes_model.frames, strict=True):
+    for origin, frames in zip(
+        lanes_model.card.prototypes, lanes_model.states.pictures[0], strict=True
+    ):
         row = origin.episode * toys.LENGTH + origin.step
         assert split_of(origin.episode) == DataSplit.TRAIN
         assert origin.action == data.action[row]
@@ -157,7 +159,6 @@ def test_compare_refuses_models_that_number_an_action_differently(lanes_run, lan
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a: {"actions": a["actions"][:, None] + [0, 2]}, "actions of several parts"),
         (lambda a: {"actions": 0 * a["actions"]}, "no choice to explain"),
         (lambda a: {"observations": a["observations"][:, 0, :3] / 2}, "no pictures"),
         (lambda a: {"episode_starts": np.arange(90) % 45 == 0}, "too few to split"),

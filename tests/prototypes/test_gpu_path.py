@@ -8,8 +8,9 @@ import protox_ray
 from protox_ray.agents.policy import Decision, Policy
 from protox_ray.data.splits import split_for_learning
 from protox_ray.distributed.backend import Backend, Compute
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.progress import ignore
-from protox_ray.prototypes.encoder import encoder
+from protox_ray.prototypes.encoder import encoder, inputs
 from protox_ray.prototypes.encoder.embeddings import Embedder
 from protox_ray.prototypes.explain import illustrations
 from protox_ray.prototypes.layers import fitting
@@ -24,7 +25,7 @@ from tests.prototypes.fake_gpu import FakeGpu, on_gpu
 
 @pytest.fixture(autouse=True)
 def _brief_and_in_float32(monkeypatch):
-    monkeypatch.setattr(encoder, "has_bfloat16", lambda _: False)
+    monkeypatch.setattr(inputs, "has_bfloat16", lambda _: False)
     monkeypatch.setattr(fitting, "EPOCHS_PER_PROJECTION", 2)
     monkeypatch.setitem(illustrations.MAPPED_STEPS, "compact", 1)
     monkeypatch.setitem(blanking.TESTED_STATES, "compact", 2)
@@ -54,7 +55,7 @@ def train_on(device, data, settings, agent):
 
     embed = Embedder(Backend(Compute()).embed, device)
     trained = train_model(data, split_for_learning(data), settings, 0, search, embed)
-    answers = Answered.by(agent, data.pictures())
+    answers = Answered.by(agent, data.states())
     tutoring = Tutoring(trained.model, 10, 0)
     for until in (5, 10):
         tutoring.train([answers], agent, until, device, ignore)
@@ -105,7 +106,7 @@ def test_embedding_on_a_gpu_keeps_the_users_cudnn_flags(monkeypatch):
     cudnn, seen = torch.backends.cudnn, []
     monkeypatch.setattr(cudnn, "deterministic", True)
     with FakeGpu():
-        network = encoder.Encoder(EncoderSettings()).on("cuda")
+        network = encoder.Encoder(EncoderSettings(), ATARI).on("cuda")
         network.register_forward_hook(
             lambda *_: seen.append((cudnn.deterministic, cudnn.allow_tf32))
         )

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from protox_ray import ProtoxError
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.prototypes.explain.importance import highlighted, importance_map
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
@@ -16,7 +17,7 @@ from tests.prototypes import toys
 
 @pytest.fixture(scope="module")
 def unseen():
-    return toys.played(1, first_seed=500).states[:]
+    return toys.played(1, first_seed=500).states[:].pictures[0]
 
 
 @pytest.fixture
@@ -29,14 +30,14 @@ def copied(lanes_run, tmp_path):
 
 def test_similarity_times_weight_adds_up_to_the_evidence(lanes_model, unseen):
     for state, action in zip(unseen, lanes_model.act(unseen), strict=True):
-        why = json.loads(json.dumps(lanes_model.explain(state)))
+        why = json.loads(json.dumps(lanes_model.explain(ATARI.states(state[None]))))
         parts = [np.multiply(p["similarity"], p["weights"]) for p in why["prototypes"]]
         np.testing.assert_allclose(np.sum(parts, axis=0), why["evidence"], rtol=0, atol=1e-12)
         assert why["action"] == np.argmax(why["evidence"]) == action
 
 
 def test_the_runner_up_comes_with_the_prototype_that_cost_it_most(lanes_model, unseen):
-    why = lanes_model.explain(unseen[5])
+    why = lanes_model.explain(ATARI.states(unseen[5:6]))
     best, lost = why["action"], why["runner_up"]
     gaps = [
         p["similarity"] * (p["weights"][best] - p["weights"][lost["action"]])
@@ -53,14 +54,14 @@ def test_explanations_use_the_evidence_that_was_trained(lanes_model, unseen):
 
 
 def test_a_prototypes_own_frames_are_wholly_similar_to_it(lanes_model):
-    assert np.diag(lanes_model.similarities(lanes_model.frames)) == pytest.approx(1, abs=1e-3)
+    assert np.diag(lanes_model.similarities(lanes_model.states)) == pytest.approx(1, abs=1e-3)
 
 
 def test_actions_keep_the_values_that_they_have_in_the_data(lanes_model, unseen):
     actions = lanes_model.card.actions.replace(values=(-1, 4, 9))
     model = replace(lanes_model, card=lanes_model.card.replace(actions=actions))
     assert model.act(unseen).tolist() == [(-1, 4, 9)[a] for a in lanes_model.act(unseen)]
-    assert model.explain(unseen[0])["action"] == model.act(unseen)[0]
+    assert model.explain(ATARI.states(unseen[:1]))["action"] == model.act(unseen)[0]
 
 
 def test_a_model_saves_as_it_was_loaded(lanes_model, copied, unseen):

@@ -53,7 +53,7 @@ def test_similarity_times_weight_adds_up_to_the_action(protox, steering, steerin
 
 def test_the_action_has_most_of_the_learnt_spread(steering, steering_file):
     encoder = load_model(Location.of(steering.folder)).encoder
-    embeddings = encoder.embed(protox_ray.load_trajectories(steering_file).pictures())
+    embeddings = encoder.embed(protox_ray.load_trajectories(steering_file).states())
     action, rest = np.split(embeddings[:, : encoder.learnt_width].var(axis=0), [2])
     assert np.sqrt(rest.sum() / action.sum()) == pytest.approx(BESIDE_AMOUNTS, rel=0.1)
     across = np.load(steering_file)["actions"][:, 0]

@@ -6,6 +6,7 @@ import torch
 
 import protox_ray
 from protox_ray.commands.prototypes import PrototypeSettings
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.whitening import Whitening
@@ -20,9 +21,9 @@ def test_the_authors_embedding_is_resnets_whole_map_and_can_ignore_the_top_rows(
     )
     states[1, :, :15], states[2, :, 15] = 0, 0
     settings = EncoderSettings(recipe="authors")
-    same, top_changed, _ = Encoder(settings).embed(states)
+    same, top_changed, _ = Encoder(settings, ATARI).embed(states)
     assert not np.allclose(top_changed, same, rtol=1e-2)
-    same, top_changed, next_changed = Encoder(settings.replace(hidden_rows=15)).embed(states)
+    same, top_changed, next_changed = Encoder(settings.replace(hidden_rows=15), ATARI).embed(states)
     assert same.shape == (512 * 3 * 3,)
     np.testing.assert_allclose(top_changed, same, rtol=1e-4, atol=1e-4)
     assert not np.allclose(next_changed, same, rtol=1e-2)
@@ -86,4 +87,5 @@ def test_a_model_on_the_map_is_faithful_and_opens_again(lanes_file, tmp_path, re
     assert figures["count"] <= 6
     assert (figures["isometry_error"] >= 1) == (recipe["recipe"] == "authors")
     unseen = toys.played(2, first_seed=500)
-    assert np.mean(protox_ray.load_policy(tmp_path).act(unseen.states[:]) == unseen.labels) > 0.85
+    acted = protox_ray.load_policy(tmp_path).act(unseen.states[:].pictures[0])
+    assert np.mean(acted == unseen.labels) > 0.85

@@ -4,7 +4,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from protox_ray.data.states import PixelStates
+from protox_ray.agents.policy import Policy
+from protox_ray.data.states import PixelStates, StateStore, StoredStates
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 
 GROUND, BLOCK = 60, 12
@@ -74,11 +76,19 @@ def episodes(count, first_seed=0):
     }
 
 
+def stacked(frames, episode):
+    """Atari's states, from a grey frame for each step."""
+    first = np.searchsorted(episode, episode)
+    rows = np.maximum(np.arange(len(episode))[:, None] + np.arange(-3, 1), first[:, None])
+    store = StateStore(ATARI)
+    store.add(ATARI.states(np.asarray(frames)[rows]))
+    return store.states()
+
+
 def played(count, first_seed=0):
     arrays = episodes(count, first_seed)
     group = np.cumsum(arrays["episode_starts"]) - 1
-    states = PixelStates.build(arrays["observations"][:, None], group)
-    return LabelledSteps(states, arrays["actions"], group, 3)
+    return LabelledSteps(stacked(arrays["observations"], group), arrays["actions"], group, 3)
 
 
 def demonstrations():
@@ -93,12 +103,25 @@ def plain_steps(greys, labels, group=None, action_count=3):
     """Steps whose states are one grey level throughout, or four if four are given."""
     stacks = np.array([np.broadcast_to(grey, 4) for grey in greys])
     group = np.zeros(len(stacks), int) if group is None else np.array(group)
-    return LabelledSteps(PixelStates(GREYS, stacks), np.array(labels), group, action_count)
+    return LabelledSteps(
+        StoredStates.of(ATARI, [PixelStates(GREYS, stacks)]), np.array(labels), group, action_count
+    )
+
+
+class Acting(Policy):
+    """A function of a batch of states, as a policy."""
+
+    def __init__(self, act):
+        self._act = act
+
+    def act(self, states, masks=None):
+        return self._act(states)
 
 
 def lane_scores(states):
     """The agent again, for a batch of stacks, with a score for each lane: how much is lit there."""
-    return (states[:, -1] > 200).reshape(-1, 84, 3, 28).sum(axis=(1, 3)).astype(np.float32)
+    (stacks,) = ATARI.states(states).pictures
+    return (stacks[:, -1] > 200).reshape(-1, 84, 3, 28).sum(axis=(1, 3)).astype(np.float32)
 
 
 def lane_in_stack(state):

@@ -40,18 +40,18 @@ def explain(
         agent: Is asked whether it too changes its mind at a tree's `counterfactual`. For
             prototypes, its own map of the state stands beside the model's.
         env: The agent's environment. Unset, the one in which the tree was made; for prototypes,
-            the agent takes the stored stack of frames.
+            the agent takes the stored states.
     """
     loaded = model_of(model)
     if agent is None and env is not None:
         raise ProtoxError("--env goes with --agent, which isn't given.")
     steps = load_for(loaded, data)
     where, states = locate(steps, step, loaded.actions), loaded.states_in(steps)
-    (state,) = states[np.array([step])]
+    state = states[np.array([step])]
     mask = None if steps.mask is None else steps.mask[step]
     asked, cautions = None, []
     if isinstance(loaded, NamedTree):
-        explanation = explain_state(loaded, state, mask)
+        explanation = explain_state(loaded, state[0], mask)
         asked = None if agent is None else _opened(loaded, agent, env or _env_of(model))
         change = partial(what_if, loaded, states, step, mask)
         explanation["counterfactual"], why_not = _counterfactual(change, loaded, steps, asked)

@@ -1,30 +1,69 @@
 """A stand-in environment, for loading a pixel agent whose own environment isn't at hand."""
 
+from itertools import groupby, takewhile
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
-from protox_ray.envs.observations.frames import SIDE, STACK
+from protox_ray.envs.observations.parts import PICTURE, Camera, Parts
+from protox_ray.envs.observations.spaces import Feature, Keys, name_of
 from protox_ray.envs.spec import EnvSpec
 
 
 class StoredFrames(gymnasium.Env):
-    """Shows a stack of frames as demonstrations store it. Takes `choices`, or else quantities."""
+    """Shows a state with these `parts`. Takes `choices`, one or several, or else quantities."""
 
-    def __init__(self, choices: int = 0, low: Any = (), high: Any = ()) -> None:
-        self.observation_space = spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8)
-        bounds = np.array([low, high], np.float32)
-        self.action_space = spaces.Discrete(choices) if choices else spaces.Box(*bounds)
+    def __init__(self, parts: Any, choices: Any = 0, low: Any = (), high: Any = ()) -> None:
+        self.observation_space = _space_of(Parts.model_validate(parts))
+        if isinstance(choices, list):
+            self.action_space = spaces.MultiDiscrete(choices, start=low)
+        elif choices:
+            self.action_space = spaces.Discrete(choices)
+        else:
+            self.action_space = spaces.Box(*np.array([low, high], np.float32))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        return np.zeros((STACK, SIDE, SIDE), np.uint8), {}
+        self.observation_space.seed(0)
+        return self.observation_space.sample(), {}
 
     def step(self, action: Any) -> Any:
         return self.reset()[0], 0.0, True, False, {}
 
 
-def stored_frames(**actions: Any) -> EnvSpec:
-    return EnvSpec(id=f"{__name__}:StoredFrames", args=actions | {"max_episode_steps": 1})
+def _space_of(parts: Parts) -> Space:
+    """A lone picture, or a Dict that has each camera and each array of numbers under its key."""
+    named: dict[str, Space] = {camera.name: _pictures(camera) for camera in parts.cameras}
+    if parts.is_one_camera and PICTURE in named:
+        return named[PICTURE]
+    for keys, features in groupby(parts.numbers, _keys_of):
+        named[name_of(keys)] = _numbers(list(features), len(keys))
+    return spaces.Dict(named)
+
+
+def _pictures(camera: Camera) -> Space:
+    kind = np.float32 if camera.levels else np.uint8
+    return spaces.Box(*camera.levels or (0, 255), camera.layout or camera.shape, kind)
+
+
+def _keys_of(feature: Feature) -> Keys:
+    return tuple(takewhile(lambda key: isinstance(key, str), feature.path))
+
+
+def _numbers(features: list[Feature], keys: int) -> Space:
+    first, last = features[0], features[-1]
+    if isinstance(first.equals, int) and len(first.path) == keys:
+        return spaces.Discrete(len(features), start=first.equals)
+    shape = [int(index) + 1 for index in last.path[keys:]]
+    if len(features) > np.prod(shape):
+        return spaces.MultiDiscrete(
+            [len([*same]) for _, same in groupby(features, lambda f: f.path)]
+        )
+    return spaces.Box(-np.inf, np.inf, shape)
+
+
+def stored_frames(parts: Parts, **actions: Any) -> EnvSpec:
+    args = {"parts": parts.model_dump(mode="json"), "max_episode_steps": 1}
+    return EnvSpec(id=f"{__name__}:StoredFrames", args=args | actions)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import StoredStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.progress import bar
 from protox_ray.prototypes.encoder.encoder import Encoder
 from protox_ray.rollouts.recording import STEPS_PER_PART
 
 # Applies an encoder to each piece of the demonstrations, and gives the embeddings in order.
-EncodeAll = Callable[[Callable[[PixelStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
+EncodeAll = Callable[[Callable[[StoredStates], np.ndarray], Sequence[Any]], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Embedder:
 
     def __call__(self, encoder: Encoder, data: Trajectories) -> Embeddings:
         """Frames pass through a piece at a time. Where most are repeats, each passes once."""
-        states, index = data.pictures(), data.pictures().identities()
+        states, index = data.states(), data.states().identities()
         _, distinct = np.unique(index, return_index=True)
         pieces: Sequence[Any]
         if 2 * len(distinct) < len(data):
@@ -53,6 +53,6 @@ class Embedder:
         return Embeddings(table, index)
 
 
-def _pieces(states: PixelStates) -> list[PixelStates]:
+def _pieces(states: StoredStates) -> list[StoredStates]:
     starts = range(0, len(states), STEPS_PER_PART)
     return [states.only(slice(start, start + STEPS_PER_PART)) for start in starts]

@@ -1,23 +1,24 @@
 """f_θ: from a state to its embedding."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from functools import cache
 from itertools import pairwise, starmap
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from protox_ray.data.states import PixelStates
-from protox_ray.envs.observations.frames import SIDE, STACK
-from protox_ray.prototypes.encoder.networks import BACKBONES, PATCH, patches
+from protox_ray.data.states import StoredStates
+from protox_ray.envs.observations.parts import Parts, States
+from protox_ray.prototypes.encoder.appearance import thumbnail_size
+from protox_ray.prototypes.encoder.inputs import CameraInput, NumberInput
 from protox_ray.prototypes.settings import EncoderSettings
 
 COMPONENTS = 32
 CODE = 64  # the width of the VAE's mean, where the map is the embedding
+JOINED_FEATURES = 256
 BATCH = 64  # small enough to stay in a CPU's cache
 # The root mean square distance between embeddings. With the paper's β = 0.05, a typical pair of
 # states then has a similarity of e⁻², and close pairs are told apart from it.
@@ -26,15 +27,8 @@ TYPICAL_DISTANCE = 40.0
 # more, states gather by band, and sums of similarities can't follow the action in between.
 BESIDE_AMOUNTS = 0.3
 
-
-@cache
-def has_bfloat16(device: str) -> bool:
-    """Whether the hardware itself has it: emulated, it is slower than float32."""
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    # Older torch can't say.
-    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16"))
+# Many states, a batch, or what `Parts.states` makes one of.
+Shown = StoredStates | States | np.ndarray
 
 
 @contextmanager
@@ -50,51 +44,64 @@ def _without_tf32() -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = before
 
 
+def batches_of(states: StoredStates | States) -> Iterator[States]:
+    return (states[start : start + BATCH] for start in range(0, len(states), BATCH))
+
+
 class Encoder(nn.Module):
-    """A learnt part, joined in the `supervised` recipe to the newest frame's principal components.
+    """A learnt part, joined in the `supervised` recipe to the thumbnails' principal components.
 
     An action head pulls each action's states into one blob. The appearance part keeps them apart,
-    so that a state's nearest prototype also looks like it.
+    so that a state's nearest prototype also looks like it. Numbers enter the learnt part alone, so
+    one that the agent ignores needn't count.
     """
 
-    mean_frame: Tensor
-    contrast: Tensor
     components: Tensor
     axes: Tensor | None
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, settings: EncoderSettings) -> None:
+    def __init__(self, settings: EncoderSettings, parts: Parts) -> None:
         super().__init__()
-        self.settings = settings
-        self.network, self.feature_width, self._map_depth, map_width = BACKBONES[settings.encoder]()
-        # Torch declares this form of `to` only from 2.14 on.
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+        self.settings, self.parts = settings, parts
+        self.cameras = [CameraInput(camera, settings) for camera in parts.cameras]
+        self.numbers = [NumberInput(len(parts.numbers))] if parts.numbers else []
+        self.inputs = nn.ModuleList([*self.cameras, *self.numbers])
+        self.feature_width, map_width = (
+            sum(getattr(part, name) for part in self.inputs) for name in ("width", "map_width")
+        )
+        self.join: nn.Module = nn.Identity()
+        if len(self.inputs) > 1:  # what one part means may depend on another
+            self.join = nn.Sequential(nn.Linear(self.feature_width, JOINED_FEATURES), nn.ReLU())
+            self.feature_width = JOINED_FEATURES
         mapped = settings.embedding == "map"
         self.mean = nn.Linear(self.feature_width, CODE if mapped else settings.dimensions)
         self.learnt_width = min(settings.dimensions, map_width) if mapped else settings.dimensions
         components = COMPONENTS if settings.recipe == "supervised" else 0
         self.width = self.learnt_width + components
         reduced = mapped and self.learnt_width < map_width
+        pixels = sum(map(thumbnail_size, parts.cameras))
         self.register_buffer("axes", torch.zeros(map_width, self.learnt_width) if reduced else None)
-        self.register_buffer("mean_frame", torch.zeros(SIDE, SIDE))
-        self.register_buffer("contrast", torch.ones(()))
-        self.register_buffer("components", torch.zeros((SIDE // 2) ** 2, components))
+        self.register_buffer("components", torch.zeros(pixels, components))
         self.register_buffer("centre", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
 
     @torch.no_grad()
-    def observe(self, frames: Tensor) -> None:
-        """Take the background, contrast and principal components from sample frames (n, 84, 84)."""
-        self.mean_frame.copy_(frames.float().mean(dim=0))
-        self.contrast.copy_((frames - self.mean_frame).std().clamp(min=1))
-        halves = self._half_size(frames)
-        count = min(self.components.shape[1], len(frames))
-        if count:
-            self.components[:, :count] = torch.pca_lowrank(halves, count, niter=4)[2]
+    def observe(self, sample: StoredStates) -> None:
+        """Take each part's usual value and spread, and the principal components, from a sample."""
+        for index, camera in enumerate(self.cameras):
+            camera.observe(
+                lambda index=index: (self._tensors(batch)[index] for batch in batches_of(sample)),  # type: ignore[misc]
+                len(sample),
+            )
+        for numbers in self.numbers:
+            numbers.observe(sample.numbers)
+        if count := min(*self.components.shape, len(sample)):
+            small = torch.cat([self._thumbnails(self._tensors(b)) for b in batches_of(sample)])
+            self.components[:, :count] = torch.pca_lowrank(small, count, niter=4)[2]
 
     @torch.no_grad()
-    def calibrate(self, states: Tensor, appearance: float, amounts: int = 0) -> None:
+    def calibrate(self, states: StoredStates, appearance: float, amounts: int = 0) -> None:
         """Centre the embedding of sample states, and fix the spread of each of its parts.
 
         Args:
@@ -103,10 +110,10 @@ class Encoder(nn.Module):
         self.centre.zero_()
         self.scale.fill_(1)
         if self.axes is not None:
-            maps = torch.cat([self.stages(self.standardise(b))[0] for b in states.split(BATCH)])
+            maps = torch.cat([self.stages(self.standardise(b))[0] for b in batches_of(states)])
             count = min(self.learnt_width, len(maps))
             self.axes[:, :count] = torch.pca_lowrank(maps, count, niter=2)[2]
-        raw = torch.cat([self(batch) for batch in states.split(BATCH)])
+        raw = torch.cat([self(batch) for batch in batches_of(states)])
         ends = pairwise((0, amounts or self.learnt_width, self.learnt_width, self.width))
         for part, spread in zip(starmap(slice, ends), (1, BESIDE_AMOUNTS, appearance), strict=True):
             variance = (raw[:, part] - raw[:, part].mean(dim=0)).square().sum(dim=1).mean()
@@ -115,54 +122,59 @@ class Encoder(nn.Module):
         variance = ((raw - self.centre) * self.scale).square().sum(dim=1).mean()
         self.scale *= TYPICAL_DISTANCE / (2 * variance).sqrt().clamp(min=1e-6)
 
-    def standardise(self, states: Tensor) -> Tensor:
-        """The network's input: uint8 states as patches, less the background, at unit contrast."""
-        if rows := self.settings.hidden_rows:
-            states = states.clone()
-            states[:, :, :rows] = self.mean_frame[:rows].round()
-        background = F.pixel_unshuffle(self.mean_frame.expand(1, STACK, -1, -1), PATCH)
-        background = background.contiguous(memory_format=torch.channels_last)
-        return patches(states).float().sub_(background).mul_(1 / self.contrast)
+    def _tensors(self, states: States) -> list[Tensor]:
+        """One for each of `inputs`, on the encoder's device."""
+        arrays = (*states.pictures, states.numbers)[: len(self.inputs)]
+        return [torch.from_numpy(np.require(a, None, "CW")).to(self.centre.device) for a in arrays]
 
-    def stages(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's feature map, flattened, and the features that it pools from that.
+    def standardise(self, states: States) -> list[Tensor]:
+        """What each of `inputs` takes."""
+        return self._standardised(self._tensors(states))
 
-        Training computes them in bfloat16 where that is quicker. A frozen encoder never does, so
-        that a model's answers don't depend on what the machine has.
-        """
-        values, device = standardised, standardised.device.type
-        halved = self.training and has_bfloat16(device)
-        with torch.autocast(device, torch.bfloat16) if halved else nullcontext():
-            for depth, layer in enumerate(self.network):
-                if depth == self._map_depth:
-                    feature_map = values.permute(0, 2, 3, 1).flatten(1)
-                values = layer(values)
-        return feature_map.float(), values.float()
+    def _standardised(self, tensors: list[Tensor]) -> list[Tensor]:
+        parts: list[CameraInput | NumberInput] = [*self.cameras, *self.numbers]
+        return [part.standardise(tensor) for part, tensor in zip(parts, tensors, strict=True)]
 
-    def with_features(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        feature_map, features = self.stages(self.standardise(states))
+    def _thumbnails(self, tensors: list[Tensor]) -> Tensor:
+        small = [camera.thumbnail(t) for camera, t in zip(self.cameras, tensors, strict=False)]
+        return torch.cat(small, dim=1) / torch.stack([c.contrast for c in self.cameras]).mean()
+
+    def stages(self, standardised: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The parts' feature maps, side by side, and the features that are pooled from them."""
+        staged = (part(values) for part, values in zip(self.inputs, standardised, strict=True))
+        maps, features = (torch.cat(stage, dim=1) for stage in zip(*staged, strict=True))
+        return maps, self.join(features)
+
+    def with_features(self, states: States) -> tuple[Tensor, Tensor]:
+        tensors = self._tensors(states)
+        feature_map, features = self.stages(self._standardised(tensors))
         if self.settings.embedding == "mean":
             learnt = self.mean(features)
         else:
             learnt = feature_map if self.axes is None else feature_map @ self.axes
-        parts = learnt, self._half_size(states[:, -1]) @ self.components
+        parts = learnt, self._thumbnails(tensors) @ self.components
         return (torch.cat(parts, dim=1) - self.centre) * self.scale, features
 
-    def forward(self, states: Tensor) -> Tensor:
-        """uint8 (batch, 4, 84, 84) to (batch, width)."""
+    def forward(self, states: States) -> Tensor:
+        """(batch, width)."""
         return self.with_features(states)[0]
 
-    def _half_size(self, frames: Tensor) -> Tensor:
-        return F.avg_pool2d(frames - self.mean_frame, 2).flatten(1) / self.contrast
-
     @torch.no_grad()
-    def embed(self, states: PixelStates | np.ndarray) -> np.ndarray:
+    def embed(self, states: Shown) -> np.ndarray:
         """Embeddings (states, width), from the frozen encoder."""
         self.eval()
-        batches = (states[start : start + BATCH] for start in range(0, len(states), BATCH))
-        device = self.centre.device
-        with _without_tf32() if device.type == "cuda" else nullcontext():
-            return torch.cat([self(torch.tensor(b, device=device)) for b in batches]).cpu().numpy()
+        known = states if isinstance(states, StoredStates) else self.parts.states(states)
+        with _without_tf32() if self.centre.device.type == "cuda" else nullcontext():
+            return torch.cat([self(batch) for batch in batches_of(known)]).cpu().numpy()
 
     def on(self, device: str) -> "Encoder":
         return deepcopy(self).to(device)
+
+
+def upgraded(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Up to version 2 of a model, its encoder had one grey camera, whose tensors were its own."""
+    renamed = {}
+    for name, tensor in tensors.items():
+        new = re.sub(r"\bencoder\.(?=network|mean_frame|contrast)", "encoder.inputs.0.", name)
+        renamed[new] = tensor[None] if name.endswith("encoder.mean_frame") else tensor
+    return renamed

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from protox_ray.envs.observations.frames import STACK
+from protox_ray.data.states import StoredStates
+from protox_ray.envs.observations.parts import Parts, States
 from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
-from protox_ray.prototypes.encoder.encoder import Encoder
-from protox_ray.prototypes.encoder.networks import GRID, PATCH
+from protox_ray.prototypes.encoder.encoder import Encoder, upgraded
+from protox_ray.prototypes.encoder.networks import grid_of, patch_side
 from protox_ray.prototypes.encoder.quadruplets import QuadrupletSampler
 from protox_ray.prototypes.encoder.scores import EncoderScorer
 from protox_ray.prototypes.encoder.soft_labels import soft_labels
@@ -35,17 +37,21 @@ class SiameseVAE(nn.Module):
         amounts: The parts of a continuous action, which the mean's first dimensions learn to be.
     """
 
-    def __init__(self, settings: EncoderSettings, action_count: int, amounts: int = 0) -> None:
+    def __init__(
+        self, settings: EncoderSettings, parts: Parts, action_count: int, amounts: int = 0
+    ) -> None:
         super().__init__()
-        self.encoder = Encoder(settings)
+        self.encoder = Encoder(settings, parts)
         code = self.encoder.mean.out_features
         self.log_variance = nn.Linear(self.encoder.feature_width, code)
         nn.init.constant_(self.log_variance.bias, -4.0)
+        self._drawn = [camera.shape[0] * math.prod(grid_of(camera)) for camera in parts.cameras]
+        # With no action head, nothing else would make the embedding hold the numbers.
+        self._drawn += (
+            [len(parts.numbers)] if settings.recipe != "supervised" and parts.numbers else []
+        )
         self.decoder = nn.Sequential(
-            nn.Linear(code, 128),
-            nn.ReLU(inplace=True),
-            nn.Linear(128, STACK * GRID**2),
-            nn.Unflatten(1, (STACK, GRID, GRID)),
+            nn.Linear(code, 128), nn.ReLU(inplace=True), nn.Linear(128, sum(self._drawn))
         )
         self.action = nn.Linear(code, action_count)
         # On the features: scores in the embedding would spread out each action's states, and then
@@ -55,19 +61,19 @@ class SiameseVAE(nn.Module):
 
     @classmethod
     def for_steps(cls, settings: EncoderSettings, steps: LabelledSteps) -> "SiameseVAE":
-        return cls(settings, steps.action_count, 0 if steps.amounts is None else steps.outputs)
+        amounts = 0 if steps.amounts is None else steps.outputs
+        return cls(settings, steps.states.parts, steps.action_count, amounts)
 
     def terms(
-        self, states: Tensor, labels: Tensor, quadruplets: Tensor, answers: Tensor | None = None
+        self, states: States, labels: Tensor, quadruplets: Tensor, answers: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """The loss terms for uint8 states, given positions (4, quadruplets) among them.
+        """The loss terms for some states, given positions (4, quadruplets) among them.
 
         Args:
             answers: What is known beyond the labels: soft labels, or else the amounts.
         """
         settings = self.encoder.settings
         standardised = self.encoder.standardise(states)
-        shrunk = standardised.unflatten(1, (STACK, -1)).mean(dim=2)  # one pixel for each patch
         feature_map, features = self.encoder.stages(standardised)
         mean = self.encoder.mean(features)
         log_variance = self.log_variance(features).clamp(max=MAX_LOG_VARIANCE)
@@ -78,7 +84,7 @@ class SiameseVAE(nn.Module):
         anchor, positive, near, far = embedding[quadruplets]
         margins = settings.margin_near, settings.margin_far
         terms = {
-            "reconstruction": F.mse_loss(self.decoder(code), shrunk),
+            "reconstruction": self._reconstruction_error(code, standardised),
             "divergence": losses.divergence(mean, log_variance),
             "quadruplet": losses.quadruplet(anchor, positive, near, far, *margins).sum()
             / max(1, len(anchor)),
@@ -91,23 +97,33 @@ class SiameseVAE(nn.Module):
                 terms["soft_labels"] = F.cross_entropy(self.scores(features), answers)
         return terms
 
-    def calibrate(self, sample: Tensor, appearance: float) -> None:
+    def _reconstruction_error(self, code: Tensor, standardised: list[Tensor]) -> Tensor:
+        """Each part counts alike, whatever its size."""
+        cameras, drawn = self.encoder.cameras, self.decoder(code).split(self._drawn, dim=1)
+        wanted = [camera.shrunk(part) for camera, part in zip(cameras, standardised, strict=False)]
+        wanted += standardised[len(cameras) : len(drawn)]
+        return torch.stack(list(map(F.mse_loss, drawn, wanted))).mean()
+
+    def calibrate(self, sample: StoredStates, appearance: float) -> None:
         settings = self.encoder.settings
         embedded = settings.recipe == "supervised" and settings.embedding == "mean"
         self.encoder.eval().calibrate(sample, appearance, self.amounts if embedded else 0)
 
     @torch.no_grad()
-    def reconstruct(self, states: Tensor) -> Tensor:
-        """What the decoder makes of each state's newest frame, (batch, 84, 84) in 0..255."""
-        encoder = self.encoder.eval()
-        drawn = self.decoder(encoder.mean(encoder.network(encoder.standardise(states))))
-        full = F.interpolate(drawn[:, -1:], scale_factor=PATCH, mode="bilinear")[:, 0]
-        return (full * encoder.contrast + encoder.mean_frame).clamp(0, 255)
+    def reconstruct(self, states: States) -> np.ndarray:
+        """What the decoder makes of the first camera's newest frame: uint8 planes."""
+        encoder, first = self.encoder.eval(), self.encoder.cameras[0]
+        drawn = self.decoder(encoder.mean(encoder.stages(encoder.standardise(states))[1]))
+        camera, planes = first.camera, drawn[:, : self._drawn[0]]
+        newest = first.newest(planes.unflatten(1, (-1, *grid_of(camera))))
+        full = F.interpolate(newest, scale_factor=patch_side(camera), mode="bilinear")
+        frames = full[..., : camera.height, : camera.width] * first.contrast + first.mean_frame
+        return frames.clamp(0, 255).byte().numpy()
 
 
 def load_vae(checkpoint: bytes, settings: EncoderSettings, steps: LabelledSteps) -> SiameseVAE:
     vae = SiameseVAE.for_steps(settings, steps)
-    vae.load_state_dict(checkpoints.under("vae", safetensors.torch.load(checkpoint)))
+    vae.load_state_dict(checkpoints.under("vae", upgraded(safetensors.torch.load(checkpoint))))
     return vae.eval()
 
 
@@ -116,15 +132,14 @@ def pretrain(
 ) -> Iterator[Report]:
     """Train, reporting a few times. Going on from a report gives the same as never stopping."""
     train = data.train
-    frames = torch.tensor(train.states.frames, device=device) if device != "cpu" else None
-    sample = torch.tensor(train.states[train.sample_rows(SAMPLE)], device=device)
+    sample = train.states.only(train.sample_rows(SAMPLE))
     torch.manual_seed(seed)
     vae = SiameseVAE.for_steps(settings, train).to(device)
-    vae.encoder.observe(sample[:, -1])
+    vae.encoder.observe(sample)
     optimiser = torch.optim.AdamW(vae.parameters(), weight_decay=0.05, fused=True)
     done = 0
     if resume:
-        tensors = safetensors.torch.load(resume)
+        tensors = upgraded(safetensors.torch.load(resume))
         vae.load_state_dict(checkpoints.under("vae", tensors))
         checkpoints.restore_optimiser(optimiser, checkpoints.under("optimiser", tensors))
         done = int(tensors["steps"])
@@ -146,10 +161,10 @@ def pretrain(
         history = []
         for step in range(done, stop):
             rows = sampler.batch(rng)
-            states = train.states[rows] if frames is None else frames[train.states.stacks[rows]]
-            batch = [states, train.labels[rows], sampler.mine(rows, rng)]
+            batch = [train.labels[rows], sampler.mine(rows, rng)]
             batch += [] if answers is None else [answers[rows]]
-            terms = vae.terms(*(torch.as_tensor(part, device=device) for part in batch))
+            known = (torch.as_tensor(part, device=device) for part in batch)
+            terms = vae.terms(train.states[rows], *known)
             optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_cosine(
                 step, settings.encoder_steps
             )
@@ -168,10 +183,10 @@ def pretrain(
 
 
 @torch.no_grad()
-def _gather_batch_statistics(encoder: Encoder, sample: Tensor) -> None:
+def _gather_batch_statistics(encoder: Encoder, sample: StoredStates) -> None:
     """An untrained network still needs them, and training is what would have gathered them."""
-    batches = sample[torch.randperm(len(sample))].tensor_split(max(1, len(sample) // 128))
-    torch.optim.swa_utils.update_bn(batches, encoder)
+    batches = torch.randperm(len(sample)).tensor_split(max(1, len(sample) // 128))
+    torch.optim.swa_utils.update_bn((sample[rows.numpy()] for rows in batches), encoder)
 
 
 def warm_cosine(step: int, steps: int) -> float:

@@ -1,4 +1,4 @@
-"""How evidence becomes an action: by a vote among choices, or as the quantity itself."""
+"""How evidence becomes an action: by a vote, by one for each part, or as the quantity itself."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from protox_ray.agents.policy import Decision
-from protox_ray.envs.actions import Actions, Choice, Quantities
-from protox_ray.prototypes.explain.evidence import contenders
+from protox_ray.envs.actions import Actions, Choice, Choices, DiscreteActions, Quantities
 from protox_ray.prototypes.layers.medoids import medoids, pairwise_distances
 from protox_ray.settings import Settings
 
 BANDS = 6
 BAND_SAMPLE = 1500
+# Actions of several parts are grouped around this many, since their combinations may be countless.
+COMMONEST = 16
 
 
 class Bands(Settings):
-    """Continuous actions in a few bands, which stand in for choices wherever states are grouped.
+    """Actions in a few bands, which stand in for choices wherever states are grouped.
 
     Attributes:
         centres: A typical action for each. Any action belongs to the nearest.
@@ -34,12 +35,24 @@ class Bands(Settings):
         centres = np.unique(sample[chosen], axis=0)
         return cls(centres=centres.tolist(), unit=float(np.sqrt(actions.var(axis=0).mean())))
 
+    @classmethod
+    def of_choices(cls, actions: Choices, taken: np.ndarray) -> "Bands":
+        distinct, counts = np.unique(taken, axis=0, return_counts=True)
+        centres = distinct[np.sort(np.argsort(-counts, kind="stable")[:COMMONEST])]
+        spread = np.sqrt(actions.targets(taken).var(axis=0).mean())
+        return cls(centres=centres.tolist(), unit=float(spread))
+
 
 class Readout(ABC):
-    """A prototype stands for one group of actions, and has a weight for each name in `actions`."""
+    """A prototype stands for one group of actions, and has a weight for each of `names`."""
 
     actions: Actions
     unit: float
+
+    @property
+    def names(self) -> list[str]:
+        """What each column of the evidence is for."""
+        return list(self.actions.names)
 
     @property
     @abstractmethod
@@ -55,40 +68,84 @@ class Readout(ABC):
 
     @abstractmethod
     def decide(self, evidence: np.ndarray) -> Decision:
-        """From evidence (states, len(actions))."""
+        """From evidence (states, len(names))."""
 
     def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any] | None:
         """The choice that came second in one state, where there are choices."""
         return None
 
 
+class Voting(Readout):
+    """In each part of an action, the value with the most evidence wins."""
+
+    actions: DiscreteActions
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.actions.choice_names)
+
+    def decide(self, evidence: np.ndarray) -> Decision:
+        won = [part.best(votes) for part, votes in self.actions.by_part(evidence)]
+        return Decision(np.stack(won, axis=1).reshape(-1, *self.actions.shape), evidence)
+
+    def contenders(self, evidence: np.ndarray) -> list[int]:
+        """The columns of one state's winner and runner-up, in the part where they are closest."""
+        parts = (columns for _, columns in self.actions.by_part(np.arange(len(evidence))))
+        pairs = [c[np.argsort(-evidence[c], kind="stable")[:2]] for c in parts if len(c) > 1]
+        return min(pairs, key=lambda pair: evidence[pair[0]] - evidence[pair[1]]).tolist()
+
+    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        """It lost by `margin`, and `prototype` gave the largest part of that."""
+        evidence = similarities @ weights
+        best, second = self.contenders(evidence)
+        leads = similarities * (weights[:, best] - weights[:, second])
+        evidence[second] = np.inf
+        (action,) = self.decide(evidence[None]).actions.tolist()
+        return {
+            "action": action,
+            "action_name": self.actions.describe(action),
+            "contenders": [best, second],
+            "margin": float(leads.sum()),
+            "prototype": int(leads.argmax()),
+        }
+
+
 @dataclass(frozen=True)
-class Vote(Readout):
-    """The choice with the most evidence wins, and each choice is a group."""
+class Vote(Voting):
+    """One choice, each of whose values is a group."""
 
     actions: Choice
     unit = 1.0
 
     @property
     def group_names(self) -> list[str]:
-        return list(self.actions.names)
+        return self.names
 
     def groups(self, actions: np.ndarray) -> np.ndarray:
         return self.actions.index(actions)
 
-    def decide(self, evidence: np.ndarray) -> Decision:
-        return Decision(self.actions.best(evidence), evidence)
 
-    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        """It lost by `margin`, and `prototype` gave the largest part of that."""
-        best, second = contenders(similarities @ weights)
-        leads = similarities * (weights[:, best] - weights[:, second])
-        return {
-            "action": self.actions.values[second],
-            "action_name": self.actions.names[second],
-            "margin": float(leads.sum()),
-            "prototype": int(leads.argmax()),
-        }
+@dataclass(frozen=True)
+class Votes(Voting):
+    """Several choices at once. A value's evidence is fitted to 1 where it is taken, and else 0."""
+
+    actions: Choices
+    bands: Bands
+
+    @property
+    def unit(self) -> float:  # type: ignore[override]
+        return self.bands.unit
+
+    @property
+    def group_names(self) -> list[str]:
+        near = "near " * (len(self.bands.centres) == COMMONEST)
+        return [near + self.actions.describe(list(map(int, c))) for c in self.bands.centres]
+
+    def groups(self, actions: np.ndarray) -> np.ndarray:
+        return (actions[:, None] != np.array(self.bands.centres)).sum(axis=2).argmin(axis=1)
+
+    def amounts(self, actions: np.ndarray) -> np.ndarray:
+        return (self.actions.targets(actions) / self.unit).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -117,9 +174,19 @@ class Sum(Readout):
         return Decision(np.clip(evidence, *self.actions.bounds()))
 
 
-def readout_for(actions: Actions, taken: np.ndarray) -> Readout:
-    """The readout for an agent that has `taken` these actions in training."""
-    if isinstance(actions, Quantities):
-        return Sum(actions, Bands.of(taken))
-    assert isinstance(actions, Choice)
-    return Vote(actions)
+def bands_for(actions: Actions, taken: np.ndarray) -> Bands | None:
+    """Those of an agent that has `taken` these actions in training. One choice needs none."""
+    if isinstance(actions, Choices):
+        return Bands.of_choices(actions, taken)
+    return Bands.of(taken) if isinstance(actions, Quantities) else None
+
+
+def readout_of(actions: Actions, bands: Bands | None) -> Readout:
+    match actions, bands:
+        case Choice() as choice, None:
+            return Vote(choice)
+        case Choices() as choices, Bands() as commonest:
+            return Votes(choices, commonest)
+        case Quantities() as quantities, Bands() as typical:
+            return Sum(quantities, typical)
+    raise ValueError("its actions must be one choice, or else have bands")

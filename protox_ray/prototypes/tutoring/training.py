@@ -16,8 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from protox_ray.agents.policy import Decision, Policy
+from protox_ray.envs.observations.parts import States
 from protox_ray.progress import Advance
 from protox_ray.prototypes import checkpoints, losses
+from protox_ray.prototypes.encoder.appearance import thumbnails
 from protox_ray.prototypes.encoder.pretraining import warm_cosine
 from protox_ray.prototypes.encoder.soft_labels import temperature_for
 from protox_ray.prototypes.layers.readouts import Readout, Vote
@@ -50,7 +52,7 @@ class _Batch(NamedTuple):
         wanted: The evidence to give, if the agent's answers say more than the group.
     """
 
-    states: Tensor
+    states: States
     groups: Tensor
     wanted: Tensor | None
     real: int
@@ -71,7 +73,7 @@ class _Batches:
         device: str,
     ) -> None:
         self._sources, self._agent, self._device = sources, agent, device
-        self._readout, self._background = model.readout, model.background
+        self._readout, self._parts, self._background = model.readout, model.parts, model.background
         self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
         weights = rates * [len(rows) for rows in self._rows]
         self._shares = weights / weights.sum()
@@ -90,14 +92,17 @@ class _Batches:
                 (source.states[rows], *self._targets(Decision(source.actions[rows], scores)))
             )
         order = rng.permutation(BATCH)
-        states, groups, wanted = (np.concatenate(part)[order] for part in zip(*parts, strict=True))
+        drawn, *answers = zip(*parts, strict=True)
+        states = States.joined(drawn)[order]
+        groups, wanted = (np.concatenate(part)[order] for part in answers)
         real = BATCH
         if agent := self._agent:
             real -= ALTERED
-            states[real:] = altered(states[real:], self._background, rng)
-            groups[real:], wanted[real:] = self._targets(agent.decide(states[real:]))
-        tensors = [torch.from_numpy(array).to(self._device) for array in (states, groups, wanted)]
-        return _Batch(tensors[0], tensors[1], tensors[2] if wanted.size else None, real)
+            changed = altered(states[real:], self._parts, self._background, rng)
+            groups[real:], wanted[real:] = self._targets(agent.decide(changed))
+            states = States.joined([states[:real], changed])
+        tensors = [torch.from_numpy(array).to(self._device) for array in (groups, wanted)]
+        return _Batch(states, tensors[0], tensors[1] if wanted.size else None, real)
 
     def _targets(self, answer: Decision) -> tuple[np.ndarray, np.ndarray]:
         readout = self._readout
@@ -126,16 +131,15 @@ class _Student(nn.Module):
     That head is thrown away. It gives the network a plainer gradient than the similarities do.
     """
 
-    frames: Tensor
     appearances: Tensor
 
     def __init__(self, model: PrototypeModel) -> None:
         super().__init__()
         self.encoder, self.layers = deepcopy(model.encoder), deepcopy(model.layers)
-        self.direct = nn.Linear(self.encoder.feature_width, len(model.actions))
+        self.direct = nn.Linear(self.encoder.feature_width, len(model.readout.names))
         self.readout: Readout = model.readout
-        self.register_buffer("frames", torch.tensor(model.frames))
-        self.register_buffer("appearances", _appearance(self.frames))
+        self.states = model.states
+        self.register_buffer("appearances", torch.tensor(thumbnails(model.states, model.parts)))
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Its groups are those of `LEARNING_RATES`."""
@@ -146,13 +150,11 @@ class _Student(nn.Module):
         ]
         return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
-    def terms(self, batch: _Batch, tethered: Tensor | None) -> dict[str, Tensor]:
+    def terms(self, batch: _Batch, tethered: np.ndarray | None) -> dict[str, Tensor]:
         """With no prototypes `tethered`, each is exactly its state's embedding."""
         layers, count = self.layers, len(batch.states)
-        states = torch.cat(
-            [batch.states, self.frames if tethered is None else self.frames[tethered]]
-        )
-        embeddings, features = self.encoder.with_features(states)
+        own = self.states if tethered is None else self.states[tethered]
+        embeddings, features = self.encoder.with_features(States.joined([batch.states, own]))
         points, anchors = (embeddings @ layers.isometry.detach().T).tensor_split([count])
         distances = torch.cdist(points, anchors if tethered is None else layers.prototypes)
         terms = {
@@ -178,7 +180,8 @@ class _Student(nn.Module):
     def _resemblance_loss(self, distances: Tensor, batch: _Batch) -> Tensor:
         """How surely the nearest prototype isn't the one of the right group that looks nearest."""
         own = batch.groups[: batch.real, None] == self.layers.owners
-        apart = torch.cdist(_appearance(batch.states[: batch.real]), self.appearances)
+        looks = torch.from_numpy(thumbnails(batch.states[: batch.real], self.encoder.parts))
+        apart = torch.cdist(looks.to(distances.device), self.appearances)
         likest = apart.masked_fill(~own, torch.inf).argmin(dim=1)
         return _mean_cross_entropy(-distances / NEARNESS, likest.where(own.any(dim=1), -1))
 
@@ -192,11 +195,6 @@ class _Student(nn.Module):
                 [self._imitation_loss(factor * evidence, batch) for factor in factors]
             )
             self.layers.weights.mul_(factors[int(errors.argmin())])
-
-
-def _appearance(states: Tensor) -> Tensor:
-    """What resemblance compares: the newest frame at half size."""
-    return F.avg_pool2d(states[:, -1].float(), 2).flatten(1)
 
 
 def _mean_cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
@@ -226,7 +224,7 @@ class Tutoring:
 
         Args:
             sources: The demonstrations' training steps, and each round's fresh ones so far.
-            agent: Takes stacks of frames. Without it, no state is altered.
+            agent: Takes a model's states. Without it, no state is altered.
         """
         self._arrivals += [self._done] * (len(sources) - len(self._arrivals))
         rates = 1 / (self._steps - np.array(self._arrivals))
@@ -241,7 +239,7 @@ class Tutoring:
                 group["lr"] = rate * warm_cosine(step, self._steps)
             exact = step >= (1 - EXACT_SHARE) * self._steps
             student.train(not exact)  # the last steps also fix the batch statistics
-            turn = torch.arange(step * TETHERED, (step + 1) * TETHERED, device=device)
+            turn = np.arange(step * TETHERED, (step + 1) * TETHERED)
             tethered = None if exact else turn % len(student.layers)
             terms = student.terms(batches.draw(self._rng), tethered)
             optimiser.zero_grad()
@@ -258,5 +256,5 @@ class Tutoring:
     def model(self) -> PrototypeModel:
         """As it now stands, with each prototype exactly on its state."""
         encoder, layers = deepcopy(self._student.encoder), self._student.layers
-        points = torch.tensor(encoder.embed(self._start.frames)) @ layers.isometry.T
+        points = torch.tensor(encoder.embed(self._start.states)) @ layers.isometry.T
         return replace(self._start, encoder=encoder, layers=layers.replace(prototypes=points))

@@ -21,7 +21,7 @@ class Distracted:
     learnt_width: int = 2
 
     def embed(self, states):
-        greys = states[:][:, :, 0, 0].astype(float)
+        greys = states[:].pictures[0][:, :, 0, 0].astype(float)
         action = 1000 * (greys[:, -1] > 127)
         return np.column_stack([action, self.distraction * greys[:, 0], greys[:, -1]])
 

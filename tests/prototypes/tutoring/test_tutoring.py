@@ -12,15 +12,16 @@ from gymnasium.spaces import Box
 
 import protox_ray
 from protox_ray.agents.spec import AgentSpec
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import ignore
 from protox_ray.prototypes.settings import ModelSettings
 from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
 from protox_ray.prototypes.tutoring.training import Tutoring
-from protox_ray.prototypes.tutoring.tutor import OnStacks
+from protox_ray.prototypes.tutoring.tutor import OnStates
 from tests.prototypes import toys
-from tests.prototypes.explain.test_maps import Acting
+from tests.prototypes.toys import Acting
 
 HERE = {"workers": 0, "device": "cpu"}
 BRIEF = toys.QUICK | HERE | {"encoder_steps": 2, "projections": 1}
@@ -78,7 +79,7 @@ def test_without_the_agent_the_maps_are_said_to_be_unchecked(lanes_run):
 @pytest.mark.slow
 def test_after_tutoring_each_prototype_is_still_exactly_its_state(pupils):
     model = protox_ray.load_policy(pupils[0].folder)._policy
-    assert np.diag(model.similarities(model.frames)) == pytest.approx(1, abs=1e-3)
+    assert np.diag(model.similarities(model.states)) == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.slow
@@ -155,8 +156,10 @@ def test_the_model_drives_more_with_each_round_and_the_agent_labels_all(number, 
     env = EnvSpec(id=toys.LANES, wrappers=[f"{__name__}:Tally"], args={"max_episode_steps": 600})
     agent = open_agent(AgentSpec(source=lambda frame: toys.lane_of(frame) % 2), env)
     Tally.executed.clear()
-    fresh = fresh_states(agent, Acting(lambda states: np.array([2])), 1200, 0, number, map)
-    assert fresh.actions.tolist() == [toys.lane_in_stack(state) % 2 for state in fresh.states[:]]
+    fresh = fresh_states(agent, Acting(lambda states: np.array([2])), ATARI, 1200, 0, number, map)
+    assert fresh.actions.tolist() == [
+        toys.lane_in_stack(state) % 2 for state in fresh.states.cameras[0][:]
+    ]
     after_the_trial = np.array(Tally.executed[-1200:])
     assert least < np.mean(after_the_trial == 2) < most
 
@@ -172,7 +175,7 @@ def test_the_model_drives_more_with_each_round_and_the_agent_labels_all(number, 
 )
 def test_an_agent_gets_the_frames_in_its_own_layout(space, newest):
     states = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
-    seen = OnStacks(Acting(lambda seen: seen), space).act(states)
+    seen = OnStates(Acting(lambda seen: seen), ATARI, space).act(states)
     assert all(map(space.contains, seen))
     np.testing.assert_allclose(newest(seen), states[:, -1], atol=1e-4)
 
