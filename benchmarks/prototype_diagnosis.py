@@ -2,7 +2,7 @@
 
 One follows the ball. A small mark is drawn on every frame to show what that one does, and the
 second reads only the mark: their demonstrations are the very same. The third reads the score. A
-model points at the true cause if its map is strongest within a cell's width of it.
+model points at the true cause if its map is strongest within six pixels of it.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,7 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import DOCS, RESULTS, SCRATCH, SHARED
 from protox_ray.data.splits import split_for_learning
 from protox_ray.loading.models import load_model
-from protox_ray.prototypes.explain.importance import highlighted
-from protox_ray.prototypes.explain.maps import STRIDE, strongest
+from protox_ray.prototypes.explain.montage import Montage
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 
@@ -29,7 +28,7 @@ STAY, UP, DOWN = range(3)
 LIT = 120
 FIELD, PADDLE, SCORE = np.s_[15:76, 12:72], np.s_[15:76, 73:76], np.s_[:10, 48:76]
 MARKS = {UP: np.s_[3:6, 2:5], DOWN: np.s_[3:6, 7:10]}
-TESTED_STATES = 300
+TESTED_STATES, NEAR = 300, 6
 
 
 def _lit(frame: np.ndarray, *places: tuple[slice, slice]) -> np.ndarray:
@@ -94,11 +93,12 @@ def model_of(name: str) -> tuple[PrototypeModel, float]:
     return load_model(Location.of(result.folder)), result["prototypes"]["fidelity"]
 
 
-def telling_states(name: str, background: np.ndarray) -> np.ndarray:
+def telling_states(name: str, model: PrototypeModel) -> np.ndarray:
     """Test states in which the cause matters: with it blanked, the agent does something else."""
     agent, data = AGENTS[name], protox_ray.load_trajectories(demonstrations(name))
     rows = np.random.default_rng(0).permutation(split_for_learning(data).test)
-    states = data.pictures()[rows]
+    states = data.states()[rows].pictures[0]
+    (background,) = model.background.pictures[0]
     blanked = (np.where(_lit(s[-1], *agent.places), background, s) for s in states)
     matters = [agent(s) != agent(b) for s, b in zip(states, blanked, strict=True)]
     return states[matters][:TESTED_STATES]
@@ -106,25 +106,25 @@ def telling_states(name: str, background: np.ndarray) -> np.ndarray:
 
 def points_at_cause(model: PrototypeModel, agent: Planted, state: np.ndarray) -> bool:
     """`looks_at` is what `protox compare` prints for each model."""
-    place, cause = model.explain(state)["looks_at"], np.argwhere(_lit(state[-1], *agent.places))
-    return bool(place and abs(cause - (place["y"], place["x"])).max(axis=1).min() <= STRIDE)
+    place = model.explain(model.parts.states(state[None]))["looks_at"]
+    cause = np.argwhere(_lit(state[-1], *agent.places))
+    return bool(place and abs(cause - (place["y"], place["x"])).max(axis=1).min() <= NEAR)
 
 
 def measure(name: str) -> None:
     model, fidelity = model_of(name)
-    states = telling_states(name, model.background)
+    states = telling_states(name, model)
     hits = [points_at_cause(model, AGENTS[name], state) for state in states]
     LEDGER.add((name,), fidelity=fidelity, states=len(states), right=float(np.mean(hits)))
 
 
 def draw() -> None:
     models = {name: model_of(name)[0] for name in AGENTS}
-    state = telling_states("ball", models["ball"].background)[0]
+    state = telling_states("ball", models["ball"])[0]
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for axes, (name, model) in zip(figure.subplots(1, 3), models.items(), strict=True):
-        importance = model.state_map(state)
-        marked = strongest(importance) & (importance > importance.max() / 3)
-        axes.imshow(highlighted(state[-1], marked).astype(np.uint8))
+        maps = model.attribution.maps(model, model.parts.states(state[None]))
+        axes.imshow(Montage(model.parts).outlined(state[-1], maps))
         axes.set(title=f"The agent that goes by the {name}")
         axes.set_axis_off()
     figure.savefig(PICTURE, dpi=90)

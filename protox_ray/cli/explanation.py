@@ -54,7 +54,7 @@ def _counterfactual(found: Mapping[str, Any] | None, linear: bool) -> Iterator[s
 def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
     """Figure 1 in text: what speaks for the action, and why the runner-up lost."""
     from protox_ray.prototypes.explain.evidence import reasoning_in
-    from protox_ray.report.common.wording import resting
+    from protox_ray.report.prototypes.reasons import reasons
 
     prototypes, sums = why["prototypes"], reasoning_in(dict(why))
     for side, action in enumerate(sums["actions"]):
@@ -68,6 +68,4 @@ def _evidence(why: Mapping[str, Any]) -> Iterator[str]:
             )
         if sums["others"]:
             yield f"    {sums['rest'][side]:+25.3f}  the other {len(sums['others'])}"
-    for who, key in (("The model's", "looks_at"), ("The agent's", "agent_looks_at")):
-        if key in why:
-            yield f"  {who} action {resting(why[key])}."
+    yield from (f"  {sentence}" for sentence in reasons(why))

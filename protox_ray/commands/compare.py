@@ -7,13 +7,13 @@ import numpy as np
 
 from protox_ray.commands.report import ensure_report
 from protox_ray.data.matching import check_numbering, locate
-from protox_ray.data.recording.pictures import data_uri, pictures_at
+from protox_ray.data.recording.pictures import data_uri
 from protox_ray.errors import ProtoxError
 from protox_ray.loading.demonstrations import load_for
 from protox_ray.loading.models import load_model
 from protox_ray.loading.tutors import agents_map
-from protox_ray.prototypes.explain.importance import highlighted, importance_map
-from protox_ray.prototypes.explain.maps import marked_cells
+from protox_ray.prototypes.explain.importance import importance_maps
+from protox_ray.prototypes.explain.montage import Montage
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.report.results import COMPARISON_DATA, REPORT_FORMAT
 from protox_ray.runs.result import Result, result_file
@@ -43,6 +43,11 @@ def compare(
     places = [Location.of(first), Location.of(second)]
     models = [_prototype_model(place) for place in places]
     check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
+    if models[0].parts != models[1].parts:
+        raise ProtoxError(
+            f"{places[0]} sees {models[0].parts}, and {places[1]} sees {models[1].parts}, so no "
+            "state suits both. Compare two models of one environment."
+        )
     other_game = None
     if len(models[0].actions) != len(models[1].actions):
         other_game = (
@@ -51,24 +56,30 @@ def compare(
         )
     steps, row = load_for(models[0], data), np.array([step])
     where = locate(steps, step, models[0].actions)
-    (state,) = steps.pictures()[row]
+    state, montage = models[0].states_in(steps)[row], Montage(models[0].parts)
     explanations, pictures = [], []
     for place, model, agent in zip(places, models, agents or (None, None), strict=True):
-        nearest = int(model.similarities(state[None]).argmax())
+        nearest = int(model.similarities(state).argmax())
         why = model.explain(state) | ({} if agent is None else agents_map(model, state, agent, env))
         explanations.append({"model": str(place), "nearest": nearest} | why)
-        frame, importance = model.frames[nearest, -1], importance_map(model, nearest, state)
+        frame = montage.picture(model.states[nearest])
         maps = {"model": why["importance"], "agent": why.get("agent_importance")}
         pictures.append(
             {
                 "prototype": data_uri(frame),
-                "importance": data_uri(highlighted(frame, importance)),
+                "importance": data_uri(
+                    montage.outlined(frame, importance_maps(model, nearest, state))
+                ),
                 "maps": {
-                    who: marked_cells(np.array(found)) for who, found in maps.items() if found
+                    who: montage.cells(_by_camera(found)) for who, found in maps.items() if found
                 },
             }
         )
-    drawn = {"state": data_uri(pictures_at(steps, row)[step]), "models": pictures}
+    drawn = {
+        "state": data_uri(montage.pictures(steps, row)(step)),
+        "layout": montage.layout(),
+        "models": pictures,
+    }
     root = (
         Location.of(out)
         if out
@@ -84,6 +95,13 @@ def compare(
         Stage(root, "comparison").commit(result | {COMPARISON_DATA: REPORT_FORMAT.dumps(drawn)})
         ensure_report(root)
     return Result(root)
+
+
+def _by_camera(importance: Any) -> list[np.ndarray]:
+    """An explanation names its maps only where there are several."""
+    return list(
+        map(np.array, importance.values() if isinstance(importance, dict) else [importance])
+    )
 
 
 def _prototype_model(place: Location) -> PrototypeModel:

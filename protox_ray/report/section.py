@@ -15,8 +15,8 @@ class Section(ABC):
 
     Its template is the `.html` file named as its module is, which is given `section`, `view` and
     the macros of `parts`. What that writes is the section's body. It may also set `links`, for the
-    top of the page, and `terms`, for the glossary, and have the macros `above_verdict` and
-    `below_verdict`.
+    top of the page, and `terms`, for the glossary, and have the macros `above_verdict`,
+    `under_sentence` and `below_verdict`.
 
     Attributes:
         result: The figures of the whole run.

@@ -14,7 +14,6 @@ from protox_ray.prototypes.encoder import encoder, inputs
 from protox_ray.prototypes.encoder.embeddings import Embedder
 from protox_ray.prototypes.explain import illustrations
 from protox_ray.prototypes.layers import fitting
-from protox_ray.prototypes.measure import blanking
 from protox_ray.prototypes.settings import EncoderSettings, ModelSettings
 from protox_ray.prototypes.training import train_model
 from protox_ray.prototypes.tutoring.fresh import Answered
@@ -27,8 +26,8 @@ from tests.prototypes.fake_gpu import FakeGpu, on_gpu
 def _brief_and_in_float32(monkeypatch):
     monkeypatch.setattr(inputs, "has_bfloat16", lambda _: False)
     monkeypatch.setattr(fitting, "EPOCHS_PER_PROJECTION", 2)
-    monkeypatch.setitem(illustrations.MAPPED_STEPS, "compact", 1)
-    monkeypatch.setitem(blanking.TESTED_STATES, "compact", 2)
+    monkeypatch.setattr(illustrations, "REPLAY_STEPS", 2)
+    monkeypatch.setattr(illustrations, "TESTED_STATES", 2)
 
 
 class Lanes(Policy):

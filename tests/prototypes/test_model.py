@@ -9,7 +9,7 @@ import torch
 
 from protox_ray import ProtoxError
 from protox_ray.envs.observations.parts import ATARI
-from protox_ray.prototypes.explain.importance import highlighted, importance_map
+from protox_ray.prototypes.explain.importance import importance_maps
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 from tests.prototypes import toys
@@ -100,17 +100,8 @@ def test_states_of_another_shape_or_type_are_refused(lanes_model, unseen, spoil)
         lanes_model.act(spoil(unseen))
 
 
-def test_the_importance_map_marks_the_block_and_a_twentieth_of_the_pixels(lanes_model):
-    for index, frames in enumerate(lanes_model.frames):
-        importance, block = importance_map(lanes_model, index, frames), (frames == 255).any(axis=0)
-        assert 0.05 <= np.mean(importance > 0) < 0.08
-        assert block.flat[importance.argmax()]
-        assert not importance[:12].any()  # nothing ever happens up there
-
-
-def test_highlights_scale_to_a_colour_picture():
-    importance = np.zeros((84, 84))
-    importance[:42, :21] = 0.1
-    tinted = highlighted(np.zeros((210, 160, 3), np.uint8), importance).any(axis=2)
-    assert tinted[:105, :40].all()
-    assert tinted.sum() == 105 * 40
+def test_the_importance_map_marks_the_block(lanes_model):
+    for index, frames in enumerate(lanes_model.states.pictures[0]):
+        (importance,) = importance_maps(lanes_model, index, lanes_model.states[index])
+        assert (frames == 255).any(axis=0).flat[importance.argmax()]
+        assert not importance[:30].any()  # nothing ever happens up there

@@ -81,7 +81,7 @@ def test_on_a_timeline_each_action_has_a_height_of_its_own():
 def test_the_listed_terms_and_the_rest_add_up_to_the_evidence():
     weights = np.array([[1, 0, 0], [0, 1, 2], [2, 0, -1], [-10, 0, 5]], float)
     similarities = np.array([0.4, 0.8, 0.5, 0.1])  # evidence 0.4, 0.8, 1.6
-    sums = reasoning(similarities, weights, discrete=True, chosen=2)
+    sums = reasoning(similarities, weights, [2, 1])
     # They add 0, 0.8, −0.5 and 0.5 to the chosen action's lead.
     assert [(term["index"], term["evidence"]) for term in sums["deciding"]] == [
         (1, [1.6, 0.8]),

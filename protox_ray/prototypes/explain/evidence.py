@@ -14,7 +14,7 @@ def contenders(evidence: np.ndarray, chosen: int | None = None) -> list[int]:
 
 
 def reasoning(
-    similarities: np.ndarray, weights: np.ndarray, discrete: bool, chosen: int | None = None
+    similarities: np.ndarray, weights: np.ndarray, pair: list[int] | None
 ) -> dict[str, Any]:
     """The sums behind one decision, with the prototypes that decide it spelt out.
 
@@ -24,16 +24,16 @@ def reasoning(
     Args:
         similarities: One state's, (prototypes,).
         weights: (prototypes, actions).
-        chosen: What the model chose, where the similarities have been rounded since.
+        pair: The columns of the choice and its runner-up. None for quantities.
 
     Returns:
         The inner lists have a number for each of `actions`: the chosen one and the runner-up, or
         every part of a quantity. `rest` is the evidence of the `others`, which aren't spelt out.
     """
     evidence = similarities @ weights
-    columns = contenders(evidence, chosen) if discrete else list(range(len(evidence)))
+    columns = pair or list(range(len(evidence)))
     terms = similarities[:, None] * weights[:, columns]
-    pull = terms[:, 0] - terms[:, 1] if discrete else np.linalg.norm(terms, axis=1)
+    pull = terms[:, 0] - terms[:, 1] if pair else np.linalg.norm(terms, axis=1)
     order = np.argsort(-pull, kind="stable").tolist()
     shown, nearest = order[:SPELT_OUT], int(similarities.argmax())
     if nearest not in shown and pull[[*shown[:-1], nearest]].sum() > 0:
@@ -61,4 +61,6 @@ def reasoning_in(explanation: dict[str, Any]) -> dict[str, Any]:
         np.array([found[key] for found in explanation["prototypes"]])
         for key in ("similarity", "weights")
     )
-    return reasoning(similarities, weights, discrete=explanation["runner_up"] is not None)
+    second = explanation["runner_up"]
+    pair = second and second.get("contenders", contenders(similarities @ weights))
+    return reasoning(similarities, weights, pair)

@@ -1,16 +1,16 @@
 """How far a prototype model can be trusted, measured on test episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from protox_ray.data.states import PixelStates
+from protox_ray.data.states import StoredStates
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.measure.records import GroupFidelity, PrototypeFigures, Quarter
-from protox_ray.prototypes.measure.resemblance import Resemblance, half_size
+from protox_ray.prototypes.measure.resemblance import Resemblance, thumbnails_at
 from protox_ray.prototypes.model import PrototypeModel
 
 BLOCK = 2048
@@ -68,16 +68,16 @@ def measure(
     (known, wanted), actions, readout = taken, model.actions, model.readout
     acted = readout.decide(similar @ model.weights).actions
     remembered, novel = look_up(train, test)
-    constant = known[[_typical_row(train)] * len(test)]
-    if not actions.discrete:
-        constant = np.broadcast_to(known.mean(axis=0), wanted.shape)
+    values, counts = np.unique(known, axis=0, return_counts=True)
+    typical = values[counts.argmax()] if actions.discrete else known.mean(axis=0)
+    constant = np.broadcast_to(typical, wanted.shape)
     looked_up = known[remembered]
     looked_up[novel] = constant[novel]
     if also_seen is not None and len(also_seen):
         novel = novel & ~np.isin(test.states.hashes(), also_seen)
     scorer = FidelityScorer(actions, test, wanted, novel)
     asked = test.sample_rows(NEIGHBOUR_SAMPLE)
-    neighbour, distance = nearest_in_pixels(train.states, test.states.only(asked))
+    neighbour, distance = nearest_states(train.states, test.states.only(asked))
     is_asked, copied = np.isin(np.arange(len(test)), asked), constant.copy()
     copied[asked] = known[neighbour]
     resemblance, sources = Resemblance(train, test), model.layers.sources.numpy()
@@ -122,37 +122,54 @@ def look_up(train: LabelledSteps, test: LabelledSteps) -> tuple[np.ndarray, np.n
 
     The table holds each training state's commonest action, and guesses the commonest of all.
     """
-    stacks = np.concatenate([train.states.stacks, test.states.stacks])
-    known, asked = np.split(PixelStates(train.states.frames, stacks).identities(), [len(train)])
+    pairs = zip(train.states.cameras, test.states.cameras, strict=True)  # they share their frames
+    cameras = (replace(a, stacks=np.concatenate([a.stacks, b.stacks])) for a, b in pairs)
+    numbers = np.concatenate([train.states.numbers, test.states.numbers])
+    identities = StoredStates.of(train.states.parts, cameras, numbers).identities()
+    known, asked = np.split(identities, [len(train)])
     votes, rows = np.zeros((2, max(known.max(), asked.max()) + 1, train.action_count), int)
     np.add.at(votes, (known, train.labels), 1)
     rows[known, train.labels] = np.arange(len(train))
     novel = ~votes[asked].any(axis=1)
-    return np.where(novel, _typical_row(train), rows[asked, votes[asked].argmax(axis=1)]), novel
+    typical = np.argmax(train.labels == np.bincount(train.labels).argmax())
+    return np.where(novel, typical, rows[asked, votes[asked].argmax(axis=1)]), novel
 
 
-def _typical_row(steps: LabelledSteps) -> int:
-    """One with the commonest action."""
-    return int(np.argmax(steps.labels == np.bincount(steps.labels).argmax()))
+def nearest_states(train: StoredStates, test: StoredStates) -> tuple[np.ndarray, np.ndarray]:
+    """Each test state's nearest training row, and its distance.
 
+    That is between the thumbnails of the last two frames, and the numbers. Each number has the
+    same spread, and together they have as much as the pictures.
+    """
+    known = np.sort(np.unique(train.identities(), return_index=True)[1])
+    _, asked, inverse = np.unique(test.identities(), return_index=True, return_inverse=True)
+    ages = range(min(2, max(camera.stack for camera in train.parts.cameras)))
+    sample = np.hstack(
+        [thumbnails_at(train, known[:: 1 + len(known) // BLOCK], age) for age in ages]
+    )
+    spread, centre = (
+        train.numbers.std(axis=0),
+        np.append(sample.mean(axis=0), train.numbers.mean(axis=0)),
+    )
+    wanted = np.sqrt(max(sample.var(axis=0).sum(), 1) / max(np.count_nonzero(spread), 1))
+    scale = wanted / np.where(spread > 0, spread, np.inf)
 
-def nearest_in_pixels(train: PixelStates, test: PixelStates) -> tuple[np.ndarray, np.ndarray]:
-    """Each test state's nearest training row and distance, on the last two frames at half size."""
-    frames = train.frames
-    known, first = np.unique(train.stacks[:, -2:], axis=0, return_index=True)
-    asked, inverse = np.unique(test.stacks[:, -2:], axis=0, return_inverse=True)
-    background = half_size(frames[known[:BLOCK]]).mean(axis=0)
+    def points(states: StoredStates, rows: np.ndarray) -> np.ndarray:
+        looks = (thumbnails_at(states, rows, age) for age in ages)
+        found = np.hstack([*looks, states.numbers[rows]], dtype=np.float32)
+        found -= centre
+        found[:, sample.shape[1] :] *= scale
+        return found
+
     rows, squared = np.zeros(len(asked), int), np.full(len(asked), np.inf)
     for start in range(0, len(asked), 4 * BLOCK):
         part = slice(start, start + 4 * BLOCK)
-        queries = half_size(frames[asked[part]]) - background
+        queries = points(test, asked[part])
         lengths = np.square(queries).sum(axis=1)
-        for offset in range(0, len(known), BLOCK):
-            points = half_size(frames[known[offset : offset + BLOCK]]) - background
-            gaps = np.square(points).sum(axis=1) - 2 * (queries @ points.T)
+        for block in np.split(known, range(BLOCK, len(known), BLOCK)):
+            others = points(train, block)
+            gaps = np.square(others).sum(axis=1) - 2 * (queries @ others.T)
             least = gaps.min(axis=1) + lengths
-            rows[part] = np.where(
-                least < squared[part], first[offset + gaps.argmin(axis=1)], rows[part]
-            )
+            rows[part] = np.where(least < squared[part], block[gaps.argmin(axis=1)], rows[part])
             squared[part] = np.minimum(squared[part], least)
-    return rows[inverse.ravel()], np.sqrt(np.maximum(squared, 0))[inverse.ravel()]
+    return rows[inverse], np.sqrt(np.maximum(squared, 0))[inverse]

@@ -2,6 +2,7 @@
 
 INK, MUTED, LINE, RULE, PAPER = "#1b2430", "#566170", "#a9b2be", "#d5dae1", "#ffffff"
 ACCENT, WARNING, WASH = "#0b5cad", "#b8480a", "#f5f7f9"
+MARK = "#ff28a0"  # what a map marks in a picture
 
 # Okabe and Ito's set, with more from Paul Tol's muted one for games that have many actions.
 # Their green is lightened here: to a tritanope it is close to their blue.

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from protox_ray.formats import Returns
 from protox_ray.trees.model.rules import one_line
@@ -106,13 +106,6 @@ def numbered_rules(rules: Sequence[str], leaf_lines: Sequence[int]) -> list[str]
 def terms(text: str) -> list[str]:
     """A rule or an action in the pieces between which a line may break: a sign keeps its term."""
     return re.split(r" (?=[-+>] )|(?<=,) ", text)
-
-
-def resting(place: Mapping[str, int] | None) -> str:
-    """Where in a frame a map has its peak."""
-    if place is None:
-        return "rests on no single patch of the frame"
-    return f"rests most on the pixels near x = {place['x']}, y = {place['y']} of the 84×84 frame"
 
 
 def _typeset(text: str) -> str:

@@ -7,8 +7,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from protox_ray.prototypes.explain.evidence import reasoning_in
+from protox_ray.report.common.pictures import Layout, outline
 from protox_ray.report.common.scores import Figures
-from protox_ray.report.common.wording import NAME_LENGTH, WEIGHT_DECIMALS, resting, shortened
+from protox_ray.report.common.wording import NAME_LENGTH, WEIGHT_DECIMALS, shortened
+from protox_ray.report.prototypes.reasons import reasons
 from protox_ray.report.results import COMPARISON_DATA
 from protox_ray.report.section import Section
 
@@ -22,6 +24,8 @@ class Account:
     nearest: Figures
     pictures: Figures
     reasoning: dict[str, Any]
+    outlines: dict[str, str]
+    sentences: list[str]
 
 
 class ComparisonSection(Section):
@@ -60,20 +64,26 @@ class ComparisonSection(Section):
         for model in self.models:
             nearest = f"nearest to prototype {model['nearest']}"
             yield f"{model['model']}: {model['action_name']}, {nearest}"
-            if "looks_at" in model:
-                yield f"  That {resting(model['looks_at'])}."
+            yield from (f"  {sentence}" for sentence in reasons(model))
 
     def view(self) -> dict[str, Any]:
         drawn = self.stored.drawn(COMPARISON_DATA)
         sides = zip(self.names, self.models, drawn["models"], strict=True)
         accounts = [_account(*side) for side in sides]
-        return {"where": self.result["comparison"], "state": drawn["state"], "accounts": accounts}
+        return {
+            "where": self.result["comparison"],
+            "state": drawn["state"],
+            "layout": Layout.of(drawn["state"], drawn),
+            "accounts": accounts,
+        }
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:
     shown = {**model, "prototypes": list(map(_as_shown, model["prototypes"]))}
     nearest = model["prototypes"][model["nearest"]]
-    return Account(name, shown, nearest, pictures, reasoning_in(shown))
+    outlines = {who: outline(cells) for who, cells in pictures.get("maps", {}).items()}
+    said = list(reasons(model))
+    return Account(name, shown, nearest, pictures, reasoning_in(shown), outlines, said)
 
 
 def _as_shown(prototype: Figures) -> Figures:

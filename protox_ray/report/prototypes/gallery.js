@@ -1,6 +1,6 @@
 // The gallery's controls.
 
-// A clip has four frames, and rests on the newest for the ticks that are left.
+// A clip has up to four frames, and rests on the newest for the ticks that are left.
 const TICKS_IN_A_CLIP = 6;
 const TICK_MS = 240;
 

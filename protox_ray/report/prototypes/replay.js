@@ -15,13 +15,22 @@ function squeeze(root, selector, width, ...names) {
   for (const text of root.querySelectorAll(selector)) squeezeInto(text, width);
 }
 
-/** Tints a map's cells, each a column, a row and a strength. */
-function tint(group, cells) {
-  const squares = cells.map(([x, y, strength]) => {
-    const attributes = { x, y, width: 1, height: 1, "fill-opacity": 0.15 + 0.45 * strength };
-    return drawn("rect", attributes);
-  });
-  group.replaceChildren(...squares);
+/** The outline of each map, and the table of what each part of the observation counts for. */
+function showReasons(replay, step, data) {
+  for (const [who, outlines] of Object.entries(data.maps)) {
+    for (const path of replay.querySelectorAll(`[data-map=${who}] .map path`)) {
+      path.setAttribute("d", outlines[step] ?? "");
+    }
+  }
+  reveal(replay.querySelector(".unmapped"), step >= data.maps.model?.length);
+  write(replay, ".shares .value", ...data.values[step]);
+  for (const [who, shares] of Object.entries(data.shares)) {
+    replay.querySelectorAll(`[data-share=${who}]`).forEach((cell, part) => {
+      const percent = `${Math.round(100 * (shares[step]?.[part] ?? 0))}%`;
+      cell.textContent = step < shares.length ? percent : "–";
+      cell.style.backgroundSize = `${percent} 3px`;
+    });
+  }
 }
 
 /** A row for each prototype, those that add most to the decision first. */
@@ -42,10 +51,9 @@ function listEveryTerm(table, step, data) {
 
 function showDecision(replay, step, data) {
   const sums = data.reasoning[step];
-  const [agent, model] = ["agent", "model"].map((who) => data.actions[data[who][step]]);
+  const [agent, model] = ["agent", "model"].map((who) => data.named[who][step]);
   for (const frame of replay.querySelectorAll(".frame")) frame.setAttribute("href", data.frames[step]);
-  for (const map of replay.querySelectorAll(".map")) tint(map, data.maps[map.dataset.of][step] ?? []);
-  reveal(replay.querySelector(".unmapped"), step >= data.maps.model?.length);
+  showReasons(replay, step, data);
   squeeze(replay, ".seen .agent-action", 250, agent);
   squeeze(replay, ".seen .model-action", 250, model);
   squeeze(replay, ".action", 106, ...sums.actions.map((action) => data.weighed[action]));
@@ -54,10 +62,12 @@ function showDecision(replay, step, data) {
     const newest = document.querySelector(`#prototype-${term.index} .clip > :last-child`);
     const picture = row.querySelector("image");
     reveal(picture, newest);
+    reveal(row.querySelector(".unpictured"), !newest);
     if (newest) picture.setAttribute("href", newest.getAttribute("href"));
     row.querySelector(".likeness").setAttribute("width", 112 * term.similarity);
     write(row, ".name", `Prototype ${term.index}`);
     squeeze(row, ".owner", 124, data.actions[data.owners[term.index]]);
+    squeeze(row, ".numbers", 124, data.prototypeNumbers[term.index]);
     write(row, ".similarity", term.similarity.toFixed(5));
     write(row, ".weight", ...term.weights.map(signed));
     write(row, ".evidence", ...term.evidence.map(signed));
@@ -71,7 +81,10 @@ function showDecision(replay, step, data) {
   return data.table ? showActions(replay, step, data.table) : `Model: ${model}. Agent: ${agent}.`;
 }
 
-for (const text of document.querySelectorAll(".flip text")) squeezeInto(text, 156);
+const WIDTHS = { ".flip text": 156, ".prototype .numbers": 372, ".examples .part :first-child": 134 };
+for (const [selector, width] of Object.entries(WIDTHS)) {
+  for (const text of document.querySelectorAll(selector)) squeezeInto(text, width);
+}
 for (const replay of document.querySelectorAll(".prototype-replay")) {
   startPlayer(replay, (step, data) => showDecision(replay, step, data));
 }

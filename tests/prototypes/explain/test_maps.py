@@ -1,111 +1,130 @@
-"""Maps of a state, on policies whose reasons are known."""
+"""Maps and shares of a state, on policies whose reasons are known."""
 
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
-from protox_ray.agents.policy import Policy, ScoringPolicy
-from protox_ray.envs.actions import Choice, Quantities
-from protox_ray.prototypes.explain import maps
-from protox_ray.prototypes.explain.evidence import reasoning
+from protox_ray.agents.policy import Decision, Policy
+from protox_ray.envs.actions import Choice, Choices, Quantities
+from protox_ray.envs.observations.parts import Camera, Parts, States
+from protox_ray.envs.observations.spaces import features_of
+from protox_ray.prototypes.explain.attribution import Attribution
+from protox_ray.prototypes.explain.maps import patches
+from protox_ray.prototypes.explain.montage import Montage
 from protox_ray.prototypes.measure.blanking import blanking_test
-from protox_ray.prototypes.tutoring.alterations import altered
-from tests.prototypes import toys
 
-DARK = np.zeros((84, 84), np.uint8)
-TWO = Choice.among(range(2))
-
-
-class Scales(ScoringPolicy):
-    """Action 0 scores the pixel at row 20, column 32, and action 1 that at row 62, column 8."""
-
-    actions = TWO
-
-    def scores(self, states, masks=None):
-        return states[:, -1, [20, 62], [32, 8]].astype(float)
+FRONT = Camera(name="front", height=64, width=96, colours=3, stack=1)
+REAR = Camera(name="rear", height=30, width=20, colours=1, stack=2)
+DIALS = spaces.Dict([("speed", spaces.Box(0, 30, (1,))), ("gear", spaces.Discrete(3))])
+PARTS = Parts(cameras=(FRONT, REAR), numbers=features_of(DIALS))
 
 
-class Acting(Policy):
-    def __init__(self, act):
-        self._act = act
+def state(first=0, second=0, speed=0, gear=0):
+    """The front camera has a red pixel at (20, 32), and the rear one a grey pixel at (25, 8)."""
+    front, rear = (np.zeros((1, *camera.shape), np.uint8) for camera in PARTS.cameras)
+    front[0, 0, 20, 32], rear[0, :, 25, 8] = first, second
+    front[..., 40:, 60:] = 255  # bright, and beside the point
+    return States((front, rear), np.array([[speed, *np.eye(3)[gear]]]))
+
+
+def pixels(states):
+    front, rear = states.pictures
+    return np.column_stack([front[:, 0, 20, 32], rear[:, -1, 25, 8]]).astype(float)
+
+
+class Asked(Policy):
+    def __init__(self, act, scores=lambda _: None):
+        self._act, self._scores = act, scores
 
     def act(self, states, masks=None):
         return self._act(states)
 
-
-def lit(first, second):
-    state = np.zeros((4, 84, 84), np.uint8)
-    state[:, [20, 62], [32, 8]] = first, second
-    state[:, 70:, 60:] = 255  # bright, and beside the point
-    return state
+    def decide(self, states, masks=None):
+        return Decision(self._act(states), self._scores(states))
 
 
-def test_a_map_is_the_fall_in_the_chosen_actions_lead():
-    found = maps.state_map(Scales(), TWO, lit(90, 30), DARK)
-    assert (found[20, 32], found[62, 8], found[80, 80]) == (90, -30, 0)
-    assert found[20, 38] == 45  # two of the four patches over it cover the pixel too
-    assert maps.as_explained(found)["looks_at"] == {"x": 33, "y": 21}
-    assert np.min(maps.as_explained(found)["importance"]) == 0
+BRIGHTER = Asked(lambda states: pixels(states).argmax(axis=1), pixels)
+DARK = replace(state(), pictures=tuple(0 * picture for picture in state().pictures))
+DONORS = States.joined([state(0, 30, 5, 0), state(90, 30, 5, 1), state(90, 30, 25, 2)])
+ATTRIBUTION = Attribution(PARTS, Choice.among(range(3)), DARK, DONORS)
+
+
+@pytest.mark.parametrize("size", [(84, 84), (64, 96), (97, 211), (3, 500), (1, 1)])
+def test_patches_cover_a_picture_of_any_size(size):
+    covered = np.zeros(size, bool)
+    for patch in patches(*size):
+        covered[patch] = True
+    assert covered.all()
+    assert len(patches(*size)) < 220
+
+
+def test_a_map_puts_the_fall_in_the_actions_lead_on_the_very_pixel():
+    front, rear = ATTRIBUTION.maps(BRIGHTER, state(90, 30))
+    assert (front[20, 32], rear[25, 8]) == pytest.approx((90, -30))
+    assert np.count_nonzero(front) == np.count_nonzero(rear) == 1
+
+
+def test_several_cameras_are_explained_by_name_each_at_its_own_size():
+    why = ATTRIBUTION.explain(BRIGHTER, state(30, 90))
+    sizes = {name: np.shape(found) for name, found in why["importance"].items()}
+    assert sizes == {"front": (64, 96), "rear": (30, 20)}
+    assert why["looks_at"] == {"x": 8, "y": 25, "camera": "rear"}
+    assert np.min(why["importance"]["front"]) == 0
 
 
 def test_without_scores_a_map_shows_where_the_action_changes():
-    assert maps.state_map(Acting(Scales().act), TWO, lit(90, 30), DARK)[
-        [20, 62], [32, 8]
-    ].tolist() == [1, 0]
+    front, rear = ATTRIBUTION.maps(Asked(BRIGHTER.act), state(90, 30))
+    assert (front[20, 32], rear[25, 8]) == pytest.approx((1, 0))
 
 
 def test_for_quantities_a_map_shows_how_far_the_action_moves():
-    found = maps.state_map(Acting(Scales().scores), Quantities.unbounded(2), lit(90, 30), DARK)
-    assert found[[20, 62], [32, 8]].tolist() == [45, 15]
+    attribution = replace(ATTRIBUTION, actions=Quantities.unbounded(2))
+    front, rear = attribution.maps(Asked(pixels), state(90, 30))
+    assert (front[20, 32], rear[25, 8]) == pytest.approx((45, 15))
+
+
+def test_each_of_several_choices_has_its_lead_on_the_map():
+    def scores(states):
+        return np.insert(pixels(states), [0, 1], 10, axis=1)
+
+    attribution = replace(ATTRIBUTION, actions=Choices.among([(0, 1), (0, 1)]))
+    front, rear = attribution.maps(Asked(lambda s: pixels(s) > 10, scores), state(90, 30))
+    assert (front[20, 32], rear[25, 8]) == pytest.approx((90, 30))
 
 
 def test_a_state_that_is_all_background_has_nothing_to_look_at():
-    found = maps.state_map(Scales(), TWO, np.zeros((4, 84, 84), np.uint8), DARK)
-    assert maps.as_explained(found)["looks_at"] is None
-    assert maps.marked_cells(found) == []
+    assert ATTRIBUTION.explain(BRIGHTER, DARK)["looks_at"] is None
+    assert Montage(PARTS).cells(ATTRIBUTION.maps(BRIGHTER, DARK)) == []
 
 
-def test_a_twentieth_of_the_pixels_is_marked_however_many_tie():
-    assert maps.strongest(np.zeros((84, 84))).sum() == 353
+def test_a_number_counts_only_in_the_states_where_the_action_depends_on_it():
+    def drive(states):
+        assert (states.numbers[:, 1:].sum(axis=1) == 1).all()  # it is always in one gear
+        return (pixels(states)[:, 0] > 0) * (1 + (states.numbers[:, 0] > 20))
+
+    on_red, off = (ATTRIBUTION.explain(Asked(drive), state(red, 30, 28)) for red in (90, 0))
+    assert on_red["camera_importance"] == {"front": 0.3333, "rear": 0}
+    assert on_red["feature_importance"] == {"speed": 0.6667, "gear": 0}
+    assert off["feature_importance"] == {"speed": 0, "gear": 0}
+    assert ATTRIBUTION.values(state(speed=28, gear=2)) == [None, None, 28, "2"]
 
 
-def test_blanking_tells_a_map_of_the_agents_reasons_from_one_of_bright_things():
-    frames = np.array([lit(first, 30)[0] for first in range(80, 120)])
-    test = toys.LabelledSteps(
-        toys.PixelStates.build(frames[:, None], np.arange(40)), np.zeros(40, int), np.arange(40), 2
-    )
-    card = SimpleNamespace(encoder=SimpleNamespace(encoder="compact"))
-    bright = np.zeros((84, 84))
-    bright[60:, 60:] = 1
-    model = SimpleNamespace(card=card, background=DARK, actions=TWO, state_map=lambda _: bright)
-    found = blanking_test(model, Scales(), test)
-    assert (found["states"], found["agent"], found["model"]) == (40, 1, 0)
+def test_marks_fall_on_the_pixel_in_its_own_cameras_tile():
+    montage, shown = Montage(PARTS), state(30, 90)
+    picture, maps = montage.picture(shown), ATTRIBUTION.maps(BRIGHTER, shown)
+    grey = (picture.min(axis=2) > 45) & (picture.max(axis=2) < 100)
+    middle = (np.mean(montage.cells(maps), axis=0) + 0.5) / montage.layout()["grid"]
+    assert middle[::-1] * grey.shape == pytest.approx(np.argwhere(grey).mean(axis=0), abs=2.5)
+    outlined = montage.outlined(picture, maps)
+    assert (outlined[grey] == picture[grey]).all()
+    assert (outlined != picture).any()
+
+
+def test_the_deletion_score_tells_the_agents_reasons_from_what_is_merely_bright():
+    states = [state(first, 30) for first in range(80, 90)]
+    dazzled = Asked(BRIGHTER.act, lambda s: pixels(s) * [-1, 0] + s.pictures[0][:, 0, 50, [70, 0]])
+    found = blanking_test(ATTRIBUTION, dazzled, BRIGHTER, states, np.arange(10))
+    assert (found["states"], found["agent"], found["model"], found["busiest"]) == (10, 1, 0, 0)
     assert found["random"] < 0.3
-
-
-def test_alterations_hide_what_there_is_to_see_and_leave_the_states_alone():
-    states = np.array([np.stack([toys.frame_of(33, 36)] * 4)] * 200)
-    before, ground = states.copy(), np.full((84, 84), toys.GROUND, np.uint8)
-    changed = altered(states, ground, np.random.default_rng(0))
-    np.testing.assert_array_equal(states, before)
-    assert set(np.unique(changed)) == {toys.GROUND, 255}
-    assert (changed != states).any(axis=(1, 2, 3)).mean() > 0.7  # boxes at random would hit 1 in 6
-
-
-def test_the_prototype_that_decides_is_spelt_out_however_unlike_the_state_it_is():
-    similarities = np.array([0.9, 0.8, 0.7, 0.2, 0.1])
-    weights = np.array([[0, 1.0], [0, 0.5], [0, 0.5], [0.1, 0], [20, 0]])
-    sums = reasoning(similarities, weights, discrete=True)
-    assert [term["index"] for term in sums["deciding"]] == [4, 3, 0]
-    assert sums["others"] == [2, 1]
-    assert sums["total"] == pytest.approx([2.02, 1.65])
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_the_prototypes_spelt_out_always_favour_the_chosen_action(seed):
-    rng = np.random.default_rng(seed)
-    sums = reasoning(rng.random(12), rng.normal(size=(12, 4)), discrete=True)
-    shown = np.sum([term["evidence"] for term in sums["deciding"]], axis=0)
-    assert shown[0] > shown[1]
-    assert shown + sums["rest"] == pytest.approx(sums["total"], abs=1e-4)

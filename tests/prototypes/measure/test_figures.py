@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from protox_ray.data.states import StoredStates
 from protox_ray.envs.actions import Choice
+from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.prototypes.layers.layers import PrototypeLayers
 from protox_ray.prototypes.layers.readouts import Vote
 from protox_ray.prototypes.measure import figures
@@ -34,9 +36,7 @@ def test_the_lookup_table_takes_a_states_commonest_action_and_else_the_commonest
 
 def test_the_neighbour_is_found_on_the_last_two_frames():
     train = plain_steps([(0, 0, 50, 50), (200, 200, 13, 14), 0], [0] * 3)
-    rows, distance = figures.nearest_in_pixels(
-        train.states, plain_steps([(0, 0, 10, 10)], [0]).states
-    )
+    rows, distance = figures.nearest_states(train.states, plain_steps([(0, 0, 10, 10)], [0]).states)
     assert rows.tolist() == [1]
     assert distance == pytest.approx([42 * 5], rel=1e-3)  # √(3² + 4²) in each of 42² pixels
 
@@ -44,8 +44,20 @@ def test_the_neighbour_is_found_on_the_last_two_frames():
 def test_the_neighbour_is_the_same_whatever_the_block_size(monkeypatch):
     monkeypatch.setattr(figures, "BLOCK", 2)
     known, asked = np.arange(250, -1, -10), np.arange(3, 250, 20)
-    rows, _ = figures.nearest_in_pixels(*(plain_steps(g, 0 * g).states for g in (known, asked)))
+    rows, _ = figures.nearest_states(*(plain_steps(g, 0 * g).states for g in (known, asked)))
     assert known[rows].tolist() == (asked - 3).tolist()
+
+
+def test_a_number_helps_find_the_neighbour_whatever_its_unit():
+    def beside(greys, numbers):
+        states = plain_steps(greys, [0] * len(greys)).states
+        parts = states.parts.replace(numbers=plain_features(["height", "still"]))
+        return StoredStates.of(parts, states.cameras, np.c_[numbers, np.ones(len(greys))])
+
+    for unit in (1e-3, 1e3):
+        train = beside([0, 0, 200, 200], unit * np.array([1, 2, 1, 2]))
+        rows, _ = figures.nearest_states(train, beside([10, 190], unit * np.array([1.9, 1.2])))
+        assert rows.tolist() == [1, 2]
 
 
 def test_resemblance_is_the_distance_to_the_prototype_over_that_to_a_state_of_the_same_action():
