@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from protox_ray.data import lerobot
 from protox_ray.data.arrays import minari
 from protox_ray.data.arrays.hdf5 import read_hdf5
 from protox_ray.data.arrays.npz import read_npz
@@ -32,6 +33,9 @@ def load_data(
     Nothing at `spec.source` is changed.
     """
     data = _read(place_of(spec.source), spec, read_parts, needs)
+    for name in ("stack", "longest_side"):
+        if getattr(spec, name) and not data.has_pictures:
+            raise ProtoxError(f"{spec.source} holds no pictures, so leave out {name}.")
     if not data.action.size:
         return data
     return replace(data, actions=data.actions.renamed(spec.action_names))
@@ -85,14 +89,23 @@ def _read(
     files = table_files(place, spec.source)
     _check_sizes(files, spec.source)
     if is_text(files[0]) or not (header := parquet.read_header(files)):
-        return from_table(open_table(place, files, spec, needs), spec, needs)
+
+        def read_table(chosen: DataSpec) -> Trajectories:
+            return from_table(open_table(place, files, chosen, needs), chosen, needs)
+
+        robot = lerobot.DataSet.at(place, files, spec)
+        return robot.read(read_table) if robot else read_table(spec)
     for file in files:  # frames go to disk file by file, so they don't count towards the total
         check_inflated(parquet.inflated_size(file, pictures=True), str(file))
     _refuse_choices(spec, "one of our recordings")
-    data = _with_names(parquet.to_trajectories(read_parts(files), header, spec.source), spec)
+    data = parquet.to_trajectories(read_parts(files), header, spec.source)
+    recorded, data = data.stored, _with_names(data, spec)
+    if data.stored and (spec.stack or spec.longest_side):
+        cameras = tuple(map(spec.as_asked, data.stored.parts.cameras))
+        data = replace(data, stored=data.states(data.stored.parts.replace(cameras=cameras)))
     data = replace(data, cautions=(*data.cautions, *parquet.read_cautions(files[-1])))
     recording = None if place.is_file() else Manifest.read(place)
-    untouched = recording and len(recording.files) == len(files)
+    untouched = recording and len(recording.files) == len(files) and data.stored is recorded
     return replace(data, parts=tuple(files)) if untouched else data
 
 
@@ -108,7 +121,7 @@ def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
     if spec.feature_names is None:
         return data
     features = renamed(data.features or (), spec.feature_names)
-    return replace(data, features=features)
+    return data.with_features(features)
 
 
 def _refuse_choices(spec: DataSpec, what: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protox_ray.envs.actions import Actions
+from protox_ray.envs.observations.parts import Camera
+from protox_ray.envs.observations.spaces import MIN_PICTURE_SIDE
 from protox_ray.settings import Settings
 
 
@@ -24,6 +26,8 @@ class DataSpec(Settings):
         layout: What the arrays' first axes count: (steps), (episodes, steps), or
             (steps, environments).
         channels: What a picture's short axis holds.
+        stack: How many of the latest frames a state has.
+        longest_side: Larger pictures are shrunk to this many pixels.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # pandas names columns 0, 1, 2
@@ -39,6 +43,8 @@ class DataSpec(Settings):
     episode_column: str | None = None
     layout: Literal["steps", "episodes", "environments"] | None = None
     channels: Literal["grey", "rgb", "rgba"] | None = None
+    stack: int | None = Field(None, ge=1, le=64)
+    longest_side: int | None = Field(None, ge=MIN_PICTURE_SIDE)
     feature_names: tuple[str, ...] | None = None
     action_names: tuple[str, ...] | None = None
 
@@ -56,6 +62,12 @@ class DataSpec(Settings):
     @classmethod
     def _listed(cls, value: Any) -> Any:
         return value.split(",") if isinstance(value, str) else value
+
+    def as_asked(self, camera: Camera) -> Camera:
+        """A file's camera, with the stack and the size that these settings ask for."""
+        if self.stack not in (None, camera.stack):
+            camera = camera.replace(stack=self.stack, own_stack=False)
+        return camera.shrunk(self.longest_side) if self.longest_side else camera
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import numpy as np
 
 from protox_ray.data import frame_store
 from protox_ray.data.frame_store import FrameFile, as_numbers, key_of
-from protox_ray.envs.observations.frames import SIDE, STACK
+from protox_ray.envs.observations.frames import SIDE, STACK, converted, on_our_scale, on_their_scale
 from protox_ray.envs.observations.parts import Camera, Parts, States
+from protox_ray.errors import ProtoxError
 
 
 class FrameStore:
@@ -74,6 +75,16 @@ class PixelStates:
         with closing(FrameStore()) as store:
             numbers = ([store.add(f.tobytes()) for f in frames[-STACK:]] for frames in steps)
             return store.states(numbers, episode)
+
+    @classmethod
+    def of(cls, camera: Camera, steps: Iterable[np.ndarray], episode: np.ndarray) -> Self:
+        """From each step's newest frames (count, colours, height, width), as `camera` sees them."""
+        store = frame_store.FrameStore(camera.height, camera.width)
+        numbers = (
+            [store.add(p) for frame in frames[-camera.stack :] for p in converted(frame, camera)]
+            for frames in steps
+        )
+        return cls.stacked(store, numbers, episode, camera)
 
     @classmethod
     def stacked(
@@ -165,6 +176,32 @@ class StoredStates:
         """One row is still a batch."""
         rows = [rows] if isinstance(rows, int | np.integer) else rows
         return States(tuple(camera[rows] for camera in self.cameras), self.numbers[rows])
+
+    def seen_by(self, parts: Parts, episode: np.ndarray, source: str) -> "StoredStates":
+        """These states as a model with other `parts` sees them."""
+        places = parts.cameras_among([camera.name for camera in self.parts.cameras])
+        columns = parts.numbers_among(self.parts.numbers)
+        if places is None or columns is None:
+            raise ProtoxError(
+                f"The model sees {parts!s:.300}, and {source} has {self.parts!s:.300}."
+            )
+        pairs = zip(parts.cameras, places, strict=True)
+        cameras = [self._converted(place, camera, episode) for camera, place in pairs]
+        return StoredStates.of(parts, cameras, self.numbers[:, columns])
+
+    def _converted(self, place: int, wanted: Camera, episode: np.ndarray) -> PixelStates:
+        own, pixels = self.parts.cameras[place], self.cameras[place]
+        rescaled = own.levels and wanted.levels and own.levels != wanted.levels
+        fits = (own.shape, own.colours) == (wanted.shape, wanted.colours)
+        if fits and not rescaled and (wanted.levels or pixels.frames.dtype == np.uint8):
+            return pixels
+        count = own.stack if own.own_stack else 1
+        steps = (
+            pixels[row].reshape(own.stack, -1, *own.shape[1:])[-count:] for row in range(len(self))
+        )
+        if rescaled:
+            steps = (on_our_scale(on_their_scale(s, own.levels), wanted.levels) for s in steps)
+        return PixelStates.of(wanted, steps, episode)
 
     def only(self, rows: np.ndarray | slice) -> "StoredStates":
         """Some of the states, sharing these frames."""

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.envs.actions import Actions, Choice
+from protox_ray.envs.observations.parts import ATARI, Parts
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
@@ -27,6 +28,7 @@ class Trajectories:
             may lack it, and then has (steps, 0).
         observation: (steps, features), where the agent saw numbers.
         stored: The states of a prototype model, where there are pictures.
+        decode: Gives the same steps with `stored`, where the pictures are slow to read.
         scores: (steps, actions), the agent's Q-values or log-probabilities, where they are known.
         mask: (steps, mask_size), the actions that were allowed, where the environment said.
         split: Each row's `DataSplit`, where the file stores one.
@@ -43,6 +45,7 @@ class Trajectories:
     observation: np.ndarray | None = None
     features: tuple[Feature, ...] | None = None
     stored: StoredStates | None = None
+    decode: Callable[[], "Trajectories"] | None = None
     scores: np.ndarray | None = None
     mask: np.ndarray | None = None
     split: np.ndarray | None = None
@@ -76,23 +79,46 @@ class Trajectories:
                 f"{self.source} holds pictures only, and a tree needs numbers. "
                 "Explain it with `protox prototypes`."
             )
+        if self.stored is not None and self.stored.parts.numbers:
+            raise ProtoxError(
+                f"{self.source} holds pictures beside its numbers, and a tree can't read those. "
+                "Explain it with `protox prototypes`"
+                + ", or choose arrays with --data-arg 'feature_columns=[A, B]'" * (not self.parts)
+                + "."
+            )
         return self.observation
+
+    def with_features(self, features: tuple[Feature, ...] | None) -> "Trajectories":
+        """With these names for the numbers, beside the pictures too."""
+        stored = self.stored
+        if stored is not None and stored.parts.numbers:
+            stored = replace(stored, parts=stored.parts.replace(numbers=features))
+        return replace(self, features=features, stored=stored)
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.stored is not None or self.decode is not None
+
+    def decoded(self) -> "Trajectories":
+        """These steps with their pictures read, and with the cautions that then apply."""
+        return self if self.decode is None else replace(self.decode(), actions=self.actions)
 
     @property
     def pixels(self) -> PixelStates | None:
         """The first camera's pictures, where there are any."""
-        return None if self.stored is None else self.stored.cameras[0]
+        return self.states().cameras[0] if self.has_pictures else None
 
     def pictures(self) -> PixelStates:
-        return self.states().cameras[0]
+        return self.states(ATARI).cameras[0]
 
-    def states(self) -> StoredStates:
-        if self.stored is None:
+    def states(self, parts: Parts | None = None) -> StoredStates:
+        """As they are stored, or as a model with these `parts` sees them."""
+        if (stored := self.decoded().stored) is None:
             raise ProtoxError(
                 f"{self.source} holds no pictures, and prototypes need them. "
                 "Record with --frames, or explain it with `protox tree`."
             )
-        return self.stored
+        return stored if parts is None else stored.seen_by(parts, self.episode, self.source)
 
     def digest(self) -> str:
         """A hash of everything that a model could learn from."""

@@ -112,11 +112,10 @@ class _FilmCamera:
         if not (self.working and wanted and batch.can_be_pictured(0)):
             return
         try:
-            grey, rendered = batch.pictures(0)
+            picture = Image.fromarray(batch.picture(0))
         except ProtoxError as error:
             self.working, self.fault = False, str(error)
             return
-        picture = Image.fromarray(grey if rendered is None else rendered)
         picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
         self.frames.append((step, data_uri(np.asarray(picture))))
 

@@ -25,7 +25,8 @@ from protox_ray.seeds import DataSplit, episode_seeds
 from protox_ray.settings import Settings
 from protox_ray.workers import Map
 
-STEPS_PER_PART = 8000
+# A file ends with the episode that takes it past either.
+STEPS_PER_PART, BYTES_PER_PART = 8000, 2**28
 # The most episodes that are played side by side. A larger batch saves next to nothing more.
 WIDEST = 3
 
@@ -171,16 +172,17 @@ def record(
     schedule = _Schedule(settings, seed, agent.interface.copies, widest, cpus)
     tables = chain.from_iterable(workers(partial(_record_group, agent, settings), schedule))
     part: list[pa.Table] = []
-    steps = 0
+    steps = held = 0
     for count, table in enumerate(tables, 1):
         schedule.note(table)
         part.append(table)
         steps += len(table)
         advance(1 if settings.seeds else len(table))
         enough = settings.is_met_by(count, steps)
-        if enough or sum(map(len, part)) >= STEPS_PER_PART:
+        held += table.nbytes
+        if enough or sum(map(len, part)) >= STEPS_PER_PART or held >= BYTES_PER_PART:
             yield pa.concat_tables(part)
-            part = []
+            part, held = [], 0
         if enough:
             return
     if part:  # some games gave the agent no turn

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from protox_ray.data.recording.parquet import BYTE_COLUMNS, Header, to_table
+from protox_ray.data.recording.frames import FrameWriter
+from protox_ray.data.recording.parquet import Header, to_table
 from protox_ray.data.recording.pictures import to_palette_pngs, to_png
 from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
+from protox_ray.envs.observations.parts import Parts, States
 from protox_ray.rollouts.episodes import Columns, seats_of
 from protox_ray.rollouts.loop import Step
 from protox_ray.rollouts.seats import SeatSteps
@@ -24,43 +26,51 @@ SCREENS_AT_ONCE = 16
 class _Camera:
     """Stores what a game shows, and its console's memory, before the next action changes them."""
 
-    def __init__(self, env: Any) -> None:
-        self._env = env
-        self._cells: dict[str, list[bytes]] = defaultdict(list)
+    def __init__(self, batch: EnvBatch, row: int, parts: Parts) -> None:
+        self._env, self._read = batch.env(row), batch.reader(row, parts)
+        self._writers = [FrameWriter(*camera) for camera in enumerate(parts.cameras)]
+        self._cells: dict[str, list[Any]] = defaultdict(list)
 
     def take(self, batch: EnvBatch, row: int) -> None:
-        frame, rendered = batch.pictures(row)
-        self._cells["frame"].append(frame.tobytes())
+        rendered = batch.rendered(row)
+        self._keep(self._read(rendered))
         if rendered is not None:
             self._cells["colour"].append(to_png(rendered))
         if (ram := ram_of(self._env)) is not None:
             self._cells["ram"].append(ram.tobytes())
 
-    def columns(self) -> dict[str, list[bytes]]:
-        return self._cells
+    def _keep(self, state: States) -> None:
+        for writer, (planes,) in zip(self._writers, state.pictures, strict=True):
+            writer.add(planes)
+        if state.numbers.size:
+            self._cells["observation"].append(state.numbers[0])
+
+    def columns(self) -> dict[str, list[Any]]:
+        frames = {name: cells for w in self._writers for name, cells in w.columns.items()}
+        return frames | dict(sorted(self._cells.items()))
 
 
 class _AtariCamera(_Camera):
     """The same pixels for a tenth of the work, where none of the user's wrappers can alter them."""
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self._console = env.get_wrapper_attr("ale")
-        self._in_grey_frames = env.has_wrapper_attr("atari_screen")
+    def __init__(self, batch: EnvBatch, row: int, parts: Parts) -> None:
+        super().__init__(batch, row, parts)
+        self._console = self._env.get_wrapper_attr("ale")
+        self._in_grey_frames = self._env.has_wrapper_attr("atari_screen")
         self._screen: AtariScreen = (
-            env.get_wrapper_attr("atari_screen")
+            self._env.get_wrapper_attr("atari_screen")
             if self._in_grey_frames
             else AtariScreen(self._console)
         )
         self._waiting: list[np.ndarray] = []
 
     def take(self, batch: EnvBatch, row: int) -> None:
-        if self._in_grey_frames:
-            frame = batch.observation(row)[-1]
+        if self._in_grey_frames and not batch.interface.spec.preprocessing.frames:
+            self._writers[0].add(batch.observation(row))
         else:
-            frame = batch.pictures(row, colour=False)[0]
+            self._keep(self._read())
+        if not self._in_grey_frames:
             self._screen.read()
-        self._cells["frame"].append(frame.tobytes())
         self._cells["ram"].append(self._console.getRAM().tobytes())
         if len(self._waiting) == SCREENS_AT_ONCE:
             self._compress()
@@ -70,9 +80,9 @@ class _AtariCamera(_Camera):
         self._cells["colour"] += to_palette_pngs(self._waiting, self._screen.palette)
         self._waiting = []
 
-    def columns(self) -> dict[str, list[bytes]]:
+    def columns(self) -> dict[str, list[Any]]:
         self._compress()
-        return {name: self._cells[name] for name in BYTE_COLUMNS}
+        return super().columns()
 
 
 class Tape:
@@ -82,10 +92,12 @@ class Tape:
         self._batch, self._columns = batch, Columns()
         self._seats, self._seat_rewards = SeatSteps(), dict[int, float]()
         self._cameras: list[_Camera] = []
-        for row in range(len(batch) * with_pictures):
-            env = batch.env(row)
-            quick = is_plain_game(batch.interface.spec) and env.render_mode == "rgb_array"
-            self._cameras.append(_AtariCamera(env) if quick else _Camera(env))
+        self._parts = parts = batch.parts() if with_pictures else None
+        for row in range(len(batch)) if parts else ():
+            quick = (
+                is_plain_game(batch.interface.spec) and batch.env(row).render_mode == "rgb_array"
+            )
+            self._cameras.append((_AtariCamera if quick else _Camera)(batch, row, parts))
             self._cameras[row].take(batch, row)
 
     def add(self, step: Step) -> None:
@@ -112,7 +124,8 @@ class Tape:
         interface = self._batch.interface
         header = Header(
             env=interface.spec.id,
-            features=interface.features,
+            features=interface.features or (self._parts and self._parts.numbers) or None,
+            parts=self._parts,
             actions=interface.actions,
             preprocessing=interface.spec.preprocessing,
         )

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from protox_ray.data.recording.parquet import Header, to_table, write_part
 from protox_ray.envs.actions import Choice, Quantities
-from protox_ray.envs.observations.frames import to_frames
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.envs.observations.spaces import plain_features
 from protox_ray.storage import Location
 
@@ -136,10 +136,10 @@ def as_our_parquet(shown, folder):
     if shown.observation.ndim == 2:
         columns["observation"], features = shown.observation, plain_features(NAMES)
     else:
-        columns["frame"], features = [to_frames(p).tobytes() for p in shown.observation], None
+        columns["frame"], features = [p.tobytes() for p in shown.observation], None
     discrete = shown.action.ndim == 1
     actions = Choice.among(np.unique(shown.action)) if discrete else Quantities.unbounded(2)
-    table = to_table(columns, Header(env="Toy-v0", features=features, actions=actions))
+    table = to_table(columns, Header(env="Toy-v0", features=features, actions=actions, parts=ATARI))
     order = np.random.default_rng(0).permutation(len(table))
     write_part(table.take(order), Location.of(folder / "ours.parquet"))
     return folder / "ours.parquet"

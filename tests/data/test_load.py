@@ -10,6 +10,9 @@ from gymnasium import spaces
 import protox_ray
 from protox_ray import ProtoxError, load_trajectories
 from protox_ray.data import limits
+from protox_ray.envs.observations.flattening import flattened, rows_of
+from protox_ray.envs.observations.parts import ATARI
+from protox_ray.envs.observations.reading import as_observations
 from tests.data import demonstrations as d
 
 WRITERS = {
@@ -98,10 +101,14 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_pictures_in_any_layout_give_the_same_states(tmp_path, layout):
+def test_a_model_with_ataris_parts_sees_the_same_states_in_any_layout(tmp_path, layout):
     shown = d.pictures()
     source = d.as_npz(replace(shown, observation=LAYOUTS[layout](shown)), tmp_path)
-    np.testing.assert_array_equal(load_trajectories(source).pixels[:], stacks_of(shown))
+    np.testing.assert_array_equal(as_atari(load_trajectories(source)), stacks_of(shown))
+
+
+def as_atari(data):
+    return data.states(ATARI)[:].pictures[0]
 
 
 def test_four_planes_that_could_be_alpha_or_frames_need_the_setting(tmp_path):
@@ -112,7 +119,7 @@ def test_four_planes_that_could_be_alpha_or_frames_need_the_setting(tmp_path):
     with pytest.raises(ProtoxError, match=r"channels=grey.*channels=rgba"):
         load_trajectories(source)
     rgba, grey = (load_trajectories({"source": source, "channels": c}) for c in ("rgba", "grey"))
-    np.testing.assert_array_equal(rgba.pixels[:], stacks_of(shown))
+    np.testing.assert_array_equal(as_atari(rgba), stacks_of(shown))
     np.testing.assert_array_equal(grey.pixels[:], np.moveaxis(pictures, -1, 1))
 
 
@@ -121,7 +128,7 @@ def test_minaris_jpeg_pictures_are_decoded(tmp_path, data_format):
     shown = d.pictures()
     colour = replace(shown, observation=LAYOUTS["colour last"](shown))
     source = d.as_minari(colour, tmp_path, jpeg_encoding=True, data_format=data_format)
-    errors = np.abs(load_trajectories(source).pixels[:].astype(int) - stacks_of(shown))
+    errors = np.abs(as_atari(load_trajectories(source)).astype(int) - stacks_of(shown))
     assert 0 < errors.mean() < 2
 
 
@@ -208,3 +215,41 @@ def test_what_is_not_demonstrations_is_refused(tmp_path, name, message):
     (tmp_path / "demos.pkl").write_bytes(b"")
     with pytest.raises(ProtoxError, match=message):
         load_trajectories(tmp_path / name)
+
+
+COLOUR = np.random.default_rng(0).integers(256, size=(18, 20, 30, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("name", ["npz", "robomimic", "minari"])
+def test_a_file_keeps_its_colours_and_size(tmp_path, name):
+    shown = replace(d.pictures(), observation=COLOUR)
+    source = getattr(d, f"as_{name}")(shown, tmp_path)
+    planes = np.moveaxis(stacks_of(shown), -1, 2).reshape(18, 12, 20, 30)
+    np.testing.assert_array_equal(load_trajectories(source).pixels[:], planes)
+    single = load_trajectories({"source": source, "stack": 1})
+    np.testing.assert_array_equal(single.pixels[:], planes[:, -3:])
+
+
+@pytest.mark.parametrize("name", ["hdf5", "minari"])
+def test_a_file_may_hold_cameras_beside_numbers(tmp_path, name):
+    shown = d.pictures()
+    depth = np.random.default_rng(0).uniform(-1, 3, (18, 16, 16)).astype(np.float32)
+    depth[0] = -1  # bytes can hold the first plane, and not the next
+    seen = {"colour": COLOUR, "depth": depth, "speed": np.arange(18, dtype=np.float32)[:, None]}
+    space = spaces.Dict(
+        colour=spaces.Box(0, 255, (20, 30, 3), np.uint8),
+        depth=spaces.Box(-1, 3, (16, 16)),
+        speed=spaces.Box(0, 20),
+    )
+    if name == "hdf5":
+        arrays = {f"obs/{key}": part for key, part in seen.items()}
+        source = d.save_hdf5(tmp_path, arrays | {"actions": shown.action, "dones": shown.ends})
+    else:
+        episodes = [np.minimum(np.arange(start, start + 7), 17) for start in (0, 6, 12)]
+        source = d.as_minari(shown, tmp_path, space, [rows_of(seen, rows) for rows in episodes])
+    states = load_trajectories(source).states()
+    assert str(states.parts) == (
+        "colour (a colour frame of 20×30), depth (a grey frame of 16×16), speed"
+    )
+    again = as_observations(states[:], states.parts, space)
+    np.testing.assert_allclose(again, flattened(space, seen), atol=1e-6)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from protox_ray import ProtoxError, load_policy
+from protox_ray import ProtoxError, load_policy, load_trajectories
 from protox_ray.audits.checks import counting
 from protox_ray.audits.diagnosis.worlds import DiagnosisProgress
 from protox_ray.audits.failures.audit import AuditProgress
@@ -85,3 +85,15 @@ def test_a_diagnosis_progress_of_version_1_is_read():
     text = Path(__file__).with_name("diagnosis_progress_1.json").read_bytes()
     stored = diagnose.PROGRESS_FORMAT.loads(text, "")["progress"]
     assert [*DiagnosisProgress.model_validate(stored).played.values()] == [([50] * 3, 150)] * 2
+
+
+def test_trajectories_of_version_3_are_read():
+    """Two frames of each part are joined, after zeros. Those of step n show n + 1."""
+    states = load_trajectories(Path(__file__).with_name("trajectories_3.parquet")).states()
+    assert str(states.parts) == (
+        "depth (2 grey frames of 16×16), top (2 colour frames of 16×20), speed[0], speed[1]"
+    )
+    depth, top = (pictures[:, :, 5, 5].tolist() for pictures in states[:].pictures)
+    assert depth == [pytest.approx([42.5 * step, 42.5 * (step + 1)]) for step in range(3)]
+    assert top == [[0, 0, 0, 1, 10, 50], [1, 10, 50, 2, 20, 100], [2, 20, 100, 3, 30, 150]]
+    assert states.numbers.tolist() == [[0, 1], [1, 2], [2, 3]]

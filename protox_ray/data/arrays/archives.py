@@ -60,9 +60,9 @@ def from_archive(
 ) -> Trajectories:
     """`stored` is by `column_key`. The arrays in a group are named `group/part`."""
     steps = _read(stored, spec, needs)
-    seen = next(iter(steps.seen.values())).shape
-    acted = _shape_of_actions(steps, seen, spec)
-    layout = layout_of(seen, acted, steps.marks, spec)
+    first = next(iter(steps.seen.values())).shape
+    acted = _shape_of_actions(steps, first, spec)
+    layout = layout_of(first, acted, steps.marks, spec)
     if layout == "steps":
         steps, episodes = _in_rows(steps, acted[0], spec)
     else:
@@ -70,10 +70,11 @@ def from_archive(
     if (fillers := _fillers(steps, spec)) is not None:
         steps = steps.changed(lambda values, _: values[~fillers])
         episodes = episodes.without_fillers(fillers)
+    seen = _by_part(steps.seen)
     wanted = steps.acted and (needs is None or needs.with_actions)
     data = from_arrays(
-        _joined(steps.seen, spec.source),
-        _joined(steps.acted, spec.source) if wanted else None,
+        seen,
+        _joined(steps.acted) if wanted else None,
         next(iter(steps.masks.values()), None),
         episodes,
         spec,
@@ -83,9 +84,9 @@ def from_archive(
     used = {*steps.seen, *steps.acted, *map(column_key, spec.leave_out or ())}
     others = {name: array for name, array in stored.items() if name not in used}
     data = replace(data, columns={n: episodes.take(a) for n, a in _one_a_step(others, count)})
-    if len(steps.seen) == 1:
+    if len(seen) == 1:
         return data
-    return replace(data, features=plain_features(_part_names(steps.seen)))
+    return data.with_features(plain_features(_number_names(seen)) or None)
 
 
 def _read(stored: Mapping[str, LazyArray], spec: DataSpec, needs: Needs | None) -> _StepArrays:
@@ -258,22 +259,21 @@ def _fillers(steps: _StepArrays, spec: DataSpec) -> np.ndarray | None:
     return last if "is_terminal" in steps.marks or (steps.acted and all(made_up)) else None
 
 
-def _joined(parts: Arrays, source: str) -> np.ndarray:
+def _joined(parts: Arrays) -> np.ndarray:
     if len(parts) == 1:
         return next(iter(parts.values()))
-    for name, part in parts.items():
-        if is_picture(part.shape[1:]):
-            raise ProtoxError(
-                f"{source}: {name} holds pictures, which can't be read beside other arrays. Choose "
-                f"among {', '.join(parts)[:200]} with --data-arg 'feature_columns=[A, B]'."
-            )
     return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
 
 
-def _part_names(parts: Arrays) -> list[str]:
-    """As the features of a Dict observation are named."""
+def _by_part(seen: Arrays) -> Arrays:
+    """Under the names that the parts of a Dict observation have, unless two would share one."""
+    named = {name.split("/", 1)[-1].replace("/", "."): part for name, part in seen.items()}
+    return named if len(named) == len(seen) else seen
+
+
+def _number_names(parts: Arrays) -> list[str]:
     names = []
-    for name, part in parts.items():
-        stem, size = name.split("/", 1)[-1].replace("/", "."), math.prod(part.shape[1:])
-        names += [f"{stem}[{index}]" for index in range(size)] if size > 1 else [stem]
+    for stem, part in parts.items():
+        size = 0 if is_picture(part.shape[1:]) else math.prod(part.shape[1:])
+        names += [stem] if size == 1 else [f"{stem}[{index}]" for index in range(size)]
     return names

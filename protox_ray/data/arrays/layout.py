@@ -8,7 +8,7 @@ import numpy as np
 from protox_ray.data.episodes import as_flags
 from protox_ray.data.roles import FLAGS, Role, role_of
 from protox_ray.data.spec import DataSpec
-from protox_ray.envs.observations.frames import STACK
+from protox_ray.envs.observations.parts import USUAL_STACK
 from protox_ray.envs.observations.spaces import is_picture
 from protox_ray.errors import ProtoxError
 
@@ -34,7 +34,7 @@ def layout_of(seen: Shape, acted: Shape, marks: Mapping[str, np.ndarray], spec: 
             return "episodes"
     elif extra != (0, 0) and (
         any(_marks_long_episodes(name, mark) for name, mark in marks.items())
-        or (is_picture(seen[2:]) and seen[1] <= STACK)
+        or (is_picture(seen[2:]) and seen[1] <= USUAL_STACK)
     ):
         return "steps"
     raise ProtoxError(

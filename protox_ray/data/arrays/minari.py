@@ -15,8 +15,8 @@ from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import actions_of
 from protox_ray.envs.masks import MASK_KEYS
-from protox_ray.envs.observations.flattening import flattened
-from protox_ray.envs.observations.spaces import features_of, renamed, shows_pictures
+from protox_ray.envs.observations.flattening import flat_numbers, part_at
+from protox_ray.envs.observations.spaces import name_of, numbers_of, pictures_in, renamed
 from protox_ray.envs.tasks.standard import task_of
 from protox_ray.errors import ProtoxError, failing_as, require
 
@@ -36,18 +36,20 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
 
         dataset = MinariDataset(folder)
         space, actions = dataset.observation_space, actions_of(dataset.action_space)
-        features = None if shows_pictures(space) else features_of(space)
-        step_bytes = spaces.flatdim(space) * (8 if features else 1)
+        features, pictures = numbers_of(space) or None, pictures_in(space)
+        step_bytes = spaces.flatdim(space) + 7 * len(features or ())  # a pixel is one byte
         check_inflated(dataset.total_steps * step_bytes, spec.source)
         observations, taken, masks, outcomes = [], [], [], []
         for episode in dataset:
-            seen = flattened(space, episode.observations) if features else episode.observations
-            if len(seen) != len(episode.actions) + 1:
+            seen = {name_of(keys): part_at(episode.observations, keys) for keys, _ in pictures}
+            if features:
+                seen[""] = flat_numbers(space, episode.observations)
+            if wrong := {len(part) for part in seen.values()} - {len(episode.actions) + 1}:
                 raise ProtoxError(
-                    f"{spec.source}: episode {episode.id} has {len(seen)} observations for "
+                    f"{spec.source}: episode {episode.id} has {min(wrong)} observations for "
                     f"{len(episode.actions)} actions, and should have one more."
                 )
-            observations.append(seen[:-1])
+            observations.append(seen)
             taken.append(episode.actions)
             outcomes.append([episode.rewards, episode.terminations, episode.truncations])
             if (shown := _mask_of(episode)) is not None:
@@ -56,9 +58,8 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
         raise ProtoxError(f"{spec.source} holds no steps.")
     episodes = Episodes(np.repeat(np.arange(len(taken)), [len(steps) for steps in taken]))
     mask = np.concatenate(masks) if len(masks) == len(taken) and not spec.leave_out else None
-    data = from_arrays(
-        np.concatenate(observations), np.concatenate(taken), mask, episodes, spec, needs, actions
-    )
+    joined = {name: np.concatenate([each[name][:-1] for each in observations]) for name in seen}
+    data = from_arrays(joined, np.concatenate(taken), mask, episodes, spec, needs, actions)
     env = dataset.env_spec
     task = task_of(env.id) if env and not env.additional_wrappers else None
     if (
@@ -68,7 +69,7 @@ def read_minari(folder: Path, spec: DataSpec, needs: Needs | None) -> Trajectori
     ):
         features, actions = renamed(features, task.features), actions.renamed(task.actions)
     columns = dict(zip(("reward", "terminated", "truncated"), np.hstack(outcomes), strict=True))
-    return replace(data, features=features, actions=actions, columns=columns)
+    return replace(data.with_features(features), actions=actions, columns=columns)
 
 
 def _check_spaces_are_stored(folder: Path, source: str) -> None:

@@ -1,6 +1,8 @@
 """From other tools' arrays, with a row for each step, to trajectories."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +15,14 @@ from protox_ray.data.splits import IN_BLOCKS
 from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.data.trajectories import Trajectories, check_finite
 from protox_ray.envs.actions import Actions, DiscreteActions
-from protox_ray.envs.observations.frames import to_bytes, to_frames
-from protox_ray.envs.observations.parts import ATARI
+from protox_ray.envs.observations.frames import levels_between, on_our_scale
+from protox_ray.envs.observations.parts import PICTURE, USUAL_STACK, Camera, Parts
 from protox_ray.envs.observations.spaces import is_picture, plain_features
 from protox_ray.errors import ProtoxError
 
 
 def from_arrays(
-    observations: np.ndarray,
+    seen: Mapping[str, np.ndarray],
     actions: np.ndarray | None,
     mask: np.ndarray | None,
     episodes: Episodes,
@@ -31,6 +33,7 @@ def from_arrays(
     """The arrays are in the order of `episodes`. Only data for a model may lack `actions`.
 
     Args:
+        seen: The observations, part by part. Each camera is known by its name here.
         stated: What the actions are, where the file says so.
     """
     source, steps = spec.source, len(episodes.number)
@@ -62,16 +65,22 @@ def from_arrays(
         has_episodes=episodes.known,
         cautions=cautions,
     )
-    if observations.dtype.kind not in "biuf":
-        raise ProtoxError(f"{source}: the observations are {observations.dtype}, not numbers.")
-    if is_picture(observations.shape[1:]):
-        return replace(
-            data, stored=StoredStates.of(ATARI, [_read_pixels(observations, episodes.number, spec)])
-        )
-    numbers = observations.reshape(steps, -1)
-    check_features(numbers.shape[1], source, "Pictures must keep their height and width.")
-    features = plain_features([f"x[{index}]" for index in range(numbers.shape[1])])
-    return replace(data, observation=numbers, features=features)
+    for part in seen.values():
+        if part.dtype.kind not in "biuf":
+            raise ProtoxError(f"{source}: the observations are {part.dtype}, not numbers.")
+    pictures = {name: part for name, part in seen.items() if is_picture(part.shape[1:])}
+    if blocks := [part.reshape(steps, -1) for name, part in seen.items() if name not in pictures]:
+        numbers = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        check_features(numbers.shape[1], source, "Pictures must keep their height and width.")
+        features = plain_features([f"x[{index}]" for index in range(numbers.shape[1])])
+        data = replace(data, observation=numbers, features=features)
+    if not pictures:
+        return data
+    names = pictures if len(seen) > 1 else [PICTURE]
+    read = partial(_read_camera, episode=episodes.number, spec=spec, alone=len(seen) == 1)
+    cameras, pixels = zip(*map(read, names, pictures.values()), strict=True)
+    parts = Parts(cameras=cameras, numbers=data.features or ())
+    return replace(data, stored=StoredStates.of(parts, pixels, data.observation))
 
 
 def _as_stated(actions: np.ndarray, stated: Actions, spec: DataSpec) -> np.ndarray:
@@ -84,13 +93,29 @@ def _as_stated(actions: np.ndarray, stated: Actions, spec: DataSpec) -> np.ndarr
     return action
 
 
-def _read_pixels(pictures: np.ndarray, episode: np.ndarray, spec: DataSpec) -> PixelStates:
+def _read_camera(
+    name: str, pictures: np.ndarray, episode: np.ndarray, spec: DataSpec, alone: bool
+) -> tuple[Camera, PixelStates]:
+    """Single frames are stacked where they are `alone`, since nothing else then shows motion."""
     check_finite(pictures, "observation", spec.source)
-    stacks = as_stacks(pictures, spec)
-    darkest, brightest = stacks.min(), stacks.max()
-    if darkest < 0 or brightest > 255:
-        raise ProtoxError(
-            f"{spec.source}: pixels run from {darkest} to {brightest}, and must lie in 0..1 or "
-            "0..255."
-        )
-    return PixelStates.build((to_frames(to_bytes(stack, brightest)) for stack in stacks), episode)
+    stacks = np.moveaxis(as_stacks(pictures, spec), -1, 2)
+    _, count, colours, height, width = stacks.shape
+    darkest, brightest = float(stacks.min()), float(stacks.max())
+    if darkest >= 0 and brightest <= 255:  # the file needn't show black or white
+        darkest, brightest = 0, 1 if brightest <= 1 else 255
+    is_own = count > 1 or not alone
+    # Lone grey frames go to an agent as Atari's do, whichever way round the file has them.
+    is_whole = stacks[0].size == pictures[0].size and (colours > 1 or not alone)
+    camera = Camera(
+        name=name,
+        height=height,
+        width=width,
+        colours=colours,
+        stack=count if is_own else USUAL_STACK,
+        own_stack=is_own,
+        levels=levels_between(darkest, brightest, pictures.dtype),
+        layout=pictures.shape[1:] if is_whole else None,
+    )
+    camera = spec.as_asked(camera)
+    steps = (on_our_scale(stack, camera.levels) for stack in stacks)
+    return camera, PixelStates.of(camera, steps, episode)

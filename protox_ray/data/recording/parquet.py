@@ -2,17 +2,17 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from protox_ray.data.states import FrameStore, PixelStates, StoredStates
+from protox_ray.data.recording.frames import FrameReader
+from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import StoredActions
-from protox_ray.envs.observations.parts import ATARI
+from protox_ray.envs.observations.parts import ATARI, Parts
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
@@ -21,11 +21,16 @@ from protox_ray.manifest import MARKER, Manifest
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 
+
+def _name_the_parts(header: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, any picture was stored as Atari's are."""
+    return header | {"parts": ATARI.model_dump(mode="json")}
+
+
 # Version 2 only adds: actions of several parts, and the column `mask`.
-TRAJECTORY_FORMAT = Format("protox-trajectories", 2, upgrades={1: dict})
+TRAJECTORY_FORMAT = Format("protox-trajectories", 3, upgrades={1: dict, 2: _name_the_parts})
 METADATA_KEY = b"protox"
 CAUTIONS_KEY = b"protox.cautions"
-BYTE_COLUMNS = ("frame", "colour", "ram")
 OUTCOMES = ("reward", "executed_action", "seat", "seat_reward")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
 
@@ -33,19 +38,20 @@ ReadParts = Callable[[Sequence[Location]], Iterable[pa.Table]]
 
 
 class Header(Settings):
-    """What a file's metadata says about its rows."""
+    """What a file's metadata says about its rows. `parts` describes any pictures."""
 
     env: str
     features: tuple[Feature, ...] | None
     actions: StoredActions
     preprocessing: Preprocessing = Preprocessing()
+    parts: Parts | None = None
 
 
 def to_table(columns: Mapping[str, Sequence[Any]], header: Header) -> pa.Table:
     """Pictures and RAM stay bytes, and vectors become lists."""
     arrays = {}
     for name, cells in columns.items():
-        if name in BYTE_COLUMNS:
+        if isinstance(cells[0], bytes):
             arrays[name] = pa.array(cells, pa.binary())
         elif (values := np.array(cells)).ndim > 1:
             offsets = np.arange(len(values) + 1) * values[0].size
@@ -121,8 +127,10 @@ def inflated_size(file: Location, *, pictures: bool) -> int:
 
 def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> Trajectories:
     """Rows in any order as trajectories."""
-    with failing_as(f"{source} isn't in our Parquet layout"), closing(FrameStore()) as store:
-        table = pa.concat_tables(_with_frames_stored(part, store) for part in tables)
+    with failing_as(f"{source} isn't in our Parquet layout"):
+        cameras = header.parts.cameras if header.parts else ()
+        readers = [FrameReader(*camera) for camera in enumerate(cameras)]
+        table = pa.concat_tables(_without_pictures(part, readers) for part in tables)
         episode, step = table["episode"].to_numpy(), table["step"].to_numpy()
         order = np.lexsort((step, episode))
         episode = episode[order]
@@ -131,9 +139,10 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
         def column(name: str) -> Any:
             return _to_numpy(table[name], source)[order] if name in table.column_names else None
 
-        pixels = None
-        if "frame" in table.column_names:
-            pixels = store.states(column("frame")[:, None], episode)
+        stored = None
+        if header.parts and readers[0].steps:
+            pixels = (reader.pixels(order, episode) for reader in readers)
+            stored = StoredStates.of(header.parts, pixels, column("observation"))
         return Trajectories(
             source,
             episode,
@@ -141,7 +150,7 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
             header.actions,
             observation=column("observation"),
             features=header.features,
-            stored=pixels and StoredStates.of(ATARI, [pixels]),
+            stored=stored,
             scores=column("scores"),
             mask=column("mask"),
             split=column("split"),
@@ -158,16 +167,15 @@ def read_states(file: Location) -> PixelStates:
     return to_trajectories(read_parts([file]), header, str(file)).pictures()
 
 
-def _with_frames_stored(table: pa.Table, store: FrameStore) -> pa.Table:
-    """The table with each frame's number in place of its pictures."""
+def _without_pictures(table: pa.Table, readers: Sequence[FrameReader]) -> pa.Table:
+    """The table's other columns, once `readers` have taken its pictures."""
     if "frame" not in table.column_names:
         return table
-    numbers = [store.add(frame.as_py()) for frame in table["frame"]]
+    for reader in readers:
+        reader.add(table)
+    others = [field.name for field in table.schema if not pa.types.is_binary(field.type)]
     # Copied, because a column of a batch from Ray Data keeps the whole batch in memory.
-    rest = table.select([n for n in table.column_names if n not in BYTE_COLUMNS]).take(
-        np.arange(len(table))
-    )
-    return rest.append_column("frame", pa.array(numbers, pa.int64()))
+    return table.select(others).take(np.arange(len(table)))
 
 
 def _to_numpy(column: pa.ChunkedArray, source: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Pictures for people to look at. Models see the grey frames only."""
+"""Pictures for people to look at, which no model sees."""
 
 import base64
 import io
@@ -43,9 +43,9 @@ def _chunk(typed: bytes) -> bytes:
 
 
 def pictures_at(data: Trajectories, rows: np.ndarray) -> dict[int, np.ndarray]:
-    """Each row's picture: in colour where the recording has that, else its newest grey frame."""
-    pixels, rows = data.pictures(), np.unique(rows)
-    pictures = {int(row): pixels.frames[pixels.stacks[row, -1]] for row in rows}
+    """Each row's picture: as it was rendered, if the recording has that, or else as it was seen."""
+    states, rows = data.states(), np.unique(rows)
+    pictures = {int(row): states.parts.cameras[0].shown(states.cameras[0][row]) for row in rows}
     for row, cell in cells_at(data, "colour", rows):
         pictures[row] = np.asarray(Image.open(io.BytesIO(cell)).convert("RGB"))
     return pictures

@@ -1,6 +1,5 @@
 """The files that hold one table: a single one, or a folder's, read as one."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,12 +12,12 @@ from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.tables.cells import Chunk, OpenTable
 from protox_ray.data.tables.delimited import open_delimited
-from protox_ray.data.tables.parquet import open_parquet, unread
-from protox_ray.errors import ProtoxError, failing_as
+from protox_ray.data.tables.parquet import open_parquet
+from protox_ray.errors import ProtoxError
 from protox_ray.storage import Location
 
 _PARQUET, _TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
-_LEROBOT = "meta/info.json"
+LEROBOT_INFO = "meta/info.json"
 
 
 def is_text(file: Location) -> bool:
@@ -31,7 +30,7 @@ def table_files(place: Location, source: str) -> list[Location]:
         return [place]
     if not place.is_file():
         check_finished(place)
-        folder = place / "data" if (place / _LEROBOT).is_file() else place
+        folder = place / "data" if (place / LEROBOT_INFO).is_file() else place
         for recursive, suffixes in product((False, True), (_PARQUET, (".csv", ".tsv"))):
             names = filter(_is_data, folder.files(recursive=recursive))
             if found := [name for name in names if name.lower().endswith(suffixes)]:
@@ -62,7 +61,7 @@ def open_table(
         for file in files[1:]:
             yield from chunks_like(first.headers, place, file, spec, needs)
 
-    return replace(first, chunks=chunks(), cautions=first.cautions + _videos_in(place))
+    return replace(first, chunks=chunks())
 
 
 def open_file(place: Location, file: Location, spec: DataSpec, needs: Needs | None) -> OpenTable:
@@ -90,12 +89,3 @@ def chunks_like(
         return replace(chunk, column=lambda position: chunk.column(at[position]))
 
     return map(aligned, table.chunks)
-
-
-def _videos_in(place: Location) -> tuple[str, ...]:
-    """The caution for a LeRobot dataset whose cameras lie beside its table."""
-    if place.is_file() or not (place / _LEROBOT).is_file():
-        return ()
-    with failing_as(f"{place / _LEROBOT} isn't LeRobot's"):
-        features = json.loads((place / _LEROBOT).read()).get("features", {})
-        return unread([name for name, about in features.items() if about.get("dtype") == "video"])

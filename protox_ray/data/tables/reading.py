@@ -108,7 +108,7 @@ def from_table(table: OpenTable, spec: DataSpec, needs: Needs | None) -> Traject
     if words and action is not None:
         action, stated = words.numbered(action)
     states, described = seen.finished(arrays.pop("seen"))
-    data = from_arrays(states, action, arrays.get("mask"), episodes, spec, needs, stated)
+    data = from_arrays({"": states}, action, arrays.get("mask"), episodes, spec, needs, stated)
     if not needs and is_alphabetical(data.actions):
         cautions += (
             f"The actions' numbers are those of their words in alphabetical order: "

@@ -5,12 +5,14 @@ its space declares, and refuses a category that the space doesn't have.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.observations.spaces import is_picture
+from protox_ray.envs.observations.spaces import Keys, is_picture, parts_of, shows_pictures
 
 
 def stacked(space: Space, observations: Sequence[Any]) -> Any:
@@ -48,14 +50,23 @@ def flattened(space: Space, batch: Any) -> np.ndarray:
         if batch.shape[1:] != shape:
             raise ValueError(f"the shape {batch.shape[1:]}, not its space's {shape},")
         return _numbers(batch)
-    return np.hstack(flat_columns(space, batch))
+    return np.hstack(_columns(space, batch))
 
 
-def flat_columns(space: Space, batch: Any) -> list[np.ndarray]:
-    """The columns of each part of stacked observations."""
+def part_at(observation: Any, keys: Keys) -> Any:
+    return reduce(getitem, keys, observation)
+
+
+def flat_numbers(space: Space, batch: Any) -> np.ndarray:
+    """`flattened`, without the parts that are pictures."""
+    parts = [(keys, part) for keys, part in parts_of(space) if not shows_pictures(part)]
+    return np.hstack([block for k, part in parts for block in _columns(part, part_at(batch, k))])
+
+
+def _columns(space: Space, batch: Any) -> list[np.ndarray]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return [block for key, part in parts for block in flat_columns(part, batch[key])]
+        return [block for key, part in parts for block in _columns(part, batch[key])]
     values = _numbers(batch).reshape(len(batch), -1)
     if values.shape[1] != np.prod(space.shape or ()):
         raise ValueError(f"the shape {batch.shape[1:]}, not its space's {space.shape},")

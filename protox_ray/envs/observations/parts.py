@@ -49,6 +49,12 @@ class Camera(Settings):
             np.moveaxis(frame[..., :3, :, :], -3, -1) if self.colours > 2 else frame[..., 0, :, :]
         )
 
+    def shrunk(self, longest_side: int) -> Self:
+        if (scale := longest_side / max(self.height, self.width)) >= 1:
+            return self
+        height, width = (max(1, round(side * scale)) for side in (self.height, self.width))
+        return self.replace(height=height, width=width, layout=None)
+
     def __str__(self) -> str:
         kind = {1: "grey", 3: "colour"}.get(self.colours, f"{self.colours}-channel")
         frames = f"{self.stack} {kind} frames" if self.stack > 1 else f"a {kind} frame"
@@ -93,6 +99,32 @@ class Parts(Settings):
     def is_one_camera(self) -> bool:
         return len(self.cameras) == 1 and not self.numbers
 
+    def cameras_among(self, offered: Sequence[str]) -> list[int] | None:
+        """Where each camera is among these names. A lone one may have any name.
+
+        Files and environments give a camera different prefixes, so its last word will also do.
+        """
+        if len(self.cameras) == len(offered) == 1:
+            return [0]
+        for shortened in (str.lower, lambda name: name.lower().rpartition(".")[2]):
+            names, wanted = [*map(shortened, offered)], [shortened(c.name) for c in self.cameras]
+            if all(names.count(name) == wanted.count(name) == 1 for name in wanted):
+                return list(map(names.index, wanted))
+        return None
+
+    def numbers_among(self, offered: Sequence[Feature]) -> list[int] | None:
+        """Where each number is among these: by name, or else in order where that is safe.
+
+        It is safe if they are the same places in an observation, or if one array holds them all.
+        """
+        places = {feature.name.lower(): place for place, feature in enumerate(offered)}
+        if all(feature.name.lower() in places for feature in self.numbers):
+            return [places[feature.name.lower()] for feature in self.numbers]
+        ours, theirs = ([feature.path for feature in side] for side in (self.numbers, offered))
+        arrays = {tuple(key for key in path if isinstance(key, str)) for path in theirs}
+        in_order = len(ours) == len(theirs) and (ours == theirs or len(arrays) == 1)
+        return list(range(len(ours))) if in_order else None
+
     def states(self, batch: States | np.ndarray) -> States:
         """Checked states, also from one camera's array, or from rows of all parts end to end."""
         shapes = [*(camera.shape for camera in self.cameras), (len(self.numbers),)]
@@ -122,6 +154,8 @@ class Parts(Settings):
 
 # What a lone picture is called, having no key.
 PICTURE = "picture"
+# How many frames show what moves, where no agent's own stack says.
+USUAL_STACK = 4
 # How Atari's screens are preprocessed. Models and recordings that name no parts have these.
 ATARI = Parts(
     cameras=(Camera(name=PICTURE, height=84, width=84, colours=1, stack=4, own_stack=False),)

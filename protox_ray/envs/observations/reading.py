@@ -2,15 +2,13 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.observations.flattening import flat_columns, stacked
+from protox_ray.envs.observations.flattening import flat_numbers, part_at, stacked
 from protox_ray.envs.observations.frames import (
     as_planes,
     colours_in,
@@ -21,7 +19,7 @@ from protox_ray.envs.observations.frames import (
     on_their_scale,
     render,
 )
-from protox_ray.envs.observations.parts import PICTURE, Camera, Parts, States
+from protox_ray.envs.observations.parts import PICTURE, USUAL_STACK, Camera, Parts, States
 from protox_ray.envs.observations.spaces import (
     Feature,
     Keys,
@@ -33,16 +31,15 @@ from protox_ray.envs.observations.spaces import (
 )
 from protox_ray.errors import ProtoxError
 
-# An agent that sees numbers has no picture of its own. Its environment's is shrunk to this longest
-# side, and stacked, since one picture shows no speeds.
-RENDERED_SIDE, RENDERED_STACK = 96, 4
+# An agent that sees numbers has no picture of its own. Its environment's is shrunk to this.
+RENDERED_SIDE = 96
 
 
 def parts_in(env: Any, space: Space, observation: Any, numbers: Sequence[Feature]) -> Parts:
     """The parts of an observation that has pictures, with these names for its numbers."""
     cameras = []
     for keys, box in pictures_in(space):
-        planes = as_planes(np.asarray(_at(observation, keys)))
+        planes = as_planes(np.asarray(part_at(observation, keys)))
         colours = colours_in(planes, box.shape, _stack_size(env))
         cameras.append(
             Camera(
@@ -60,20 +57,20 @@ def parts_in(env: Any, space: Space, observation: Any, numbers: Sequence[Feature
 
 def rendered_parts(picture: np.ndarray) -> Parts:
     """For an environment that shows its agent numbers, and a person this picture."""
-    scale = min(1, RENDERED_SIDE / max(picture.shape[:2]))
-    height, width = (max(1, round(side * scale)) for side in picture.shape[:2])
+    height, width, colours = picture.shape
     camera = Camera(
-        name=PICTURE, height=height, width=width, colours=3, stack=RENDERED_STACK, own_stack=False
+        name=PICTURE,
+        height=height,
+        width=width,
+        colours=colours,
+        stack=USUAL_STACK,
+        own_stack=False,
     )
-    return Parts(cameras=(camera,))
+    return Parts(cameras=(camera.shrunk(RENDERED_SIDE),))
 
 
 def _camera_name(keys: Keys) -> str:
     return name_of(keys) if keys else PICTURE
-
-
-def _at(observation: Any, keys: Keys) -> Any:
-    return reduce(getitem, keys, observation)
 
 
 def _stack_size(env: Any) -> int | None:
@@ -85,30 +82,12 @@ def _stack_size(env: Any) -> int | None:
 
 
 def sources_of(parts: Parts, space: Space) -> list[tuple[Keys, spaces.Box]] | None:
-    """Each camera's picture in an observation, or None if the space doesn't have these parts.
-
-    Files and environments give one camera different prefixes, so the last word of a name will do.
-    """
+    """Each camera's picture in an observation, or None if the space doesn't have these parts."""
     offered = pictures_in(space)
-    if parts.numbers and len(parts.numbers) != len(numbers_of(space)):
+    places = parts.cameras_among([_camera_name(keys) for keys, _ in offered])
+    if places is None or parts.numbers_among(numbers_of(space)) is None:
         return None
-    if len(parts.cameras) == len(offered) == 1:
-        return offered
-    for shortened in (str, lambda name: name.rpartition(".")[2]):
-        named = {shortened(_camera_name(keys)): (keys, box) for keys, box in offered}
-        wanted = {shortened(camera.name): None for camera in parts.cameras}
-        distinct = (len(named), len(wanted)) == (len(offered), len(parts.cameras))
-        if distinct and wanted.keys() <= named.keys():
-            return [named[name] for name in wanted]
-    return None
-
-
-def _number_order(parts: Parts, space: Space) -> list[int]:
-    """Where each of the parts' numbers is among the observation's: by its key, or else in order."""
-    places = {feature.name: place for place, feature in enumerate(numbers_of(space))}
-    if all(feature.name in places for feature in parts.numbers):
-        return [places[feature.name] for feature in parts.numbers]
-    return list(range(len(parts.numbers)))
+    return [offered[place] for place in places]
 
 
 class Reader:
@@ -124,7 +103,7 @@ class Reader:
         self._parts, self._space, self.is_rendered = parts, space, not pictures_in(space)
         self._sources, self._stack_size = sources_of(parts, space) or [], _stack_size(env)
         self._levels = [levels_of(box) for _, box in self._sources]
-        self._numbers = [] if not parts.numbers else _number_order(parts, space)
+        self._numbers = parts.numbers_among(numbers_of(space)) if parts.numbers else []
         self._latest = [deque[np.ndarray](maxlen=camera.stack) for camera in parts.cameras]
 
     def __call__(self, observation: Any) -> States:
@@ -132,13 +111,7 @@ class Reader:
         pictures = tuple(self._picture(n, observation)[None] for n in range(len(self._latest)))
         if not self._numbers:
             return States(pictures, np.empty((1, 0), np.float32))
-        blocks = [
-            block
-            for keys, part in parts_of(self._space)
-            if not shows_pictures(part)
-            for block in flat_columns(part, stacked(part, [_at(observation, keys)]))
-        ]
-        numbers = np.hstack(blocks)[:, self._numbers]
+        numbers = flat_numbers(self._space, stacked(self._space, [observation]))[:, self._numbers]
         return States(pictures, numbers.astype(np.result_type(numbers, np.float32)))
 
     def _picture(self, place: int, observation: Any) -> np.ndarray:
@@ -147,7 +120,7 @@ class Reader:
             frame = np.moveaxis(observation, -1, 0)
         else:
             keys, box = self._sources[place]
-            planes = as_planes(np.asarray(_at(observation, keys)))
+            planes = as_planes(np.asarray(part_at(observation, keys)))
             levels = self._levels[place] and (camera.levels or self._levels[place])
             scaled = on_our_scale(planes, levels, whole=camera.levels is None)
             if camera.own_stack and planes.shape == camera.shape:
@@ -238,7 +211,8 @@ def as_observations(states: States, parts: Parts, space: Space) -> np.ndarray:
         pictures[keys] = np.ascontiguousarray(whole, box.dtype)
     if shows_pictures(space):
         return pictures[()]
-    numbers, blocks = states.numbers[:, np.argsort(_number_order(parts, space))], []
+    order = np.argsort(parts.numbers_among(numbers_of(space)) or [])
+    numbers, blocks = states.numbers[:, order], []
     for keys, part in parts_of(space):
         if keys in pictures:
             blocks.append(pictures[keys].reshape(len(states), -1))

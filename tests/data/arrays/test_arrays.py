@@ -211,8 +211,8 @@ def test_one_step_that_breaks_its_mask_does_not_cost_the_mask(load):
 def test_the_arrays_of_an_hdf5_group_are_named_features(tmp_path):
     arrays = {"obs/at": np.eye(2), "obs/speed": [5, 6], "obs/camera": np.zeros((2, 20, 20))}
     source = d.save_hdf5(tmp_path, arrays | {"actions": [1, 0], "discrete_action": False})
-    with pytest.raises(ProtoxError, match=r"obs/camera holds pictures.*feature_columns"):
-        load_trajectories(source)
+    with pytest.raises(ProtoxError, match=r"pictures beside its numbers.*feature_columns"):
+        load_trajectories(source).numbers()
     data = load_trajectories({"source": source, "feature_columns": ["obs/at", "obs/speed"]})
     assert [feature.name for feature in data.features] == ["at[0]", "at[1]", "speed"]
     assert (data.observation.tolist(), data.actions.discrete) == ([[1, 0, 5], [0, 1, 6]], False)

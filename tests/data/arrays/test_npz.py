@@ -82,7 +82,6 @@ def test_whole_numbers_are_choices_unless_the_user_says_otherwise(
         ({"obs": np.array([{}] * 6)}, "pickled Python objects"),
         ({"obs": SEEN.astype(str)}, "not numbers"),
         ({"obs": np.zeros((6, 7056))}, "Pictures must keep their height and width"),
-        ({"obs": np.full((6, 20, 20), -0.5)}, "must lie in 0..1 or 0..255"),
         ({"episode_starts": [1, 0, 0]}, "rows at which episodes begin"),
         ({"acts": [0, 1, 0, np.inf, 1, 0]}, "action in row 3"),
         ({"obs": np.zeros((6, 4, 3)), "acts": np.full((6, 4, 2), 0.5)}, "parallel environments"),
