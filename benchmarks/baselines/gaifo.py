@@ -25,7 +25,6 @@ from benchmarks.baselines.budget import Round
 from benchmarks.baselines.fidelity import agreement
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.make import make_env
-from protox_ray.envs.observations.frames import SIDE, STACK
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.prototypes.demonstrations import Demonstrations, LabelledSteps
 from protox_ray.seeds import DataSplit, Purpose, episode_seeds, generator
@@ -96,7 +95,8 @@ class Discriminator:
     """Gives D, the probability that a transition is the agent's and not the imitator's."""
 
     def __init__(self, shown: LabelledSteps, rng: np.random.Generator, device: str) -> None:
-        pixels = Box(0, 255, (STACK + 1, SIDE, SIDE), np.uint8)
+        stack, *size = shown.states.parts.cameras[0].shape
+        pixels = Box(0, 255, (stack + 1, *size), np.uint8)
         self._network = nn.Sequential(NatureCNN(pixels, WIDTH), nn.Linear(WIDTH, 1)).to(device)
         self._optimiser = torch.optim.Adam(self._network.parameters(), 3e-4, fused=True)
         self._states, self._rng, self._device = shown.states.cameras[0], rng, device

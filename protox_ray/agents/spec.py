@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from protox_ray.envs.atari.games import is_atari
-from protox_ray.envs.observations.frames import STACK
+from protox_ray.envs.observations.parts import USUAL_STACK
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError
 from protox_ray.settings import Settings, plain
@@ -65,7 +65,9 @@ class AgentSpec(Settings):
         """`env` with the wrappers and stacking that these settings ask for."""
         if self.atari and not is_atari(env.id):
             raise ProtoxError(f"The setting atari doesn't apply to {env.id}.")
-        changes: dict[str, Any] = {"atari": "sb3", "stack": STACK} if self.atari == "sb3" else {}
+        changes: dict[str, Any] = (
+            {"atari": "sb3", "stack": USUAL_STACK} if self.atari == "sb3" else {}
+        )
         changes |= {"stack": self.frame_stack} if self.frame_stack else {}
         return env.replace(preprocessing=env.preprocessing.replace(**changes))
 

@@ -148,6 +148,7 @@ def plan_prototypes(
     tutor: Tutor | None = None,
 ) -> Plan:
     """The plan's fingerprint leaves out the `tutor`, which `protox run` knows by its recording."""
+    data = data.decoded()
     parts = data.states().parts
     _check_settings(settings, parts, data.actions)
     interface = None

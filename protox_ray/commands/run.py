@@ -56,8 +56,8 @@ def run(
 
 def _plan_from_data(job: RunConfig, source: DataSpec) -> Plan:
     data = load_data(source)
-    numbers = data.observation is not None or bool(job.tree and job.tree.view)  # which is refused
-    wanted = _applicable(job, numbers, data.pixels is not None)
+    numbers = data.is_numbers or bool(job.tree and job.tree.view)  # which is refused
+    wanted = _applicable(job, numbers, data.has_pictures)
     plans = {}
     if wanted.tree:
         plans["tree"] = plan_offline_tree(data, wanted.tree, job)
@@ -143,7 +143,7 @@ def _run(job: RunConfig, stages: PlanStages, workspace: Workspace, stage: Stage)
 def _applicable(job: RunConfig, numbers: bool, pictures: bool) -> RunConfig:
     """The config without the stages that don't apply."""
     obstacles = {
-        "tree": not numbers and "the agent sees no numbers",
+        "tree": not numbers and "the agent sees pictures",
         "prototypes": not pictures and "there are no pictures",
     }
     skipped = {name: why for name, why in obstacles.items() if why and getattr(job, name)}

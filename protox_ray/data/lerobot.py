@@ -121,15 +121,20 @@ class DataSet:
 
     def _named(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
         """`observation.state[0]` under the name that the data set has for it, such as a joint's."""
-        known = {}
+        paths, known = {}, {}
         for column, about in self.info["features"].items():
+            places = {f"{column_key(column)}[{n}]": (column, n) for n in range(len(features))}
             names = about.get("names") or []
             listed = [*chain(*names.values())] if _is_grouped(names) else [*names]
+            paths |= places
             if [len(listed)] == about.get("shape"):
-                known |= {f"{column_key(column)}[{at}]": str(n) for at, n in enumerate(listed)}
+                known |= zip(places, map(str, listed), strict=False)
         counts = Counter([*known.values(), *(feature.name for feature in features)])
         known = {old: new for old, new in known.items() if counts[new] == 1}
-        return tuple(f.replace(name=known.get(f.name, f.name)) for f in features)
+        return tuple(
+            f.replace(name=known.get(f.name, f.name), path=paths.get(f.name, (f.name,)))
+            for f in features
+        )
 
     def _images(self, name: str, rows: np.ndarray) -> Pictures:
         step_of = dict(zip(rows.tolist(), range(len(rows)), strict=True))

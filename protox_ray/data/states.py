@@ -1,58 +1,16 @@
 """Stored states: each distinct plane of a picture is kept once, and a state holds indices."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from protox_ray.data import frame_store
-from protox_ray.data.frame_store import FrameFile, as_numbers, key_of
-from protox_ray.envs.observations.frames import SIDE, STACK, converted, on_our_scale, on_their_scale
+from protox_ray.data.frame_store import FrameFile, FrameStore, as_numbers, key_of
+from protox_ray.envs.observations.frames import converted, on_our_scale, on_their_scale
 from protox_ray.envs.observations.parts import Camera, Parts, States
 from protox_ray.errors import ProtoxError
-
-
-class FrameStore:
-    """Numbers distinct frames as they come, and keeps them in a scratch file, not in memory."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[bytes, int] = {}
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-
-    def add(self, frame: bytes) -> int:
-        key = hashlib.sha1(frame, usedforsecurity=False).digest()
-        if key not in self._numbers:
-            if len(frame) != SIDE * SIDE:
-                raise ValueError(f"a frame has {len(frame)} bytes, not {SIDE * SIDE}")
-            self._numbers[key] = len(self._numbers)
-            self._file.write(frame)
-        return self._numbers[key]
-
-    def states(self, steps: Iterable[Sequence[int]], episode: np.ndarray) -> "PixelStates":
-        """From the numbers of each step's frames: one frame a step, or a ready stack.
-
-        A step with fewer than four gets the rest from the steps before it, and never from another
-        episode: an episode's first frame stands for the time before it.
-        """
-        stacks = np.empty((len(episode), STACK), np.int64)
-        history: list[int] = []
-        for row, numbers in enumerate(steps):
-            if row == 0 or episode[row] != episode[row - 1]:
-                history = [numbers[0]] * STACK
-            history = [*history[1 : 1 + STACK - len(numbers)], *numbers]
-            stacks[row] = history
-        self._file.flush()
-        frames = np.memmap(self._file, np.uint8, "r", shape=(len(self._numbers), SIDE, SIDE))
-        digest = hashlib.sha256(b"".join(self._numbers) + stacks.tobytes()).hexdigest()
-        return PixelStates(np.asarray(frames), stacks, digest)
-
-    def close(self) -> None:
-        """The file lasts for as long as the states that were made from it."""
-        self._file.close()
 
 
 @dataclass(frozen=True)
@@ -70,16 +28,9 @@ class PixelStates:
     digest: str = ""
 
     @classmethod
-    def build(cls, steps: Iterable[np.ndarray], episode: np.ndarray) -> "PixelStates":
-        """From each step's frames (count, 84, 84)."""
-        with closing(FrameStore()) as store:
-            numbers = ([store.add(f.tobytes()) for f in frames[-STACK:]] for frames in steps)
-            return store.states(numbers, episode)
-
-    @classmethod
     def of(cls, camera: Camera, steps: Iterable[np.ndarray], episode: np.ndarray) -> Self:
         """From each step's newest frames (count, colours, height, width), as `camera` sees them."""
-        store = frame_store.FrameStore(camera.height, camera.width)
+        store = FrameStore(camera.height, camera.width)
         numbers = (
             [store.add(p) for frame in frames[-camera.stack :] for p in converted(frame, camera)]
             for frames in steps
@@ -89,7 +40,7 @@ class PixelStates:
     @classmethod
     def stacked(
         cls,
-        store: frame_store.FrameStore,
+        store: FrameStore,
         steps: Iterable[Sequence[int]],
         episode: np.ndarray,
         camera: Camera,
@@ -231,7 +182,7 @@ class StateStore:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._stores = [frame_store.FrameStore(c.height, c.width) for c in parts.cameras]
+        self._stores = [FrameStore(c.height, c.width) for c in parts.cameras]
         self._stacks: list[list[np.ndarray]] = [[] for _ in parts.cameras]
         self._numbers: list[np.ndarray] = []
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from protox_ray.data.states import PixelStates, StoredStates
 from protox_ray.envs.actions import Actions, Choice
-from protox_ray.envs.observations.parts import ATARI, Parts
+from protox_ray.envs.observations.parts import Parts
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
@@ -73,18 +73,22 @@ class Trajectories:
         """Each row's position in its episode."""
         return np.arange(len(self)) - np.searchsorted(self.episode, self.episode)
 
+    @property
+    def is_numbers(self) -> bool:
+        """Whether the agent saw numbers, and no picture that we have beside them."""
+        return self.observation is not None and not (self.stored and self.stored.parts.numbers)
+
     def numbers(self) -> np.ndarray:
         if self.observation is None:
             raise ProtoxError(
                 f"{self.source} holds pictures only, and a tree needs numbers. "
                 "Explain it with `protox prototypes`."
             )
-        if self.stored is not None and self.stored.parts.numbers:
+        if not self.is_numbers:
             raise ProtoxError(
                 f"{self.source} holds pictures beside its numbers, and a tree can't read those. "
-                "Explain it with `protox prototypes`"
-                + ", or choose arrays with --data-arg 'feature_columns=[A, B]'" * (not self.parts)
-                + "."
+                "Explain it with `protox prototypes`. From a file of arrays, a tree can take "
+                "those that --data-arg 'feature_columns=[A, B]' names."
             )
         return self.observation
 
@@ -107,9 +111,6 @@ class Trajectories:
     def pixels(self) -> PixelStates | None:
         """The first camera's pictures, where there are any."""
         return self.states().cameras[0] if self.has_pictures else None
-
-    def pictures(self) -> PixelStates:
-        return self.states(ATARI).cameras[0]
 
     def states(self, parts: Parts | None = None) -> StoredStates:
         """As they are stored, or as a model with these `parts` sees them."""

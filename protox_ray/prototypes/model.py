@@ -137,7 +137,7 @@ class PrototypeModel(Model):
         return Attribution(self.parts, self.actions, self.background, donors=self.states[rows])
 
     def states_in(self, data: Trajectories) -> StoredStates:
-        return data.states()
+        return data.states(self.parts)
 
     def as_agent(self, env: EnvSpec, source: str, digest: str) -> Agent:
         interface = interface_for_frames(

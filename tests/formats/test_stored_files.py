@@ -112,7 +112,8 @@ def test_every_format_is_in_the_reference_and_in_a_fixture():
     source = "".join(path.read_text() for path in package.rglob("*.py"))
     formats = re.findall(r'Format\("([\w-]+)", (\d+)[,)]', source)
     reference = (package.parent / "docs" / "reference.md").read_text()
-    stored = b"".join(path.read_bytes() for path in Path(__file__).parent.glob("*.json"))
+    single = (f for f in Path(__file__).parent.iterdir() if f.suffix in (".json", ".parquet"))
+    stored = b"".join(path.read_bytes() for path in single)
     for path in ARCHIVES:
         with tarfile.open(path) as archive:
             stored += b"".join(archive.extractfile(m).read() for m in archive if m.isfile())

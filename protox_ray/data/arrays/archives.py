@@ -21,7 +21,7 @@ from protox_ray.data.limits import check_inflated
 from protox_ray.data.roles import FLAGS, MARKERS, Role, column_key, role_of
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
-from protox_ray.envs.observations.spaces import is_picture, plain_features
+from protox_ray.envs.observations.spaces import Feature, is_picture, plain_features
 from protox_ray.errors import ProtoxError, failing_as, suggest
 
 OBSERVATIONS = ("observations", "observation", "obs", "states", "state", "frames", "images")
@@ -86,7 +86,10 @@ def from_archive(
     data = replace(data, columns={n: episodes.take(a) for n, a in _one_a_step(others, count)})
     if len(seen) == 1:
         return data
-    return data.with_features(plain_features(_number_names(seen)) or None)
+    features = tuple(_features_of(seen))
+    if data.stored is None:
+        return replace(data, features=plain_features([feature.name for feature in features]))
+    return data.with_features(features or None)
 
 
 def _read(stored: Mapping[str, LazyArray], spec: DataSpec, needs: Needs | None) -> _StepArrays:
@@ -271,9 +274,9 @@ def _by_part(seen: Arrays) -> Arrays:
     return named if len(named) == len(seen) else seen
 
 
-def _number_names(parts: Arrays) -> list[str]:
-    names = []
+def _features_of(parts: Arrays) -> Iterator[Feature]:
     for stem, part in parts.items():
-        size = 0 if is_picture(part.shape[1:]) else math.prod(part.shape[1:])
-        names += [stem] if size == 1 else [f"{stem}[{index}]" for index in range(size)]
-    return names
+        shape = part.shape[1:] or (1,)
+        for number, index in enumerate(() if is_picture(shape) else np.ndindex(shape)):
+            name = f"{stem}[{number}]" if math.prod(shape) > 1 else stem
+            yield Feature(name=name, path=(stem, *index))

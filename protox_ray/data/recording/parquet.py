@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from protox_ray.data.recording.frames import FrameReader
-from protox_ray.data.states import PixelStates, StoredStates
+from protox_ray.data.states import StoredStates
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import StoredActions
 from protox_ray.envs.observations.parts import ATARI, Parts
@@ -160,11 +160,11 @@ def to_trajectories(tables: Iterable[pa.Table], header: Header, source: str) -> 
         )
 
 
-def read_states(file: Location) -> PixelStates:
-    """The pixel states in one part of a recording."""
+def read_states(file: Location) -> StoredStates:
+    """The states in one part of a recording."""
     header = read_header([file])
     assert header is not None
-    return to_trajectories(read_parts([file]), header, str(file)).pictures()
+    return to_trajectories(read_parts([file]), header, str(file)).states()
 
 
 def _without_pictures(table: pa.Table, readers: Sequence[FrameReader]) -> pa.Table:

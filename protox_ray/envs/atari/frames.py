@@ -8,8 +8,9 @@ import numpy as np
 
 from protox_ray.envs.atari.ram import MOST_NO_OPS
 from protox_ray.envs.console import AtariScreen
-from protox_ray.envs.observations.frames import SIDE
+from protox_ray.envs.observations.parts import ATARI
 
+SIDE = ATARI.cameras[0].width
 # Most screens have 210 rows, so that each band of five makes exactly two rows of a frame.
 _USUAL_HEIGHT, _BANDS = 210, 42
 

@@ -12,7 +12,7 @@ import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from protox_ray.envs.atari.ram import RamSteps
-from protox_ray.envs.observations.frames import STACK
+from protox_ray.envs.observations.parts import USUAL_STACK
 from protox_ray.envs.observations.stacking import JoinedObservations
 from protox_ray.envs.registry import check_registered
 from protox_ray.envs.spec import EnvSpec, Preprocessing, Wrapper
@@ -113,7 +113,7 @@ def make(spec: EnvSpec, *, watched: bool = True) -> gymnasium.Env:
             f"We already show the agent every fourth frame of {spec.id}, and frameskip={skip} "
             "would skip more. Leave it out, or pass the agent's own preprocessing with --wrapper."
         )
-    stack = STACK if preprocessing.stack == 1 else preprocessing.stack
+    stack = USUAL_STACK if preprocessing.stack == 1 else preprocessing.stack
     if spec.wrappers:  # they may reach into the game, and expect to find Gymnasium's wrappers
         return FrameStackObservation(AtariPreprocessing(gymnasium.make(name, **args)), stack)
     console = _Borrowed(name, args | {"obs_type": "ram"})

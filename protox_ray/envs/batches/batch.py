@@ -10,7 +10,7 @@ import numpy as np
 from protox_ray.envs.batches.info import Infos
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.flattening import check_readings, flattened, rows_of
-from protox_ray.envs.observations.parts import ATARI, Parts, States
+from protox_ray.envs.observations.parts import Parts, States
 from protox_ray.envs.observations.reading import Reader, parts_in, rendered_parts
 from protox_ray.envs.observations.spaces import pictures_in
 from protox_ray.errors import FAILURES, ProtoxError
@@ -147,11 +147,6 @@ class EnvBatch(ABC):
             return self._picture(row, rendered)
         parts = self.parts(row)
         return parts.cameras[0].shown(self.reader(row, parts)().pictures[0][0])
-
-    def pictures(self, row: int, *, colour: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
-        """A row's state as a grey frame, and in `colour` as it is rendered, if it is."""
-        rendered = self.rendered(row) if colour else None
-        return self.reader(row, ATARI)(rendered).pictures[0][0, -1], rendered
 
     def __len__(self) -> int:
         return len(self.episodes)

@@ -11,8 +11,6 @@ from protox_ray.envs.observations.parts import Camera
 from protox_ray.envs.observations.spaces import MIN_PICTURE_SIDE
 from protox_ray.errors import ProtoxError
 
-SIDE = 84
-STACK = 4
 # A float this near a byte's value was made from that byte.
 _ROUNDING = 1e-4
 

@@ -9,9 +9,11 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
-from protox_ray.envs.observations.frames import SIDE, STACK
+from protox_ray.envs.observations.parts import ATARI
 from protox_ray.errors import ProtoxError, require
 
+# Its agents see it as Atari's see their games.
+STACK, _, SIDE = ATARI.cameras[0].shape
 REPEAT = 4
 # Half an hour of play, as for Atari. A single stage runs out of time long before.
 HORIZON = 27_000
