@@ -181,14 +181,21 @@ class Agent:
         return self.why_not_askable is None
 
 
-def label(
+def decisions(
     policy: Policy, states: np.ndarray, masks: np.ndarray | None = None, batch: int = 1024
-) -> np.ndarray:
-    """The actions of a policy without memory, for any number of states."""
+) -> Decision:
+    """Those of a policy without memory, for any number of states."""
     assert not policy.remembers
     spans = (slice(start, start + batch) for start in range(0, len(states), batch))
     # A lookup table or a hand-written rule may know only the states that it leads to.
     with failing_as("The agent failed when asked about a state outside its own episodes"):
-        return np.concatenate(
-            [policy.act(states[s], None if masks is None else masks[s]) for s in spans]
-        )
+        parts = [policy.decide(states[s], None if masks is None else masks[s]) for s in spans]
+        actions, scores = zip(*parts, strict=True)
+    return Decision(np.concatenate(actions), None if scores[0] is None else np.concatenate(scores))
+
+
+def label(
+    policy: Policy, states: np.ndarray, masks: np.ndarray | None = None, batch: int = 1024
+) -> np.ndarray:
+    """The actions alone."""
+    return decisions(policy, states, masks, batch).actions

@@ -22,6 +22,7 @@ class TreeSettings(Settings):
         max_parameters: The most numbers in a tree that aren't zero.
         max_leaves: The most leaves in a tree.
         min_fidelity: What refinement keeps of the tree's fidelity.
+        weigh_mistakes: Whether the sparse learner weighs a wrong choice by what it costs.
         max_terms: The most features that a split may read. Unset, 3 unless more earn their place.
         ignore: The names of features that no rule may read.
         view: What the tree reads in place of the agent's observation.
@@ -56,6 +57,7 @@ class TreeSettings(Settings):
     refine: bool = False
     min_fidelity: float | None = Field(None, ge=0, le=1)
     max_terms: int | None = Field(None, ge=1)
+    weigh_mistakes: bool = True
     ignore: tuple[str, ...] = ()
     view: str | Callable[..., Any] | None = None
     history: int = Field(0, ge=0, le=32)

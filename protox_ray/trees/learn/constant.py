@@ -26,6 +26,8 @@ TERM_PRICE = 0.02
 LEAF_SAMPLE = 750
 # A finished tree is pruned at each of these prices, in up to this many passes.
 PRUNING_PRICES, PRUNING_PASSES = (0.001, 0.003, 0.01, 0.03, 0.1), 2
+# Every mistake costs this much more, so that of two actions that do the same, the agent's is taken.
+LEAST_COST = 0.02
 # In refinement, a sparse split may take in any of this many numbers. Of more, only those that its
 # tree reads.
 FEW_NUMBERS = 12
@@ -77,7 +79,9 @@ class ByDepth(Learner):
     def _candidate(self, samples: Samples, attempt: Attempt, index: int) -> Tree:
         rng = attempt.rng_of(index)
         kind = leaves_for(self.actions, masked=samples.masks is not None)
-        drawn = self.allowed.read(_by_importance(samples, rng))
+        if index % 2:  # an agent's scores can be mostly noise, so these follow its actions alone
+            samples = replace(samples, costs=None)
+        drawn = self.allowed.read(self._weighed(_by_importance(samples, rng)))
         tree = self.grow(drawn, kind, attempt.size, rng)
         return self.allowed.unpack(tree, samples.states.shape[1])
 
@@ -87,7 +91,11 @@ class ByDepth(Learner):
         """The tree, and as many samples as its size calls for, on the allowed columns alone."""
         drawn = _enough(_by_importance(samples, rng), len(tree.leaves) + 2, rng)
         packed = replace(tree, weights=tree.weights[:, self.allowed.columns])
-        return packed, self.allowed.read(drawn)
+        return packed, self.allowed.read(self._weighed(drawn))
+
+    def _weighed(self, samples: Samples) -> Samples:
+        """With the costs that it learns by. The papers' learners have none."""
+        return replace(samples, costs=None)
 
 
 class Sparse(ByDepth):
@@ -126,6 +134,16 @@ class Sparse(ByDepth):
         with bar("Searching for the agent's own rule", 1):
             tree = find_copy(samples, self.actions, allowed, self.settings.depths[-1], rng)
         return tree if tree and self.settings.allows(tree) else None
+
+    def _weighed(self, samples: Samples) -> Samples:
+        """The agent's own action is free, and a mistake costs 1 on average, as it does without."""
+        if samples.costs is None or not self.settings.weigh_mistakes:
+            return super()._weighed(samples)
+        wrong, known = ~self.actions.targets(samples.actions), ~np.isnan(samples.costs)
+        if not (mistakes := samples.costs[wrong & known]).any():
+            return super()._weighed(samples)
+        costs = np.where(known, samples.costs / mistakes.mean(dtype=float), 1.0)
+        return replace(samples, costs=(costs + LEAST_COST) * wrong)
 
     def _refinable(self, tree: Tree) -> np.ndarray:
         """A split on a category stays as it is."""

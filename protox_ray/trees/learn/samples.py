@@ -16,8 +16,8 @@ class Samples(Rows):
         actions: The agent's.
         masks: The actions that were allowed, where the environment says.
         importance: When set, each fit draws its rows with probability in proportion to this.
-        costs: (rows, choices), where it is known: what each value of each part of a discrete action
-            loses beside the agent's. Without these, every mistake costs the same.
+        costs: (rows, choices): what each value of each part of a discrete action loses beside the
+            best, in any one unit, or NaN where that isn't known. Unset, all mistakes cost alike.
     """
 
     states: np.ndarray

@@ -43,7 +43,10 @@ def fit_sparse(
         y, _, scales = standardise(wanted)
         if not scales.any():
             return None
-        splitter = Splitter.among(states.take(rows, axis=0), y[scales > 0], allowed)
+        y = y[scales > 0]
+        if samples.costs is not None and samples.masks is None:
+            y = _merits(samples.costs.take(rows, axis=0))
+        splitter = Splitter.among(states.take(rows, axis=0), y, allowed)
         options = splitter.simple_splits()
         if splitter.most_terms > 1 and term_price < 1:
             options += _sums(splitter, rng)
@@ -51,6 +54,16 @@ def fit_sparse(
         return best.split if best and best.gain > 0 else None
 
     return with_leaves(grow(states, targets, depth, find_split), kind, samples)
+
+
+def _merits(costs: np.ndarray) -> np.ndarray:
+    """Centred targets (choices, rows), in which actions that cost little are alike.
+
+    They level off, or splits would go to telling a bad action from a worse one.
+    """
+    merits = np.exp(-costs.T, order="C")
+    merits -= merits.mean(axis=1, keepdims=True)
+    return (merits / (merits.std() or 1)).astype(np.float32)
 
 
 def _sums(splitter: Splitter, rng: np.random.Generator) -> list[ScoredSplit]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, label
+from protox_ray.agents.policy import Agent, Policy, ScoringPolicy, decisions
+from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.masks import mask_columns
 from protox_ray.envs.observations.flattening import made_finite
@@ -71,19 +72,35 @@ def _uniform_around(
 
 
 def labelled(policy: Policy, met: Trace) -> Samples:
-    actions = label(policy, met.states, met.masks) if met.labels is None else met.labels
+    """Where the agent has scores, an action costs what it scores under the best."""
+    actions, scores = met.labels, met.scores
+    if actions is None:
+        actions, scores = decisions(policy, met.states, met.masks)
+    if scores is not None:
+        possible = np.isfinite(scores) if met.masks is None else np.isfinite(scores) & met.masks
+        scores = np.where(possible, scores, np.nan)
     if isinstance(policy, Teacher):
         actions = policy.merged(actions, met.masks)
-    return Samples(met.states, actions, met.masks)
+        scores = None if scores is None else _merged_scores(scores, policy)
+    costs = None if scores is None else np.fmax.reduce(scores, axis=1, keepdims=True) - scores
+    return Samples(met.states, actions, met.masks, costs=costs)
+
+
+def _merged_scores(scores: np.ndarray, teacher: Teacher) -> np.ndarray:
+    """Actions that count as one all score as the best of them does."""
+    for group in teacher.same_actions:
+        assert isinstance(teacher.actions, Choice)
+        members = teacher.actions.index(np.array(group))
+        scores[:, members] = np.fmax.reduce(scores[:, members], axis=1, keepdims=True)
+    return scores
 
 
 def _labelled_and_weighted(policy: Policy, met: Trace) -> Samples:
     """VIPER (Bastani et al., 2018): a state matters by `max_a Q(s, a) − min_a Q(s, a)`."""
-    scores = policy.decide(met.states, met.masks).scores if met.scores is None else met.scores
-    assert scores is not None
-    possible = np.isfinite(scores) if met.masks is None else np.isfinite(scores) & met.masks
-    stakes = np.ma.masked_array(scores.astype(float), ~possible).ptp(axis=1).filled(0)
-    return replace(labelled(policy, met), importance=stakes)
+    samples = labelled(policy, met)
+    assert samples.costs is not None
+    stakes = np.nan_to_num(samples.costs.astype(float)).max(axis=1)
+    return replace(samples, importance=stakes, costs=None)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from protox_ray.trees.learn.learner import Attempt
 from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
-from protox_ray.trees.search.samplers import SAMPLERS
+from protox_ray.trees.search.samplers import SAMPLERS, labelled
+from protox_ray.trees.search.teacher import Teacher
 from protox_ray.trees.settings import TreeSettings
 from tests.toys import balance
 
@@ -44,13 +45,24 @@ def test_the_box_gives_a_discrete_observation_one_value():
     assert (box("FrozenLake-v1", np.eye(16)).sum(axis=1) == 1).all()
 
 
+class Critic(ScoringPolicy):
+    actions = Choice.among(range(3))
+
+    def scores(self, states, masks=None):
+        return states if masks is None else np.where(masks, states, -1e8)
+
+
+def test_an_action_costs_what_it_scores_under_the_best_and_a_masked_one_has_no_cost():
+    met = Trace(np.array([[1.0, 4, 2], [3, 9, 0]]), np.array([[1, 1, 1], [1, 0, 1]], bool))
+    np.testing.assert_equal(labelled(Critic(), met).costs, [[3, 0, 2], [0, np.nan, 3]])
+
+
+def test_actions_that_count_as_one_cost_the_same():
+    teacher = Teacher(Critic(), Critic.actions, same_actions=((0, 1),))
+    assert labelled(teacher, Trace(np.array([[1.0, 4, 2]]))).costs.tolist() == [[0, 0, 2]]
+
+
 def test_viper_weighs_a_state_by_the_spread_of_its_scores():
-    class Critic(ScoringPolicy):
-        actions = Choice.among(range(3))
-
-        def scores(self, states, masks=None):
-            return states
-
     samples = SAMPLERS["viper"].label(Critic(), Trace(np.array([[1.0, 4, 2], [0, 0, 0.5]])))
     assert (samples.actions.tolist(), samples.importance.tolist()) == ([1, 2], [3, 0.5])
 
