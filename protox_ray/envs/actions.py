@@ -149,7 +149,7 @@ class DiscreteActions(Actions):
         return np.reshape(drawn, self.shape)
 
     def _columns(self, actions: np.ndarray) -> Iterator[tuple["Choice", np.ndarray]]:
-        return zip(self.parts, actions.reshape(len(actions), -1).T, strict=True)
+        return zip(self.parts, actions.reshape(-1, len(self.parts)).T, strict=True)
 
     def _within_range(self, actions: np.ndarray, clip: bool) -> np.ndarray:
         for part, column in self._columns(actions):
