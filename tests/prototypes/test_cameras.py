@@ -7,7 +7,6 @@ from gymnasium import spaces
 
 import protox_ray
 from protox_ray.prototypes.explain import illustrations
-from protox_ray.prototypes.measure import blanking
 
 # Equally bright, so that grey frames couldn't tell them apart.
 COLOURS = np.array([(200, 40, 40), (40, 122, 40)], np.uint8)
@@ -67,8 +66,8 @@ def run(steps, tmp_path_factory):
     lengths = {"encoder_steps": 40, "agent_steps": 60, "fresh_steps": 100, "play_episodes": 3}
     out = tmp_path_factory.mktemp("model")
     with pytest.MonkeyPatch.context() as patch:  # the maps would take most of the time
-        patch.setitem(illustrations.MAPPED_STEPS, "compact", 1)
-        patch.setitem(blanking.TESTED_STATES, "compact", 2)
+        patch.setattr(illustrations, "REPLAY_STEPS", 2)
+        patch.setattr(illustrations, "TESTED_STATES", 2)
         return protox_ray.fit_prototypes(
             steps, env=CRANE, agent=OPERATOR, out=out, **SMALL | lengths
         )
