@@ -5,7 +5,8 @@ agent's scores as evidence, on real and on altered states, while each state's mo
 prototype is held to the one that looks most like it among those of its action.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -57,6 +58,10 @@ class _Batch(NamedTuple):
     wanted: Tensor | None
     real: int
 
+    def to(self, device: str) -> "_Batch":
+        wanted = None if self.wanted is None else self.wanted.to(device)
+        return self._replace(groups=self.groups.to(device), wanted=wanted)
+
 
 class _Batches:
     """Draws among the distinct states, and puts the agent's answers as evidence.
@@ -70,9 +75,8 @@ class _Batches:
         rates: np.ndarray,
         agent: Policy | None,
         model: PrototypeModel,
-        device: str,
     ) -> None:
-        self._sources, self._agent, self._device = sources, agent, device
+        self._sources, self._agent = sources, agent
         self._readout, self._parts, self._background = model.readout, model.parts, model.background
         self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
         weights = rates * [len(rows) for rows in self._rows]
@@ -101,7 +105,7 @@ class _Batches:
             changed = altered(states[real:], self._parts, self._background, rng)
             groups[real:], wanted[real:] = self._targets(agent.decide(changed))
             states = States.joined([states[:real], changed])
-        tensors = [torch.from_numpy(array).to(self._device) for array in (groups, wanted)]
+        tensors = [torch.from_numpy(array) for array in (groups, wanted)]
         return _Batch(states, tensors[0], tensors[1] if wanted.size else None, real)
 
     def _targets(self, answer: Decision) -> tuple[np.ndarray, np.ndarray]:
@@ -123,6 +127,15 @@ class _Batches:
         """A file's actions end at the highest that it shows, and the agent may have more."""
         assert scores is not None
         return scores[:, : len(self._values)]
+
+
+def _ahead(batches: Iterator[_Batch]) -> Iterator[_Batch]:
+    """Each is drawn during the step before it. Asking the agent takes as long as a GPU's step."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while batch := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
 class _Student(nn.Module):
@@ -228,20 +241,21 @@ class Tutoring:
         """
         self._arrivals += [self._done] * (len(sources) - len(self._arrivals))
         rates = 1 / (self._steps - np.array(self._arrivals))
-        batches = _Batches(sources, rates, agent, self._start, device)
+        batches = _Batches(sources, rates, agent, self._start)
         student = self._student.to(device)
         if not self._done:
-            student.rescale(batches.draw(self._rng))
+            student.rescale(batches.draw(self._rng).to(device))
         optimiser = student.optimiser()
         checkpoints.restore_optimiser(optimiser, self._moments)
-        for step in range(self._done, until):
+        draws = (batches.draw(self._rng) for _ in range(self._done, until))
+        for step, batch in enumerate(draws if device == "cpu" else _ahead(draws), self._done):
             for group, rate in zip(optimiser.param_groups, LEARNING_RATES.values(), strict=True):
                 group["lr"] = rate * warm_cosine(step, self._steps)
             exact = step >= (1 - EXACT_SHARE) * self._steps
             student.train(not exact)  # the last steps also fix the batch statistics
             turn = np.arange(step * TETHERED, (step + 1) * TETHERED)
             tethered = None if exact else turn % len(student.layers)
-            terms = student.terms(batches.draw(self._rng), tethered)
+            terms = student.terms(batch.to(device), tethered)
             optimiser.zero_grad()
             torch.stack([TERM_WEIGHTS[n] * term for n, term in terms.items()]).sum().backward()
             optimiser.step()
