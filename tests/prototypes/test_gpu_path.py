@@ -76,7 +76,8 @@ WIDE = {"embedding": "map", "dimensions": 1100, "isometry": 0, "encoder_steps": 
 def test_the_gpus_path_gives_the_cpus_model(tmp_path, continuous, changes):
     arrays, agent = toys.episodes(4), Lanes(continuous)
     np.savez(
-        tmp_path / "steps.npz", **arrays | {"actions": agent.act(arrays["observations"][:, None])}
+        tmp_path / "steps.npz",
+        **arrays | {"actions": agent.act(arrays["observations"][:, None].repeat(4, axis=1))},
     )
     data = protox_ray.load_trajectories(tmp_path / "steps.npz")
     settings = ModelSettings(**toys.QUICK | {"encoder_steps": 2} | changes)
