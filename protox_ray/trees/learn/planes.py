@@ -44,7 +44,8 @@ def thinned(x: np.ndarray, plane: np.ndarray) -> np.ndarray:
     margins = abs(plane[:-1] @ x + plane[-1])
     nearness = 1 / np.square(1 + np.square(margins / (0.5 * margins.mean() + 1e-9)))
     nearness /= nearness.sum()
-    near = x[kept] - (x[kept] @ nearness)[:, None]
+    # In float32, rounding can outweigh the ridge where two features are twins.
+    near = x[kept].astype(float) - (x[kept] @ nearness)[:, None]
     curvature = (near * nearness) @ near.T + 1e-6 * np.eye(len(kept))
     stages = np.zeros((len(kept), len(x)))
     stages[:, kept], _ = remove_weights(plane[kept], curvature, len(kept) - 1)
