@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from protox_ray.agents.policy import Agent, Policy
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Actions
+from protox_ray.envs.observations.nearest import NearestFeature
 from protox_ray.envs.spec import EnvSpec
 
 
@@ -21,6 +22,11 @@ class Model(Policy):
     def width(self) -> int | None:
         """How many numbers a state has, unless it is pictures."""
         return None
+
+    @property
+    def nearest(self) -> tuple[NearestFeature, ...]:
+        """The last of those numbers, which it works out itself from a list of objects."""
+        return ()
 
     def trusted(self, source: str) -> "Model":
         """Itself with any code that its files name imported, as only `--trust` allows."""

@@ -1,5 +1,6 @@
 """`protox tree`: from an agent in its environment, or from demonstrations alone."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from protox_ray.commands.report import ensure_report
 from protox_ray.data.splits import Splits, split_for_learning
 from protox_ray.data.tables.categories import with_flags
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.observations.nearest import with_nearest
 from protox_ray.envs.spec import EnvSpec, with_seats
 from protox_ray.errors import ProtoxError
 from protox_ray.formats import Format
@@ -48,6 +50,7 @@ from protox_ray.trees.measure.figures import (
 from protox_ray.trees.measure.film import with_pictures
 from protox_ray.trees.play.viewing import with_earlier_steps
 from protox_ray.trees.refine.journal import RefinementJournal
+from protox_ray.trees.search.object_lists import may_have_lists, object_features
 from protox_ray.trees.search.offline import check_offline, fit_offline
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.teacher import Teacher, as_teacher, groups_of, merged
@@ -190,11 +193,16 @@ def plan_offline_tree(data: Trajectories, settings: TreeSettings, job: Job) -> P
     data = with_flags(data)
     data = with_earlier_steps(data, settings.history) if settings.history else data
     groups_of(settings.same_actions, data.actions)
-    features = data.features or ()
+    features, splits = data.features or (), split_for_learning(data)
     float32 = range(len(features)) if data.numbers().dtype == np.float32 else ()
+    if may_have_lists(features, settings):
+        train = Samples(data.numbers(), data.action)[splits.train]
+        found = object_features(features, data.actions, train, settings)
+        features += found
+        data = replace(data, observation=with_nearest(data.numbers(), found), features=features)
     shield, settings = shielded(Names(features, data.actions, frozenset(float32)), settings)
     learner = learner_for(features, data.actions, settings)
-    work = partial(_fit, data, split_for_learning(data), learner, shield)
+    work = partial(_fit, data, splits, learner, shield)
     return Plan(data.source, made_from, work)
 
 

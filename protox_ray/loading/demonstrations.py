@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from protox_ray.agents.model import Model
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec, Needs
@@ -14,8 +16,9 @@ def load_for(model: Model, data: Any, *, with_actions: bool = True) -> Trajector
     names, used = [], []
     if isinstance(model, NamedTree):
         names = [feature.name for feature in model.present_features]
-        read = {model.features.index(feature) % len(names) for feature in model.used_features}
-        used = [names[column] for column in sorted(read)]
+        read = np.flatnonzero(model.tree.reads[: len(model.inputs)]).tolist()
+        read += [place for feature in model.nearest for place in feature.sources]
+        used = [names[column] for column in sorted({place % len(names) for place in read})]
         used += [names[column] for column in model.mask_columns]
     needs = Needs(model.actions, tuple(names), tuple(used), with_actions)
     return load_data(DataSpec.parse(data), needs=needs)

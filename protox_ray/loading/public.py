@@ -16,6 +16,7 @@ from protox_ray.data.spec import DataSpec
 from protox_ray.data.trajectories import Trajectories, check_finite
 from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.envs.masks import checked_mask
+from protox_ray.envs.observations.nearest import NearestFeature, nearest_in, with_nearest
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.agents import open_agent
@@ -32,6 +33,7 @@ class LoadedPolicy:
     Attributes:
         _width: None where it takes pictures.
         _as_agent: Sets it up in an environment, so that it is accepted wherever a path is.
+        _nearest: The last of its features, which it works out from the others.
         _episodes: For a policy with memory, what plays the episodes that are under way.
     """
 
@@ -40,6 +42,7 @@ class LoadedPolicy:
     _actions: Actions
     _width: int | None
     _as_agent: Callable[[EnvSpec], Agent]
+    _nearest: tuple[NearestFeature, ...] = ()
     _episodes: list[Policy] = field(default_factory=list)
     _finite_only: bool = True
 
@@ -56,7 +59,7 @@ class LoadedPolicy:
             masks: For each state, which actions are allowed. An agent that never knew of masks
                 ignores them.
         """
-        batch = self._checked_states(states)
+        batch = with_nearest(self._checked_states(states), self._nearest)
         flags = None if masks is None else self._checked_masks(masks, len(batch))
         if not self._policy.remembers:
             return self._policy.act(batch, flags)
@@ -82,9 +85,9 @@ class LoadedPolicy:
             batch = np.asarray(states)
         if batch.dtype.kind not in "biuf":
             raise ProtoxError(f"`act` takes an array of numbers, not of {batch.dtype}.")
-        if self._width and batch.shape[1:] != (self._width,):
+        if self._width and batch.shape[1:] != (width := self._width - len(self._nearest),):
             raise ProtoxError(
-                f"`act` takes a batch of shape (n, {self._width}), not {batch.shape}. "
+                f"`act` takes a batch of shape (n, {width}), not {batch.shape}. "
                 "For one state, pass [state]."
             )
         if self._finite_only:
@@ -126,7 +129,8 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
             log.warning(caution)
         interface, again = opened.interface, partial(_opened_again, opened, spec, home)
         width = len(interface.features or ()) or None
-        return LoadedPolicy(spec.name, opened.policy, interface.actions, width, again)
+        nearest = nearest_in(interface.features or ())
+        return LoadedPolicy(spec.name, opened.policy, interface.actions, width, again, nearest)
     if isinstance(spec.source, LoadedPolicy):
         return replace(spec.source, _episodes=[])
     place = Location.of(spec.name)
@@ -135,7 +139,7 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
         raise ProtoxError(f"{spec.name} needs its environment to be loaded. Pass `env`.")
     model = model_of(spec.source)
     as_agent = HeldModel(model, spec.name)._as_agent
-    return LoadedPolicy(spec.name, model, model.actions, model.width, as_agent)
+    return LoadedPolicy(spec.name, model, model.actions, model.width, as_agent, model.nearest)
 
 
 def _opened_again(opened: Agent, spec: AgentSpec, home: EnvSpec, env: EnvSpec) -> Agent:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from protox_ray.envs.actions import Actions, Choice, DiscreteActions
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.categories import categories_of
+from protox_ray.envs.observations.nearest import inputs_in
 from protox_ray.envs.observations.spaces import Feature, parts_of
 from protox_ray.errors import ProtoxError
 from protox_ray.requirements.formulas import Arithmetic, Reading, Source, Term
@@ -75,7 +76,7 @@ class Names:
         if interface.spec.preprocessing.view:
             # A view's numbers have no declared type, and are made from the observation's.
             narrow, original = [any(narrow)], cls.of(seen)
-        float32 = frozenset(c for c in range(len(features)) if narrow[c % len(narrow)])
+        float32 = frozenset(c for c in range(len(inputs_in(features))) if narrow[c % len(narrow)])
         actions, taken = interface.actions, np.dtype(interface.action_space.dtype)
         rounded = not actions.discrete and taken.kind != "f"
         return cls(features, actions, float32, taken == np.float32, rounded, original)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from protox_ray.envs.observations.categories import categories_of
+from protox_ray.envs.observations.nearest import nearest_in
 from protox_ray.errors import ProtoxError
 from protox_ray.requirements.names import Names, nearest
 
@@ -48,5 +49,10 @@ def error_sizes(names: Names, errors: Mapping[str, float]) -> np.ndarray:
             raise ProtoxError(f"--error is for numbers, and {name} marks a category or a flag.")
         if not columns:
             raise ProtoxError(f"--error: the policy reads no {name!r}. {nearest(name, features)}")
+        if made := [f.name for f in nearest_in(names.features) if f.sources.intersection(columns)]:
+            raise ProtoxError(
+                f"--error: the tree works out “{made[0]}” from {name}, and a proof can't follow an "
+                "error through that. Give the error of that feature instead."
+            )
         sizes[columns] = np.maximum(sizes[columns], size)
     return sizes

@@ -13,6 +13,7 @@ from protox_ray.data.recording.pictures import to_palette_pngs, to_png
 from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
+from protox_ray.envs.observations.nearest import inputs_in
 from protox_ray.envs.observations.parts import Parts, States
 from protox_ray.rollouts.episodes import Columns, seats_of
 from protox_ray.rollouts.loop import Step
@@ -90,6 +91,7 @@ class Tape:
 
     def __init__(self, batch: EnvBatch, with_pictures: bool) -> None:
         self._batch, self._columns = batch, Columns()
+        self._inputs = inputs_in(batch.interface.features or ())
         self._seats, self._seat_rewards = SeatSteps(), dict[int, float]()
         self._cameras: list[_Camera] = []
         self._parts = parts = batch.parts() if with_pictures else None
@@ -106,7 +108,7 @@ class Tape:
         scored = self._cameras and scores is not None and scores.shape[1] == len(interface.actions)
         self._columns.add(
             step,
-            step.seen.states if interface.features else None,
+            step.seen.states[:, : len(self._inputs)] if self._inputs else None,
             step.seen.masks,
             scores if scored else None,
             *(step.labels, step.actions, step.rewards, step.terminated),
@@ -124,7 +126,7 @@ class Tape:
         interface = self._batch.interface
         header = Header(
             env=interface.spec.id,
-            features=interface.features or (self._parts and self._parts.numbers) or None,
+            features=self._inputs or (self._parts and self._parts.numbers) or None,
             parts=self._parts,
             actions=interface.actions,
             preprocessing=interface.spec.preprocessing,

@@ -1,6 +1,6 @@
 """Views: what a tree reads, where that isn't just what its agent sees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from protox_ray.envs.batches.batch import EnvBatch, Seen
 from protox_ray.envs.batches.starting import first_batches
 from protox_ray.envs.interface import Interface, View
 from protox_ray.envs.observations.history import with_history
+from protox_ray.envs.observations.nearest import NearestFeature, nearest_in, with_nearest
 from protox_ray.envs.observations.spaces import Feature, plain_features
 from protox_ray.envs.observations.view_functions import (
     Layout,
@@ -60,6 +61,22 @@ def viewed(interface: Interface, view: str | None, history: int) -> Interface:
         task=None if view else interface.task,
         digest=interface.digest + (view.digest() if isinstance(view, ViewFunction) else ""),
         view=View(interface, layout),
+    )
+
+
+def extended(interface: Interface, nearest: Sequence[NearestFeature]) -> Interface:
+    """The environment with these features of a list of objects after its own."""
+    if not nearest:
+        return interface
+    low, high = (
+        np.append(bounds.astype(float), [end] * len(nearest))
+        for bounds, end in zip(interface.bounds(), (-np.inf, np.inf), strict=True)
+    )
+    return replace(
+        interface,
+        observation_space=spaces.Box(low, high, dtype=np.float64),
+        features=(*(interface.features or ()), *nearest),
+        view=interface.view or View(interface, None),
     )
 
 
@@ -123,7 +140,7 @@ class Viewer:
         self._action_type = np.dtype(interface.action_space.dtype)
         self._read: RowReader | None = None
         self._states: np.ndarray | None = None
-        self._history = 0
+        self._history, self._nearest = 0, nearest_in(interface.features or ())
         self._seats: dict[EnvBatch, Viewer] = {}
         if interface.view is not None:
             view, layout = interface.spec.preprocessing.view, interface.view.layout
@@ -169,12 +186,12 @@ class Viewer:
             every = range(len(batch)) if rows is None else rows.tolist()
             latest = np.array([self._read(row) for row in every], float)
         if not self._history:
-            return latest
+            return with_nearest(latest, self._nearest)
         if self._states is None:
             self._states = np.tile(latest, self._history + 1)
-            return self._states.copy()
+            return with_nearest(self._states.copy(), self._nearest)
         episodes = batch.episodes if rows is None else batch.episodes[rows]
         states = np.hstack([latest, self._states[episodes, : -latest.shape[1]]])
         self._states = self._states.astype(states.dtype, copy=False)
         self._states[episodes] = states
-        return states
+        return with_nearest(states, self._nearest)

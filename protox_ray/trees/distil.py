@@ -1,6 +1,6 @@
 """From an agent to the smallest readable tree that matches it. Read `distil` first."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -33,6 +33,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.imitation import imitate
 from protox_ray.trees.search.leaf_kind import is_worth_searching
 from protox_ray.trees.search.mending import mend, simplified
+from protox_ray.trees.search.object_lists import may_have_lists, with_object_features
 from protox_ray.trees.search.planning import announce_cost, planned, steps_for_tests
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.reference import (
@@ -63,6 +64,7 @@ class Distilled:
 
     Attributes:
         settings: Those that were used.
+        teacher: The agent in the environment as the trees read it, where the search chose that.
         search: A tree that was only tested again has none.
         trees: `tree`, and `refined` if it was asked for.
         select_returns: Those of `tree` on the final selection episodes.
@@ -87,6 +89,7 @@ class Distilled:
     costs: Costs | None = None
     stopped: Literal["interrupted", "out of steps"] | None = None
     error: BaseException | None = None
+    teacher: Agent | None = None
 
 
 def distil(
@@ -102,11 +105,16 @@ def distil(
     What is in the `journal` of an earlier run isn't played again. Where rules are required, the
     search follows the agent behind a shield, and the tests compare with the agent as it is.
     """
+    budget, training = StepBudget(settings.max_env_steps), list[Episode]()
+    if may_have_lists(agent.interface.features or (), settings):
+        with one_thread(), pool() as workers:
+            runner = Runner(agent.interface, workers, budget)
+            agent, training = with_object_features(agent, settings, runner, seed)
     shield, settings = shielded(Names.of(agent.interface), settings)
     player, teacher, costs = agent, agent, None
     if shield:
         player, teacher = behind(shield, agent), behind(shield, agent, labels=True)
-    budget = StepBudget(settings.max_env_steps)
+        training = []  # it has to play them behind the shield
     found: Distilled | None = None
     try:
         # The agent has workers of its own, so that those which play trees never load its network.
@@ -114,7 +122,7 @@ def distil(
             runner = Runner(agent.interface, workers, budget)
             if shield:
                 watch(shield, agent, runner, seed)
-            reference, learner, fast = _play_agent(player, runner, settings, seed)
+            reference, learner, fast = _play_agent(player, runner, settings, seed, training)
             raced = race_return(player.policy, fast, learner, seed)
             reference = replace(reference, race_return=raced)
             if shield:
@@ -146,7 +154,7 @@ def distil(
         if found is None or not (found.trees or isinstance(error, KeyboardInterrupt)):
             raise
         found = replace(_enforced(_salvaged(found), shield), stopped="interrupted", error=error)
-    return replace(found, env_steps=budget.spent, costs=costs)
+    return replace(found, env_steps=budget.spent, costs=costs, teacher=agent)
 
 
 def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Pool) -> Distilled:
@@ -160,11 +168,11 @@ def retest(agent: Agent, tree: Tree, settings: TreeSettings, seed: int, pool: Po
 
 
 def _play_agent(
-    agent: Agent, runner: Runner, asked: TreeSettings, seed: int
+    agent: Agent, runner: Runner, asked: TreeSettings, seed: int, played: Sequence[Episode] = ()
 ) -> tuple[Reference, Learner, SearchRunner]:
     """The agent's episodes, the learner whose settings suit their length, and where to search."""
     steps = planned(agent, asked).settings.samples
-    training = training_episodes(agent.policy, runner, seed, steps)
+    training = list(played) or training_episodes(agent.policy, runner, seed, steps)
     length = float(np.mean([episode.steps for episode in training]))
     learner = planned(agent, asked, length)
     if not has_dynamics(agent.interface):

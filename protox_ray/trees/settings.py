@@ -27,6 +27,7 @@ class TreeSettings(Settings):
         ignore: The names of features that no rule may read.
         view: What the tree reads in place of the agent's observation.
         history: How many earlier steps it also reads.
+        object_lists: Whether a 2-D array is read as a list of objects. Unset, the data decides.
         same_actions: Groups of actions that have the same effect, and count as one.
         require: Rules that the tree is proved to keep. `depth` is that of the tree that is learnt,
             under whose leaves their guards go.
@@ -61,6 +62,7 @@ class TreeSettings(Settings):
     ignore: tuple[str, ...] = ()
     view: str | Callable[..., Any] | None = None
     history: int = Field(0, ge=0, le=32)
+    object_lists: bool | None = None
     same_actions: tuple[tuple[int | str, ...], ...] = ()
     require: RuleTexts = ()
     error: ReadingErrors = {}

@@ -83,8 +83,8 @@ def _opened(named: NamedTree, agent: Any, env: Any) -> Agent:
 
 
 def _why_not_askable(named: NamedTree, agent: Agent) -> str | None:
-    if named.preprocessing != named.preprocessing.unviewed:
-        return "the tree reads a view or a history"
+    if named.preprocessing != named.preprocessing.unviewed or named.nearest:
+        return "the tree reads a view, a history or the features of a list"
     if len(agent.interface.features or ()) != named.width:
         return "it sees other features than the tree"
     return agent.why_not_askable

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from gymnasium.spaces import flatten_space
+
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.tree import TreeJob
@@ -15,7 +17,7 @@ from protox_ray.trees.distil import retest
 from protox_ray.trees.measure.figures import measure
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.tree import Tree
-from protox_ray.trees.search.teacher import groups_of, teaching
+from protox_ray.trees.search.teacher import groups_of, teaching, teaching_nearest
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
 
@@ -52,6 +54,9 @@ def _side_by_side(named: NamedTree, agent: Agent) -> tuple[Tree, Agent]:
     assert isinstance(tree, Tree)
     same = groups_of(named.same_actions, interface.actions)
     teacher = teaching(agent, named.view_for("The tree"), named.preprocessing.history, same)
+    teacher = teaching_nearest(
+        teacher, named.nearest, flatten_space(interface.observation_space).dtype
+    )
     features = list(teacher.interface.features or ())
     for column, feature in zip(named.columns_in(teacher.interface), named.features, strict=True):
         features[column] = features[column].replace(name=feature.name)

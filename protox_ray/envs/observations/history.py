@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from protox_ray.envs.observations.nearest import inputs_in
 from protox_ray.envs.observations.spaces import MAX_FEATURES, Feature
 from protox_ray.errors import ProtoxError
 
@@ -32,7 +33,8 @@ def _earlier(feature: Feature, lag: int) -> Feature:
 
 
 def without_history(features: Sequence[Feature], history: int) -> tuple[Feature, ...]:
-    return tuple(features[: len(features) // (history + 1)])
+    inputs = inputs_in(features)
+    return inputs[: len(inputs) // (history + 1)]
 
 
 def recalled(states: np.ndarray, steps: np.ndarray, history: int) -> np.ndarray:

@@ -48,6 +48,25 @@ static double protox_max(double value, double bound) { return value < bound ? bo
 _MIN = """
 static double protox_min(double value, double bound) { return value > bound ? bound : value; }"""
 
+_NEAREST = """
+// {name}. Of rows that tie, the least number is taken.
+static double protox_feature_{column}(const double *state)
+{{
+    static const int rows[] = {{{rows}}};
+    volatile double zero = 0;
+    const double infinity = 1 / zero;
+    double best = infinity, value = infinity;
+    for (unsigned i = 0; i < sizeof rows / sizeof *rows; i++) {{
+        const int row = rows[i];
+        if (({absent}) || !({passes})) continue;
+        const double key = {key};
+        const double number = {number};
+        if (key < best) best = key, value = infinity;
+        if (key == best && number < value) value = number;
+    }}
+    return best < infinity ? value : {otherwise};
+}}"""
+
 
 def to_c(named: NamedTree) -> str:
     return _C(named).text()
@@ -61,6 +80,7 @@ class _C(Source):
         "protox_min": _MIN,
     }
     bounding = "protox_max", "protox_min"
+    nearest_loop = _NEAREST
 
     def __init__(self, named: NamedTree) -> None:
         super().__init__(named)
@@ -72,6 +92,9 @@ class _C(Source):
 
     def _product(self, weight: float, variable: str) -> str:
         return variable if weight == 1 else self.call("protox_times", number(weight), variable)
+
+    def square(self, value: str) -> str:
+        return self.call("protox_times", value, value)
 
     def first_allowed(self, ranking: list[int]) -> str:
         table = self._rankings.setdefault(tuple(ranking), f"protox_ranking_{len(self._rankings)}")
@@ -112,4 +135,4 @@ class _C(Source):
             yield "    (void)mask;"
         if not read:
             yield "    (void)state;"
-        yield from (f"    const double {variable} = state[{column}];" for column, variable in read)
+        yield from (f"    const double {name} = {self.value(column)};" for column, name in read)

@@ -27,6 +27,20 @@ function protoxFirstAllowed(mask, ranking) {
     return PROTOX_VALUES[ranking.find((flag) => mask[flag]) ?? ranking[0]];
 }"""
 
+_NEAREST = """
+// {name}. Of rows that tie, the least number is taken.
+function protox_feature_{column}(state) {{
+    let best = Infinity, value = Infinity;
+    for (const row of [{rows}]) {{
+        if (({absent}) || !({passes})) continue;
+        const key = {key};
+        const number = {number};
+        if (best > key) [best, value] = [key, Infinity];
+        if (key === best && value > number) value = number;
+    }}
+    return Infinity > best ? value : {otherwise};
+}}"""
+
 
 def to_javascript(named: NamedTree, *, as_module: bool = False) -> str:
     """A script that Node can also `require` or `import`, or else an ECMAScript module."""
@@ -39,6 +53,10 @@ def to_javascript(named: NamedTree, *, as_module: bool = False) -> str:
 class _JavaScript(Source):
     helpers = {"protoxFlags": _FLAGS, "protoxFirstAllowed": _FIRST_ALLOWED}
     bounding = "Math.max", "Math.min"
+    nearest_loop = _NEAREST
+
+    def input(self, place: int | str) -> str:
+        return f"Number(state[{place}])"
 
     def first_allowed(self, ranking: list[int]) -> str:
         return self.call("protoxFirstAllowed", "mask", ranking)
@@ -54,7 +72,7 @@ class _JavaScript(Source):
         return [*lines, "", *self._opening(), *body, "}", *self.called_helpers()]
 
     def _opening(self) -> Iterator[str]:
-        named, width = self.named, self.named.width
+        named, width = self.named, len(self.named.inputs)
         yield "function act(state, mask) {" if named.masked else "function act(state) {"
         refusal = f'throw new RangeError("a state is {width} numbers");'
         yield f"    if (state.length !== {width}) {refusal}"
@@ -63,4 +81,4 @@ class _JavaScript(Source):
         if named.masked:
             yield f"    mask = {self.call('protoxFlags', 'mask')};"
         for column, variable in self.variables_read():
-            yield f"    const {variable} = Number(state[{column}]);"
+            yield f"    const {variable} = {self.value(column)};"

@@ -14,10 +14,11 @@ def legend(named: NamedTree) -> Iterator[str]:
     if named.preprocessing.stack > 1:
         yield f"The last {named.preprocessing.stack} observations are joined, oldest first."
     yield from notes(named)
-    for column, feature in enumerate(named.features):
+    for column, feature in enumerate(named.inputs):
         read = expression(named, column)
         read = read if feature.equals is None else f"1 if {read}, else 0"
         yield f"state[{column}] is {feature.name!a}: {read}"
+    yield from (f"It works out {feature.name!a} itself." for feature in named.nearest)
     yield ""
     if isinstance(actions, Choice):
         yield from (f"action {value} is {actions.describe(value)!a}" for value in actions.values)

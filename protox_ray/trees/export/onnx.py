@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from protox_ray.trees.export.leaves import exported
 from protox_ray.trees.export.legend import legend
+from protox_ray.trees.export.nearest import operations
 from protox_ray.trees.export.onnx_graph import Graph
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.tree import LEAF
@@ -18,16 +19,11 @@ from protox_ray.trees.model.tree import LEAF
 OPSETS, IR_VERSION = {"float64": 17, "float32": 15}, 8
 
 
-def _rounded_down(thresholds: np.ndarray, real: np.dtype) -> np.ndarray:
-    """A number of this type is over the result exactly where it is over the threshold."""
-    with np.errstate(over="ignore"):
-        nearest = thresholds.astype(real)
-    return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
-
-
 def to_onnx(named: NamedTree, precision: str = "float64") -> bytes:
     tree, actions, graph = named.tree, named.actions, Graph(precision)
-    thresholds = _rounded_down(tree.thresholds, graph.real)
+    thresholds = graph.below(tree.thresholds)
+    if worked_out := [operations(feature, graph) for feature in named.nearest]:
+        graph.features = graph.apply("Concat", "state", *worked_out, axis=1)
     real = helper.np_dtype_to_tensor_dtype(graph.real)
     # A state that has reached its leaf stays there.
     below, above = np.where(tree.children == LEAF, np.arange(len(tree))[:, None], tree.children).T
@@ -43,7 +39,7 @@ def to_onnx(named: NamedTree, precision: str = "float64") -> bytes:
     graph.nodes.append(helper.make_node("Cast", [action], ["action"], to=kind))
 
     batch_of = helper.make_tensor_value_info
-    inputs = [batch_of("state", real, ["batch", named.width])]
+    inputs = [batch_of("state", real, ["batch", len(named.inputs)])]
     if named.masked:
         inputs.append(batch_of("mask", TensorProto.BOOL, ["batch", tree.kind.width]))
     outputs = [batch_of("action", kind, ["batch", *actions.shape])]

@@ -1,9 +1,11 @@
 """Building an ONNX graph, one operator after another."""
 
-from functools import reduce
+from collections.abc import Iterable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from protox_ray.errors import ProtoxError
@@ -14,6 +16,7 @@ class Graph:
 
     def __init__(self, precision: str) -> None:
         self.real = np.dtype(precision)
+        self.features = "state"  # the tensor that the tree reads
         self.nodes: list[NodeProto] = []
         self.constants: dict[bytes, TensorProto] = {}
 
@@ -33,6 +36,17 @@ class Graph:
         tensor.name = f"constant_{len(self.constants)}"
         return self.constants.setdefault(content, tensor).name
 
+    def fold(self, operator: str, tensors: Iterable[str]) -> str:
+        """An operator on two tensors, applied from left to right."""
+        return reduce(partial(self.apply, operator), tensors)
+
+    def below(self, limits: ArrayLike) -> np.ndarray:
+        """A number of our type is over the result exactly where it is over the limit."""
+        limits = np.asarray(limits, float)
+        with np.errstate(over="ignore"):
+            nearest = limits.astype(self.real)
+        return np.where(nearest > limits, np.nextafter(nearest, -np.inf), nearest)
+
     def row(self, table: np.ndarray, node: str) -> str:
         """For each state, the row of its node."""
         return self.apply("Gather", table, node)
@@ -50,8 +64,8 @@ class Graph:
         columns = np.argsort(weights == 0, axis=1, kind="stable")[:, :terms]
         factors = np.take_along_axis(weights, columns, axis=1)
         # A shorter sum is filled up from an added zero, since a feature that it skips may be NaN.
-        padded = self.apply("Pad", "state", np.array([0, 0, 0, 1]))
+        padded = self.apply("Pad", self.features, np.array([0, 0, 0, 1]))
         read = self.pick(padded, self.row(np.where(factors == 0, weights.shape[1], columns), node))
         products = self.apply("Mul", self.row(factors, node), read)
         each = (self.apply("Gather", products, np.array(term), axis=1) for term in range(terms))
-        return reduce(lambda total, product: self.apply("Add", total, product), each)
+        return self.fold("Add", each)

@@ -4,6 +4,7 @@ import keyword
 from collections.abc import Iterator, Sequence
 
 from protox_ray.envs.atari.objects import RAM_BYTES
+from protox_ray.envs.observations.nearest import NearestFeature
 from protox_ray.trees.export.inputs import argument, expression, notes, steps_kept
 from protox_ray.trees.export.leaves import flag_values
 from protox_ray.trees.export.source import Source, slug
@@ -36,6 +37,22 @@ def _add_up(terms):
         total += term
     return total'''
 
+_NEAREST = """
+
+def protox_feature_{column}({given}):
+    # {name}. Of rows that tie, the least number is taken.
+    best = value = infinity = float("inf")
+    for row in [{rows}]:
+        if ({absent}) or not ({passes}):
+            continue
+        key = {key}
+        number = {number}
+        if key < best:
+            best, value = key, infinity
+        if key == best and number < value:
+            value = number
+    return value if best < infinity else {otherwise}"""
+
 _MEMORY = '''
 from copy import deepcopy
 
@@ -60,11 +77,13 @@ class _Python(Source):
     comment = "#"
     helpers = {"_flags": _FLAGS, "_first_allowed": _FIRST_ALLOWED, "_add_up": _ADD_UP}
     bounding = "max", "min"
+    nearest_loop = _NEAREST
 
     def identifiers(self, names: Sequence[str]) -> list[str]:
         reserved = {"observation", "float", "act", *["mask"] * self.named.masked}
         reserved |= {argument(self.named), *_CALLED_FOR_VIEWS * self._has_own_inputs}
         reserved |= {*self.bounding * self.named.tree.kind.reads_state}
+        reserved |= {f"protox_feature_{column}" for column in range(len(names))}
         taken: dict[str, None] = {}
         for column, name in enumerate(map(slug, names)):
             name = name if name.isidentifier() else f"x{column}"
@@ -86,6 +105,23 @@ class _Python(Source):
     def clipped(self, total: str, low: float | None, high: float | None) -> str:
         """A whole number alone would be given as an int."""
         return super().clipped(total + ".0" * total.lstrip("-").isdigit(), low, high)
+
+    @property
+    def given(self) -> str:
+        return argument(self.named)
+
+    def input(self, place: int | str) -> str:
+        return f"float({expression(self.named, int(place))})"
+
+    def rows(self, feature: NearestFeature) -> str:
+        paths = (self.named.features[start].path[:-1] for start in feature.row.rows)
+        return ", ".join(self.given + "".join(f"[{key!a}]" for key in path) for path in paths)
+
+    def cell(self, column: int) -> str:
+        return f"float(row[{column}])"
+
+    def every(self, tests: list[str]) -> str:
+        return " and ".join(tests)
 
     def branch(self, test: str) -> list[str]:
         return [f"if {test}:"]
@@ -122,7 +158,7 @@ class _Python(Source):
         if kept:
             yield f"    _earlier[:] = _earlier or [deepcopy({given})] * {kept}"
         for column, variable in self.variables_read():
-            yield f"    {variable} = float({expression(named, column)})"
+            yield f"    {variable} = {self.value(column)}"
         if kept:
             yield f"    _earlier[:] = [deepcopy({given}), *_earlier[:-1]]"
 

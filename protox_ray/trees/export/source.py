@@ -7,7 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from protox_ray.envs.observations.nearest import NearestFeature
 from protox_ray.trees.export.leaves import exported
+from protox_ray.trees.export.nearest import loop_parts
 from protox_ray.trees.model.digits import linear_sum, number
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import outcome, percent
@@ -23,12 +25,14 @@ class Source(ABC):
     Attributes:
         helpers: The source of the functions that the tree's code may `call`, by name.
         bounding: The functions that give the greater and the lesser of two numbers.
+        nearest_loop: The function that works out a feature of a list, with gaps for `loop_parts`.
         variables: The identifier of each feature.
     """
 
     comment: ClassVar[str] = "//"
     helpers: ClassVar[dict[str, str]]
     bounding: ClassVar[tuple[str, str]]
+    nearest_loop: ClassVar[str]
 
     def __init__(self, named: NamedTree) -> None:
         self.named = named
@@ -76,7 +80,40 @@ class Source(ABC):
         return f"{helper}({', '.join(map(str, arguments))})"
 
     def called_helpers(self) -> list[str]:
-        return [source for name, source in self.helpers.items() if name in self._called]
+        """Those of lists come last, since they may call the others."""
+        loops = [
+            self.nearest_loop.format(
+                column=column, given=self.given, rows=self.rows(f), **loop_parts(f, self)
+            )
+            for column in sorted(self._read)
+            if isinstance(f := self.named.features[column], NearestFeature)
+        ]
+        return [source for name, source in self.helpers.items() if name in self._called] + loops
+
+    def value(self, column: int) -> str:
+        """A feature, which is given or else worked out."""
+        is_given = column < len(self.named.inputs)
+        return self.input(column) if is_given else f"protox_feature_{column}({self.given})"
+
+    @property
+    def given(self) -> str:
+        """What the inputs are read from."""
+        return "state"
+
+    def input(self, place: int | str) -> str:
+        return f"state[{place}]"
+
+    def rows(self, feature: NearestFeature) -> str:
+        return ", ".join(map(str, feature.row.rows))
+
+    def cell(self, column: int) -> str:
+        return self.input(f"row + {column}")
+
+    def square(self, value: str) -> str:
+        return f"{value} * {value}"
+
+    def every(self, tests: list[str]) -> str:
+        return " && ".join(tests)
 
     def variables_read(self) -> list[tuple[int, str]]:
         """The column and the identifier of each feature that the tree's code reads."""

@@ -12,6 +12,7 @@ import numpy as np
 from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.flattening import made_finite
+from protox_ray.envs.observations.nearest import NearestFeature, nearest_in
 from protox_ray.envs.observations.spaces import Feature, name_of
 from protox_ray.errors import ProtoxError, suggest
 from protox_ray.trees.learn.samples import Samples
@@ -29,21 +30,30 @@ class AllowedFeatures:
     Attributes:
         categories: For each, the columns that mark its values.
         max_terms: The most numbers in one sum, if there is a limit.
+        made: Those of the numbers that are worked out from other columns.
     """
 
     numbers: tuple[int, ...]
     categories: tuple[Group, ...] = ()
     max_terms: int | None = None
+    made: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, features: Sequence[Feature], settings: TreeSettings) -> Self:
-        """All but what is ignored, and but a mask, which the leaves obey by ranking actions."""
+        """All but what is ignored, and but a mask, which the leaves obey by ranking actions.
+
+        Nor does a rule read the rows of a list, where it has features that ignore their order.
+        """
+        listed = {place for feature in nearest_in(features) for place in feature.row.places}
         masks = {i for i, f in enumerate(features) if f.path and f.path[0] in MASK_KEYS}
         categories = categories_of(features)
         groups = (tuple(c for c in kind.labels if c is not None) for kind in categories.values())
         numbers = tuple(column for column in range(len(features)) if column not in categories)
         whole = cls(numbers, tuple(dict.fromkeys(groups)), settings.max_terms)
-        allowed = whole.without(masks | _columns_named(features, settings.ignore))
+        made = tuple(i for i, f in enumerate(features) if isinstance(f, NearestFeature))
+        allowed = replace(whole, made=made).without(
+            masks | listed | _columns_named(features, settings.ignore)
+        )
         if settings.ignore and not allowed.columns:
             raise ProtoxError("--ignore leaves no feature for a rule to read.")
         return allowed if allowed.columns else whole
@@ -54,7 +64,8 @@ class AllowedFeatures:
 
     @property
     def groups(self) -> list[Group]:
-        return [*((column,) for column in self.numbers), *self.categories]
+        """Those that an agent is shown, and so can be asked about."""
+        return [*((c,) for c in self.numbers if c not in self.made), *self.categories]
 
     def without(self, columns: Collection[int]) -> Self:
         groups = (tuple(c for c in group if c not in columns) for group in self.categories)

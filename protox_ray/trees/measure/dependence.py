@@ -27,11 +27,12 @@ def dependence(
     Returns:
         For each feature, the agent's most important first: its part of all that movement for
         the `agent` and for the `tree`, and whether some rule `reads` it. None if the agent can't
-        be asked about states that it never met, or has too many features to be.
+        be asked about states that it never met, has too many features to be, or doesn't see the
+        tree's.
     """
     groups, actions = _groups(agent.interface), agent.interface.actions
     count = min(QUESTIONS // max(len(groups), 1), MOST_STATES)
-    if not agent.is_askable or count < LEAST_STATES or not groups:
+    if not agent.is_askable or agent.interface.view or count < LEAST_STATES or not groups:
         return None
     asked = met.draw(count, rng)
     donors = asked.states[rng.permutation(len(asked))]

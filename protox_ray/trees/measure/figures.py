@@ -162,6 +162,7 @@ def _what_it_reads(named: NamedTree) -> dict[str, Any]:
 
 def measure(distilled: Distilled, agent: Agent) -> Measured:
     """Against the agent's test episodes, in fidelity and in return."""
+    agent = distilled.teacher or agent
     interface, reference = agent.interface, distilled.reference
     assert interface.features is not None
     # One episode that is played many times is still one, and has no interval.

@@ -21,6 +21,7 @@ def with_pictures(measured: Measured, distilled: Distilled, agent: Agent) -> Mea
 
     Rounding can lead it elsewhere than in the test, so the states must be those of the take too.
     """
+    agent = distilled.teacher or agent
     settings, steps = distilled.settings, len(measured.drawn["replay"]["states"])
     if not (settings.pictures and agent.interface.has_frames):
         return measured

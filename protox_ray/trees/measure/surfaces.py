@@ -25,10 +25,10 @@ def decision_surfaces(
 
     The axes are the two that the tree leans on most, an angle's cosine and sine counting as one
     axis. Other features are held at their median over `met`. There is no grid where made-up
-    states mean nothing: with categories, masks or an agent that can't be asked about them.
+    states mean nothing: with categories, masks, lists or an agent that can't be asked about them.
     """
     interface, visited = agent.interface, made_finite(met.states)
-    if met.masks is not None or agent.policy.remembers:
+    if met.masks is not None or agent.policy.remembers or interface.view:
         return None
     assert interface.features is not None
     pairs = interface.task.angles if interface.task else ()

@@ -18,12 +18,13 @@ from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.observations.categories import Category, categories_of
 from protox_ray.envs.observations.history import without_history
+from protox_ray.envs.observations.nearest import NearestFeature, inputs_in, nearest_in
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.observations.view_functions import stored_view
 from protox_ray.envs.spec import EnvSpec, Preprocessing
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.formats import Format
-from protox_ray.rollouts.views import viewed
+from protox_ray.rollouts.views import extended, viewed
 from protox_ray.settings import Settings
 from protox_ray.storage import Location
 from protox_ray.trees.model.digits import as_written, is_plain
@@ -60,6 +61,15 @@ class NamedTree(Model):
     @property
     def width(self) -> int:
         return len(self.features)
+
+    @property
+    def nearest(self) -> tuple[NearestFeature, ...]:
+        return nearest_in(self.features)
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        """The features that it has to be given."""
+        return inputs_in(self.features)
 
     @cached_property
     def present_features(self) -> tuple[Feature, ...]:
@@ -106,7 +116,8 @@ class NamedTree(Model):
                 f"{source} chooses among the actions that a mask allows, and {env.id} has no mask. "
                 "Give it a method action_masks(), or pass the wrapper that does with --wrapper."
             )
-        tree = self.tree.on_columns(self.columns_in(interface), len(interface.features))
+        interface = extended(interface, self.nearest)
+        tree = self.tree.on_columns(self.columns_in(interface), len(interface.features or ()))
         return Agent(tree, interface, digest, self.tree.parameters, same_actions=self.same_actions)
 
     def trusted(self, source: str) -> Self:
@@ -125,7 +136,13 @@ class NamedTree(Model):
         view, history = self.preprocessing.view, self.preprocessing.history
         offered = without_history(interface.features or (), history)
         present = present_columns(self.present_features, offered, view, interface.spec.id)
-        return [lag * len(offered) + column for lag in range(history + 1) for column in present]
+        columns = [lag * len(offered) + column for lag in range(history + 1) for column in present]
+        if self.nearest and present != list(range(len(offered))):
+            raise ProtoxError(
+                f"The tree reads a list of objects, so {interface.spec.id} has to show just the "
+                "features that it was made with, in their order."
+            )
+        return columns + list(range(len(columns), self.width))
 
     def files(self) -> dict[str, bytes]:
         return {"tree.json": self.dumps()}
@@ -231,7 +248,7 @@ class _StoredNode(Settings):
 
 
 class _StoredTree(Settings):
-    features: tuple[Feature, ...]
+    features: tuple[Feature | NearestFeature, ...]
     actions: StoredActions
     preprocessing: Preprocessing
     same_actions: tuple[tuple[int, ...], ...] = ()
@@ -240,7 +257,10 @@ class _StoredTree(Settings):
     @model_validator(mode="after")
     def _features_of_its_view(self) -> Self:
         view, history = self.preprocessing.view, self.preprocessing.history
-        if len(self.features) % (history + 1):
+        inputs, nearest = inputs_in(self.features), nearest_in(self.features)
+        if self.features != inputs + nearest or any(max(f.sources) >= len(inputs) for f in nearest):
+            raise ValueError("The features of a list come last, and are made from those before")
+        if len(inputs) % (history + 1):
             raise ValueError(f"Its features aren't those of {history + 1} steps")
         names = {feature.name for feature in without_history(self.features, history)}
         if built_in := BUILT_IN_VIEWS.get(view):

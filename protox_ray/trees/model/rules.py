@@ -72,7 +72,11 @@ def _lines(named: NamedTree) -> Iterator[tuple[bool, str]]:
 
 
 def notes(named: NamedTree) -> list[str]:
-    return [one_line(note) for note in named.tree.kind.notes()]
+    used = [feature for feature in named.nearest if feature in named.used_features]
+    far = [f"“{f.name}” is {number(f.otherwise)}" for f in used if f.otherwise]
+    said = ", ".join([*far, "its other numbers are 0" if far else "its numbers are 0"])
+    missing = [f"Where there is no such row, {said}."] * bool(used)
+    return [one_line(note) for note in (*named.tree.kind.notes(), *missing)]
 
 
 def _leaf(

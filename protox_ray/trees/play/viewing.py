@@ -9,6 +9,7 @@ from protox_ray.data.matching import columns_for
 from protox_ray.data.roles import column_key
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.history import recalled, with_history, without_history
+from protox_ray.envs.observations.nearest import nearest_in, with_nearest
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.errors import ProtoxError
@@ -42,7 +43,7 @@ def states_from(
     if not view:
         data.numbers()  # refuses pictures, ahead of any complaint about columns
     columns = present_columns(without_history(features, history), offered, view, data.source)
-    return _recalled(data.numbers()[:, columns], data, history)
+    return with_nearest(_recalled(data.numbers()[:, columns], data, history), nearest_in(features))
 
 
 def with_earlier_steps(data: Trajectories, history: int) -> Trajectories:

@@ -25,6 +25,7 @@ SIMPLIFY_SLACK = 0.002
 OFFLINE_SETTINGS = {
     *("learner", "leaves", "depth", "max_depth", "max_parameters", "max_leaves", "max_terms"),
     *("ignore", "history", "same_actions", "samples", "candidates", "attempts", "require", "error"),
+    "object_lists",
 }
 
 

@@ -51,7 +51,7 @@ def _from_box(met: Trace, count: int, interface: Interface, rng: np.random.Gener
     # Only the environment knows a new state's mask, so each borrows that of a state that was met.
     donors, shown = (
         met[rng.integers(len(met), size=count)],
-        mask_columns(interface.observation_space),
+        mask_columns(interface.original.observation_space),
     )
     states[:, shown] = donors.states[:, shown]
     return Trace(states.astype(visited.dtype), donors.masks)
@@ -74,6 +74,8 @@ def _uniform_around(
 def labelled(policy: Policy, met: Trace) -> Samples:
     """Where the agent has scores, an action costs what it scores under the best."""
     actions, scores = met.labels, met.scores
+    if actions is None and isinstance(policy, Teacher):
+        met = replace(met, states=policy.completed(met.states))
     if actions is None:
         actions, scores = decisions(policy, met.states, met.masks)
     if scores is not None:

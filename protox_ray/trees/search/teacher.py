@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import Seen
+from protox_ray.envs.observations.nearest import NearestFeature, with_nearest
 from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError, suggest
-from protox_ray.rollouts.views import viewed
+from protox_ray.rollouts.views import extended, viewed
 from protox_ray.trees.settings import TreeSettings
 
 # Groups of a choice's values. The first of each stands for them all.
@@ -25,23 +27,33 @@ class Teacher(Policy):
     Attributes:
         looks_past_view: Whether the tree's states aren't what it sees. It can then only be asked
             as an episode goes on, like a policy with memory.
+        nearest: The last features of the tree's states, which the agent isn't shown.
+        input_type: The type in which it is shown the rest.
     """
 
     policy: Policy
     actions: Actions
     same_actions: Groups = ()
     looks_past_view: bool = False
+    nearest: tuple[NearestFeature, ...] = ()
+    input_type: DTypeLike = float
+
+    def _inputs(self, states: np.ndarray) -> np.ndarray:
+        return states[:, : -len(self.nearest)].astype(self.input_type) if self.nearest else states
+
+    def completed(self, states: np.ndarray) -> np.ndarray:
+        """Made-up states, with the features of their lists worked out again."""
+        return with_nearest(self._inputs(states), self.nearest)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        return self.policy.act(states, masks)
+        return self.policy.act(self._inputs(states), masks)
 
     def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
-        return self.policy.decide(states, masks)
+        return self.policy.decide(self._inputs(states), masks)
 
     def respond(self, seen: Seen) -> Decision:
-        return self.policy.respond(
-            seen._replace(states=seen.observations) if self.looks_past_view else seen
-        )
+        sees_less = self.looks_past_view or self.nearest
+        return self.policy.respond(seen._replace(states=seen.observations) if sees_less else seen)
 
     @property
     def batched(self) -> bool:  # type: ignore[override]
@@ -113,6 +125,18 @@ def teaching(agent: Agent, view: str | None, history: int, same_actions: Groups)
         return agent
     teacher = Teacher(agent.policy, original.actions, same_actions, interface is not original)
     return replace(agent, policy=teacher, interface=interface)
+
+
+def teaching_nearest(
+    agent: Agent, nearest: tuple[NearestFeature, ...], input_type: DTypeLike
+) -> Agent:
+    """The agent as the teacher of a tree that also reads these features of a list of objects."""
+    if not nearest:
+        return agent
+    policy, interface = agent.policy, agent.interface
+    teacher = policy if isinstance(policy, Teacher) else Teacher(policy, interface.actions)
+    teacher = replace(teacher, nearest=nearest, input_type=input_type)
+    return replace(agent, policy=teacher, interface=extended(interface, nearest))
 
 
 def groups_of(given: Sequence[Sequence[int | str]], actions: Actions) -> Groups:
