@@ -43,11 +43,6 @@ def compare(
     places = [Location.of(first), Location.of(second)]
     models = [_prototype_model(place) for place in places]
     check_numbering(models[1].actions, models[0].actions, str(places[1]), str(places[0]))
-    if models[0].parts != models[1].parts:
-        raise ProtoxError(
-            f"{places[0]} sees {models[0].parts}, and {places[1]} sees {models[1].parts}, so no "
-            "state suits both. Compare two models of one environment."
-        )
     other_game = None
     if len(models[0].actions) != len(models[1].actions):
         other_game = (
@@ -56,30 +51,27 @@ def compare(
         )
     steps, row = load_for(models[0], data), np.array([step])
     where = locate(steps, step, models[0].actions)
-    state, montage = models[0].states_in(steps)[row], Montage(models[0].parts)
     explanations, pictures = [], []
     for place, model, agent in zip(places, models, agents or (None, None), strict=True):
+        state, montage = model.states_in(steps)[row], Montage(model.parts)
         nearest = int(model.similarities(state).argmax())
         why = model.explain(state) | ({} if agent is None else agents_map(model, state, agent, env))
         explanations.append({"model": str(place), "nearest": nearest} | why)
-        frame = montage.picture(model.states[nearest])
+        frame, alike = (
+            montage.picture(model.states[nearest]),
+            importance_maps(model, nearest, state),
+        )
         maps = {"model": why["importance"], "agent": why.get("agent_importance")}
         pictures.append(
             {
+                "state": data_uri(montage.pictures(steps, row)(step)),
+                "layout": montage.layout(),
                 "prototype": data_uri(frame),
-                "importance": data_uri(
-                    montage.outlined(frame, importance_maps(model, nearest, state))
-                ),
-                "maps": {
-                    who: montage.cells(_by_camera(found)) for who, found in maps.items() if found
-                },
+                "importance": data_uri(montage.outlined(frame, alike)),
+                "maps": {who: montage.cells(_by_camera(m)) for who, m in maps.items() if m},
             }
         )
-    drawn = {
-        "state": data_uri(montage.pictures(steps, row)(step)),
-        "layout": montage.layout(),
-        "models": pictures,
-    }
+    drawn = {"models": pictures}
     root = (
         Location.of(out)
         if out

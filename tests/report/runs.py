@@ -24,6 +24,7 @@ ACTIONS = ["<img src=x onerror=alert(1)>", "_a $b$ & <!--<script>\u2028\x00", "å
 SHOWN_FEATURES = [FEATURES[0], r"""a\'s "y"\n{{ 7 * 7 }} $\\frac$"""]
 SHOWN_ACTIONS = [ACTIONS[0], "_a $b$ & <!--<script>\\u2028\\x00", ACTIONS[2]]
 FOLDER = "<b onclick='x'>\"run\"\n&amp;"
+FRONT = "<i>front"
 JOINTS = [
     f"{side} {joint} torque" for side in ("left", "right") for joint in ("hip", "knee", "foot")
 ]
@@ -68,6 +69,39 @@ class Pointer(Dot):
         return -float(np.square(action - self._place).sum())
 
 
+class Signal(gymnasium.Env):
+    """One camera of two shows a lamp, red or green. On red, the speed decides how hard to brake."""
+
+    observation_space = spaces.Dict(
+        [
+            (FRONT, spaces.Box(0, 255, (20, 36, 3), np.uint8)),
+            ("rear", spaces.Box(0, 255, (20, 36, 3), np.uint8)),
+            ("speed", spaces.Box(0, 30, (1,))),
+            (FEATURES[0], spaces.Box(0, 1, (1,))),
+        ]
+    )
+    action_space = spaces.MultiDiscrete([2, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(None)[0], {}
+
+    def step(self, action):
+        random, pictures = self.np_random, np.zeros((2, 20, 36, 3), np.uint8)
+        for picture, colour in zip(pictures, (random.integers(2), 2), strict=True):
+            top, left = random.integers((16, 32))
+            picture[top : top + 4, left : left + 4, colour] = 255
+        values = (*pictures, *np.float32(random.uniform(0, [[30], [1]])))
+        return dict(zip(self.observation_space, values, strict=True)), 0.0, False, False, {}
+
+
+def brake(seen):
+    red = seen[FRONT][..., 0].max() > 200
+    return [int(red), int(red and seen["speed"][0] > 15)]
+
+
+gymnasium.register("Signal-v0", Signal, max_episode_steps=12)
+SIGNAL = "tests.report.runs:Signal-v0"
 gymnasium.register("Corners-v0", Dot, max_episode_steps=30)
 gymnasium.register("Pointer-v0", Pointer, max_episode_steps=30)
 DOT = {"id": "tests.report.runs:Corners-v0", "feature_names": FEATURES, "action_names": ACTIONS}

@@ -43,8 +43,8 @@ class Attribution:
 
     @property
     def passes(self) -> int:
-        """At most how many states a policy is asked about, for the maps and shares of one."""
-        covers = sum(len(patches(camera.height, camera.width)) for camera in self.parts.cameras)
+        """About how many states a policy is asked about, for the maps and shares of one."""
+        covers = sum(len(patches(camera.shape[1:])) for camera in self.parts.cameras)
         return covers + (len(self.names) > 1) * len(self.names) * len(self.donors)
 
     def values(self, state: States) -> list[float | str | None]:

@@ -9,7 +9,8 @@ import numpy as np
 from protox_ray.envs.observations.parts import States
 
 # A square picture is this many strides across, and a patch is two: 12 pixels of Atari's 84.
-STRIDES = 14
+# The others are tried in turn where no patch has any effect, as when a thing is larger than one.
+STRIDES = (14, 7, 4)
 BATCH = 64
 
 Patch = tuple[slice, slice]
@@ -17,10 +18,10 @@ Patch = tuple[slice, slice]
 Effects = Callable[[States], np.ndarray]
 
 
-def patches(height: int, width: int) -> list[Patch]:
+def patches(shape: Sequence[int], strides: int = STRIDES[0]) -> list[Patch]:
     """Squares that overlap by half, and cover a picture."""
-    stride = max(1, round(math.sqrt(height * width) / STRIDES))
-    starts = (range(0, max(side - stride, 1), stride) for side in (height, width))
+    stride = max(1, round(math.sqrt(math.prod(shape)) / strides))
+    starts = (range(0, max(side - stride, 1), stride) for side in shape)
     return [np.s_[y : y + 2 * stride, x : x + 2 * stride] for y, x in product(*starts)]
 
 
@@ -36,17 +37,24 @@ def occlusion_maps(effects_of: Effects, state: States, background: States) -> li
     This is occlusion (Zeiler and Fergus, 2014), with the `background` for a cover. A patch's effect
     is shared among its pixels by how much the cover changes them, so a small thing stands out.
     """
-    maps = []
-    for camera, busy in enumerate(busyness(state, background)):
-        changing = [patch for patch in patches(*busy.shape) if busy[patch].any()]
-        total, covers = np.zeros((2, *busy.shape))
+    busy = busyness(state, background)
+
+    def map_of(camera: int, strides: int) -> np.ndarray:
+        apart = busy[camera]
+        changing = [patch for patch in patches(apart.shape, strides) if apart[patch].any()]
+        total, covers = np.zeros((2, *apart.shape))
         for start in range(0, len(changing), BATCH - 1):
             batch = changing[start : start + BATCH - 1]
             effects = effects_of(_covered(state, background, camera, batch))[1:]
             for patch, effect in zip(batch, effects, strict=True):
-                total[patch] += effect / busy[patch].sum()
+                total[patch] += effect / apart[patch].sum()
                 covers[patch] += 1
-        maps.append(busy * total / np.maximum(covers, 1))
+        return apart * total / np.maximum(covers, 1)
+
+    for strides in STRIDES:
+        maps = [map_of(camera, strides) for camera in range(len(busy))]
+        if any(found.any() for found in maps):
+            break
     return maps
 
 

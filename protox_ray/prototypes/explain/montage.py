@@ -18,6 +18,7 @@ from protox_ray.envs.observations.parts import Parts, States
 CELLS = 28
 # A cell is marked if it has this share of the strongest one's importance, and is in the top 5%.
 LEAST_STRENGTH, MARKED_SHARE = 0.25, 0.05
+GAP = 3
 _MARK = (255, 40, 160)
 
 
@@ -31,7 +32,8 @@ class Montage:
     def _sizes(self) -> np.ndarray:
         """(cameras, 2): heights and widths. They are brought to one height, unless too wide."""
         own = np.array([(camera.height, camera.width) for camera in self.parts.cameras])
-        scales = np.minimum(own[:, 0].max() / own[:, 0], MAX_SIDE / own.max(axis=1))
+        enlarged = max(1, MAX_SIDE // own.max())  # a browser would blur a small one
+        scales = np.minimum(enlarged * own[:, 0].max() / own[:, 0], MAX_SIDE / own.max(axis=1))
         return np.maximum(np.rint(own * scales[:, None]), 1).astype(int)
 
     @cached_property
@@ -42,7 +44,7 @@ class Montage:
             range(1, count + 1),
             key=lambda n: abs(math.log(n * tile[1] / (math.ceil(count / n) * tile[0]) / 1.5)),
         )
-        return np.column_stack(divmod(np.arange(count), columns)) * (tile + 1)
+        return np.column_stack(divmod(np.arange(count), columns)) * (tile + GAP)
 
     @cached_property
     def _size(self) -> np.ndarray:
@@ -69,7 +71,8 @@ class Montage:
         tiles = zip(self.parts.cameras, state.pictures, self._corners, self._sizes, strict=True)
         for camera, planes, (top, left), (height, width) in tiles:
             shown = Image.fromarray(camera.shown(planes[0])).convert("RGB")
-            whole[top : top + height, left : left + width] = shown.resize((width, height))
+            sized = shown.resize((width, height), Image.Resampling.BOX)
+            whole[top : top + height, left : left + width] = sized
         return whole
 
     def pictures(self, data: Trajectories, rows: np.ndarray) -> Callable[[int], np.ndarray]:
@@ -77,7 +80,8 @@ class Montage:
         first, *others = self.parts.cameras
         if first.colours == 1 and not others:
             return pictures_at(data, rows).__getitem__
-        return lambda row: self.picture(data.states()[np.array([row])])
+        states = data.states(self.parts)
+        return lambda row: self.picture(states[row])
 
     def marked(self, maps: Sequence[np.ndarray]) -> np.ndarray:
         """Which cells hold the maps' strongest pixels, or are next to one that does."""

@@ -53,7 +53,7 @@ def blanking_test(
 def _random_patches(state: States, rng: np.random.Generator) -> list[np.ndarray]:
     maps = [np.zeros(picture.shape[-2:]) for picture in state.pictures]
     for found in maps:
-        for patch in patches(*found.shape):
+        for patch in patches(found.shape):
             found[patch] = rng.random()
     return maps
 

@@ -24,8 +24,16 @@ class Account:
     nearest: Figures
     pictures: Figures
     reasoning: dict[str, Any]
-    outlines: dict[str, str]
-    sentences: list[str]
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.pictures["state"], self.pictures)
+
+    def outline(self, who: str) -> str:
+        return outline(self.pictures.get("maps", {}).get(who, ()))
+
+    def sentences(self) -> Iterator[str]:
+        return reasons(self.stored)
 
 
 class ComparisonSection(Section):
@@ -69,21 +77,15 @@ class ComparisonSection(Section):
     def view(self) -> dict[str, Any]:
         drawn = self.stored.drawn(COMPARISON_DATA)
         sides = zip(self.names, self.models, drawn["models"], strict=True)
-        accounts = [_account(*side) for side in sides]
-        return {
-            "where": self.result["comparison"],
-            "state": drawn["state"],
-            "layout": Layout.of(drawn["state"], drawn),
-            "accounts": accounts,
-        }
+        # An earlier release stored one picture of the state for both models.
+        accounts = [_account(name, model, drawn | own) for name, model, own in sides]
+        return {"where": self.result["comparison"], "accounts": accounts}
 
 
 def _account(name: str, model: Figures, pictures: Figures) -> Account:
     shown = {**model, "prototypes": list(map(_as_shown, model["prototypes"]))}
     nearest = model["prototypes"][model["nearest"]]
-    outlines = {who: outline(cells) for who, cells in pictures.get("maps", {}).items()}
-    said = list(reasons(model))
-    return Account(name, shown, nearest, pictures, reasoning_in(shown), outlines, said)
+    return Account(name, shown, nearest, pictures, reasoning_in(shown))
 
 
 def _as_shown(prototype: Figures) -> Figures:

@@ -126,6 +126,11 @@ def prototype_view(model: PrototypeFigures, stored: Stored) -> PrototypeView:
         )
         for action, figures in enumerate(model.by_action)
     ]
+
+    def flip_side(side: Figures) -> FlipSide:
+        nearest = shown.get(newest.get(side["prototype"], ""))
+        return FlipSide(side, shown[side["frame"]], nearest, _numbers(drawn, side))
+
     replay = _replay(drawn, shown)
     mapper = "agent" if "agent" in replay.data["maps"] else "model"
     return PrototypeView(
@@ -141,18 +146,7 @@ def prototype_view(model: PrototypeFigures, stored: Stored) -> PrototypeView:
         largest_weight=max(abs(weight) for p in prototypes for weight in p["weights"]) or 1.0,
         shelves=sorted(shelves, key=lambda shelf: -shelf.figures.share),
         replay=replay,
-        flips=[
-            [
-                FlipSide(
-                    s,
-                    shown[s["frame"]],
-                    shown.get(newest.get(s["prototype"], "")),
-                    _numbers(drawn, s),
-                )
-                for s in flip
-            ]
-            for flip in flips
-        ],
+        flips=[[flip_side(side) for side in flip] for flip in flips],
         errors=[
             prototype_charts.confusion(np.array(drawn["confusion"]), actions),
             prototype_charts.fidelity_by_distance(model),
@@ -195,15 +189,12 @@ def _examples(
     taken, examples = np.array(drawn["replay"][mapper][: len(outlines)]), []
     for action in sorted(set(taken), key=lambda action: -model.by_action[action].share)[:EXAMPLES]:
         steps = np.flatnonzero(taken == action)
-        step, parts = steps[len(steps) // 2], []
-        if shares:
-            parts = list(
-                zip(_labels(drawn, drawn["replay"]["values"][step]), shares[step], strict=True)
-            )
+        step = steps[len(steps) // 2]
+        labels = _labels(drawn, drawn["replay"]["values"][step]) if shares else ()
+        parts = [(label, shares[step][part]) for part, label in enumerate(labels)]
         parts = sorted(parts, key=lambda part: -part[1])[:BESIDE_PICTURE]
-        examples.append(
-            Example(replay["named"][mapper][step], replay["frames"][step], outlines[step], parts)
-        )
+        name, frame = replay["named"][mapper][step], replay["frames"][step]
+        examples.append(Example(name, frame, outlines[step], parts))
     return examples
 
 

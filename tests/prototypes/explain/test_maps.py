@@ -54,10 +54,10 @@ ATTRIBUTION = Attribution(PARTS, Choice.among(range(3)), DARK, DONORS)
 @pytest.mark.parametrize("size", [(84, 84), (64, 96), (97, 211), (3, 500), (1, 1)])
 def test_patches_cover_a_picture_of_any_size(size):
     covered = np.zeros(size, bool)
-    for patch in patches(*size):
+    for patch in patches(size):
         covered[patch] = True
     assert covered.all()
-    assert len(patches(*size)) < 220
+    assert len(patches(size)) < 220
 
 
 def test_a_map_puts_the_fall_in_the_actions_lead_on_the_very_pixel():
@@ -77,6 +77,14 @@ def test_several_cameras_are_explained_by_name_each_at_its_own_size():
 def test_without_scores_a_map_shows_where_the_action_changes():
     front, rear = ATTRIBUTION.maps(Asked(BRIGHTER.act), state(90, 30))
     assert (front[20, 32], rear[25, 8]) == pytest.approx((1, 0))
+
+
+def test_a_thing_that_is_larger_than_a_patch_is_still_found():
+    sees_any = Asked(lambda states: states.pictures[0][:, 0, 3:18, 3:18].any(axis=(1, 2)))
+    shown = state()
+    shown.pictures[0][0, 0, 3:18, 3:18] = 90
+    front, _ = ATTRIBUTION.maps(sees_any, shown)
+    assert (front[3:18, 3:18] > 0).sum() == np.count_nonzero(front) == 15 * 15
 
 
 def test_for_quantities_a_map_shows_how_far_the_action_moves():
