@@ -116,3 +116,20 @@ def test_an_audit_names_the_seat_and_rescues_it_by_that_seats_own_step(tmp_path)
     film = json.loads((tmp_path / "report" / "audit.json").read_text())["films"][0]
     assert (film["failure"]["actions"], film["rescue"]["actions"]) == ([2, 2], [2, 0])
     assert sum(film["failure"]["rewards"]) == pytest.approx(case["return"], abs=1e-4)
+
+
+def test_a_stress_test_changes_each_seats_own_actions(tmp_path):
+    """Only the first of the 7 turns gives nothing. Held by a long delay, it spoils its seat's 3."""
+    limits = {"workers": 0, "max_env_steps": 20_000}
+    result = protox_ray.stress(Gifts, lambda seen: 2 * int(seen[0] > 0), out=tmp_path, **limits)
+    (delay,) = (limit for limit in result["stress"]["limits"] if limit["what"] == "delay")
+    returns = [point["return_mean"] for point in delay["curve"]]
+    assert (max(returns), min(returns)) == pytest.approx((6 * 4 / 3, 4 * 4 / 3))
+
+
+@pytest.mark.slow
+def test_real_workers_play_the_games_that_this_process_does(cluster):
+    seats = {"seats": "a", "others": {"b": generous, "c": "random"}, "episodes": 25}
+    here, there = (protox_ray.evaluate(Gifts, generous, workers=n, **seats) for n in (0, 2))
+    assert here["returns"] == there["returns"]
+    assert len(set(here["returns"])) > 1
