@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.lerobot_files import write_data_set, write_video
 from protox_ray import ProtoxError, load_trajectories
 from protox_ray.data.frame_store import FrameFile
-from tests.data.lerobot import write_data_set, write_video
 
 EPISODE = np.repeat(range(3), [7, 4, 9])
 ROWS = np.arange(len(EPISODE))

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
-from math import ceil, prod, sqrt
+from math import ceil, sqrt
 
 import numpy as np
-from gymnasium import spaces
 from pydantic import BaseModel
 
 from protox_ray.data.matching import are_numbered
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.observations.categories import categories_of
-from protox_ray.envs.observations.spaces import Feature, parts_of, shows_pictures
+from protox_ray.envs.observations.spaces import Feature, shows_pictures
 
 # So few features are frozen one by one, and a part of the observation that has so few is one group.
 FEW = 12
@@ -37,27 +36,15 @@ class Survey(BaseModel):
     groups: list[Group] = []
 
 
-def _units_of_pictures(interface: Interface) -> list[float]:
-    """From black to white. Where there are several parts, each has its own, and numbers none."""
-    if parts := interface.spec.preprocessing.parts:
-        sized = [(255.0, prod(c.shape)) for c in parts.cameras] + [(0.0, 1)] * len(parts.numbers)
-    else:
-        shown = [part for _, part in parts_of(interface.observation_space)]
-        sized = [(_brightness(part), spaces.flatdim(part)) for part in shown]
-    return [sized[0][0]] if len(sized) == 1 else [unit for unit, n in sized for _ in range(n)]
-
-
-def _brightness(part: spaces.Space) -> float:
-    if not (isinstance(part, spaces.Box) and shows_pictures(part)):
-        return 0
-    span = float(part.high.max()) - float(part.low.min())
-    return span if np.isfinite(span) else 1
-
-
 def survey(interface: Interface, episodes: Sequence[np.ndarray]) -> Survey:
     """Each episode is (steps, features). There are none of pictures."""
     if not (features := interface.features):
-        return Survey(units=_units_of_pictures(interface))
+        parts = interface.spec.preprocessing.parts
+        if not (parts.is_one_camera if parts else shows_pictures(interface.observation_space)):
+            return Survey(units=[0])  # no one size of noise suits both pictures and numbers
+        low, high = (bound.astype(float) for bound in interface.bounds())
+        brightness = 255.0 if parts else high.max() - low.min()
+        return Survey(units=[brightness if np.isfinite(brightness) else 1])
     states = np.ma.masked_invalid(np.concatenate(episodes).astype(float))
     spread, usual = states.std(axis=0).filled(0), states.mean(axis=0).filled(0)
     exact = np.array([bool(f.whole) or f.equals is not None for f in features])
