@@ -74,12 +74,12 @@ def cells() -> list[Cell]:
         ("small", PUBLISHED, "agent", 1),
         ("repeating", GAMES, "authors", 1),
         ("small", PUBLISHED, "authors", 1),
-        ("repeating", PUBLISHED, "resnet-bc", 1),
+        ("repeating", GAMES, "resnet-bc", 1),
         ("small", PUBLISHED, "demonstrations quadruplet", 3),
         ("repeating", ("pong",), "paper paper-map", 3),
         ("varied", VARIED, "compact-bc", 1),
         ("repeating", ("pong", "seaquest"), "viper", 1),
-        ("repeating", PUBLISHED, "gaifo", 1),
+        ("repeating", GAMES, "gaifo", 1),
     ]
     return [
         (setting, game, method, seed)
@@ -112,8 +112,10 @@ def fit(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     return figures | maps | {"select_fidelity": trial["metrics"]["fidelity"]}
 
 
-def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
+def fit_baseline(cell: Cell, size: Size = FULL, seconds: float | None = None) -> dict[str, Any]:
+    """`seconds` replaces the method's own budget."""
     setting, game, method, seed = cell
+    device = local_device(Compute())
     data = protox_ray.load_trajectories(demonstrations(game, setting, size))
     splits = split_for_learning(data)
     train, select, test = (
@@ -131,11 +133,12 @@ def fit_baseline(cell: Cell, size: Size = FULL) -> dict[str, Any]:
 
         # The plain game: sampled actions are how the agent was recorded, not part of the task.
         env = agent_in(game, setting).interface.spec.replace(wrappers=[])
-        rounds = gaifo(shown, env, seed, updates=1 if size == TINY else 8)
+        rounds = gaifo(shown, env, seed, device, updates=1 if size == TINY else 8)
     else:
-        compact, device = method == "compact-bc", local_device(Compute())
+        compact = method == "compact-bc"
         rounds = clone(shown, "compact" if compact else "resnet18", seed, device, soft=compact)
-    fitted = train_within(TrainingBudget(seconds=1 if size == TINY else BUDGETS[method]), rounds)
+    budget = TrainingBudget(seconds=1 if size == TINY else seconds or BUDGETS[method])
+    fitted = train_within(budget, rounds)
     if method == "viper":
         acted = fitted.policy.act(_ram(data, splits.test))
     else:
@@ -148,11 +151,11 @@ def _ram(data: Trajectories, rows: np.ndarray) -> np.ndarray:
     return np.array([np.frombuffer(cell, np.uint8) for _, cell in cells_at(data, "ram", rows)])
 
 
-def measure(cell: Cell, size: Size) -> dict[str, Any]:
+def measure(cell: Cell, size: Size, seconds: float | None = None) -> dict[str, Any]:
     """Call it in a new process, whose time and memory are then the cell's."""
     with one_thread():
-        figures = (fit if cell[2] in RECIPES else fit_baseline)(cell, size)
-    device = local_device(Compute())
+        figures = fit(cell, size) if cell[2] in RECIPES else fit_baseline(cell, size, seconds)
+    device = "cpu" if cell[2] == "viper" else local_device(Compute())
     figures |= {
         "device": device,
         "bfloat16": has_bfloat16(device),
@@ -167,6 +170,7 @@ def main() -> None:
     parser.add_argument("only", nargs="*", default=["*"], help="such as 'small/*/agent/0'")
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one core")
     parser.add_argument("--tiny", action="store_true", help="try the script, and store nothing")
+    parser.add_argument("--seconds", type=float, help="of processor time for each baseline")
     asked = parser.parse_args()
     size, waiting = (TINY, cells()) if asked.tiny else (FULL, LEDGER.missing(cells()))
     chosen = [c for c in waiting if any(fnmatch.fnmatch(name_of(c), p) for p in asked.only)]
@@ -179,7 +183,7 @@ def main() -> None:
                 print(f"{setting}/{game}: skipped. {error}", flush=True)
                 chosen = [cell for cell in chosen if cell[:2] != (setting, game)]
     with processes(max_tasks_per_child=1) as pool:
-        running = {pool.submit(measure, cell, size): cell for cell in chosen}
+        running = {pool.submit(measure, cell, size, asked.seconds): cell for cell in chosen}
         for done in as_completed(running):
             cell = running[done]
             if error := done.exception():
