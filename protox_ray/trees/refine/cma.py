@@ -1,7 +1,7 @@
 """Improving a fitted tree directly on return, with CMA-ES. The paper stops at imitation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -26,14 +26,17 @@ LEAST_GENERATIONS = 40
 def cma_es(
     origins: Sequence[Tree], learner: Learner, workload: Workload, refinement: Refinement
 ) -> Iterator[Tree]:
-    """A few runs from the `origins` compete for half the steps, and the best has the rest."""
-    selection, steps = refinement.selection, refinement.steps
+    """A few runs from the `origins` compete for half the steps left, and the best has the rest."""
+    selection, steps = refinement.selection, refinement.steps - refinement.spent
     reference, evaluator = selection.reference, selection.evaluator
     length = np.mean([episode.steps for episode in reference.test])
     affordable = int(steps / (LEAST_GENERATIONS * workload.population * length))
+    if refinement.spent and not affordable:  # too few episodes to better what others have found
+        return
     states = reference.visited.states
     if (best := refinement.best.tree) is not origins[0]:  # another optimiser has done better
         origins, states = [best], selection.own_states(best)
+        learner = replace(learner, irrelevant=())  # it may read what the agent doesn't
     # Every origin starts with the small step before any starts again with the large one.
     starts = cycle((origin, size) for size in STEP_SIZES for origin in origins)
     runs = [

@@ -1,4 +1,4 @@
-"""Changes to a linear tree as one vector, which is what the gradient and random search move."""
+"""Changes to a tree as one vector, which is what the gradient and random search move."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
 
 @dataclass(frozen=True)
 class Coordinates:
-    """A vector has an entry for each of the tree's parameters, so the tree never grows.
+    """A vector has an entry for each threshold and term, and for each number of a linear leaf.
 
     A change of 1 moves its sum by about one spread. A weight turns about the middle of the states
     that reach its node, so that it doesn't also shift the sum.
@@ -34,13 +34,25 @@ class Coordinates:
     vectors: dict[Tree, np.ndarray]
 
     @classmethod
-    def of(cls, tree: Tree, states: np.ndarray, action_spreads: np.ndarray) -> "Coordinates":
-        present, splits = tree.kind.controllers(tree.values) != 0, tree.splits
-        present[splits] = False
-        present[splits, 0, :-1] = tree.weights[splits] != 0
-        present[splits, 0, -1] = True  # a threshold counts as a parameter even where it is zero
+    def of(
+        cls,
+        tree: Tree,
+        states: np.ndarray,
+        action_spreads: np.ndarray,
+        free: np.ndarray | None = None,
+    ) -> "Coordinates":
+        """The weights that are `free` (splits, features) are by default those that aren't zero.
+
+        A split that has none stays as it is.
+        """
+        splits, leaves = tree.splits, tree.leaves
+        free = tree.weights[splits] != 0 if free is None else free
+        present = np.zeros((len(tree), len(action_spreads), states.shape[1] + 1), bool)
+        if tree.kind.reads_state:
+            present[leaves] = tree.kind.controllers(tree.values[leaves]) != 0
+        present[splits, 0] = np.column_stack([free, free.any(axis=1)])
         spreads = np.tile(action_spreads, (len(tree), 1))
-        spreads[splits, 0] = (states @ tree.weights[splits].T).std(axis=0)
+        spreads[splits, 0] = (states @ tree.weights[splits].T).std(axis=0) * free.any(axis=1)
         widths = np.append(np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), np.inf), 1)
         sums = np.zeros((len(tree), states.shape[1]))
         np.add.at(sums, tree.leaves_of(states), states)
@@ -61,7 +73,8 @@ class Coordinates:
         changes[..., -1] -= shifts * (self.units[..., -1] != 0)
         tree.weights[splits] += changes[splits, 0, :-1]
         tree.thresholds[splits] -= changes[splits, 0, -1]
-        tree.values[tree.leaves] += changes[tree.leaves].reshape(len(tree.leaves), -1)
+        if tree.kind.reads_state:
+            tree.values[tree.leaves] += changes[tree.leaves].reshape(len(tree.leaves), -1)
         return tree
 
     def rounded_at(self, vector: np.ndarray, constraint: FidelityConstraint) -> Tree:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.episodes import Episode, trace_of
 
 # γ, and λ for the advantages and for the critic's own targets.
@@ -31,12 +32,15 @@ class Transitions(NamedTuple):
     final: np.ndarray
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> "Transitions":
+    def of(cls, episodes: Sequence[Episode], penalties: np.ndarray) -> "Transitions":
+        """An episode that the task ended pays its penalty in the last step."""
         trace, ends = trace_of(episodes), np.cumsum([episode.steps for episode in episodes]) - 1
         assert trace.rewards is not None
         last, final = np.zeros((2, len(trace)), bool)
         last[ends], final[ends] = True, [episode.ending == "terminated" for episode in episodes]
-        return cls(trace.states.astype(float), trace.rewards, last, final)
+        rewards = trace.rewards.astype(float)
+        rewards[ends] -= penalties * final[ends]
+        return cls(made_finite(trace.states).astype(float), rewards, last, final)
 
 
 class Critic:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from protox_ray.intervals import ci95
 from protox_ray.progress import bar
 from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.model.tree import Tree
@@ -15,6 +16,10 @@ from protox_ray.trees.search.selection import Selection
 
 # Where checks are brief, this many of an optimiser's trees go on to play all the episodes.
 FINALISTS = 2
+# A check may take this share of refinement's steps, but plays no fewer episodes than this.
+CHECK_SHARE, LEAST_CHECK = 0.02, 8
+# An episode that fails counts as losing this many times the agent's lead over random play besides.
+FAILURE_COST = 2
 
 # It yields each tree that it wants checked, and None to say that it has only used some steps.
 Optimiser = Callable[["Refinement"], Iterable[Tree | None]]
@@ -38,28 +43,23 @@ class Refined(NamedTuple):
 class Refinement:
     """What optimisers share.
 
-    Args:
-        check_episodes: How many of the selection episodes a check plays. Unset, all.
-
     Attributes:
         best: Of the trees that have played all the selection episodes.
+        checks: The first of those episodes, on which each tree is checked.
+        latest: The tree that was checked last.
     """
 
     def __init__(
-        self,
-        origin: Scored,
-        selection: Selection,
-        constraint: FidelityConstraint,
-        steps: int,
-        check_episodes: int | None = None,
+        self, origin: Scored, selection: Selection, constraint: FidelityConstraint, steps: int
     ) -> None:
         self.best, self.steps = origin, steps
         self.selection, self.constraint = selection, constraint
-        self._checks = replace(selection, seeds=selection.seeds[:check_episodes])
+        episodes = max(LEAST_CHECK, int(CHECK_SHARE * steps / selection.reference.length))
+        self.checks = replace(selection, seeds=selection.seeds[:episodes])
         self._start = selection.evaluator.steps
         self._contenders: list[Scored] = []
         self.path: tuple[Checkpoint, ...] = ()
-        self._note(Scored(origin.tree, origin.returns[:check_episodes]))
+        self._note(Scored(origin.tree, origin.returns[:episodes]))
 
     def run(self, optimisers: Iterable[Optimiser]) -> Iterator[Refined]:
         """One optimiser after another. It yields whenever it has more to show."""
@@ -67,13 +67,14 @@ class Refinement:
         with bar("Refining", self.steps) as advance:
             yield self._so_far()
             for optimiser in optimisers:
+                start = self.best
                 for tree in optimiser(self):
                     if tree is not None and self.constraint.allows(tree):
                         self._check(tree)
                         yield self._so_far()
                     advance(self.spent - counted)
                     counted = self.spent
-                self._play_finalists()
+                self._play_finalists(start)
                 yield self._so_far()
 
     @property
@@ -86,21 +87,39 @@ class Refinement:
         leads = [self._lead(each) for each in self._contenders]
         return len(leads) > 1 and all(map(is_hopeless, leads))
 
+    def penalties(self, returns: np.ndarray) -> np.ndarray:
+        """A mean alone would trade a fall now and then for a little more speed."""
+        reference = self.selection.reference
+        lead = abs(reference.final_returns.mean() - reference.random_return)
+        return FAILURE_COST * lead * (returns < reference.outlier_mark)
+
+    def _worth(self, scored: Scored) -> np.ndarray:
+        return scored.returns - self.penalties(scored.returns)
+
     def _check(self, tree: Tree) -> None:
-        scored = self._checks.best_of([tree])
+        scored = self.checks.best_of([tree])
         self._note(scored)
-        if len(scored.returns) < len(self.selection.seeds):
-            self._contenders.insert(0, scored)  # on a tie, the later one wins
-        elif scored.mean > self.best.mean:
+        self._contenders.insert(0, scored)  # on a tie, the later one wins
+        if len(scored.returns) == len(self.selection.seeds) and self._lead(scored).mean() > 0:
             self.best = scored
 
-    def _play_finalists(self) -> None:
-        ranked, self._contenders = sorted(self._contenders, key=lambda each: -each.mean), []
-        finalists = map(self.selection.completed, ranked[:FINALISTS])
-        self.best = max([self.best, *finalists], key=lambda each: each.mean)
+    def _play_finalists(self, start: Scored) -> None:
+        """An optimiser's last tree has learnt most, so another must be clearly better than that."""
+        if not self._contenders:
+            return
+        last = self._contenders[0]
+        ranked = sorted(self._contenders, key=lambda each: -self._lead(each).mean())
+        others = [each for each in ranked[:FINALISTS] if each is not last][: FINALISTS - 1]
+        last, *others = map(self.selection.completed, [last, *others])
+        leader = max([self.best, last, *others], key=lambda each: self._lead(each).mean())
+        fails_more = self.penalties(last.returns).sum() > self.penalties(leader.returns).sum()
+        has_gained = self._worth(last).mean() > self._worth(start).mean()
+        is_beaten = fails_more or is_clear(leader.returns - last.returns)
+        self.best, self._contenders = last if has_gained and not is_beaten else leader, []
 
     def _note(self, scored: Scored) -> None:
         faithful = fidelity(scored.tree, self.constraint.samples)
+        self.latest = scored
         self.path += (Checkpoint(self.spent, scored.mean, faithful),)
 
     def _so_far(self) -> Refined:
@@ -108,4 +127,9 @@ class Refinement:
         return Refined(leader.tree, self.path)
 
     def _lead(self, scored: Scored) -> np.ndarray:
-        return scored.returns - self.best.returns[: len(scored.returns)]
+        return self._worth(scored) - self._worth(self.best)[: len(scored.returns)]
+
+
+def is_clear(lead: np.ndarray) -> bool:
+    """Whether a paired lead is over half of its interval, which is about one standard error."""
+    return bool(lead.mean() > (ci95(lead) or 0.0) / 2)

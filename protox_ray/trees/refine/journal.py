@@ -53,6 +53,23 @@ class JournalledRunner(SearchRunner):
         play = partial(super().returns, policies, seeds, advance)
         return self.recalled(str(list(seeds)), policies, play)
 
+    def recalled_trees(self, name: str, tree: Tree, play: Callable[[], list[Tree]]) -> list[Tree]:
+        """`recalled`, for trees that come of this one. They are kept with a row for each node."""
+
+        def rows() -> np.ndarray:
+            tables = (
+                np.column_stack([np.arange(len(t)), t.thresholds, t.children, t.weights, t.values])
+                for t in play()
+            )
+            return np.vstack(list(tables))
+
+        nodes, end = self.recalled(name, [tree], rows), 4 + tree.weights.shape[1]
+        parts = (
+            (t[:, 4:end], t[:, 1], t[:, 2:4].astype(np.int64), t[:, end:])
+            for t in np.split(nodes, np.flatnonzero(nodes[:, 0] == 0)[1:])
+        )
+        return [Tree(*map(np.ascontiguousarray, arrays), tree.kind) for arrays in parts]
+
     def recalled(
         self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
     ) -> np.ndarray:

@@ -1,6 +1,6 @@
-"""A linear tree that explores: noise is added to its thresholds and its actions at every step."""
+"""A tree that explores: noise is added to its thresholds and its actions at every step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from protox_ray.agents.policy import Policy
+from protox_ray.envs.actions import DiscreteActions
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import LEAF, Tree
@@ -19,7 +20,7 @@ class Draws(NamedTuple):
 
     Attributes:
         splits: (steps, depth), logistic: one for each split on the step's path.
-        actions: (steps, quantities), normal.
+        actions: (steps, quantities or choices), normal.
     """
 
     splits: np.ndarray
@@ -35,11 +36,12 @@ class EpisodeNoise:
 
     def __init__(self, tree: Tree, seed: int) -> None:
         self._splits, self._actions = (generator(seed, Purpose.NOISE, key) for key in (1, 2))
-        self._depth, self._quantities = tree.depth, len(tree.kind.actions)
+        actions, self._depth = tree.kind.actions, tree.depth
+        self._width = actions.mask_size if isinstance(actions, DiscreteActions) else len(actions)
 
     def draw(self, steps: int) -> Draws:
         splits = self._splits.logistic(size=(steps, self._depth))
-        return Draws(splits, self._actions.standard_normal((steps, self._quantities)))
+        return Draws(splits, self._actions.standard_normal((steps, self._width)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,17 @@ class NoisyTree(Policy):
     Attributes:
         split_noise: (nodes,), the scale of each threshold's noise.
         action_noise: (quantities,). It is added to the clipped action, which is clipped again.
+            Or (choices,): it is added to a score of 1 for the leaf's choice and 0 for the others,
+            and the highest wins. A choice without noise isn't explored.
+        guarded: Puts the guards of required rules on a leaf that holds such a choice.
     """
 
     tree: Tree
     split_noise: np.ndarray
     action_noise: np.ndarray
+    guarded: Callable[[Tree], Tree] | None = None
     _noises: list[EpisodeNoise] = field(default_factory=list)
+    _guards: dict[bytes, Tree] = field(default_factory=dict)
 
     @property
     def remembers(self) -> bool:
@@ -71,15 +78,36 @@ class NoisyTree(Policy):
         self._noises[:] = compress(self._noises, going)
 
     def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        draws, kind = Draws.joined([noise.draw(1) for noise in self._noises]), self.tree.kind
-        assert isinstance(kind, LinearLeaves)
+        actions = self.chosen(states, masks, Draws.joined([n.draw(1) for n in self._noises]))
+        for row, action in enumerate(actions) if self.guarded else ():
+            if self.guarded and (key := action.tobytes()) not in self._guards:
+                self._guards[key] = self.guarded(leaf_holding(action, self.tree))
+            mask = None if masks is None else masks[[row]]
+            (actions[row],) = self._guards[key].act(states[[row]], mask)
+        return actions
+
+    def chosen(self, states: np.ndarray, masks: np.ndarray | None, draws: Draws) -> np.ndarray:
+        """The actions under these draws, before any guard."""
+        kind, pushes = self.tree.kind, self.action_noise * draws.actions
         actions = kind.act(self.tree.values[self.leaves_of(states, draws)], states, masks)
-        return (actions + self.action_noise * draws.actions).clip(*kind.bounds)
+        if isinstance(kind, LinearLeaves):
+            return (actions + pushes).clip(*kind.bounds)
+        assert isinstance(kind.actions, DiscreteActions)
+        own = kind.actions.targets(actions)
+        explored = (self.action_noise > 0) & (True if masks is None else masks)
+        scores = kind.actions.by_part(np.where(own | explored, own + pushes, -np.inf))
+        return np.column_stack([part.best(each) for part, each in scores]).reshape(actions.shape)
 
     def leaves_of(self, states: np.ndarray, draws: Draws) -> np.ndarray:
         tree, states = self.tree, np.ascontiguousarray(states, np.float64)
         splits = tree.weights, tree.thresholds, tree.children, self.split_noise
         return _descend_all_noisily(*splits, states, draws.splits)
+
+
+def leaf_holding(action: np.ndarray | int, like: Tree) -> Tree:
+    """A tree without a split, for the same states and actions as another."""
+    values = like.kind.from_json({"action": action})[None]
+    return replace(like.compact(like.leaves[0]), values=values)
 
 
 @njit(cache=True, inline="always")

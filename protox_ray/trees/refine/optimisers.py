@@ -9,12 +9,13 @@ from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.cma import cma_es
 from protox_ray.trees.refine.coordinates import Coordinates
-from protox_ray.trees.refine.driver import Refined, Refinement
+from protox_ray.trees.refine.driver import Optimiser, Refined, Refinement
 from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
 from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.policy_gradient import policy_gradient
 from protox_ray.trees.refine.random_search import random_search
-from protox_ray.trees.refine.stumps import best_stumps
+from protox_ray.trees.refine.reshaping import reshape
+from protox_ray.trees.refine.stumps import best_stump
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.selection import Selection
@@ -25,8 +26,9 @@ from protox_ray.trees.search.workload import Workload
 EVEN_SIZE = 100
 # A method that would have fewer episodes than this leaves them to the other.
 LEAST_EPISODES = 300
-# A controller is checked on this share of the selection episodes, and on no fewer than this.
-CHECK_SHARE, LEAST_CHECK = 0.16, 8
+# With discrete actions, reshaping has this share of the steps and CMA-ES the rest. That learns once
+# from an episode, so reshaping has them all where they would last for fewer episodes than this.
+RESHAPING_SHARE, LEAST_CMA_EPISODES = 1 / 3, 2000
 # Of a method's steps, those for learning. The rest are for its checks.
 LEARNING_SHARE = 0.85
 # Of the steps that a limit leaves, those on which a refinement counts. It runs a little over.
@@ -42,6 +44,9 @@ def refine(
 ) -> Iterator[Refined]:
     """Improve the `best` imitating tree, which came from the first of a search's `finalists`."""
     steps = dagger.settings.refine_steps or workload.refine_steps
+    evaluator = selection.evaluator
+    if isinstance(evaluator, JournalledRunner) and (limit := evaluator.budget.limit) is not None:
+        steps = min(steps, max(1, int(PLANNED_SHARE * (limit - evaluator.steps))))
     constraint_for = partial(
         FidelityConstraint.of, dagger.agent.policy, selection.reference.visited
     )
@@ -49,13 +54,15 @@ def refine(
         constraint = constraint_for(best.tree, dagger.settings.min_fidelity)
         yield from _refine_controllers(best, selection, constraint, steps)
         return
-    # Fixed actions have no gradient. The search starts from trees that still have all their terms.
+    # The search starts from trees that still have all their terms.
     constraint = constraint_for(finalists[0].tree, dagger.settings.min_fidelity)
     origins = [origin.tree for origin in finalists if constraint.allows(origin.tree)]
     refinement = Refinement(finalists[0], selection, constraint, steps)
-    yield from refinement.run(
-        [partial(best_stumps, dagger), partial(cma_es, origins, dagger.learner, workload)]
-    )
+    optimisers: list[Optimiser] = [partial(best_stump, dagger)]
+    if isinstance(evaluator, JournalledRunner) and best.tree.kind.actions.discrete:
+        few = steps < LEAST_CMA_EPISODES * selection.reference.length
+        optimisers.append(partial(reshape, dagger, steps * (1 if few else RESHAPING_SHARE)))
+    yield from refinement.run([*optimisers, partial(cma_es, origins, dagger.learner, workload)])
     simplest = selection.simplest(refinement.best, allows=constraint.allows)
     yield Refined(simplest.tree, refinement.path)
 
@@ -66,9 +73,6 @@ def _refine_controllers(
     """First by the gradient, which is quick, and then by random search, which sees the return."""
     evaluator, length, share = selection.evaluator, selection.reference.length, 0.0
     if isinstance(evaluator, JournalledRunner):
-        # Its checks are few, so it must be planned for the steps that there are.
-        if (limit := evaluator.budget.limit) is not None:
-            steps = min(steps, max(1, int(PLANNED_SHARE * (limit - evaluator.steps))))
         share = gradient_share(origin.tree.parameters, steps / length)
     states = np.vstack([selection.own_states(origin.tree), constraint.samples.states[::10]])
     spreads = constraint.samples.actions.std(axis=0, dtype=float)
@@ -82,8 +86,7 @@ def _refine_controllers(
         if (left := steps - refinement.spent) >= min(steps, LEAST_EPISODES * length) / 2:
             yield from random_search(coordinates, LEARNING_SHARE * left, refinement)
 
-    episodes = max(LEAST_CHECK, round(CHECK_SHARE * len(selection.seeds)))
-    return Refinement(origin, selection, constraint, steps, episodes).run([by_gradient, by_search])
+    return Refinement(origin, selection, constraint, steps).run([by_gradient, by_search])
 
 
 def gradient_share(parameters: int, episodes: float) -> float:

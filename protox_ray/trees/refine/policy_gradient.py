@@ -1,20 +1,21 @@
-"""Improving a linear tree by the natural policy gradient (Kakade, 2001).
+"""Improving a tree by the natural policy gradient (Kakade, 2001).
 
 The tree plays with noise in its splits and its actions, and each step tells which way was better.
 So an episode teaches every sum that it used, where random search gets one number from it. But it
 learns what is best under noise and within the critic's foresight, which isn't quite the return.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.rollouts.episodes import Episode
-from protox_ray.rollouts.runner import Runner
+from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
@@ -37,17 +38,26 @@ GREATEST_ADVANTAGE = 4
 TRAINING_EPISODES_START, EPISODES_PER_STAGE = 100_000_000, 10_000_000
 
 
+class Batch(NamedTuple):
+    """The steps behind one update, and how much better than expected each turned out."""
+
+    noisy: NoisyTree
+    met: Trace
+    draws: Draws
+    advantages: np.ndarray
+
+
 def policy_gradient(
     coordinates: Coordinates, steps: float, refinement: Refinement
 ) -> Iterator[Tree]:
-    """It goes in stages, each with a new critic, so that a journal need keep only two vectors."""
+    """For linear leaves. It goes in stages, so that a journal need keep only two vectors."""
     evaluator, vector = refinement.selection.evaluator, coordinates.origin
     assert isinstance(evaluator, JournalledRunner)
     each = steps / STAGES
     for number in range(STAGES):
-        climb = partial(_stage, coordinates, refinement, evaluator, vector, number, each)
-        name = f"leg {number} of {STAGES}, {each}"  # as stored journals have it
-        vector, steady = evaluator.recalled(name, [coordinates.tree_at(vector)], climb)
+        stage = partial(_stage, coordinates, refinement, vector, number, each)
+        name = f"stage {number} of {STAGES}, {each}"
+        vector, steady = evaluator.recalled(name, [coordinates.tree_at(vector)], stage)
         yield coordinates.rounded_at(steady, refinement.constraint)
         # What is best under noise may be worse without. Random search then has the steps instead.
         if refinement.is_losing:
@@ -55,53 +65,56 @@ def policy_gradient(
 
 
 def _stage(
+    coordinates: Coordinates, refinement: Refinement, vector: np.ndarray, number: int, steps: float
+) -> np.ndarray:
+    """Two vectors: where a stage ends, and the mean of its second half, which is steadier."""
+    tree, spreads = coordinates.tree, coordinates.spreads
+    noisy = NoisyTree(tree, SPLIT_NOISE * spreads[:, 0], ACTION_NOISE * spreads[tree.leaves[0]])
+    updates = climb(coordinates, refinement, noisy, vector, number, steps, number / (STAGES - 1))
+    way = [vector for vector, _ in updates]
+    return np.array([way[-1], np.mean(way[len(way) // 2 :], axis=0)])
+
+
+def climb(
     coordinates: Coordinates,
     refinement: Refinement,
-    runner: Runner,
+    noisy: NoisyTree,
     vector: np.ndarray,
     number: int,
     steps: float,
-) -> np.ndarray:
-    """Two vectors: where a stage ends, and the mean of its second half, which is steadier."""
-    constraint, seed = refinement.constraint, refinement.selection.seed
-    critic = Critic(
-        made_finite(constraint.samples.states), generator(seed, Purpose.REFINEMENT, number)
-    )
-    divergence = np.linspace(*DIVERGENCES, STAGES)[number]
-    length = refinement.selection.reference.length
-    stop, batch = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
-    split_noise = SPLIT_NOISE * coordinates.spreads[:, 0]
-    action_noise = ACTION_NOISE * coordinates.spreads[coordinates.tree.leaves[0]]
-    first, way = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE, []
+    done: float,
+) -> Iterator[tuple[np.ndarray, Batch]]:
+    """The updates of one stage, from `vector` on, each with the play that led to it.
+
+    Args:
+        done: How far the stage is from the first to the last, from 0 to 1.
+    """
+    selection, constraint = refinement.selection, refinement.constraint
+    runner, seed, length = selection.evaluator, selection.seed, selection.reference.length
+    critic = Critic(coordinates.states, generator(seed, Purpose.REFINEMENT, number))
+    stop, wanted = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
+    first = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE
     while runner.steps < stop:
-        seeds = runner.interface.episode_seeds(seed, DataSplit.TRAIN, ceil(batch / length), first)
-        noisy = NoisyTree(coordinates.tree_at(vector), split_noise, action_noise)
+        seeds = runner.interface.episode_seeds(seed, DataSplit.TRAIN, ceil(wanted / length), first)
+        noisy = replace(noisy, tree=coordinates.tree_at(vector))
         (played,) = runner.play([noisy], seeds, traced=True)
-        update = natural_step(coordinates, noisy, played, critic, divergence)
+        draws = Draws.joined([EpisodeNoise(noisy.tree, e.seed).draw(e.steps) for e in played])
+        assessed = critic.assess(Transitions.of(played, refinement.penalties(returns_of(played))))
+        batch = Batch(noisy, trace_of(played), draws, _standardised(assessed))
+        update = natural_step(coordinates, batch, float(np.interp(done, (0, 1), DIVERGENCES)))
         vector = constraint.projected(vector + update, coordinates.tree_at, coordinates.origin)
-        first, length = first + len(seeds), float(np.mean([e.steps for e in played]))
-        way.append(vector)
-    return np.array([vector, np.mean(way[len(way) // 2 :], axis=0)])
+        first, length = first + len(seeds), len(batch.met) / len(seeds)
+        yield vector, batch
 
 
-def natural_step(
-    coordinates: Coordinates,
-    noisy: NoisyTree,
-    played: Sequence[Episode],
-    critic: Critic,
-    divergence: float,
-) -> np.ndarray:
+def natural_step(coordinates: Coordinates, batch: Batch, divergence: float) -> np.ndarray:
     """`√(2δ / gᵀF⁻¹g)·F⁻¹g`, for the gradient `g` and the Fisher matrix `F` of a mean step.
 
     The sums' noises are independent, so `F` has a small block for each.
     """
-    steps, tree = Transitions.of(played), noisy.tree
-    draws = Draws.joined(
-        [EpisodeNoise(tree, episode.seed).draw(episode.steps) for episode in played]
-    )
-    advantages = _standardised(critic.assess(steps))
+    (noisy, steps, draws, advantages), tree = batch, batch.noisy.tree
     through = _paths(tree, noisy.leaves_of(steps.states, draws))
-    finite = made_finite(steps.states)
+    finite = made_finite(steps.states).astype(float)
     direction, curvature = coordinates.origin, 0.0
     for node, part, entries in coordinates.sums():
         rows = np.flatnonzero(through[node])
@@ -112,7 +125,8 @@ def natural_step(
         else:
             chances = expit(tree.margins(node, states) / noisy.split_noise[node])
             went = through[tree.children[node, 1], rows]
-            noise, surprises, variances = SPLIT_NOISE, went - chances, chances * (1 - chances)
+            noise = noisy.split_noise[node] / coordinates.spreads[node, 0]
+            surprises, variances = went - chances, chances * (1 - chances)
         slopes = coordinates.slopes(node, part, states)
         gradient = (advantages[rows] * surprises) @ slopes
         damping = (DAMPING * variances.sum() + RARE_STEPS) * np.eye(len(gradient))

@@ -11,7 +11,7 @@ from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.fidelity_constraint import FidelityConstraint
-from protox_ray.trees.refine.stumps import best_stumps
+from protox_ray.trees.refine.stumps import best_stump
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import Reference, training_episodes
@@ -34,7 +34,7 @@ def after_stumps(origin, dagger, selection, steps):
     visited = selection.reference.visited
     free = FidelityConstraint.of(dagger.agent.policy, visited, origin.tree, None)
     refinement = Refinement(origin, selection, free, steps)
-    *_, last = refinement.run([partial(best_stumps, dagger)])
+    *_, last = refinement.run([partial(best_stump, dagger)])
     assert last.tree is refinement.best.tree
     return refinement.best
 
