@@ -24,6 +24,7 @@ class Planted:
         correlation: Between any two of the numbers, which are standard normal.
         alter: Changes the numbers in place, to make twins, constants and other units.
         categories: How many values each has. `flags` stands for as many MultiBinary flags.
+        space, draw: For a world that shows something else: its space, and a random state of that.
     """
 
     rule: Callable[..., Any]
@@ -34,6 +35,8 @@ class Planted:
     alter: Callable[[np.ndarray, np.random.Generator], None] | None = None
     categories: dict[str, int] = field(default_factory=dict)
     actions: gymnasium.Space = field(default_factory=lambda: spaces.Discrete(6))
+    space: spaces.Dict | None = None
+    draw: Callable[[np.random.Generator], dict[str, np.ndarray]] | None = None
 
     def act(self, seen: dict[str, Any]) -> Any:
         return self.rule(**seen)
@@ -47,7 +50,7 @@ class World(gymnasium.Env):
             for name, count in planted.categories.items()
         }
         numbers = spaces.Box(-np.inf, np.inf, (planted.numbers,))
-        self.observation_space = spaces.Dict(x=numbers, **parts)
+        self.observation_space = planted.space or spaces.Dict(x=numbers, **parts)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -59,6 +62,9 @@ class World(gymnasium.Env):
 
     def _look(self):
         planted, rng = self._planted, self.np_random
+        if planted.draw:
+            self._seen = {key: np.float32(part) for key, part in planted.draw(rng).items()}
+            return self._seen
         shared, own = np.sqrt([planted.correlation, 1 - planted.correlation])
         x = shared * rng.standard_normal() + own * rng.standard_normal(planted.numbers)
         if planted.alter:

@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+from gymnasium import spaces
 
 from protox_ray.envs.actions import Choice, Choices, Quantities
-from protox_ray.envs.observations.spaces import plain_features
+from protox_ray.envs.observations.nearest import NearestFeature, RowChoice
+from protox_ray.envs.observations.spaces import features_of, plain_features
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.trees.export import to_python
 from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.model.named import NamedTree
+from protox_ray.trees.model.tree import Tree
 from tests.toys import random_tree
 
 ONE_CHOICE = Choice.among([-1, 2, 3, 7])
@@ -46,6 +49,30 @@ def specimen(kind, depth=4, width=6):
     features = plain_features([f"sensor {column}" for column in range(width)])
     named = NamedTree(tree, features, np.ones(len(tree)), Preprocessing())
     return NamedTree.loads(named.dumps(), kind)
+
+
+def list_specimen(count=3000):
+    """A leaf that adds up features of every kind, and states with ties, padding and no readings."""
+    rows = RowChoice(rows=(3, 6, 9, 12), width=3)
+    choices = (
+        (rows.replace(by=[1], tests=[(1, 0, None), (2, -0.3, 0.3)], absent=[(0, 0)]), 1),
+        (rows.replace(by=[1, 2], origins=[(1, 1), (2, 2)], absent=[(0, 0), (1, 0)]), None),
+        (rows.replace(by=[1], order="most", tests=[(1, None, 0)], origins=[(2, 2)]), 2),
+        (rows.replace(by=[2], order="least"), 1),
+    )
+    nearest = (
+        NearestFeature(name=f"<{i}\n*/", path=(i,), row=row, column=column, otherwise=-7.5)
+        for i, (row, column) in enumerate(choices)
+    )
+    features = (*features_of(spaces.Box(-1, 1, (5, 3))), *nearest)
+    kind = LinearLeaves(Quantities.unbounded(1), len(features))
+    leaf = np.array([[*[0] * 15, 1, 0.37, 11, 101, 0]], float)
+    tree = Tree(np.zeros((1, len(features))), np.zeros(1), np.full((1, 2), -1), leaf, kind)
+    named = NamedTree(tree, features, np.ones(1), Preprocessing())
+    rng = np.random.default_rng(0)
+    states = rng.integers(-4, 5, (count, 15)) / 10
+    states[:, 4:6][rng.random(count) < 0.1] = rng.choice([np.nan, np.inf])
+    return NamedTree.loads(named.dumps(), "lists"), states
 
 
 def masks_for(named, count):

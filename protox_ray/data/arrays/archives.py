@@ -87,7 +87,8 @@ def from_archive(
     if len(seen) == 1:
         return data
     features = tuple(_features_of(seen))
-    if data.stored is None:
+    # A 2-D part may be a list of objects, and then has to keep its rows and columns.
+    if data.stored is None and all(part.ndim != 3 for part in seen.values()):
         return replace(data, features=plain_features([feature.name for feature in features]))
     return data.with_features(features or None)
 

@@ -73,6 +73,10 @@ def from_arrays(
         numbers = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
         check_features(numbers.shape[1], source, "Pictures must keep their height and width.")
         features = plain_features([f"x[{index}]" for index in range(numbers.shape[1])])
+        if len(seen) == 1 and len(shape := next(iter(seen.values())).shape[1:]) == 2:
+            # It may be a list of objects, so its features keep their rows and columns.
+            paths = zip(features, np.ndindex(shape), strict=True)
+            features = tuple(feature.replace(path=path) for feature, path in paths)
         data = replace(data, observation=numbers, features=features)
     if not pictures:
         return data

@@ -43,6 +43,11 @@ class ObjectList:
         return list(self.values)
 
     @cached_property
+    def codes(self) -> dict[int, np.ndarray]:
+        """The values of each column that has few."""
+        return {c: np.unique(seen.round(6)) for c, seen in self.values.items() if _are_codes(seen)}
+
+    @cached_property
     def lanes(self) -> dict[int, dict[Test, str]]:
         """For each column that has lanes around 0: the agent's and those beside it, with names."""
         lanes = {}
@@ -58,11 +63,17 @@ class ObjectList:
         features = []
         for column in (*[None] * (len(row.by) > 1), *self.columns):
             reach = [abs(self.values[c]).max() for c in row.by if column in (c, None)]
-            far = float(f"{1.5 * sum(np.square(reach) if column is None else reach):.1g}")
+            far = float(f"{2 * sum(np.square(reach) if column is None else reach):.1g}")
             is_negative = far and (row.order == "most" or (column, None, 0) in row.tests)
-            name = self._name(row, column)
-            given = {"row": row, "column": column, "otherwise": -far if is_negative else far}
-            features.append(NearestFeature(name=name, path=(name,), **given))
+            name, otherwise = self._name(row, column), -far if is_negative else far
+            feature = NearestFeature(
+                name=name, path=(name,), row=row, column=column, otherwise=otherwise
+            )
+            if column is None or (column, 0, None) in row.tests:
+                feature = feature.replace(low=min(otherwise, 0))
+            elif (column, None, 0) in row.tests:
+                feature = feature.replace(high=max(otherwise, 0))
+            features.append(feature)
         in_lanes = [test[0] for test in row.tests if test in self.lanes.get(test[0], ())]
         return [feature for feature in features if feature.column not in in_lanes]
 
@@ -88,12 +99,16 @@ class ObjectList:
 
     def _test(self, row: RowChoice, column: int, low: float | None, high: float | None) -> str:
         name = self._column(row, column)
+        codes = self.codes.get(column, ())
+        passing = [c for c in codes if (low is None or c > low) and (high is None or c < high)]
+        if len(passing) == 1:
+            return f"{name} = {passing[0]:g}"
         if low is None or high is None:
             return f"{name} > {low:g}" if high is None else f"{name} < {high:g}"
         return f"|{name}| < {high:g}" if low == -high else f"{low:g} < {name} < {high:g}"
 
 
-def are_codes(values: np.ndarray) -> bool:
+def _are_codes(values: np.ndarray) -> bool:
     return len(np.unique(values.round(6))) <= FEW_VALUES
 
 
@@ -126,12 +141,12 @@ def lists_in(
     for table in tables:
         values = states[:, table]
         absent, marks = _absence(values)
-        if not insist and (_is_stack(values) or (not marks and _is_grid(values))):
-            continue
         readable = np.isin(table, list(allowed)).all(axis=0)
         absent = tuple((column, value) for column, value in absent if readable[column])
         frame = RowChoice(rows=table[:, 0].tolist(), width=table.shape[1], absent=absent)
         objects = values[frame.present(states).T]
+        if not insist and (_is_stack(values) or (not marks and _is_grid(objects))):
+            continue
         columns = [c for c in np.flatnonzero(readable).tolist() if len({*objects[:, c]}) > 1]
         widths = {c: w for c in columns if (w := _lane_width(frame, states, c))}
         # A row that is unlike the rest is the agent's own. If none is, the first or last may be.
@@ -198,19 +213,20 @@ def _is_stack(values: np.ndarray) -> bool:
     return any(2 * same[moved].all(axis=(1, 2)).sum() >= moved.sum() for same in shifts)
 
 
-def _is_grid(values: np.ndarray) -> bool:
+def _is_grid(rows: np.ndarray) -> bool:
     """Whether its columns are of one kind: the same few codes, or samples of a smooth field."""
-    rows = values.reshape(-1, values.shape[2])
     rows = rows[:, np.ptp(rows, axis=0) > 0]
     if rows.shape[1] < 3 or 2 * np.ptp(rows, axis=0).min() < np.ptp(rows):
         return False
-    return are_codes(rows) or np.diag(np.corrcoef(rows.T), 1).min() > 0.5
+    return _are_codes(rows) or np.diag(np.corrcoef(rows.T), 1).min() > 0.5
 
 
 def _are_alike(column: np.ndarray, own: np.ndarray) -> bool:
     """Whether the two may be one quantity, of an object and of the agent."""
     is_within = abs(own - column.mean()).max() <= np.ptp(column)
-    return bool(are_codes(column) == are_codes(own) and is_within and own.std() > column.std() / 20)
+    return bool(
+        _are_codes(column) == _are_codes(own) and is_within and own.std() > column.std() / 20
+    )
 
 
 def _names(features: Sequence[Feature], table: np.ndarray) -> tuple[str, tuple[str, ...]]:

@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from protox_ray.envs.observations.categories import categories_of
+from protox_ray.envs.observations.nearest import inputs_in, nearest_in, with_nearest
 from protox_ray.requirements import Names, Rule, Steps
 from protox_ray.requirements.formulas import Comparison, tests_in
 from protox_ray.trees.model.digits import number, roundings
@@ -21,6 +22,7 @@ from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.proof.cases import Cases, is_linear
 from protox_ray.trees.proof.leaves import behaviours, leaf_regions
 from protox_ray.trees.proof.linear import Inequality, variable
+from protox_ray.trees.proof.lists import with_rows
 from protox_ray.trees.proof.search import StateSearch
 from protox_ray.trees.proof.space import Region, StateSpace
 
@@ -134,6 +136,12 @@ class _Prover:
                 values = search.state_in(case, partial(self._breaks, mask=mask))
                 if values is not None:
                     return self._refutation(self._readable(values, mask), mask)
+        if search.unsettled and nearest_in(self.names.features):
+            return Proof(
+                "unproved",
+                "It can't be proved: some values of the list's features break it, although no rows "
+                "were found that give those. State the rule in the features that the tree reads.",
+            )
         if search.unsettled:
             return Proof(
                 "unproved",
@@ -165,6 +173,10 @@ class _Prover:
     def _step(self, values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, ...]:
         """The true state, what the tree reads, and what it does, each as a batch of one."""
         true, read = values[None, self.space.true], values[None, : len(self.space.true)]
+        if nearest := nearest_in(self.names.features):  # the search lets these vary freely
+            given = dict(enumerate(with_rows(true[0], nearest)))
+            real = with_nearest(self.space.completed(given)[None, : len(given)], nearest)
+            true, read = real, real + (read - true)
         mask = self._mask(values, mask)
         return true, read, self.tree.act(read, None if mask is None else mask[None])
 
@@ -211,7 +223,7 @@ class _Prover:
         return Proof(
             "refuted",
             f"The tree breaks it in {place}: its action is {actions.describe(action.tolist())}.",
-            counterexample=true.tolist(),
+            counterexample=true[: len(inputs_in(self.names.features))].tolist(),
             action=action.tolist(),
             read_as=read.tolist() if misread else None,
             mask=None if mask is None else mask.tolist(),

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.envs.observations.lists import ObjectList, are_codes, lists_in
+from protox_ray.envs.observations.lists import ObjectList, lists_in
 from protox_ray.envs.observations.nearest import NearestFeature, RowChoice, Test, with_nearest
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.learn.growth import as_table
@@ -54,16 +54,19 @@ def find_object_features(
         return ()
     rows = np.unique(np.linspace(0, len(states) - 1, STATES).astype(int))
     search = _Search(np.asfortranarray(states[rows]), as_table(targets[rows]), sorted(allowed))
-    chosen = min(_by_lane(lists), key=search.error, default=())
-    least_gain, laned = GAIN_BESIDE_LANES if chosen else LEAST_GAIN, len(chosen)
-    for _ in range(MOST_CHOICES):
+    chosen: Choices = (search.best_choice(lists, ()),)
+    lanes = min(_by_lane(lists), key=search.error, default=())
+    if lanes and (1 - GAIN_BESIDE_LANES) * search.held_out(lanes) < search.held_out(chosen):
+        chosen, laned, least_gain = lanes, len(lanes), GAIN_BESIDE_LANES
+    else:
+        laned, least_gain = 0, LEAST_GAIN
+    for _ in range(MOST_CHOICES - 1):
         # Once a part has been read in one way, it is read in no other.
         for objects, row in chosen:
             lists = [o for o in lists if o is objects or not o.frame.places & row.places]
         search.aim_beyond(chosen)
         best = search.best_choice(lists, chosen)
-        before, after = search.held_out(chosen, best), search.held_out((*chosen, best))
-        if chosen and after >= (1 - least_gain) * before:
+        if search.held_out((*chosen, best)) >= (1 - least_gain) * search.held_out(chosen):
             break
         chosen += (best,)
     search.aim_beyond(())
@@ -118,10 +121,9 @@ class _Search:
     def tuned(self, choice: Choice, chosen: Choices) -> Choice:
         """Its limits move by ever smaller steps, and then take as few digits as do no harm."""
         for index, (column, low, high) in enumerate(choice[1].tests):
-            values = choice[0].values[column]
-            if are_codes(values) or not (low or high):
+            if column in choice[0].codes or not (low or high):
                 continue
-            for step in np.repeat(values.std() / 2.0 ** np.arange(2, 9), 2):
+            for step in np.repeat(choice[0].values[column].std() / 2.0 ** np.arange(2, 9), 2):
                 choice = self._best_of(choice, _moved(choice[1], index, step), chosen)
             for digits in (2, 1):
                 limits = (end and rounded(end, digits) for end in choice[1].tests[index][1:])
@@ -139,8 +141,8 @@ class _Search:
             np.square(screen(*self._table(chosen), self._aim, DEPTH)[0][: self._fitted]).sum()
         )
 
-    def held_out(self, chosen: Choices, *without: Choice) -> float:
-        return float(np.square(self._boosted(chosen, without)[0][self._fitted :]).sum())
+    def held_out(self, chosen: Choices) -> float:
+        return float(np.square(self._boosted(chosen)[0][self._fitted :]).sum())
 
     def used(self, chosen: Choices) -> tuple[NearestFeature, ...]:
         features = [feature for objects, row in chosen for feature in objects.features(row)]
@@ -150,18 +152,18 @@ class _Search:
         useful |= [feature.column in feature.row.by for feature in features]
         return tuple({f.name: f for f, used in zip(features, useful, strict=True) if used}.values())
 
-    def _boosted(self, chosen: Choices, without: Choices = ()) -> tuple[np.ndarray, np.ndarray]:
+    def _boosted(self, chosen: Choices) -> tuple[np.ndarray, np.ndarray]:
         """What is left of the targets, and what each column gains."""
-        table, left = self._table(chosen, without), self._targets
+        table, left = self._table(chosen), self._targets
         total = np.zeros(len(table[0]))
         for _ in range(BOOSTS):
             fully, gains = screen(*table, left, DEPTH)
             left, total = (left + fully) / 2, total + gains
         return left, total
 
-    def _table(self, chosen: Choices, without: Choices = ()) -> list[np.ndarray]:
+    def _table(self, chosen: Choices) -> list[np.ndarray]:
         """The chosen features, after all that is outside their lists, as `screen` takes them."""
-        listed = {place for _, row in (*chosen, *without) for place in row.places}
+        listed = {place for _, row in chosen for place in row.places}
         outside = [place for place in self._allowed if place not in listed]
         blocks = [[each[outside] for each in self._inputs], *map(self._columns_of, chosen)]
         return [np.vstack(parts) for parts in zip(*blocks, strict=True)]
@@ -202,8 +204,8 @@ def _orders(objects: ObjectList) -> Iterator[RowChoice]:
 def _tests(objects: ObjectList, column: int) -> Iterator[Test]:
     """For codes, each value and each cut. For a coordinate, cuts, and bands at and beside 0."""
     values = objects.values[column]
-    if are_codes(values):
-        cuts = [rounded(sum(pair) / 2, 3) for pair in pairwise(np.unique(values.round(6)))]
+    if column in objects.codes:
+        cuts = [rounded(sum(pair) / 2, 3) for pair in pairwise(objects.codes[column])]
         bands = list(pairwise(cuts))
     else:
         cuts = [rounded(cut, 2) for cut in np.quantile(values, [0.25, 0.5, 0.75])]

@@ -15,12 +15,13 @@ import pytest
 from gymnasium import spaces
 
 from protox_ray.commands.models.load_tree import DecisionTree
+from protox_ray.envs.observations.nearest import with_nearest
 from protox_ray.envs.observations.spaces import Feature, features_of
 from protox_ray.trees.export.c import to_c
 from protox_ray.trees.export.javascript import to_javascript
 from protox_ray.trees.export.onnx import to_onnx
 from tests.toys import named, stump
-from tests.trees.specimens import KINDS, masks_for, policy_py, specimen
+from tests.trees.specimens import KINDS, list_specimen, masks_for, policy_py, specimen
 
 C_MAIN = """
 #include <stdio.h>
@@ -77,7 +78,7 @@ def write_inputs(states, masks):
 def in_c(tree, states, masks):
     Path("tree.c").write_text(to_c(tree))
     Path("main.c").write_text(C_MAIN)
-    sizes = {"WIDTH": tree.width, "PARTS": int(np.prod(tree.actions.shape))}
+    sizes = {"WIDTH": len(tree.inputs), "PARTS": int(np.prod(tree.actions.shape))}
     sizes["FLAGS"] = write_inputs(states, masks)
     run("gcc", *STRICT, *FUSING, "-c", "tree.c")
     run("gcc", *(f"-D{name}={size}" for name, size in sizes.items()), "main.c", "tree.o")
@@ -87,7 +88,7 @@ def in_c(tree, states, masks):
 def in_javascript(tree, states, masks):
     Path("tree.js").write_text(to_javascript(tree))
     Path("main.js").write_text(JS_MAIN)
-    run("node", "main.js", tree.width, write_inputs(states, masks))
+    run("node", "main.js", len(tree.inputs), write_inputs(states, masks))
     return np.array(json.loads(Path("actions").read_text()), float)
 
 
@@ -116,6 +117,15 @@ def trial(kind, count=100_000):
         rows, column = np.flatnonzero(chosen == node), abs(tree.weights[node]).argmax()
         states[rows, column] -= tree.margins(node, states[rows]) / tree.weights[node, column]
     return tried, states, masks_for(tried, count)
+
+
+@everywhere
+def test_an_export_works_out_the_features_of_a_list_from_the_plain_observation(acting):
+    tree, states = list_specimen()
+    given = states.reshape(-1, 5, 3) if acting is in_python else states
+    expected = tree.act(with_nearest(states, tree.nearest))
+    assert len(np.unique(expected[:, 0])) > 100  # so the features' own values are compared
+    np.testing.assert_array_equal(acting(tree, given, None), expected)
 
 
 def test_the_states_lie_on_a_threshold_and_just_to_each_side():
