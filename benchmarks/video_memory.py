@@ -6,6 +6,7 @@ alike, so none is saved by being a repeat.
 
 import argparse
 import multiprocessing
+import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,8 +18,9 @@ import numpy as np
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.lerobot_files import write_data_set
-from benchmarks.subjects import RESULTS
+from benchmarks.subjects import RESULTS, SCRATCH
 from benchmarks.table_memory import resident
+from protox_ray.data.tables.files import LEROBOT_INFO
 from protox_ray.workers import one_thread
 
 LEDGER = Ledger(RESULTS / "video_memory.csv", ("frames",))
@@ -44,7 +46,7 @@ def write(folder: Path, frames: int) -> None:
     write_data_set(folder, 3, episode, columns, videos, preset="ultrafast", crf="30", threads="1")
 
 
-def measure(folder: Path) -> dict[str, float]:
+def measure(folder: Path, out: str) -> dict[str, float]:
     with one_thread():
         started = time.process_time()
         data = protox_ray.load_trajectories(folder)
@@ -54,7 +56,7 @@ def measure(folder: Path) -> dict[str, float]:
         drawn = time.process_time()
         # The command is given the frames that were just timed, so as not to decode them twice.
         with patch("protox_ray.commands.prototypes.load_trajectories", return_value=data):
-            protox_ray.fit_prototypes(folder, out=folder.with_name("out"), workers=0, **TRAINING)
+            protox_ray.fit_prototypes(folder, out=out, workers=0, **TRAINING)
     return {
         "stored_gb": len(states.cameras[0].frames) * SIDE**2 / 1e9,
         "peak_gb": resident("VmHWM") / 1e9,
@@ -68,10 +70,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frames", type=int, nargs="*", default=[100_000])
     for (frames,) in LEDGER.missing([(frames,) for frames in parser.parse_args().frames]):
+        folder = SCRATCH / "videos" / str(frames)
+        if not (folder / LEROBOT_INFO).exists():  # which is written last
+            shutil.rmtree(folder, ignore_errors=True)
+            write(folder, frames)
         fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        with tempfile.TemporaryDirectory() as scratch, fresh:
-            write(folder := Path(scratch, "robot"), frames)
-            LEDGER.add((frames,), **fresh.submit(measure, folder).result())
+        with tempfile.TemporaryDirectory() as out, fresh:
+            LEDGER.add((frames,), **fresh.submit(measure, folder, out).result())
 
 
 if __name__ == "__main__":
