@@ -220,7 +220,7 @@ def _named_features(spec: EnvSpec, env: gymnasium.Env, findings: Findings) -> tu
     if isinstance(spec.feature_names, dict):
         return named_by_key(features, spec.feature_names)
     task = _task_for_names(spec, env)
-    names = spec.feature_names or (task.features if task else None)
+    names = spec.feature_names or (task.names_for(len(features) // stack) if task else None)
     if names and stack > 1 and len(names) * stack == len(features):
         lags = [f"[t-{lag}]" if lag else "" for lag in reversed(range(stack))]
         names = tuple(name + lag for lag in lags for name in names)

@@ -233,3 +233,23 @@ def test_a_fault_in_mid_episode_gets_one_message_with_the_seed(protox, fault, me
     assert (outcome.status, outcome.err.count("Error: ")) == (2, 1)
     assert message in outcome.err
     assert "seed 12" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("args", "last"),
+    [
+        ({"include_cfrc_ext_in_observation": False}, "back_right_ankle_spin"),
+        ({"exclude_current_positions_from_observation": False}, "x[106]"),
+    ],
+)
+def test_a_robot_keeps_its_names_only_where_its_arguments_leave_them_true(args, last):
+    pytest.importorskip("mujoco")
+    assert inspect_env(EnvSpec(id="Ant-v5", args=args)).features[-1].name == last
+
+
+@pytest.mark.parametrize("task", ["Ant-v5", "Humanoid-v5"])
+def test_each_motor_is_named_after_the_joint_that_it_turns(task):
+    pytest.importorskip("mujoco")
+    known, model = TASKS[task], gymnasium.make(task).unwrapped.model
+    shown = model.jnt_qposadr[model.actuator_trnid[:, 0]] - 2  # the state leaves out x and y
+    assert [known.features[column] for column in shown] == [f"{n}_angle" for n in known.actions]

@@ -1,5 +1,6 @@
 """What we know about the standard control tasks: one row each."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import gymnasium
@@ -13,6 +14,7 @@ class Task:
         module: Where its class lives, to tell it from another registered under its id.
         solved: The mean return at which it counts as solved, if there is one.
         angles: Pairs of features that are the cosine and sine of one angle.
+        shorter: How many of its first features are left if an argument turns the others off.
     """
 
     module: str
@@ -21,6 +23,11 @@ class Task:
     features: tuple[str, ...]
     actions: tuple[str, ...]
     angles: tuple[tuple[int, int], ...] = ()
+    shorter: int | None = None
+
+    def names_for(self, count: int) -> tuple[str, ...] | None:
+        """Those of so many features. Arguments may add or drop some, and then we know none."""
+        return self.features[:count] if count in (len(self.features), self.shorter) else None
 
 
 _CLASSIC = "gymnasium.envs.classic_control"
@@ -39,6 +46,46 @@ def _upright(module: str, solved: float | None, joints: tuple[str, ...]) -> Task
     features = ("height", *angles, "x_velocity", "z_velocity", *spins)
     return Task(f"{_MUJOCO}.{module}", 1000, solved, features, joints)
 
+
+def _each(firsts: Iterable[str], *lasts: str) -> tuple[str, ...]:
+    return tuple(f"{first}_{last}" for first in firsts for last in lasts)
+
+
+def _free(joints: Sequence[str]) -> tuple[str, ...]:
+    """The same for one that moves in space, whose torso's orientation is a quaternion."""
+    pose = ("height", *_each(["torso_orientation"], *"wxyz"), *_each(joints, "angle"))
+    spins = (*_each(["torso_spin"], *"xyz"), *_each(joints, "spin"))
+    return (*pose, *_each("xyz", "velocity"), *spins)
+
+
+def _ant() -> Task:
+    """The legs are named as in Gymnasium. Its motors begin with the last leg's."""
+    legs = ("front_left", "front_right", "back_left", "back_right")
+    joints, bodies = _each(legs, "hip", "ankle"), ("torso", *_each(legs, "base", *_LEG[:2]))
+    features, motors = (*_free(joints), *_each(bodies, *_CONTACT)), (*joints[-2:], *joints[:-2])
+    return Task(f"{_MUJOCO}.ant_v5", 1000, 6000, features, motors, shorter=len(_free(joints)))
+
+
+def _humanoid(version: int) -> Task:
+    """Version 4 also shows the world's body and the root's motors, which are always zero."""
+    sides, old = ("right", "left"), version == 4
+    limbs = _each(sides, "hip_x", "hip_z", "hip_y", "knee")
+    limbs += _each(sides, "shoulder1", "shoulder2", "elbow")
+    joints = (*_each(["abdomen"], *"zyx"), *limbs)
+    bodies = ["world"] * old + ["torso", "waist", "pelvis", *_each(sides, "thigh", "shin", "foot")]
+    bodies += _each(sides, "upper_arm", "lower_arm")
+    features = (
+        *_free(joints),
+        *_each(bodies, *(f"inertia{index}" for index in range(10))),
+        *_each(bodies, *_each(["rotation", "velocity"], *"xyz")),
+        *_each([*(f"root{index}" for index in range(6 * old)), *joints], "motor"),
+        *_each(bodies, *_CONTACT),
+    )
+    motors = (*_each(["abdomen"], *"yzx"), *limbs)
+    return Task(f"{_MUJOCO}.humanoid_v{version}", 1000, None, features, motors)
+
+
+_CONTACT = _each(["torque", "force"], *"xyz")
 
 TASKS = {
     "CartPole-v1": Task(
@@ -115,6 +162,9 @@ TASKS = {
     "Hopper-v5": _upright("hopper_v5", 3800, _LEG),
     "Walker2d-v5": _upright("walker2d_v5", None, _LEGS),
     "HalfCheetah-v5": _upright("half_cheetah_v5", 4800, _CHEETAH),
+    "Ant-v5": _ant(),
+    "Humanoid-v4": _humanoid(4),
+    "Humanoid-v5": _humanoid(5),
     "Swimmer-v5": Task(
         f"{_MUJOCO}.swimmer_v5",
         horizon=1000,
