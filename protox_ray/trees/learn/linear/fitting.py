@@ -26,6 +26,8 @@ SPLIT_SAMPLE, PRICE_SAMPLE = 1500, 8000
 LEAST_ROWS, LEAST_ERROR = 20, 1e-5
 # A branch that gets under this share of its split's rows is removed.
 IDLE_SHARE = 0.002
+# A state is usual if it is no further from the centre than this share of the agent's own.
+USUAL_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class SoftTree:
         self._actions, self._allowed, self._shape, self._rng = actions, allowed, shape, rng
         states = allowed.read(first).states
         self._centre, self._spread = _scales(states)
-        self._mean, self._scale = _scales(first.actions)
-        self._table = self._standardised(first)
+        self._mean = first.actions.mean(axis=0, dtype=float)
+        self._scale = _pooled(first.actions.var(axis=0, dtype=float), *actions.bounds())
+        self._table, self._own = self._standardised(first), len(first)
         x, y = (part.astype(float) for part in self._table[:2])
         one_map = np.linalg.solve(x.T @ x + 1e-6 * len(x) * np.eye(x.shape[1]), x.T @ y)
         self._forms = np.ascontiguousarray(one_map.T[None], np.float32)
@@ -60,7 +63,7 @@ class SoftTree:
 
     def fit(self, samples: Samples) -> Tree:
         """The tree for these samples. Terms that an earlier fit removed may come back."""
-        self._table = self._standardised(samples)
+        self._table = self._without_most_outliers(self._standardised(samples))
         self._remove_idle_branches()
         while (room := self._shape.leaves - self._leaves) and self._grow(room):
             self._train(BRIEF, all_terms=True)
@@ -70,7 +73,7 @@ class SoftTree:
         wanted = self._shape.parameters - self._are_forms.sum()
         stages = np.geomspace(have + 1, wanted + 1, PRUNING_STAGES + 1)[1:]
         for stage, terms in enumerate(stages, 1):
-            self._prune(round(terms) - 1)
+            self._prune(round(terms) - 1, 2 ** (PRUNING_STAGES - stage))
             self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
         self._remove_idle_branches()
         states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
@@ -105,12 +108,14 @@ class SoftTree:
         batches = self._rng.integers(len(self._table.x), size=(steps, BATCH))
         descend_by_adam(self._forms, rates.astype(np.float32), self._children, self._table, batches)
 
-    def _prune(self, terms: int) -> None:
+    def _prune(self, terms: int, excess: int) -> None:
+        """A split keeps up to `excess` times the terms that it may have in the end."""
         forms, used, width = self._forms, self._are_forms, self._forms.shape[2]
         curvatures, rows = np.zeros((*forms.shape, width), np.float32), self._rows(PRICE_SAMPLE)
         accumulate(forms, self._children, self._table, rows, np.zeros_like(forms), curvatures)
         splits = self._are_splits[used.nonzero()[0]]
-        limits = splits.astype(int), np.where(splits, self._allowed.max_terms or width, width)
+        most = excess * (self._allowed.max_terms or width)
+        limits = splits.astype(int), np.where(splits, most, width)
         forms[used] = pruned(forms[used].astype(float), curvatures[used], *limits, terms)
 
     def _remove_idle_branches(self) -> None:
@@ -146,6 +151,17 @@ class SoftTree:
         # The kernels take every number for finite.
         return Table(*(np.ascontiguousarray(part.clip(-1e15, 1e15), np.float32) for part in parts))
 
+    def _without_most_outliers(self, table: Table) -> Table:
+        """The further a tree has strayed beyond the usual states, the fewer of its own are kept.
+
+        A robot that is toppling meets states so far out that they would decide every gain.
+        """
+        distances = np.square(table.x).sum(axis=1)
+        chances = np.square(np.quantile(distances[: self._own], USUAL_SHARE) / distances)
+        chances[: self._own] = 1
+        kept = self._rng.random(len(chances)) < chances
+        return table._replace(x=table.x[kept], y=table.y[kept])
+
     def _rows(self, most: int) -> np.ndarray:
         return subsample(np.arange(len(self._table.x)), most, self._rng)
 
@@ -167,3 +183,11 @@ def _scales(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and spread. One that never varies has the spread 1."""
     spread = columns.std(axis=0, dtype=float)
     return columns.mean(axis=0, dtype=float), np.where(np.ptp(columns, axis=0) > 0, spread, 1.0)
+
+
+def _pooled(variances: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The spread of each quantity. Those with the same bounds have one unit, and so share one."""
+    alike = (low == low[:, None]) & (high == high[:, None]) & np.isfinite(high - low)
+    np.fill_diagonal(alike, True)
+    spreads = np.sqrt(alike @ variances / alike.sum(axis=1))
+    return np.where(spreads > 1e-12, spreads, 1.0)

@@ -10,6 +10,7 @@ from protox_ray.envs.actions import Quantities
 from protox_ray.errors import ProtoxError
 from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.linear.fitting import Shape, SoftTree
+from protox_ray.trees.learn.linear.pruning import most_telling
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.workers import Map
@@ -17,9 +18,11 @@ from protox_ray.workers import Map
 # With no size given, the search gives up past this many parameters, or this many linear maps.
 MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
 # Attempts at one size take these in turn: few leaves with many terms, or many with few.
-FULLNESS = (2.0, 1.3, 1.6, 1.0)
+FULLNESS = (1.6, 2.0, 1.3, 1.0)
 # A single map soon has all that it can learn, so it gets this share of the rounds.
 ONE_MAP_SHARE = 0.4
+# A tree that has no room for a map of all the features reads no more than this many.
+MOST_READ = 64
 
 
 class Linear(Learner):
@@ -46,7 +49,7 @@ class Linear(Learner):
     @property
     def sizes(self) -> list[int]:
         """One map, and then the size that was given, or else twice as much each time."""
-        one_map, split = self._one_map, len(self.allowed.columns) + 1
+        one_map, split = self._one_map, self._read + 1
         leaves = min(2 ** self.settings.depths[-1], self.settings.most_leaves)
         full = leaves * (one_map + split) - split
         if (given := self.settings.max_parameters) is not None:
@@ -58,7 +61,8 @@ class Linear(Learner):
     def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
         if attempt.memory is None:
             shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
-            attempt.memory = SoftTree(samples, self.actions, self.allowed, shape, attempt.rng)
+            allowed = most_telling(self.allowed, samples, self._read)
+            attempt.memory = SoftTree(samples, self.actions, allowed, shape, attempt.rng)
         return [attempt.memory.fit(samples)]
 
     @property
@@ -84,15 +88,22 @@ class Linear(Learner):
         return count if size > self._one_map else ceil(ONE_MAP_SHARE * count)
 
     @property
+    def _read(self) -> int:
+        """How many features a tree may read."""
+        count = len(self.allowed.columns)
+        has_room = self.settings.has_room_for(len(self.actions) * (count + 1))
+        return count if has_room else min(count, MOST_READ)
+
+    @property
     def _one_map(self) -> int:
         """The size of a single linear controller with all its terms: the baseline."""
-        return len(self.actions) * (len(self.allowed.columns) + 1)
+        return len(self.actions) * (self._read + 1)
 
     def _shape(self, size: int, fullness: float) -> Shape:
         """As many leaves as leave each sum `fullness` times the root of all its possible terms."""
         if size <= self._one_map:
             return Shape(size, 1, 0)
-        terms, quantities = len(self.allowed.columns) + 1, len(self.actions)
+        terms, quantities = self._read + 1, len(self.actions)
         per_sum, depth = max(2.0, min(fullness * np.sqrt(terms), terms)), self.settings.depths[-1]
         leaves = round((size / per_sum + 1) / (quantities + 1))
         # Each leaf needs its offsets, and each split a term and a threshold.

@@ -5,7 +5,10 @@ Splits and leaves compete by what the brain surgeon finds that each removal cost
 
 import numpy as np
 
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.brain_surgeon import remove_weights
+from protox_ray.trees.learn.opct import standardise
+from protox_ray.trees.learn.samples import Samples
 
 RIDGE = 1e-4
 
@@ -40,3 +43,19 @@ def thin(form: np.ndarray, curvature: np.ndarray, keep: int) -> tuple[np.ndarray
     stages, costs[:count] = remove_weights(form[present], among, count, has_bias=True)
     thinner[present] = stages[-1]
     return thinner, costs
+
+
+def most_telling(allowed: AllowedFeatures, samples: Samples, count: int) -> AllowedFeatures:
+    """`count` of the columns, each the one that adds most to a linear map of those before it."""
+    if count >= len(allowed.columns):
+        return allowed
+    x, _, _ = standardise(allowed.read(samples).states)
+    gram, pulls = (x @ x.T).astype(float), x @ samples.actions.astype(float)
+    gram += RIDGE * len(samples) * np.eye(len(gram))
+    left = np.ones(len(gram), bool)
+    for _ in range(count):
+        gains = np.square(pulls[left]).sum(axis=1) / gram.diagonal()[left]
+        left[best := np.flatnonzero(left)[gains.argmax()]] = False
+        shares = gram[:, [best]] / gram[best, best]
+        gram, pulls = gram - shares * gram[best], pulls - shares * pulls[best]
+    return allowed.without(set(np.compress(left, allowed.columns)))

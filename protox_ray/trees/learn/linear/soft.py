@@ -1,4 +1,4 @@
-"""A tree with soft splits, whose expected squared error has a gradient in all its numbers at once.
+"""A tree with soft splits, whose expected error has a gradient in all its numbers at once.
 
 Each split and each quantity of a leaf is a *form*: weights on the standardised features, and then
 a bias. `forms` is (nodes, quantities, features + 1), and a split is its node's first form. A state
@@ -17,6 +17,9 @@ CLIPPED_CURVATURE = 0.1
 # ∫σ′ over ∫|m|·σ′: turns a split's slope into its curvature, where the leaves part linearly.
 SPLIT_CURVATURE = 0.72
 WARM_UP_STEPS = 20
+# A state's error counts by its square up to this share of the actions' variance, and beyond that
+# by its size (the pseudo-Huber loss). So a switch that comes a step late doesn't bend a whole leaf.
+KNEE = 0.1
 
 
 class Table(NamedTuple):
@@ -75,6 +78,11 @@ def accumulate(
                     bend[node, part] = (
                         2 * reach[node] * (1 if acted == wanted else CLIPPED_CURVATURE)
                     )
+                root = np.sqrt(1 + loss[node] / np.float32(KNEE * parts))
+                loss[node] = 2 * loss[node] / (root + 1)
+                for part in range(parts):
+                    slope[node, part] /= root
+                    bend[node, part] /= root
                 continue
             margin = min(max(_dot(forms, node, 0, x, row), np.float32(-20)), np.float32(20))
             chance = 1 / (1 + np.exp(-margin))
