@@ -14,6 +14,7 @@ from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.search.irrelevant_features import without_still
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
 from protox_ray.trees.settings import TreeSettings
@@ -47,7 +48,7 @@ def fit_offline(
     settings, rng = learner.settings, generator(seed, Purpose.FIT)
     if "samples" in settings.given:
         train = train.draw(settings.samples, generator(seed, Purpose.SAMPLES))
-    learner = _without_play(learner)
+    learner = _without_play(without_still(learner, train))
     search = SizeSearch(learner, learner.slack)
 
     def trial(size: int, tree: Tree) -> SizeTrial:

@@ -5,7 +5,7 @@ import pytest
 
 from protox_ray import ObliqueTreeRegressor
 from protox_ray.trees.learn.linear.pruning import pruned, thin
-from protox_ray.trees.learn.linear.soft import Table, accumulate
+from protox_ray.trees.learn.linear.soft import KNEE, Table, accumulate
 from protox_ray.trees.learn.linear.splitting import best_split
 from protox_ray.trees.model.simplify import without_spare_digits
 from tests.trees.specimens import specimen
@@ -24,7 +24,9 @@ def test_a_split_is_put_where_the_slope_changes_though_both_sides_have_the_same_
 def soft_loss(forms, table):
     """The plain twin of the kernel's loss, for one split with two leaves."""
     chances = 1 / (1 + np.exp(-table.x @ forms[0, 0]))
-    below, above = (np.square(table.x @ leaf.T - table.y).sum(axis=1) for leaf in forms[1:])
+    squares = (np.square(table.x @ leaf.T - table.y).sum(axis=1) for leaf in forms[1:])
+    knee = KNEE * table.y.shape[1]
+    below, above = (2 * knee * (np.sqrt(1 + square / knee) - 1) for square in squares)
     return ((1 - chances) * below + chances * above).sum()
 
 
