@@ -7,7 +7,7 @@ import numpy as np
 
 from protox_ray.agents.policy import Policy
 from protox_ray.envs.observations.parts import States
-from protox_ray.intervals import ratio_ci95
+from protox_ray.intervals import share_ci95
 from protox_ray.prototypes.explain.attribution import Attribution
 from protox_ray.prototypes.explain.maps import busyness, patches
 
@@ -46,7 +46,7 @@ def blanking_test(
             [attribution.actions.differ(each, taken) for each in acted.swapaxes(0, 1)], axis=0
         )
         figures[name] = float(changed.mean())
-        figures[f"{name}_ci95"] = ratio_ci95(changed, np.ones(len(changed)), episodes)
+        figures[f"{name}_ci95"] = share_ci95(changed, episodes)
     return figures
 
 
