@@ -38,6 +38,10 @@ from protox_ray.storage import Location
 
 # Any other container, such as a playlist, could have the decoder open further files or addresses.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
+_SEVERAL_TASKS = (
+    "The data set has several tasks, and the model isn't told which one a step belongs to. If the "
+    "agent was, it acted on more than the model sees."
+)
 
 # A step's row among the trajectories, and its picture (height, width, colours).
 Pictures = Iterator[tuple[int, np.ndarray]]
@@ -62,29 +66,30 @@ class DataSet:
         return cls(place, files, spec, info | {"features": features})
 
     def _of_type(self, *types: str) -> list[str]:
-        return [
-            name for name, about in self.info["features"].items() if about.get("dtype") in types
-        ]
+        features = self.info["features"]
+        return [name for name in features if features[name].get("dtype") in types]
+
+    def _is_chosen(self, name: str) -> bool:
+        """By `feature_columns` and `leave_out`, which name cameras as they do columns."""
+        wanted, unwanted = self.spec.feature_columns or [name], self.spec.leave_out or []
+        return column_key(name) in set(map(column_key, wanted)) - set(map(column_key, unwanted))
+
+    def _without_cameras(self, names: Sequence[str] | None) -> list[str] | None:
+        cameras = set(map(column_key, self._of_type("video", "image")))
+        return [name for name in names or () if column_key(name) not in cameras] or None
 
     def read(self, read_table: Callable[[DataSpec], Trajectories]) -> Trajectories:
         """The table, whose pictures are decoded only if they are asked for. A tree needs none."""
-        spec, offered = self.spec, self._of_type("video", "image")
-        named, unwanted = (
-            [column_key(name) for name in names or ()]
-            for names in (spec.feature_columns, spec.leave_out)
-        )
-        cameras = [name for name in offered if not named or column_key(name) in named]
-        cameras = [name for name in cameras if column_key(name) not in unwanted]
-        keys = set(map(column_key, offered))
-        columns, left_out = ([n for n in names if n not in keys] for names in (named, unwanted))
-        others = {n for n in self.info["features"] if n.startswith("observation")} - {*offered}
-        has_numbers = bool(columns if named else set(map(column_key, others)) - {*left_out})
-        if cameras and not has_numbers and (named or "action" in self.info["features"]):
+        spec, features = self.spec, self.info["features"]
+        cameras = list(filter(self._is_chosen, self._of_type("video", "image")))
+        observed = [name for name in features if name.startswith("observation")]
+        seen = spec.feature_columns or list(filter(self._is_chosen, observed))
+        if cameras and "action" in features and not self._without_cameras(seen):
+            # A table is read for its features, so it is given one that every data set has.
             table = read_table(spec.replace(feature_columns=["timestamp"], leave_out=None))
             return self._with_pictures(replace(table, observation=None, features=None), cameras)
-        table = read_table(
-            spec.replace(feature_columns=columns or None, leave_out=left_out or None)
-        )
+        wanted, unwanted = map(self._without_cameras, (spec.feature_columns, spec.leave_out))
+        table = read_table(spec.replace(feature_columns=wanted, leave_out=unwanted))
         videos = [name for name in self._of_type("video") if name in cameras]
         at_hand = cameras and (not videos or (self.place / "videos").exists())
         return replace(
@@ -111,6 +116,8 @@ class DataSet:
             parts = Parts(cameras=tuple(described), numbers=self._named(table.features or ()))
         # The table's reader has said that its pictures were left out.
         cautions = [c for c in table.cautions if c not in unread(self._of_type("image"))]
+        if self.info.get("total_tasks") not in (None, 0, 1):
+            cautions.append(_SEVERAL_TASKS)
         states = StoredStates.of(parts, stored, table.observation)
         return replace(table, stored=states, cautions=tuple(cautions))
 

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,19 @@ def test_settings_choose_the_parts(tmp_path, state, settings, parts):
     states = load_trajectories({"source": robot(tmp_path, state=state)} | settings).states()
     assert str(states.parts) == parts
     assert states[:].pictures[0].shape[1:] == states.parts.cameras[0].shape
+
+
+def test_several_tasks_take_a_caution(tmp_path):
+    file = robot(tmp_path) / "meta/info.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"total_tasks": 2}))
+    assert "several tasks" in load_trajectories(tmp_path).decoded().cautions[0]
+
+
+def test_videos_that_would_fill_the_disk_are_refused_before_they_are_decoded(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100_000))
+    with pytest.raises(ProtoxError, match=r"once decoded.*longest_side"):
+        load_trajectories(robot(tmp_path)).states()
+    assert load_trajectories({"source": tmp_path, "longest_side": 16}).states()
 
 
 def lead_outside(folder):

@@ -52,9 +52,10 @@ class FrameReader:
         self.steps: list[list[int]] = []
 
     def add(self, table: pa.Table) -> None:
-        camera, columns = self._camera, (table[n] for n in self._names if n in table.column_names)
+        camera, kind = self._camera, _stored_type(self._camera)
+        columns = [table[name].to_pylist() for name in self._names if name in table.column_names]
         for cells in zip(*columns, strict=True):
-            values = np.frombuffer(b"".join(cell.as_py() for cell in cells), _stored_type(camera))
+            values = np.frombuffer(b"".join(cells), kind)
             planes = values.reshape(-1, camera.height, camera.width)
             if len(planes) not in (camera.colours, camera.shape[0]):
                 raise ValueError(f"a step has {len(planes)} planes of {camera}")

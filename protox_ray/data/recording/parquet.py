@@ -31,6 +31,7 @@ def _name_the_parts(header: dict[str, Any]) -> dict[str, Any]:
 TRAJECTORY_FORMAT = Format("protox-trajectories", 3, upgrades={1: dict, 2: _name_the_parts})
 METADATA_KEY = b"protox"
 CAUTIONS_KEY = b"protox.cautions"
+_BYTES = (pa.binary(), pa.large_binary())
 OUTCOMES = ("reward", "executed_action", "seat", "seat_reward")
 WRITE_OPTIONS = {"compression": "zstd", "use_dictionary": False}
 
@@ -173,7 +174,7 @@ def _without_pictures(table: pa.Table, readers: Sequence[FrameReader]) -> pa.Tab
         return table
     for reader in readers:
         reader.add(table)
-    others = [field.name for field in table.schema if not pa.types.is_binary(field.type)]
+    others = [field.name for field in table.schema if field.type not in _BYTES]
     # Copied, because a column of a batch from Ray Data keeps the whole batch in memory.
     return table.select(others).take(np.arange(len(table)))
 
