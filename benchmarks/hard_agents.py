@@ -54,7 +54,10 @@ class Case:
 def pong(title: str, sticky: float) -> Case:
     whole = {"id": "ALE/Pong-v5", "args": {"repeat_action_probability": sticky}}
     short = whole | {"args": whole["args"] | {"max_episode_steps": 2400}}
-    settings = {"view": "objects", "max_leaves": 16, "refine": True, "max_env_steps": 700_000}
+    settings = {"view": "objects", "max_leaves": 16, "refine": True, "refine_steps": 500_000}
+    # The emulator is slow, and imitation from objects comes to nothing, so it gets little time.
+    settings |= {"depth": 4, "samples": 9000, "rounds": 2, "candidates": 2, "attempts": 1}
+    settings |= {"select_episodes": 4, "test_episodes": 20}
     agent = AGENTS / "onnx" / "pong.onnx"
     return Case(title, short, agent, settings, falls=False, whole_games=whole)
 

@@ -32,15 +32,12 @@ class Transitions(NamedTuple):
     final: np.ndarray
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], penalties: np.ndarray) -> "Transitions":
-        """An episode that the task ended pays its penalty in the last step."""
+    def of(cls, episodes: Sequence[Episode]) -> "Transitions":
         trace, ends = trace_of(episodes), np.cumsum([episode.steps for episode in episodes]) - 1
         assert trace.rewards is not None
         last, final = np.zeros((2, len(trace)), bool)
         last[ends], final[ends] = True, [episode.ending == "terminated" for episode in episodes]
-        rewards = trace.rewards.astype(float)
-        rewards[ends] -= penalties * final[ends]
-        return cls(made_finite(trace.states).astype(float), rewards, last, final)
+        return cls(made_finite(trace.states).astype(float), trace.rewards, last, final)
 
 
 class Critic:

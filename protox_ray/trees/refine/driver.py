@@ -17,7 +17,7 @@ from protox_ray.trees.search.selection import Selection
 # Where checks are brief, this many of an optimiser's trees go on to play all the episodes.
 FINALISTS = 2
 # A check may take this share of refinement's steps, but plays no fewer episodes than this.
-CHECK_SHARE, LEAST_CHECK = 0.02, 8
+CHECK_SHARE, LEAST_CHECK = 0.02, 4
 # An episode that fails counts as losing this many times the agent's lead over random play besides.
 FAILURE_COST = 2
 
@@ -45,8 +45,7 @@ class Refinement:
 
     Attributes:
         best: Of the trees that have played all the selection episodes.
-        checks: The first of those episodes, on which each tree is checked.
-        latest: The tree that was checked last.
+        latest: The tree that was checked last, on the first of those.
     """
 
     def __init__(
@@ -54,12 +53,11 @@ class Refinement:
     ) -> None:
         self.best, self.steps = origin, steps
         self.selection, self.constraint = selection, constraint
-        episodes = max(LEAST_CHECK, int(CHECK_SHARE * steps / selection.reference.length))
-        self.checks = replace(selection, seeds=selection.seeds[:episodes])
+        self._length = selection.reference.length
         self._start = selection.evaluator.steps
         self._contenders: list[Scored] = []
         self.path: tuple[Checkpoint, ...] = ()
-        self._note(Scored(origin.tree, origin.returns[:episodes]))
+        self._note(Scored(origin.tree, origin.returns[: self._check_episodes]))
 
     def run(self, optimisers: Iterable[Optimiser]) -> Iterator[Refined]:
         """One optimiser after another. It yields whenever it has more to show."""
@@ -87,17 +85,24 @@ class Refinement:
         leads = [self._lead(each) for each in self._contenders]
         return len(leads) > 1 and all(map(is_hopeless, leads))
 
-    def penalties(self, returns: np.ndarray) -> np.ndarray:
+    @property
+    def _check_episodes(self) -> int:
+        return max(LEAST_CHECK, int(CHECK_SHARE * self.steps / self._length))
+
+    def _penalties(self, returns: np.ndarray) -> np.ndarray:
         """A mean alone would trade a fall now and then for a little more speed."""
         reference = self.selection.reference
         lead = abs(reference.final_returns.mean() - reference.random_return)
         return FAILURE_COST * lead * (returns < reference.outlier_mark)
 
     def _worth(self, scored: Scored) -> np.ndarray:
-        return scored.returns - self.penalties(scored.returns)
+        return scored.returns - self._penalties(scored.returns)
 
     def _check(self, tree: Tree) -> None:
-        scored = self.checks.best_of([tree])
+        seeds, before = self.selection.seeds[: self._check_episodes], self.spent
+        scored = replace(self.selection, seeds=seeds).best_of([tree])
+        # A better tree's games may last many times as long as the agent's.
+        self._length = max((self.spent - before) / len(seeds), self.selection.reference.length)
         self._note(scored)
         self._contenders.insert(0, scored)  # on a tie, the later one wins
         if len(scored.returns) == len(self.selection.seeds) and self._lead(scored).mean() > 0:
@@ -112,7 +117,7 @@ class Refinement:
         others = [each for each in ranked[:FINALISTS] if each is not last][: FINALISTS - 1]
         last, *others = map(self.selection.completed, [last, *others])
         leader = max([self.best, last, *others], key=lambda each: self._lead(each).mean())
-        fails_more = self.penalties(last.returns).sum() > self.penalties(leader.returns).sum()
+        fails_more = self._penalties(last.returns).sum() > self._penalties(leader.returns).sum()
         has_gained = self._worth(last).mean() > self._worth(start).mean()
         is_beaten = fails_more or is_clear(leader.returns - last.returns)
         self.best, self._contenders = last if has_gained and not is_beaten else leader, []

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
+from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
@@ -99,7 +99,7 @@ def climb(
         noisy = replace(noisy, tree=coordinates.tree_at(vector))
         (played,) = runner.play([noisy], seeds, traced=True)
         draws = Draws.joined([EpisodeNoise(noisy.tree, e.seed).draw(e.steps) for e in played])
-        assessed = critic.assess(Transitions.of(played, refinement.penalties(returns_of(played))))
+        assessed = critic.assess(Transitions.of(played))
         batch = Batch(noisy, trace_of(played), draws, _standardised(assessed))
         update = natural_step(coordinates, batch, float(np.interp(done, (0, 1), DIVERGENCES)))
         vector = constraint.projected(vector + update, coordinates.tree_at, coordinates.origin)

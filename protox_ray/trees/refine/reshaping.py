@@ -139,8 +139,9 @@ def _thinned(
 
 def _plays_better(refinement: Refinement, edited: Tree) -> bool:
     """Than the tree that was checked last. One that is no smaller must be clearly better."""
-    rival, checks = refinement.latest, refinement.checks
-    if (played := race([edited], checks.evaluator, checks.seeds, rival)) is None:
+    rival, selection = refinement.latest, refinement.selection
+    seeds = selection.seeds[: len(rival.returns)]
+    if (played := race([edited], selection.evaluator, seeds, rival)) is None:
         return False
     if edited.parameters < rival.tree.parameters:
         return played.mean >= rival.mean

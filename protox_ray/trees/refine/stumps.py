@@ -36,9 +36,12 @@ def best_stump(dagger: Dagger, refinement: Refinement) -> Iterator[Tree]:
     reference, evaluator = selection.reference, selection.evaluator
     lead = reference.final_returns.mean() - reference.random_return
     failed = best.mean - reference.random_return < FAILED * lead
-    most = int(SHARE_OF_STEPS * refinement.steps / reference.length)
     if not (failed and isinstance(best.tree.kind.actions, Choice)):
         return
+    # Most rules play as badly as that tree, whose episodes may be far shorter than the agent's.
+    seeds = evaluator.interface.episode_seeds(selection.seed, DataSplit.TRAIN, EPISODES)
+    length = min(len(evaluator.visits(best.tree, seeds[:2])) / 2, reference.length)
+    most = int(SHARE_OF_STEPS * refinement.steps / length)
     leaves = [leaf_holding(action, best.tree) for action in np.unique(taught.actions)]
     medians = np.median(made_finite(taught.states), axis=0).astype(float)
     choices = list(product(dagger.learner.allowed.numbers, permutations(leaves, 2)))
@@ -48,7 +51,6 @@ def best_stump(dagger: Dagger, refinement: Refinement) -> Iterator[Tree]:
         for column, pair in map(choices.__getitem__, drawn)
     )
     if field := list(filter(dagger.settings.allows, stumps)):
-        seeds = evaluator.interface.episode_seeds(selection.seed, DataSplit.TRAIN, EPISODES)
         won = race(field, evaluator, seeds, eliminations=THIRDS, least_episodes=1)
         assert won is not None
         yield won.tree
