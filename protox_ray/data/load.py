@@ -17,7 +17,7 @@ from protox_ray.data.tables.files import is_text, open_table, table_files
 from protox_ray.data.tables.reading import from_table
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.masks import MASK_KEYS
-from protox_ray.envs.observations.spaces import renamed
+from protox_ray.envs.observations.names import with_names
 from protox_ray.errors import ProtoxError
 from protox_ray.manifest import Manifest
 from protox_ray.storage import Location
@@ -120,7 +120,7 @@ def _with_names(data: Trajectories, spec: DataSpec) -> Trajectories:
     """Under the user's names, in order. A table's reader matches them with its headers instead."""
     if spec.feature_names is None:
         return data
-    features = renamed(data.features or (), spec.feature_names)
+    features = with_names(data.features or (), spec.feature_names)
     return data.with_features(features)
 
 

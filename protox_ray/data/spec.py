@@ -45,7 +45,7 @@ class DataSpec(Settings):
     channels: Literal["grey", "rgb", "rgba"] | None = None
     stack: int | None = Field(None, ge=1, le=64)
     longest_side: int | None = Field(None, ge=MIN_PICTURE_SIDE)
-    feature_names: tuple[str, ...] | None = None
+    feature_names: tuple[str, ...] | dict[str | int, Any] | None = None
     action_names: tuple[str, ...] | None = None
 
     @model_validator(mode="before")

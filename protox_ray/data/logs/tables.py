@@ -30,7 +30,7 @@ from protox_ray.data.tables.features import Slot, choose_features, slots_of
 from protox_ray.data.tables.files import open_table
 from protox_ray.data.tables.order import Clock
 from protox_ray.envs.actions import Choice, Quantities
-from protox_ray.envs.observations.spaces import renamed
+from protox_ray.envs.observations.names import with_names
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.storage import Location
 
@@ -84,7 +84,7 @@ class TableLog(Log):
         return log
 
     def _name_recording(self, columns: Sequence[Column], header: Header, spec: DataSpec) -> None:
-        self.features = renamed(header.features or (), spec.feature_names)
+        self.features = with_names(header.features or (), spec.feature_names)
         self.actions = header.actions.renamed(spec.action_names)
         self.inputs, self.left_out = keys_of(self.features, self.actions), ()
         held = named(columns, ["observation"] * bool(self.features) + ["action"], self.source)

@@ -31,6 +31,8 @@ def choose_features(
     columns: Sequence[Column], markers: Sequence[Column], spec: DataSpec, needs: Needs | None
 ) -> tuple[list[Slot], tuple[str, ...]]:
     """The features, and any cautions. `columns` are all that have a name and aren't the action."""
+    if isinstance(spec.feature_names, dict):
+        raise ProtoxError(f"{spec.source} is a table, so list its feature_names in order.")
     if spec.feature_columns:
         chosen = offered = slots_of(named(columns, spec.feature_columns, spec.source))
     else:

@@ -24,6 +24,11 @@ def named_by_key(features: Sequence[Feature], names: Mapping[Any, Any]) -> tuple
     return renamed(features, new)
 
 
+def with_names(features: Sequence[Feature], names: Any) -> tuple[Feature, ...]:
+    """`features` under names that are given by key, or in order, or not at all."""
+    return named_by_key(features, names) if isinstance(names, dict) else renamed(features, names)
+
+
 def meanings(plain: Sequence[Feature], named: Sequence[Feature]) -> str:
     """What each name stands for, as `cost is price, apples is stock[0]`."""
     pairs = zip(named, plain, strict=True)

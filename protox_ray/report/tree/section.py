@@ -26,7 +26,7 @@ from protox_ray.trees.model.named import NamedTree
 ACTIONS_SHOWN = 6
 
 _FILES = {"tree": "tree.json", "refined": "refined/tree.json"}
-_UNNAMED = re.compile(r"(?<![\w.])x\[\d")
+_UNNAMED = re.compile(r"(?<![\w.])(x\[|column )\d")
 
 
 class TreeSection(Section):

@@ -111,6 +111,8 @@ def test_a_file_whose_feature_reads_past_the_state_is_refused(folder, tmp_path):
 def test_a_list_is_found_in_an_array_of_demonstrations(tmp_path):
     samples, file = fresh_samples(CARS, 3000, 1), tmp_path / "cars.npz"
     np.savez(file, observations=samples.states.reshape(-1, 8, 4), actions=samples.actions)
-    fitted = protox_ray.fit_tree(data=file, out=tmp_path / "tree", workers=0, candidates=2)
+    named = {"source": file, "feature_names": ENV["feature_names"]["cars"]}
+    fitted = protox_ray.fit_tree(data=named, out=tmp_path / "tree", workers=0, candidates=2)
     assert fitted["tree"]["fidelity"] > 0.99
+    assert "gap to the nearest row ahead in my lane" in fitted["tree"]["rules"][0]
     assert (protox_ray.predict(tmp_path / "tree", file) == samples.actions).mean() > 0.99
