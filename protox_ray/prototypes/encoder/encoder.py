@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from itertools import pairwise, starmap
+from math import prod
 
 import numpy as np
 import torch
@@ -12,14 +13,15 @@ from torch import Tensor, nn
 
 from protox_ray.data.states import StoredStates
 from protox_ray.envs.observations.parts import Parts, States
-from protox_ray.prototypes.encoder.appearance import thumbnail_size
+from protox_ray.prototypes.encoder.appearance import thumbnail_size, thumbnails
 from protox_ray.prototypes.encoder.inputs import CameraInput, NumberInput
 from protox_ray.prototypes.settings import EncoderSettings
 
 COMPONENTS = 32
 CODE = 64  # the width of the VAE's mean, where the map is the embedding
 JOINED_FEATURES = 256
-BATCH = 64  # small enough to stay in a CPU's cache
+# A frozen encoder takes so many states at once, or as many pixels, to stay in a CPU's cache.
+BATCH, BATCH_PIXELS = 64, 2**21
 # The root mean square distance between embeddings. With the paper's β = 0.05, a typical pair of
 # states then has a similarity of e⁻², and close pairs are told apart from it.
 TYPICAL_DISTANCE = 40.0
@@ -42,10 +44,6 @@ def _without_tf32() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.allow_tf32 = before
-
-
-def batches_of(states: StoredStates | States) -> Iterator[States]:
-    return (states[start : start + BATCH] for start in range(0, len(states), BATCH))
 
 
 class Encoder(nn.Module):
@@ -89,15 +87,12 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def observe(self, sample: StoredStates) -> None:
         """Take each part's usual value and spread, and the principal components, from a sample."""
-        for index, camera in enumerate(self.cameras):
-            camera.observe(
-                lambda index=index: (self._tensors(batch)[index] for batch in batches_of(sample)),  # type: ignore[misc]
-                len(sample),
-            )
+        for camera, pictures in zip(self.cameras, sample.cameras, strict=True):
+            camera.observe(pictures)
         for numbers in self.numbers:
             numbers.observe(sample.numbers)
         if count := min(*self.components.shape, len(sample)):
-            small = torch.cat([self._thumbnails(self._tensors(b)) for b in batches_of(sample)])
+            small = torch.cat([self._thumbnails(batch) for batch in self._batches(sample)])
             self.components[:, :count] = torch.pca_lowrank(small, count, niter=4)[2]
 
     @torch.no_grad()
@@ -110,10 +105,10 @@ class Encoder(nn.Module):
         self.centre.zero_()
         self.scale.fill_(1)
         if self.axes is not None:
-            maps = torch.cat([self.stages(self.standardise(b))[0] for b in batches_of(states)])
+            maps = torch.cat([self.stages(self.standardise(b))[0] for b in self._batches(states)])
             count = min(self.learnt_width, len(maps))
             self.axes[:, :count] = torch.pca_lowrank(maps, count, niter=2)[2]
-        raw = torch.cat([self(batch) for batch in batches_of(states)])
+        raw = torch.cat([self(batch) for batch in self._batches(states)])
         ends = pairwise((0, amounts or self.learnt_width, self.learnt_width, self.width))
         for part, spread in zip(starmap(slice, ends), (1, BESIDE_AMOUNTS, appearance), strict=True):
             variance = (raw[:, part] - raw[:, part].mean(dim=0)).square().sum(dim=1).mean()
@@ -122,22 +117,25 @@ class Encoder(nn.Module):
         variance = ((raw - self.centre) * self.scale).square().sum(dim=1).mean()
         self.scale *= TYPICAL_DISTANCE / (2 * variance).sqrt().clamp(min=1e-6)
 
-    def _tensors(self, states: States) -> list[Tensor]:
-        """One for each of `inputs`, on the encoder's device."""
-        arrays = (*states.pictures, states.numbers)[: len(self.inputs)]
-        return [torch.from_numpy(np.require(a, None, "CW")).to(self.centre.device) for a in arrays]
+    def _batches(self, states: StoredStates | States) -> Iterator[States]:
+        pixels = sum(prod(camera.shape) for camera in self.parts.cameras)
+        size = max(1, min(BATCH, BATCH_PIXELS // pixels))
+        return (states[start : start + size] for start in range(0, len(states), size))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self.centre.device)
 
     def standardise(self, states: States) -> list[Tensor]:
         """What each of `inputs` takes."""
-        return self._standardised(self._tensors(states))
+        pairs = zip(self.cameras, states.pictures, strict=True)
+        pictures = [camera.standardise(self._tensor(planes)) for camera, planes in pairs]
+        return pictures + [part.standardise(self._tensor(states.numbers)) for part in self.numbers]
 
-    def _standardised(self, tensors: list[Tensor]) -> list[Tensor]:
-        parts: list[CameraInput | NumberInput] = [*self.cameras, *self.numbers]
-        return [part.standardise(tensor) for part, tensor in zip(parts, tensors, strict=True)]
-
-    def _thumbnails(self, tensors: list[Tensor]) -> Tensor:
-        small = [camera.thumbnail(t) for camera, t in zip(self.cameras, tensors, strict=False)]
-        return torch.cat(small, dim=1) / torch.stack([c.contrast for c in self.cameras]).mean()
+    def _thumbnails(self, states: States) -> Tensor:
+        """Less the background's, at unit contrast."""
+        background = torch.cat([camera.mean_thumbnail for camera in self.cameras])
+        contrast = sum(camera.contrast for camera in self.cameras) / len(self.cameras)
+        return (self._tensor(thumbnails(states, self.parts)) - background) / contrast
 
     def stages(self, standardised: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The parts' feature maps, side by side, and the features that are pooled from them."""
@@ -146,13 +144,12 @@ class Encoder(nn.Module):
         return maps, self.join(features)
 
     def with_features(self, states: States) -> tuple[Tensor, Tensor]:
-        tensors = self._tensors(states)
-        feature_map, features = self.stages(self._standardised(tensors))
+        feature_map, features = self.stages(self.standardise(states))
         if self.settings.embedding == "mean":
             learnt = self.mean(features)
         else:
             learnt = feature_map if self.axes is None else feature_map @ self.axes
-        parts = learnt, self._thumbnails(tensors) @ self.components
+        parts = learnt, self._thumbnails(states) @ self.components
         return (torch.cat(parts, dim=1) - self.centre) * self.scale, features
 
     def forward(self, states: States) -> Tensor:
@@ -162,10 +159,11 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def embed(self, states: Shown) -> np.ndarray:
         """Embeddings (states, width), from the frozen encoder."""
-        self.eval()
+        if self.training:  # visiting every layer would be much of a lone state's cost
+            self.eval()
         known = states if isinstance(states, StoredStates) else self.parts.states(states)
         with _without_tf32() if self.centre.device.type == "cuda" else nullcontext():
-            return torch.cat([self(batch) for batch in batches_of(known)]).cpu().numpy()
+            return torch.cat([self(batch) for batch in self._batches(known)]).cpu().numpy()
 
     def on(self, device: str) -> "Encoder":
         return deepcopy(self).to(device)

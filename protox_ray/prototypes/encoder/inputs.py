@@ -1,7 +1,7 @@
 """The encoder's first stage: each part of a state standardised, and put through its own network."""
 
-from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,12 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from protox_ray.data.states import PixelStates
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.envs.observations.parts import Camera
 from protox_ray.prototypes.encoder.appearance import block_side
 from protox_ray.prototypes.encoder.networks import BACKBONES, patch_side, patches
 from protox_ray.prototypes.settings import EncoderSettings
+from protox_ray.workers import chunks
 
+OBSERVED_AT_ONCE = 16
 NUMBER_FEATURES = 128
 # In standard deviations. A reading may be infinite, as that of a sensor which sees nothing is.
 FARTHEST_NUMBER = 20.0
@@ -51,15 +54,15 @@ class CameraInput(nn.Module):
         """One state whose every frame is the mean."""
         return self.mean_frame.repeat(1, self.camera.stack, 1, 1)
 
-    def newest(self, pictures: Tensor) -> Tensor:
-        return pictures[:, -self.camera.colours :]
-
-    def observe(self, batches: Callable[[], Iterable[Tensor]], count: int) -> None:
-        """Take the background and the contrast from `count` sample states, a batch at a time."""
-        self.mean_frame.copy_(sum(self.newest(b).float().sum(dim=0) for b in batches()) / count)
-        gaps = (self.newest(batch) - self.mean_frame for batch in batches())
-        squares = sum(float(gap.double().square_().sum()) for gap in gaps)
-        self.contrast.fill_(max(1, squares / (count * self.mean_frame.numel() - 1)) ** 0.5)
+    def observe(self, sample: PixelStates) -> None:
+        """Take the background and the contrast from a sample, a few of its frames at a time."""
+        newest = replace(sample, stacks=sample.stacks[:, -self.camera.colours :])
+        batches = chunks(range(len(sample)), OBSERVED_AT_ONCE)
+        total = sum(newest[rows].sum(axis=0, dtype=float) for rows in batches)
+        mean = np.asarray(total / len(sample), np.float32)
+        squares = sum(np.square(newest[rows] - mean).sum(dtype=float) for rows in batches)
+        self.mean_frame.copy_(torch.from_numpy(mean))
+        self.contrast.fill_(max(1, squares / (len(sample) * mean.size)) ** 0.5)
 
     def standardise(self, pictures: Tensor) -> Tensor:
         """The network's input: the pictures as patches, less the background, at unit contrast."""
@@ -75,10 +78,9 @@ class CameraInput(nn.Module):
         """What the VAE draws: one pixel for each patch, flattened."""
         return standardised.unflatten(1, (self.camera.shape[0], -1)).mean(dim=2).flatten(1)
 
-    def thumbnail(self, pictures: Tensor) -> Tensor:
-        """That of `appearance.thumbnails`, less the background's."""
-        gap = self.newest(pictures) - self.mean_frame
-        return F.avg_pool2d(gap, block_side(self.camera)).flatten(1)
+    @property
+    def mean_thumbnail(self) -> Tensor:
+        return F.avg_pool2d(self.mean_frame, block_side(self.camera)).flatten()
 
     def forward(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
         """The network's feature map, flattened, and the features that it pools from that.

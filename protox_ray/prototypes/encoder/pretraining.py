@@ -115,7 +115,7 @@ class SiameseVAE(nn.Module):
         encoder, first = self.encoder.eval(), self.encoder.cameras[0]
         drawn = self.decoder(encoder.mean(encoder.stages(encoder.standardise(states))[1]))
         camera, planes = first.camera, drawn[:, : self._drawn[0]]
-        newest = first.newest(planes.unflatten(1, (-1, *grid_of(camera))))
+        newest = planes.unflatten(1, (-1, *grid_of(camera)))[:, -camera.colours :]
         full = F.interpolate(newest, scale_factor=patch_side(camera), mode="bilinear")
         frames = full[..., : camera.height, : camera.width] * first.contrast + first.mean_frame
         return frames.clamp(0, 255).byte().numpy()

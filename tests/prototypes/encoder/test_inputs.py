@@ -35,13 +35,11 @@ def test_the_map_of_an_odd_picture_and_its_numbers_is_as_wide_as_declared(networ
     assert encoder.embed(states).shape == (2, encoder.width)
 
 
-def test_the_encoders_thumbnails_are_those_that_resemblance_compares():
+def test_a_thumbnail_is_the_newest_frames_mean_over_blocks():
     parts = parts_of(130, 125)
     pictures = np.random.default_rng(0).integers(256, size=(2, 6, 130, 125), dtype=np.uint8)
-    small = thumbnails(parts.states(pictures), parts)
-    assert small[1, -1] == pytest.approx(pictures[1, -1, 126:129, 120:123].mean())
-    camera = Encoder(EncoderSettings(), parts).cameras[0]
-    np.testing.assert_allclose(camera.thumbnail(torch.tensor(pictures)), small, rtol=1e-5)
+    pooled = torch.nn.functional.avg_pool2d(torch.tensor(pictures[:, 3:]).float(), 3)
+    np.testing.assert_allclose(thumbnails(parts.states(pictures), parts), pooled.flatten(1), 1e-5)
 
 
 def test_numbers_count_alike_in_any_unit_and_may_be_constant_or_infinite():
