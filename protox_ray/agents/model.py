@@ -7,6 +7,7 @@ from protox_ray.agents.policy import Agent, Policy
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.actions import Actions
 from protox_ray.envs.observations.nearest import NearestFeature
+from protox_ray.envs.observations.parts import Parts
 from protox_ray.envs.spec import EnvSpec
 
 
@@ -21,6 +22,11 @@ class Model(Policy):
     @property
     def width(self) -> int | None:
         """How many numbers a state has, unless it is pictures."""
+        return None
+
+    @property
+    def parts(self) -> Parts | None:
+        """The cameras and numbers of a state that has pictures."""
         return None
 
     @property

@@ -17,6 +17,8 @@ from protox_ray.data.trajectories import Trajectories, check_finite
 from protox_ray.envs.actions import Actions, DiscreteActions
 from protox_ray.envs.masks import checked_mask
 from protox_ray.envs.observations.nearest import NearestFeature, nearest_in, with_nearest
+from protox_ray.envs.observations.parts import Parts
+from protox_ray.envs.observations.reading import from_observations
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.loading.agents import open_agent
@@ -34,6 +36,7 @@ class LoadedPolicy:
         _width: None where it takes pictures.
         _as_agent: Sets it up in an environment, so that it is accepted wherever a path is.
         _nearest: The last of its features, which it works out from the others.
+        _parts: Those of a prototype model.
         _episodes: For a policy with memory, what plays the episodes that are under way.
     """
 
@@ -43,13 +46,14 @@ class LoadedPolicy:
     _width: int | None
     _as_agent: Callable[[EnvSpec], Agent]
     _nearest: tuple[NearestFeature, ...] = ()
+    _parts: Parts | None = None
     _episodes: list[Policy] = field(default_factory=list)
     _finite_only: bool = True
 
     def __repr__(self) -> str:
         return f"<policy {self._name}>"
 
-    def act(self, states: ArrayLike, masks: ArrayLike | None = None) -> np.ndarray:
+    def act(self, states: Any, masks: ArrayLike | None = None) -> np.ndarray:
         """An action for each state.
 
         For a policy with memory, each row is an episode of its own, and each call is the next step
@@ -59,7 +63,11 @@ class LoadedPolicy:
             masks: For each state, which actions are allowed. An agent that never knew of masks
                 ignores them.
         """
-        batch = with_nearest(self._checked_states(states), self._nearest)
+        batch: Any = (
+            from_observations(states, self._parts)
+            if self._parts
+            else with_nearest(self._checked_states(states), self._nearest)
+        )
         flags = None if masks is None else self._checked_masks(masks, len(batch))
         if not self._policy.remembers:
             return self._policy.act(batch, flags)
@@ -139,7 +147,9 @@ def load_policy(agent: Any, env: Any = None) -> LoadedPolicy:
         raise ProtoxError(f"{spec.name} needs its environment to be loaded. Pass `env`.")
     model = model_of(spec.source)
     as_agent = HeldModel(model, spec.name)._as_agent
-    return LoadedPolicy(spec.name, model, model.actions, model.width, as_agent, model.nearest)
+    return LoadedPolicy(
+        spec.name, model, model.actions, model.width, as_agent, model.nearest, model.parts
+    )
 
 
 def _opened_again(opened: Agent, spec: AgentSpec, home: EnvSpec, env: EnvSpec) -> Agent:
@@ -151,7 +161,7 @@ def load_trajectories(data: Any) -> Trajectories:
     """Demonstrations, ordered by episode and step.
 
     The result has the arrays `episode`, `step`, `action` and, where there are numbers,
-    `observation`. Where there are pictures, `pixels[rows]` gives uint8 (rows, 4, 84, 84).
+    `observation`. Where there are pictures, `pixels[rows]` gives the first camera's planes.
     What there isn't is None.
 
     Args:

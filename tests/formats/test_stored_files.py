@@ -114,7 +114,7 @@ def test_every_format_is_in_the_reference_and_in_a_fixture():
     reference = (package.parent / "docs" / "reference.md").read_text()
     single = (f for f in Path(__file__).parent.iterdir() if f.suffix in (".json", ".parquet"))
     stored = b"".join(path.read_bytes() for path in single)
-    for path in ARCHIVES:
+    for path in (*ARCHIVES, *Path(__file__).parent.glob("models/*.tar.xz")):
         with tarfile.open(path) as archive:
             stored += b"".join(archive.extractfile(m).read() for m in archive if m.isfile())
     assert formats

@@ -1,8 +1,10 @@
 """A format's chain of upgrades."""
 
 import json
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from protox_ray import ProtoxError, load_policy, load_trajectories
@@ -13,6 +15,8 @@ from protox_ray.audits.limits.trials import StressProgress
 from protox_ray.commands import check, diagnose, stress
 from protox_ray.commands.audit import PROGRESS_FORMAT
 from protox_ray.formats import Format, NewerFormatError
+from protox_ray.loading.models import load_model
+from protox_ray.storage import Location
 from tests.audits.roads import doomed
 
 LENGTH = Format(
@@ -97,3 +101,16 @@ def test_trajectories_of_version_3_are_read():
     assert depth == [pytest.approx([42.5 * step, 42.5 * (step + 1)]) for step in range(3)]
     assert top == [[0, 0, 0, 1, 10, 50], [1, 10, 50, 2, 20, 100], [2, 20, 100, 3, 30, 150]]
     assert states.numbers.tolist() == [[0, 1], [1, 2], [2, 3]]
+
+
+def test_a_prototype_model_of_version_3_reads_its_cameras_and_numbers_as_it_did(tmp_path):
+    with tarfile.open(Path(__file__).parent / "models" / "prototypes_3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    expected, model = (
+        json.loads((tmp_path / "expected.json").read_text()),
+        load_model(Location.of(tmp_path)),
+    )
+    assert [camera.name for camera in model.parts.cameras] == ["front", "rear"]
+    np.testing.assert_allclose(model.scores(model.states), expected["evidence"], atol=1e-3)
+    seen = {key: np.array(*stored) for key, stored in expected["observations"].items()}
+    assert load_policy(tmp_path).act(seen).tolist() == expected["actions"]

@@ -6,6 +6,9 @@ import pytest
 from gymnasium import spaces
 
 import protox_ray
+from protox_ray.envs.observations.flattening import stacked
+from protox_ray.envs.observations.parts import States
+from protox_ray.envs.observations.reading import Reader, from_observations
 from protox_ray.prototypes.explain import illustrations
 
 # Equally bright, so that grey frames couldn't tell them apart.
@@ -90,6 +93,28 @@ def test_an_explanation_adds_up_and_the_agent_is_asked_in_its_own_layout(run, st
     assert why["action"] == [np.argmax(part) for part in np.split(why["evidence"], [2])]
     shares = why["agent_feature_importance"]
     assert shares["wind[0]"] > 0 == shares["wind[1]"] == shares["gear"]
+
+
+def test_observations_are_read_as_a_recording_has_them(steps):
+    env, stored = Crane(), protox_ray.load_trajectories(steps).states()
+    space, parts = env.observation_space, stored.parts
+    seen = [env.reset(seed=seed)[0] for seed in range(3)]
+    recorded = States.joined([Reader(parts, env, space)(observation) for observation in seen])
+    for batch in (seen, stacked(space, seen)):
+        read = from_observations(batch, parts)
+        np.testing.assert_equal(
+            (read.pictures, read.numbers), (recorded.pictures, recorded.numbers)
+        )
+
+
+@pytest.mark.parametrize(
+    "spoilt",
+    [{"front": np.zeros((16, 22, 3))}, {"wind": [1, np.nan]}, {"rear": np.zeros((18, 16))}],
+)
+def test_observations_that_would_be_misread_are_refused(steps, spoilt):
+    parts = protox_ray.load_trajectories(steps).states().parts
+    with pytest.raises(protox_ray.ProtoxError, match="takes"):
+        from_observations([Crane().reset(seed=0)[0] | spoilt], parts)
 
 
 def test_hiding_all_of_a_camera_is_refused(steps, tmp_path):

@@ -1,14 +1,14 @@
 """Between an environment's observations and the states of a prototype model, both ways."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
-from protox_ray.envs.observations.flattening import flat_numbers, part_at, stacked
+from protox_ray.envs.observations.flattening import flat_numbers, part_at, rows_of, stacked
 from protox_ray.envs.observations.frames import (
     as_planes,
     colours_in,
@@ -29,7 +29,7 @@ from protox_ray.envs.observations.spaces import (
     pictures_in,
     shows_pictures,
 )
-from protox_ray.errors import ProtoxError
+from protox_ray.errors import ProtoxError, failing_as
 
 # An agent that sees numbers has no picture of its own. Its environment's is shrunk to this.
 RENDERED_SIDE = 96
@@ -220,3 +220,42 @@ def as_observations(states: States, parts: Parts, space: Space) -> np.ndarray:
             own, numbers = np.split(numbers, [spaces.flatdim(part)], axis=1)
             blocks.append(own)
     return np.hstack(blocks)
+
+
+def from_observations(observations: Any, parts: Parts) -> States:
+    """States from what an agent is given: a list of observations, or an array for each part.
+
+    One camera's bytes may also come as planes, as `Trajectories.pixels` has them.
+    """
+    with failing_as(f"`act` takes a batch of observations with {parts!s:.300}"):
+        if isinstance(observations, Mapping):
+            count = len(next(_leaves(observations))[1])
+            observations = [rows_of(dict(observations), row) for row in range(count)]
+        elif parts.is_one_camera and not isinstance(observations[0], Mapping):
+            (camera,), pictures = parts.cameras, np.asarray(observations)
+            as_the_agents = pictures.shape[1:] == (camera.layout or camera.shape)
+            if not as_the_agents or (pictures.dtype == np.uint8 and camera.levels):
+                return parts.states(pictures)
+        return States.joined([_state_of(observation, parts) for observation in observations])
+
+
+def _leaves(observation: Any, keys: Keys = ()) -> Iterator[tuple[str, Any]]:
+    if isinstance(observation, Mapping | tuple):
+        pairs = observation.items() if isinstance(observation, Mapping) else enumerate(observation)
+        for key, part in pairs:
+            yield from _leaves(part, (*keys, key))
+    else:
+        yield _camera_name(keys), observation
+
+
+def _state_of(observation: Any, parts: Parts) -> States:
+    named, pictures = dict(_leaves(observation)), []
+    for camera in parts.cameras:
+        picture = np.asarray(named[camera.name if len(named) > 1 else next(iter(named))])
+        planes = as_planes(picture)[None]
+        pictures.append(on_our_scale(planes, camera.levels) if camera.levels else planes)
+    readings = [(part_at(observation, n.path), n.equals) for n in parts.numbers]
+    numbers = [value if equals is None else value == equals for value, equals in readings]
+    if np.isnan(row := np.array([numbers], float)).any():
+        raise ValueError("a number is NaN")
+    return parts.states(States(tuple(pictures), row))
