@@ -30,11 +30,12 @@ from protox_ray.trees.refine.driver import Checkpoint
 from protox_ray.trees.refine.journal import JournalledRunner, RefinementJournal
 from protox_ray.trees.refine.optimisers import refine
 from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.estimate import announce_cost
 from protox_ray.trees.search.imitation import imitate
 from protox_ray.trees.search.leaf_kind import is_worth_searching
 from protox_ray.trees.search.mending import mend, simplified
 from protox_ray.trees.search.object_lists import may_have_lists, with_object_features
-from protox_ray.trees.search.planning import announce_cost, planned, steps_for_tests
+from protox_ray.trees.search.planning import announce_defaults, planned, steps_for_tests
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.reference import (
     Reference,
@@ -174,13 +175,13 @@ def _play_agent(
     steps = planned(agent, asked).settings.samples
     training = list(played) or training_episodes(agent.policy, runner, seed, steps)
     length = float(np.mean([episode.steps for episode in training]))
-    learner = planned(agent, asked, length)
+    learner, fast = planned(agent, asked, length), fastest(runner)
     if not has_dynamics(agent.interface):
         if learner.fallback and not is_worth_searching(learner, agent, training, runner, seed):
             log.info("Constant leaves fall far short, so each leaf gets a linear controller.")
             learner = planned(agent, asked.replace(leaves="linear"), length)
-        announce_cost(learner, training, asked)
-    fast = fastest(runner)
+        announce_defaults(learner, asked, length)
+        announce_cost(learner, agent.policy, training, runner, fast)
     reference = Reference.play(agent.policy, runner, training, learner.settings, seed, fast)
     return reference, learner, fast
 
@@ -216,7 +217,7 @@ def _search(
     )
 
     for search in imitate(dagger, selection, workload):
-        raced = None if search.learner.incremental else reference.race_return
+        raced = reference.race_return if search.learner.races else None
         found = Distilled(search.learner.settings, replace(reference, race_return=raced), search)
         yield found
     dagger = dagger.teaching(search.learner)
@@ -233,7 +234,7 @@ def _finished(
 ) -> Iterator[Scored]:
     """The chosen tree as it will be printed, and then each tree that mends it."""
     best = selection.completed(chosen.best)
-    if chosen.is_copy or dagger.learner.simplifies:
+    if chosen.is_final or dagger.learner.simplifies:
         yield best
         return
     yield (best := simplified(best, chosen.samples, dagger, selection))
@@ -246,7 +247,7 @@ def _salvaged(found: Distilled) -> Distilled:
     assert search is not None
     settled, latest = search.chosen, search.unfinished or search.trials[-1]
     samples = latest.samples
-    if settled.is_copy:
+    if settled.is_final:
         trees.setdefault("tree", settled.best.tree)
     simple = search.learner.simplifies
     if not trees:

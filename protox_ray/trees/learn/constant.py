@@ -15,7 +15,7 @@ from protox_ray.trees.learn.limiting import limited, with_most_leaves
 from protox_ray.trees.learn.opct import fit_opct
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import fit_sparse, with_leaves
-from protox_ray.trees.learn.tao import PRICE, optimise
+from protox_ray.trees.learn.tao import PRICE, Objective, optimise
 from protox_ray.trees.model.leaves import Leaves, leaves_for
 from protox_ray.trees.model.tree import LEAF, Tree, of_means
 from protox_ray.workers import Map
@@ -24,6 +24,8 @@ from protox_ray.workers import Map
 TERM_PRICE = 0.02
 # A tree is grown or optimised on this many samples for each of its leaves.
 LEAF_SAMPLE = 750
+# Past this depth a fit takes seconds, so each further level halves the candidates, down to two.
+DEEP = 6
 # A finished tree is pruned at each of these prices, in up to this many passes.
 PRUNING_PRICES, PRUNING_PASSES = (0.001, 0.003, 0.01, 0.03, 0.1), 2
 # Every mistake costs this much more, so that of two actions that do the same, the agent's is taken.
@@ -55,8 +57,15 @@ class ByDepth(Learner):
         return [first, *(depth for depth in deeper if self.settings.has_room_for(3 * depth + 1))]
 
     def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
-        grow = partial(self._candidate, samples, attempt)
-        return list(workers(grow, range(self._candidates(samples))))
+        count = self._candidates(samples)
+        if self.effort != "fixed":
+            count = min(count, max(2, count >> max(0, attempt.size - DEEP)))
+        return list(workers(partial(self._candidate, samples, attempt), range(count)))
+
+    def cheapest(self, trees: list[Tree], samples: Samples, rng: np.random.Generator) -> Tree:
+        weighed = self._weighed(_by_importance(samples, rng))
+        objective = Objective.at(PRICE, trees[0], weighed, self.allowed)
+        return min(trees, key=partial(objective.cost, samples=weighed))
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
         if self.settings.allows(tree):
@@ -79,11 +88,14 @@ class ByDepth(Learner):
     def _candidate(self, samples: Samples, attempt: Attempt, index: int) -> Tree:
         rng = attempt.rng_of(index)
         kind = leaves_for(self.actions, masked=samples.masks is not None)
-        if index % 2:  # an agent's scores can be mostly noise, so these follow its actions alone
-            samples = replace(samples, costs=None)
-        drawn = self.allowed.read(self._weighed(_by_importance(samples, rng)))
-        tree = self.grow(drawn, kind, attempt.size, rng)
-        return self.allowed.unpack(tree, samples.states.shape[1])
+        # An agent's scores can be mostly noise, so half of a race follow its actions alone.
+        taught = replace(samples, costs=None) if self.races and index % 2 else samples
+        drawn = self.allowed.read(self._weighed(_by_importance(taught, rng)))
+        tree = self.allowed.unpack(self.grow(drawn, kind, attempt.size, rng), len(samples.states.T))
+        if self.races:
+            return tree
+        tree = self.within_limit(tree, samples, rng)
+        return self.improved(tree, samples, rng) or tree
 
     def _packed(
         self, tree: Tree, samples: Samples, rng: np.random.Generator

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
+
+# How a search spends steps: as its settings say; less where that promises little; or, under a tight
+# limit, by playing one tree in each round and learning from all that it meets.
+Effort = Literal["fixed", "adaptive", "frugal"]
 
 
 @dataclass
@@ -58,6 +62,7 @@ class Learner(ABC):
     settings: TreeSettings
     irrelevant: tuple[Group, ...] = ()
     fallback: "Learner | None" = None
+    effort: Effort = "fixed"
 
     # What a size counts: `depth` or `parameters`.
     unit: ClassVar[str]
@@ -98,6 +103,16 @@ class Learner(ABC):
         """Refuse the actions that it can't learn, and the settings that it can't obey."""
 
     @property
+    def races(self) -> bool:
+        """Whether a round's candidates are compared by play."""
+        return not self.incremental and self.effort != "frugal"
+
+    @property
+    def keeps_samples(self) -> bool:
+        """Whether it learns from every step that was played, in earlier attempts too."""
+        return not self.incremental and self.effort == "frugal"
+
+    @property
     def least_size(self) -> int:
         return self.sizes[0]
 
@@ -123,6 +138,8 @@ class Learner(ABC):
         most = self.allowed.max_terms
         if self.settings.max_terms or most is None or most >= len(self.allowed.numbers):
             return None
+        if self.effort == "frugal":  # too few episodes would be left to show that they earn more
+            return None
         if not (self.allowed.terms(tree.weights[tree.splits]) >= most).any():
             return None
         return replace(self, permitted=replace(self.permitted, max_terms=2 * most))
@@ -132,6 +149,10 @@ class Learner(ABC):
     ) -> Tree | None:
         """The tree optimised as a whole, if this learner can do that."""
         return None
+
+    def cheapest(self, trees: list[Tree], samples: Samples, rng: np.random.Generator) -> Tree:
+        """Of a round's candidates, the one to play where they don't race."""
+        return trees[0]
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
         """The tree within `max_parameters` and `max_leaves`, if `fit` doesn't see to that."""

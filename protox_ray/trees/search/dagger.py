@@ -3,6 +3,7 @@
 With candidates that race in each round, this is the paper's Iterative Exploration (Section II-C).
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
@@ -24,6 +25,8 @@ from protox_ray.workers import Map
 
 # Trees explore in training episodes numbered from here, apart from those that the agent played.
 EXPLORATION_EPISODES_START = 1_000_000
+# Where every step is learnt from, no more than this many are kept.
+MOST_SAMPLES = 150_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Dagger:
         self.race_seeds = evaluator.interface.episode_seeds(seed, DataSplit.SELECT, raced)
         added = self.settings.rounds * self.settings.round_samples
         count = max(self.settings.samples - added, self.settings.samples // 3)
+        count = self.settings.samples if learner.keeps_samples else count
         first = self._sampled(count, generator(seed, Purpose.SAMPLES))
         self._jittered = Jitter(agent, first, learner.jitter * self.sampler.explores, seed)
         self.first = self._jittered(first)
@@ -92,7 +96,11 @@ class Dagger:
             hard_seeds: Episodes in which earlier trees failed. Candidates race on them too.
             most: If set, how many rounds there are.
         """
-        learner, met, played = self.learner, samples[len(self.first) :], 0
+        learner, met = self.learner, samples[len(self.first) :]
+        if not learner.races:
+            rounds = self.unraced(samples, attempt, self.settings.round_samples)
+            yield from itertools.islice(rounds, most or learner.rounds(attempt.size))
+            return
         seeds = self._with_hard_seeds(attempt, hard_seeds)
         best: Scored | None = None
         explorer: Tree | None = None
@@ -102,18 +110,33 @@ class Dagger:
                 samples += (met := self.explore(explorer, attempt))
             learner = rechecked(learner, self.agent, met, self.seed)
             trees = self._candidates(learner, samples, attempt, explorer)
-            if learner.incremental:  # with one tree there is no race: its exploring scores it
-                latest, added = self._explore_at_once(trees[0], played, attempt.rng)
-                samples, played = samples + added, played + len(latest.returns)
-                best = _better(latest, best)
-                yield Round(latest, best, latest.mean, samples)
-            else:
-                rival = best if self.sampler.follows_best else None
-                winner = race(trees, self.evaluator, seeds, rival, self.eliminations)
-                best = _better(winner, best)
-                explorer = (best if self.sampler.follows_best else winner or best).tree
-                usual = best.returns[~np.isin(seeds, hard_seeds)]
-                yield Round(winner, best, float(usual.mean()), samples)
+            rival = best if self.sampler.follows_best else None
+            winner = race(trees, self.evaluator, seeds, rival, self.eliminations)
+            best = _better(winner, best)
+            explorer = (best if self.sampler.follows_best else winner or best).tree
+            usual = best.returns[~np.isin(seeds, hard_seeds)]
+            yield Round(winner, best, float(usual.mean()), samples)
+
+    def unraced(
+        self, samples: Samples, attempt: Attempt, steps: int, tree: Tree | None = None
+    ) -> Iterator[Round]:
+        """Rounds without end, in each of which one tree explores for `steps` and is scored by that.
+
+        Args:
+            tree: An earlier attempt's, to go on from.
+        """
+        learner, added = self.learner, samples[len(self.first) :]
+        played = len(added) if learner.keeps_samples else 0  # past the earlier attempts' starts
+        best: Scored | None = None
+        for attempt.round in itertools.count():
+            learner = rechecked(learner, self.agent, added, self.seed)
+            trees = self._candidates(learner, samples, attempt, tree)
+            tree = learner.cheapest(trees, samples, attempt.rng)
+            latest, added = self._explore_at_once(tree, played, steps, attempt.rng)
+            samples, played = samples + added, played + len(latest.returns)
+            if learner.keeps_samples and len(samples) > MOST_SAMPLES:
+                samples = samples.draw(MOST_SAMPLES, attempt.rng)
+            yield Round(latest, best := _better(latest, best), latest.mean, samples)
 
     def explore(self, tree: Tree, attempt: Attempt) -> Samples:
         """The samples that a tree's play adds for the attempt's present round."""
@@ -129,10 +152,9 @@ class Dagger:
         return self._jittered(self.sampler.label(self.agent.policy, met.draw(count, rng)))
 
     def _explore_at_once(
-        self, tree: Tree, played: int, rng: np.random.Generator
+        self, tree: Tree, played: int, wanted: int, rng: np.random.Generator
     ) -> tuple[Scored, Samples]:
         """The tree's returns in as many episodes as hold a round's samples, and those samples."""
-        wanted = self.settings.round_samples
         steps = wanted if self.settings.rounds and self.sampler.explores else 1
         returns, met = self._play(tree, played, 1)
         while len(met) < steps:
@@ -143,7 +165,8 @@ class Dagger:
             return Scored(tree, returns), self.first[:0]
         if not self.sampler.explores:
             return Scored(tree, returns), self._sampled(wanted, rng)
-        return Scored(tree, returns), self.label(met, wanted, rng)
+        count = len(met) if self.learner.keeps_samples else wanted
+        return Scored(tree, returns), self.label(met, count, rng)
 
     def _play(self, tree: Tree, first: int, count: int) -> tuple[np.ndarray, Trace]:
         start = EXPLORATION_EPISODES_START + first

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from protox_ray.intervals import lead_ci95
 from protox_ray.progress import bar, log
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.copying import is_copy
@@ -12,18 +13,22 @@ from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.search.dagger import Dagger, Round
 from protox_ray.trees.search.irrelevant_features import rechecked
 from protox_ray.trees.search.mending import HardCases
-from protox_ray.trees.search.race import HALVING, race
+from protox_ray.trees.search.race import HALVING, Scored, race
 from protox_ray.trees.search.selection import Selection
 from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
+from protox_ray.trees.search.spending import finalists, with_the_steps_left
 from protox_ray.trees.search.workload import Workload
 
 # A copy of the agent is sought again this many times, with the states in which the last one erred.
 COPY_ATTEMPTS = 3
+# An attempt that is far behind the agent gives way to the next size after so many idle rounds.
+STALLED_ROUNDS = 3
 
 
 def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterator[SizeSearch]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
-    search, cases = SizeSearch(dagger.learner), HardCases(dagger.first)
+    least_gain = None if dagger.learner.effort == "fixed" else selection.reference.epsilon
+    search, cases = SizeSearch(dagger.learner, least_gain=least_gain), HardCases(dagger.first)
 
     def attempts(search: SizeSearch, size: int) -> Iterator[SizeSearch]:
         nonlocal dagger, cases
@@ -32,6 +37,7 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
             search, cases = replace(search, learner=dagger.learner), HardCases(dagger.first)
         learner = dagger.learner
         count = learner.attempts(size, dagger.settings.attempts or workload.attempts)
+        may_give_up = learner.effort == "adaptive" and learner.races and size < learner.sizes[-1]
         with bar(f"Searching ({learner.unit}: {size:,})", count * learner.rounds(size)) as advance:
             for attempt in (Attempt(dagger.seed, size, number) for number in range(count)):
                 rounds = []
@@ -41,13 +47,16 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
                     yield replace(
                         search, unfinished=SizeTrial(size, last.best, False, last.samples)
                     )
+                    if may_give_up and _has_stalled(rounds, selection):
+                        break
                 trial = _judged(size, rounds, dagger, selection, workload)
                 yield (search := search.with_trial(trial))
-                if trial.matches:
+                if learner.keeps_samples:
+                    cases = HardCases(trial.samples)
+                if trial.matches or (may_give_up and _is_far_behind(trial.best, selection)):
                     break
-                # Hard cases count in races, and an incremental learner's rounds have none.
                 usual = replace(selection, stress_seeds=())
-                if not learner.incremental and (failing := usual.rare_failures(trial.best)):
+                if learner.races and (failing := usual.rare_failures(trial.best)):
                     cases = cases.after(trial.best.tree, failing, dagger)
 
     if copy := _copy(dagger, selection):
@@ -58,8 +67,28 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
         return
     for search in simplest_first(search, attempts):  # noqa: B020
         yield search
+    if search.learner.effort == "frugal" and not (search.chosen.matches or dagger.settings.refine):
+        if search.learner is not dagger.learner:
+            dagger = dagger.teaching(search.learner)
+            cases = HardCases(dagger.first)
+        samples = cases.samples if dagger.learner.keeps_samples else search.chosen.samples
+        for search in with_the_steps_left(search, samples, dagger, selection):  # noqa: B020
+            yield search
     if not search.chosen.matches and len(search.trials) > 1:
         log.info("No size matches the agent, so the best is kept.")
+
+
+def _has_stalled(rounds: list[Round], selection: Selection) -> bool:
+    best = rounds[-1].best
+    is_old = len(rounds) > STALLED_ROUNDS and rounds[-1 - STALLED_ROUNDS].best.mean >= best.mean
+    return is_old and _is_far_behind(best, selection)
+
+
+def _is_far_behind(scored: Scored, selection: Selection) -> bool:
+    """Whether it surely falls short of the agent, on whichever episodes it played."""
+    agent, epsilon = selection.reference.final_returns, selection.reference.epsilon
+    reach = lead_ci95(scored.returns, agent, paired=False) or 0.0
+    return scored.mean + reach < agent.mean() - epsilon
 
 
 def _judged(
@@ -68,8 +97,8 @@ def _judged(
     """The best of the rounds' winners, on the final selection episodes."""
     latest_first = (each.winner for each in reversed(rounds) if each.winner)  # they win a tie
     field = [winner.tree for winner in sorted(latest_first, key=lambda winner: -winner.mean)]
-    if dagger.learner.incremental:  # each has played a few episodes of its own, and no race yet
-        field = field[: dagger.settings.candidates]
+    if not dagger.learner.races:  # each has played a few episodes of its own
+        field = field[: finalists(dagger.learner)]
         winner = race(field, dagger.evaluator, dagger.race_seeds, eliminations=HALVING)
         assert winner is not None
         best = selection.screened(winner.tree)
@@ -88,7 +117,7 @@ def _copy(dagger: Dagger, selection: Selection) -> SizeTrial | None:
         met = dagger.explore(tree, Attempt(dagger.seed, 0, round=index))
         if is_copy(tree, met) and selection.matches(best := selection.best_of([tree])):
             depth = dagger.settings.depth or max(tree.depth, 1)
-            return SizeTrial(depth, best, True, samples, (best.mean,), is_copy=True)
+            return SizeTrial(depth, best, True, samples, (best.mean,), is_final=True)
         samples, learner = samples + met, rechecked(learner, dagger.agent, met, dagger.seed)
     return None
 

@@ -30,8 +30,8 @@ def is_worth_searching(
     visited, settings, limit = trace_of(training), learner.settings, runner.budget.limit
     length = len(visited) / len(training)
     episodes = min(max(LEAST_EPISODES, ceil(STEPS / length)), settings.select_episodes)
-    brief = replace(learner, settings=settings.replace(candidates=1, select_episodes=episodes))
-    dagger = Dagger(agent, brief, visited, runner, seed)
+    brief = settings.replace(candidates=1, select_episodes=episodes)
+    dagger = Dagger(agent, replace(learner, settings=brief, effort="fixed"), visited, runner, seed)
     if len(np.unique(dagger.first.actions, axis=0)) <= MOST_LEAVES:
         return True
     if limit is not None and 2 * (ROUNDS + 1) * episodes * length > BUDGET_SHARE * limit:

@@ -1,6 +1,5 @@
-"""What a search does where the user gave no setting, and what it will cost."""
+"""What a search does where the user gave no setting."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from protox_ray.agents.policy import Agent
@@ -8,13 +7,13 @@ from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
-from protox_ray.rollouts.episodes import Episode
-from protox_ray.trees.learn.learner import Learner
+from protox_ray.trees.learn.learner import Effort, Learner
 from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.measure.tail import most_confirmed
-from protox_ray.trees.search.dagger import explored_episodes
-from protox_ray.trees.search.race import HALVING, LEAST_EPISODES, episodes_until
+from protox_ray.trees.search.dagger import MOST_SAMPLES
+from protox_ray.trees.search.race import HALVING, LEAST_EPISODES, episodes_in_race
 from protox_ray.trees.search.samplers import SAMPLERS, check_sampler
+from protox_ray.trees.search.spending import finalists
 from protox_ray.trees.search.workload import REAL
 from protox_ray.trees.settings import TreeSettings
 
@@ -23,12 +22,19 @@ TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
 # Continuous control whose episodes last this long, as a walker's do, gets less of everything.
 LONG_EPISODE, LONG_EPISODE_LIMITS = 500, {"test_episodes": 50, "attempts": 1}
 LONG_EPISODE_REFINE_STEPS = 1_500_000
+# With discrete actions, longer episodes than this are fewer in proportion, down to this many.
+LONG_GAME, LEAST_GAMES = 1000, 12
 # A limit on steps has to last for this many episodes.
 LEAST_BUDGET_EPISODES = 16
-# Where it wouldn't last for this many attempts, there is one at this depth, and then pruning.
-LEAST_SEARCHES, ONLY_DEPTH = 3, 4
-# A race drops the trees that are hopeless, and those often end their episodes early.
-USUALLY_PLAYED = 0.7
+# It is tight unless it lasts for this many attempts of the usual kind.
+AMPLE_ATTEMPTS = 6
+# The search has this share of it, for at least so many attempts. Those whose rounds have no races
+# explore for this share of their steps.
+SEARCH_SHARE, LEAST_SEARCHES, EXPLORING_SHARE = 0.6, 3, 0.75
+# Where each depth can't have this many episodes, only one is tried, and its tree is pruned.
+ATTEMPT_EPISODES, ONLY_DEPTH = 300, 4
+# Only one of a round's trees plays, so few are worth fitting.
+FRUGAL_CANDIDATES = 3
 
 
 def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Learner:
@@ -61,10 +67,16 @@ def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Le
         plan |= {"rounds": 0}
     if not (compiled or interface.actions.discrete) and episode_steps >= LONG_EPISODE:
         plan |= _for_long_episodes(learner)
+    elif not compiled and episode_steps > LONG_GAME:
+        counts = {"test_episodes": tests, "select_episodes": asked.select_episodes}
+        share = LONG_GAME / episode_steps
+        plan |= {name: max(LEAST_GAMES, int(share * count)) for name, count in counts.items()}
+    learner = replace(learner, effort=_effort(learner, interface, episode_steps))
     if asked.max_env_steps is not None:
-        plan = _within_steps(asked.max_env_steps, plan, learner, interface)
+        plan = _within_steps(asked.max_env_steps, plan, learner, interface, episode_steps)
         _check_steps(asked.max_env_steps, asked.with_defaults(plan), interface, episode_steps)
-    return learner_for(interface.features, interface.actions, asked.with_defaults(plan))
+    made = learner_for(interface.features, interface.actions, asked.with_defaults(plan))
+    return replace(made, effort=learner.effort)
 
 
 def _for_long_episodes(learner: Learner) -> dict[str, int]:
@@ -78,33 +90,60 @@ def steps_for_tests(interface: Interface, settings: TreeSettings) -> int:
     return (1 + settings.refine) * ((settings.test_episodes or 0) + confirmed) * interface.horizon
 
 
-def _within_steps(
-    limit: int, plan: dict[str, int], learner: Learner, interface: Interface
-) -> dict[str, int]:
-    """Lower defaults, so that samples and tests take about half of the steps, and a search half."""
-    asked, plan, episodes = learner.settings, dict(plan), limit // interface.horizon
+def _effort(learner: Learner, interface: Interface, length: float) -> Effort:
+    """A search whose course the user has set keeps to it, and so does one whose play is free."""
+    settings = learner.settings
+    if has_dynamics(interface) or not SAMPLERS[settings.sampler].explores:
+        return "fixed"
+    if settings.given & {"rounds", "round_samples", "attempts"}:
+        return "fixed"
+    ample = AMPLE_ATTEMPTS * raced_episodes(learner, settings) * length
+    if settings.max_env_steps is not None and settings.max_env_steps < ample:
+        return "frugal"
+    return "fixed" if "candidates" in settings.given else "adaptive"
 
-    def at_most(name: str, most: int) -> None:
-        plan[name] = min(plan.get(name) or getattr(asked, name), most)
+
+def _within_steps(
+    limit: int, plan: dict[str, int], learner: Learner, interface: Interface, length: float
+) -> dict[str, int]:
+    """Lower defaults, so that samples and tests take about a third of the steps."""
+    asked, plan = learner.settings, dict(plan)
+
+    def at_most(name: str, most: float) -> None:
+        plan[name] = min(plan.get(name) or getattr(asked, name), int(most))
 
     def raced(**changes: int) -> float:
-        return raced_episodes(learner, asked.with_defaults(plan | changes))
+        return raced_episodes(learner, asked.with_defaults(plan | changes)) * length
 
     at_most("samples", max(10, limit // 10))
-    at_most("test_episodes", max(2, episodes // 12))
+    at_most("test_episodes", max(2, limit // interface.horizon // 12))
     if has_dynamics(interface):  # candidates then cost no real steps
         return plan
-    if learner.incremental:  # it always tries several sizes, and its rounds take steps of their own
-        episodes //= LEAST_SEARCHES
+    steps, sizes = SEARCH_SHARE * limit, len(learner.sizes)
+    if learner.incremental:  # it always tries several sizes, and seldom all
+        sizes = LEAST_SEARCHES
+    elif steps < sizes * ATTEMPT_EPISODES * length:
+        depth = learner.sizes[-1] if asked.max_leaves else min(asked.max_depth, ONLY_DEPTH)
+        plan, sizes = plan | {"depth": depth, "attempts": 1}, 1
+    # What one attempt may take. Under a tight limit, the rest goes to the best size or to refining.
+    steps /= (
+        max(sizes, LEAST_SEARCHES) if learner.effort == "frugal" else min(sizes, LEAST_SEARCHES)
+    )
+    if not learner.races:
         rounds = asked.with_defaults(plan).rounds + 1
-        at_most("round_samples", max(1, episodes * interface.horizon // (2 * rounds)))
-    elif episodes < LEAST_SEARCHES * raced(select_episodes=LEAST_EPISODES):
-        plan |= {"depth": min(asked.max_depth, ONLY_DEPTH), "attempts": 1}
+        plan |= {"round_samples": MOST_SAMPLES // rounds} if learner.keeps_samples else {}
+        at_most("round_samples", max(1, EXPLORING_SHARE * steps / rounds))
+        steps *= 1 - EXPLORING_SHARE
     usual = asked.with_defaults(plan)
-    share = episodes / 2 / raced()
-    at_most("select_episodes", max(LEAST_EPISODES, int(share * usual.select_episodes)))
-    affordable = (n for n in range(usual.candidates, 1, -1) if raced(candidates=n) <= episodes / 2)
-    return plan | {"candidates": next(affordable, 1)}
+    at_most("select_episodes", max(LEAST_EPISODES, steps / raced() * usual.select_episodes))
+    if learner.effort == "frugal":
+        plan["attempts"] = 1
+    if learner.keeps_samples:
+        at_most("candidates", FRUGAL_CANDIDATES)
+    else:
+        affordable = (n for n in range(usual.candidates, 1, -1) if raced(candidates=n) <= steps)
+        plan["candidates"] = next(affordable, 1)
+    return plan
 
 
 def _check_steps(limit: int, plan: TreeSettings, interface: Interface, length: float) -> None:
@@ -123,55 +162,17 @@ def _check_steps(limit: int, plan: TreeSettings, interface: Interface, length: f
         )
 
 
-def raced_episodes(learner: Learner, settings: TreeSettings) -> float:
+def raced_episodes(learner: Learner, settings: TreeSettings, copies: int = 1) -> float:
     """The most episodes that the races of one attempt play in a real environment."""
-    field, played, episodes = settings.candidates, 0, 0
-    for share, survivors in HALVING if learner.incremental else REAL.eliminations:
-        upto = episodes_until(share, settings.select_episodes)
-        episodes += field * (upto - played)
-        field, played = max(1, round(survivors * settings.candidates)), upto
-    return episodes * (1 if learner.incremental else settings.rounds + 1)
+    if not learner.races:
+        field = finalists(replace(learner, settings=settings))
+        return episodes_in_race(field, settings.select_episodes, HALVING, copies)
+    one = episodes_in_race(settings.candidates, settings.select_episodes, REAL.eliminations, copies)
+    return one * (settings.rounds + 1)
 
 
-def announce_cost(learner: Learner, played: Sequence[Episode], asked: TreeSettings) -> None:
-    """Estimate a run in a real environment, taking trees' episodes to last as the agent's did."""
-    settings, steps = learner.settings, sum(episode.steps for episode in played)
-    length, tests = steps / len(played), settings.test_episodes or 0
+def announce_defaults(learner: Learner, asked: TreeSettings, length: float) -> None:
     less = [name for name in _for_long_episodes(learner) if name not in asked.given]
     if less and length >= LONG_EPISODE and not learner.actions.discrete:
-        said = ", ".join(f"{name}={getattr(settings, name)}" for name in less)
+        said = ", ".join(f"{name}={getattr(learner.settings, name)}" for name in less)
         log.info("Episodes are long, so this run takes %s. --set gives others.", said)
-    # The agent plays two sets of episodes, and a tree one, or three where it is simplified too.
-    sets = 2 + (1 + settings.refine) * (1 if learner.simplifies else 3)
-    fixed = settings.samples + sets * tests * length
-    fixed += settings.refine * (settings.refine_steps or REAL.refine_steps)
-    learners = filter(None, (learner, learner.fallback))
-    by_size = [steps for each in learners for steps in _steps_by_size(each, length)]
-    most = _rough(fixed + sum(by_size))
-    if settings.max_env_steps is not None and settings.max_env_steps < most:
-        most, by_size = settings.max_env_steps, []
-    parts = "That is {:,}, and {:,} for each size until one matches. " * (len(by_size) > 1)
-    log.info(
-        "Estimate: up to %s steps in all, about %.0f s of one worker's playing. %s"
-        "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
-        f"{most:,}",
-        most * sum(episode.seconds for episode in played) / steps,
-        parts.format(_rough(fixed), _rough(max(by_size, default=0))),
-    )
-
-
-def _steps_by_size(learner: Learner, length: float) -> list[float]:
-    settings, tests = learner.settings, learner.settings.test_episodes or 0
-    exploring = length * explored_episodes(settings) * bool(settings.rounds)
-    if learner.incremental:
-        exploring = max(settings.round_samples * bool(settings.rounds), length)
-    judging = USUALLY_PLAYED * length * (raced_episodes(learner, settings) + tests)
-    return [
-        learner.attempts(size, settings.attempts or REAL.attempts)
-        * (learner.rounds(size) * exploring + judging)
-        for size in learner.sizes
-    ]
-
-
-def _rough(steps: float) -> int:
-    return int(float(f"{steps:.2g}"))

@@ -66,6 +66,16 @@ def episodes_until(share: float, episodes: int, least: int = LEAST_EPISODES) -> 
     return max(ceil(share * episodes), min(least, episodes))
 
 
+def episodes_in_race(trees: int, seeds: int, eliminations: Eliminations, copies: int = 1) -> int:
+    """The most that it plays, where episodes go in batches of `copies`."""
+    field, played, episodes = trees, 0, 0
+    for share, survivors in eliminations:
+        upto = ceil(episodes_until(share, seeds) / copies) * copies
+        episodes += field * (upto - played)
+        field, played = max(1, round(survivors * trees)), upto
+    return episodes
+
+
 def is_hopeless(lead: np.ndarray) -> bool:
     """Whether the whole interval of a paired lead lies under zero."""
     return lead.mean() + (ci95(lead) or 0.0) < 0

@@ -24,7 +24,7 @@ class SizeTrial:
         samples: What its attempt had learnt from by the end.
         curve: That attempt's score after each round.
         others: The trees of the other attempts.
-        is_copy: Whether the agent is itself a small tree, and this is it.
+        is_final: Whether it is the result as it stands, as the copy of an agent's own rule is.
     """
 
     size: int
@@ -33,7 +33,7 @@ class SizeTrial:
     samples: Samples
     curve: tuple[float, ...] = ()
     others: tuple[Scored, ...] = ()
-    is_copy: bool = False
+    is_final: bool = False
 
     @property
     def finalists(self) -> list[Scored]:
@@ -48,12 +48,14 @@ class SizeSearch:
     Attributes:
         slack: If set, a size is good enough when it scores within this of the best size. Otherwise
             it has to match the agent.
+        least_gain: If set, the search ends once several larger sizes have added no more than this.
         trials: In the order in which their sizes were tried.
         unfinished: The best so far of an attempt that is still going on.
     """
 
     learner: Learner
     slack: float | None = None
+    least_gain: float | None = None
     trials: tuple[SizeTrial, ...] = ()
     unfinished: SizeTrial | None = None
 
@@ -71,7 +73,7 @@ class SizeSearch:
         outlasted = [sum(size > each.size for size in tried) >= learner.patience for each in good]
         found = any(outlasted) or any(trial.matches for trial in good)
         untried = [size for size in learner.sizes if size not in tried]
-        if untried and not (found and learner.seeks_smallest):
+        if untried and not (found and learner.seeks_smallest) and not self._has_levelled_off:
             return untried[0]
         if not (good and learner.seeks_smallest):
             return None
@@ -89,13 +91,21 @@ class SizeSearch:
 
     @property
     def chosen(self) -> SizeTrial:
-        """The agent's copy; or else the smallest that is good enough; or else the best."""
-        if copies := [trial for trial in self.trials if trial.is_copy]:
-            return copies[0]
+        """The final one; or else the smallest that is good enough; or else the best."""
+        if final := [trial for trial in self.trials if trial.is_final]:
+            return final[0]
         if self._good and self.learner.seeks_smallest:
             return min(self._good, key=lambda trial: trial.size)
         field = self._good or self.trials or filter(None, [self.unfinished])
         return max(field, key=lambda trial: trial.best.mean)
+
+    @property
+    def _has_levelled_off(self) -> bool:
+        """Small trees may all fail alike before a larger one works, so scores must have risen."""
+        means, patience = [trial.best.mean for trial in self.trials], self.learner.patience
+        if self.least_gain is None or len(means) <= patience:
+            return False
+        return max(means[-patience:]) - self.least_gain <= max(means[:-patience]) > means[0]
 
     @property
     def _good(self) -> list[SizeTrial]:

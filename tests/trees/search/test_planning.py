@@ -3,7 +3,7 @@ import pytest
 from protox_ray.agents.functions import load_function
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.spec import EnvSpec
-from protox_ray.trees.search.planning import planned, raced_episodes
+from protox_ray.trees.search.planning import planned
 from protox_ray.trees.settings import TreeSettings
 from tests.trees.worlds import DIP, ROAD, dip, drive
 
@@ -27,7 +27,6 @@ def test_long_episodes_get_frugal_settings_but_keep_the_users_own():
 def test_steps_that_last_for_one_search_are_not_spent_on_depth_1():
     tight, ample = plan(max_env_steps=8000), plan(max_env_steps=80_000)
     assert (tight.settings.depth, tight.settings.attempts, ample.settings.depth) == (4, 1, None)
-    assert 300 < raced_episodes(tight, tight.settings) <= 400
 
 
 @pytest.mark.parametrize("leaves", ["constant", "linear"])
@@ -37,3 +36,22 @@ def test_a_limit_on_steps_lowers_defaults_and_never_the_users_settings(leaves):
     usual, kept = (plan(DIP, leaves=leaves, max_env_steps=4000, **g).settings for g in ({}, given))
     assert {name: getattr(kept, name) for name in given} == given
     assert (usual.samples, usual.test_episodes) == (400, 33)
+
+
+def test_very_long_games_are_fewer():
+    used = plan(episode_steps=4000).settings
+    assert (used.test_episodes, used.select_episodes) == (50, 25)
+
+
+@pytest.mark.parametrize(
+    ("settings", "effort"),
+    [
+        ({}, "adaptive"),
+        ({"max_env_steps": 10**8}, "adaptive"),
+        ({"max_env_steps": 8000}, "frugal"),
+        ({"max_env_steps": 8000, "rounds": 10}, "fixed"),
+        ({"candidates": 10}, "fixed"),
+    ],
+)
+def test_a_search_departs_from_its_course_only_where_the_user_set_none(settings, effort):
+    assert plan(**settings).effort == effort
