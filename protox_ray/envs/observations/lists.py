@@ -4,12 +4,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 
 from protox_ray.envs.observations.nearest import NearestFeature, RowChoice, Test
-from protox_ray.envs.observations.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature, Keys
 
 # A column with no more values than this holds codes: a lane, a kind, or the cells of a board.
 FEW_VALUES = 12
@@ -53,7 +52,9 @@ class ObjectList:
         lanes = {}
         for column, step in self.lane_widths.items():
             if column in self.values and np.ptp(np.sign(self.values[column].round(6))) == 2:
-                beside = (f"in the next lane to {sign}{self.names[column]}" for sign in "+-")
+                beside = (
+                    f"in the next lane ({way} {self.names[column]})" for way in ("higher", "lower")
+                )
                 bands = ((column, (at - 0.5) * step, (at + 0.5) * step) for at in (0, 1, -1))
                 lanes[column] = dict(zip(bands, ("in my lane", *beside), strict=True))
         return lanes
@@ -114,15 +115,18 @@ def _are_codes(values: np.ndarray) -> bool:
 
 def tables_in(features: Sequence[Feature]) -> list[np.ndarray]:
     """The places in the state (rows, columns) of each part that is a 2-D array of numbers."""
+    parts: dict[Keys, dict[Keys, int]] = {}
+    for place, feature in enumerate(features):
+        if feature.equals is None and [*map(type, feature.path[-2:])] == [int, int]:
+            parts.setdefault(feature.path[:-2], {})[feature.path[-2:]] = place
     tables = []
-    for keys, part in groupby(enumerate(features), lambda each: each[1].path[:-2]):
-        cells = [(place, f.path[-2:]) for place, f in part if f.equals is None]
-        for start in (i for i, (_, index) in enumerate(cells) if index == (0, 0)):
-            indices = [index for _, index in cells[start:] if {*map(type, index)} == {int}]
-            shape = np.add(max(indices), 1)
-            is_whole = indices == list(np.ndindex(*shape)) and shape[0] > 1
-            if is_whole and not (keys and isinstance(keys[-1], int) and keys[-1]):
-                tables.append(cells[start][0] + np.arange(shape.prod()).reshape(shape))
+    for keys, places in parts.items():
+        shape = np.add(max(places), 1)
+        # The slices of a 3-D array have the paths of a Tuple's parts, but are all alike.
+        slices = [parts.get((*keys[:-1], index), {}).keys() for index in (0, 1)]
+        is_slice = bool(keys) and slices[0] == slices[1] == places.keys()
+        if shape[0] > 1 and len(places) == shape.prod() and not is_slice:
+            tables.append(np.reshape([*places.values()], shape))
     return tables
 
 
@@ -171,10 +175,8 @@ def _absence(values: np.ndarray) -> tuple[tuple[tuple[int, float], ...], bool]:
     """What marks padding, which is a row that recurs, and whether that is a presence column."""
     rows = values.reshape(-1, values.shape[2])
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
-    blank, objects = (
-        distinct[counts.argmax()],
-        rows[(rows != distinct[counts.argmax()]).any(axis=1)],
-    )
+    blank = distinct[counts.argmax()]
+    objects = rows[(rows != blank).any(axis=1)]
     is_repeated = ((values == blank).all(axis=2).sum(axis=1) > 1).any()
     if marks := np.flatnonzero((objects == 1).all(axis=0) & np.isin(blank, (0, 1))).tolist():
         return ((marks[0], 0.0),), True  # also where no row has been absent so far
@@ -224,9 +226,8 @@ def _is_grid(rows: np.ndarray) -> bool:
 def _are_alike(column: np.ndarray, own: np.ndarray) -> bool:
     """Whether the two may be one quantity, of an object and of the agent."""
     is_within = abs(own - column.mean()).max() <= np.ptp(column)
-    return bool(
-        _are_codes(column) == _are_codes(own) and is_within and own.std() > column.std() / 20
-    )
+    moves = own.std() > column.std() / 20
+    return bool(is_within and moves and _are_codes(column) == _are_codes(own))
 
 
 def _names(features: Sequence[Feature], table: np.ndarray) -> tuple[str, tuple[str, ...]]:

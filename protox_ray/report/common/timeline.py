@@ -85,7 +85,7 @@ def trace_lane(
         heights = 95 - 90 * (trace - low) / (high - low) if high > low else np.full(len(trace), 50)
         lines.append((colour, " ".join(f"{at + 0.5},{y:.0f}" for at, y in enumerate(heights))))
     key = "" if tree is None else f": the agent in grey, {model} in blue"
-    return Lane(shortened(name, 40) + key, "feature" if tree is None else "trace", lines=lines)
+    return Lane(shortened(name, 70) + key, "feature" if tree is None else "trace", lines=lines)
 
 
 def marks_lane(label: str, marked: np.ndarray, colour: str) -> Lane:

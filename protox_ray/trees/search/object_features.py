@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.envs.observations.lists import ObjectList, lists_in
+from protox_ray.envs.observations.lists import ObjectList, lists_in, tables_in
 from protox_ray.envs.observations.nearest import NearestFeature, RowChoice, Test, with_nearest
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.learn.growth import as_table
@@ -24,6 +24,8 @@ STATES, DEPTH = 4500, 5
 BOOSTS = 5
 # At most this many rows are sought, each by trying tests on this many of the best orders.
 MOST_CHOICES, BEAM = 4, 4
+# Trials read at most this many of the features outside the lists.
+MOST_OTHERS = 16
 # A choice, or a test, has to take away this share of the error that is left. Beside the rows of
 # lanes it takes far more: one lane's nearest hides another's, and trees that read it play worse.
 LEAST_GAIN, GAIN_BESIDE_LANES = 0.05, 0.4
@@ -53,7 +55,10 @@ def find_object_features(
     if not (lists := list(lists_in(features, states, allowed, insist))):
         return ()
     rows = np.unique(np.linspace(0, len(states) - 1, STATES).astype(int))
-    search = _Search(np.asfortranarray(states[rows]), as_table(targets[rows]), sorted(allowed))
+    listed = {place for table in tables_in(features) for place in table.ravel().tolist()}
+    search = _Search(
+        np.asfortranarray(states[rows]), as_table(targets[rows]), sorted(allowed), listed
+    )
     chosen: Choices = (search.best_choice(lists, ()),)
     lanes = min(_by_lane(lists), key=search.error, default=())
     if lanes and (1 - GAIN_BESIDE_LANES) * search.held_out(lanes) < search.held_out(chosen):
@@ -73,18 +78,23 @@ def find_object_features(
     for index in range(laned, len(chosen)):  # each was tuned without those that came after it
         others = chosen[:index] + chosen[index + 1 :]
         chosen = (*chosen[:index], search.tuned(chosen[index], others), *chosen[index + 1 :])
-    is_better = search.held_out(chosen) * (
-        1 - least_gain if laned else 1 + least_gain
-    ) < search.held_out(())
+    needed = 1 / (1 - GAIN_BESIDE_LANES) if laned else 1 - LEAST_GAIN
+    is_better = search.held_out(chosen) < needed * search.held_out(())
     return search.used(chosen) if insist or is_better else ()
 
 
 class _Search:
-    def __init__(self, states: np.ndarray, targets: np.ndarray, allowed: list[int]) -> None:
+    def __init__(
+        self, states: np.ndarray, targets: np.ndarray, allowed: list[int], listed: set[int]
+    ) -> None:
         self._states, self._targets, self._allowed = states, targets, allowed
         self._aim, self._fitted = targets, max(len(states) * 2 // 3, 1)
         self._inputs = self._sorted(states)
         self._columns_of, self.error = lru_cache(32)(self._sorted_features), cache(self._error)
+        # Every trial reads all that is outside the lists, so only what helps most stays.
+        gains = dict(zip(allowed, self._boosted(())[1], strict=True))
+        idle = sorted(set(allowed) - listed, key=gains.__getitem__)[:-MOST_OTHERS]
+        self._allowed = sorted(set(allowed).difference(idle))
 
     def best_choice(self, lists: Sequence[ObjectList], chosen: Choices) -> Choice:
         def error(choice: Choice) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from protox_ray.envs.observations.lists import lists_in
+from protox_ray.envs.observations.lists import lists_in, tables_in
 from protox_ray.envs.observations.names import named_by_key
 from protox_ray.envs.observations.nearest import NearestFeature, RowChoice, with_nearest
 from protox_ray.envs.observations.spaces import features_of
@@ -55,6 +55,14 @@ def no_lists():
 def test_a_grid_or_a_stack_of_frames_is_no_list_unless_the_user_insists(values):
     assert not readings_of(values)
     assert readings_of(values, insist=True)
+
+
+def test_only_a_2d_part_is_a_table():
+    def box(*shape):
+        return spaces.Box(0, 1, shape)
+
+    space = spaces.Dict(a=box(2, 3, 2), b=spaces.Tuple([box(3), box(2, 2)]), c=box(1, 4), d=box(4))
+    assert [table.tolist() for table in tables_in(features_of(space))] == [[[15, 16], [17, 18]]]
 
 
 def test_the_own_row_the_padding_and_the_lanes_are_found_and_named():
