@@ -35,7 +35,7 @@ def open_tutor(agent: AgentSpec, env: EnvSpec | None, parts: Parts, actions: Act
             refusals.append(str(error).replace(stand_in.id, "the stored states"))
             continue
         if tutor.obstacle:
-            raise ProtoxError(f"{agent.name} can't be asked about states, since {tutor.obstacle}.")
+            raise ProtoxError(f"{agent.name} can't be asked with no --env, since {tutor.obstacle}.")
         return tutor
     shown = StoredFrames(parts, choices=1).observation_space
     raise ProtoxError(f"{refusals[0]} (With no --env, an agent is given {shown!s:.300}.)")

@@ -1,5 +1,6 @@
 """A stand-in environment, for loading a pixel agent whose own environment isn't at hand."""
 
+from collections import Counter
 from itertools import groupby, takewhile
 from typing import Any
 
@@ -53,15 +54,19 @@ def _keys_of(feature: Feature) -> Keys:
 
 
 def _numbers(features: list[Feature], keys: int) -> Space:
+    """The array, or the category, that lies behind so many keys."""
     first, last = features[0], features[-1]
     if isinstance(first.equals, int) and len(first.path) == keys:
         return spaces.Discrete(len(features), start=first.equals)
     shape = [int(index) + 1 for index in last.path[keys:]]
-    if len(features) > np.prod(shape):
-        return spaces.MultiDiscrete(
-            [len([*same]) for _, same in groupby(features, lambda f: f.path)]
-        )
-    return spaces.Box(-np.inf, np.inf, shape)
+    counts = list(Counter(feature.path for feature in features).values())
+    if max(counts) > 1:
+        return spaces.MultiDiscrete(np.reshape(counts, shape))
+    low = np.reshape([-np.inf if f.low is None else f.low for f in features], shape)
+    high = np.reshape([np.inf if f.high is None else f.high for f in features], shape)
+    if first.whole and np.isfinite([low, high]).all():
+        return spaces.Box(low.astype(int), high.astype(int), dtype=np.int64)
+    return spaces.Box(low.astype(np.float32), high.astype(np.float32))
 
 
 def stored_frames(parts: Parts, **actions: Any) -> EnvSpec:
