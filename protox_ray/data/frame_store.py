@@ -70,7 +70,8 @@ class FrameStore:
 
     def __init__(self, height: int, width: int) -> None:
         self.numbers: dict[bytes, int] = {}
-        self._shape, self._dtype = (height, width), np.dtype(np.uint8)
+        self._shape = height, width
+        self._dtype: np.dtype = np.dtype(np.uint8)
         self._file = _scratch_file()
 
     def add(self, plane: np.ndarray) -> int:

@@ -31,7 +31,7 @@ from protox_ray.data.tables.parquet import unread
 from protox_ray.data.trajectories import Trajectories
 from protox_ray.envs.observations.frames import converted
 from protox_ray.envs.observations.parts import Camera, Parts
-from protox_ray.envs.observations.spaces import Feature
+from protox_ray.envs.observations.spaces import Feature, Keys
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import Advance, bar
 from protox_ray.storage import Location
@@ -71,7 +71,7 @@ class DataSet:
 
     def _is_chosen(self, name: str) -> bool:
         """By `feature_columns` and `leave_out`, which name cameras as they do columns."""
-        wanted, unwanted = self.spec.feature_columns or [name], self.spec.leave_out or []
+        wanted, unwanted = self.spec.feature_columns or (name,), self.spec.leave_out or ()
         return column_key(name) in set(map(column_key, wanted)) - set(map(column_key, unwanted))
 
     def _without_cameras(self, names: Sequence[str] | None) -> list[str] | None:
@@ -128,11 +128,11 @@ class DataSet:
 
     def _named(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
         """`observation.state[0]` under the name that the data set has for it, such as a joint's."""
-        paths, known = {}, {}
+        paths: dict[str, Keys] = {}
+        known: dict[str, str] = {}
         for column, about in self.info["features"].items():
             places = {f"{column_key(column)}[{n}]": (column, n) for n in range(len(features))}
-            names = about.get("names") or []
-            listed = [*chain(*names.values())] if _is_grouped(names) else [*names]
+            listed = _listed(about.get("names"))
             paths |= places
             if [len(listed)] == about.get("shape"):
                 known |= zip(places, map(str, listed), strict=False)
@@ -189,9 +189,11 @@ class DataSet:
         return self.place / path
 
 
-def _is_grouped(names: Any) -> bool:
-    """Whether they are such as `{"motors": [...]}`."""
-    return isinstance(names, dict) and all(isinstance(group, list) for group in names.values())
+def _listed(names: Any) -> list[Any]:
+    """A column's names, which may be grouped, as in `{"motors": [...]}`."""
+    if isinstance(names, dict) and all(isinstance(group, list) for group in names.values()):
+        return [*chain(*names.values())]
+    return [*(names or ())]
 
 
 def _columns(files: Sequence[Location], names: list[str]) -> pa.Table:

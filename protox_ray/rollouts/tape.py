@@ -94,13 +94,13 @@ class Tape:
         self._inputs = inputs_in(batch.interface.features or ())
         self._seats, self._seat_rewards = SeatSteps(), dict[int, float]()
         self._cameras: list[_Camera] = []
-        self._parts = parts = batch.parts() if with_pictures else None
-        for row in range(len(batch)) if parts else ():
-            quick = (
-                is_plain_game(batch.interface.spec) and batch.env(row).render_mode == "rgb_array"
-            )
-            self._cameras.append((_AtariCamera if quick else _Camera)(batch, row, parts))
-            self._cameras[row].take(batch, row)
+        self._parts = batch.parts() if with_pictures else None
+        if self._parts:
+            is_plain = is_plain_game(batch.interface.spec)
+            for row in range(len(batch)):
+                quick = is_plain and batch.env(row).render_mode == "rgb_array"
+                self._cameras.append((_AtariCamera if quick else _Camera)(batch, row, self._parts))
+                self._cameras[row].take(batch, row)
 
     def add(self, step: Step) -> None:
         interface, scores = self._batch.interface, step.scores

@@ -66,7 +66,9 @@ def levels_of(box: gymnasium.spaces.Box) -> Levels | None:
 def on_our_scale(pixels: np.ndarray, levels: Levels | None, *, whole: bool = False) -> np.ndarray:
     """Bytes, or where there are `levels`, float32 that keeps finer steps unless `whole`."""
     if levels is None:
-        return pixels.astype(np.uint8, copy=False)
+        return (np.rint(pixels) if pixels.dtype.kind == "f" else pixels).astype(
+            np.uint8, copy=False
+        )
     if not np.isfinite(pixels).all():
         raise ProtoxError("A picture holds NaN or infinity. Clip it to a range, as with a wrapper.")
     black, white = levels
@@ -91,7 +93,7 @@ def converted(frame: np.ndarray, camera: Camera) -> np.ndarray:
         picture = Image.fromarray(np.moveaxis(frame[:3], 0, -1) if len(frame) > 2 else frame[0])
         picture = picture.convert({1: "L", 2: "LA", 3: "RGB"}.get(camera.colours, "RGBA"))
         picture = picture.resize((camera.width, camera.height), Image.Resampling.BOX)
-        frame = np.moveaxis(np.atleast_3d(picture), -1, 0)
+        frame = np.moveaxis(np.atleast_3d(np.asarray(picture)), -1, 0)
     return frame.astype(np.float32 if camera.levels else np.uint8, order="C")
 
 

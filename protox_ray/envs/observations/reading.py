@@ -207,7 +207,9 @@ def as_observations(states: States, parts: Parts, space: Space) -> np.ndarray:
         scaled = on_their_scale(
             from_planes(planes, box.shape), levels and (camera.levels or levels)
         )
-        whole = np.rint(scaled) if scaled.dtype.kind == "f" and box.dtype.kind != "f" else scaled
+        whole = (
+            np.rint(scaled) if scaled.dtype.kind == "f" and box.low.dtype.kind != "f" else scaled
+        )
         pictures[keys] = np.ascontiguousarray(whole, box.dtype)
     if shows_pictures(space):
         return pictures[()]
