@@ -10,6 +10,7 @@ from benchmarks import (
     stress,
     tree_tables,
     verdict_study,
+    video_memory,
     walker_tables,
 )
 from benchmarks.markdown import filled
@@ -26,6 +27,7 @@ PAGES = {
     DOCS / "walkers.md": walker_tables.TABLES,
     DOCS / "diagnose.md": (diagnoses.named_rightly,),
     DOCS / "stress.md": (stress.go1_limits, stress.go1_needs),
+    DOCS / "demonstrations.md": (video_memory.videos,),
     DOCS / "audits.md": (rare_failures.first_failures,),
 }
 

@@ -18,6 +18,7 @@ import numpy as np
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.lerobot_files import write_data_set
+from benchmarks.markdown import table
 from benchmarks.subjects import RESULTS, SCRATCH
 from benchmarks.table_memory import resident
 from protox_ray.data.tables.files import LEROBOT_INFO
@@ -31,13 +32,13 @@ TRAINING = {"encoder_steps": 30, "projections": 2}
 def write(folder: Path, frames: int) -> None:
     """An arm heads for a red block, while its camera drifts over a mottled table."""
     random = np.random.default_rng(0)
-    table = random.integers(60, 160, (64, 64, 3), np.uint8).repeat(16, 0).repeat(16, 1)
-    view = random.integers(len(table) - SIDE, size=(frames, 2))
+    ground = random.integers(60, 160, (64, 64, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+    view = random.integers(len(ground) - SIDE, size=(frames, 2))
     block, arm = random.integers(SIDE - BLOCK, size=(2, frames, 2))
 
     def picture(row: int) -> np.ndarray:
         (top, left), (down, across) = view[row], block[row]
-        seen = table[top : top + SIDE, left : left + SIDE].copy()
+        seen = ground[top : top + SIDE, left : left + SIDE].copy()
         seen[down : down + BLOCK, across : across + BLOCK] = 255, 0, 0
         return seen
 
@@ -64,6 +65,23 @@ def measure(folder: Path, out: str) -> dict[str, float]:
         "batch_milliseconds": 10 * (drawn - decoded),
         "cpu_seconds": time.process_time(),
     }
+
+
+def videos() -> str:
+    return table(
+        "Frames | Decoded | Peak memory | Decoding | A random batch of 64 | Whole command",
+        (
+            [
+                f"{int(r['frames']):,}",
+                f"{float(r['stored_gb']):.1f} GB",
+                f"**{float(r['peak_gb']):.1f} GB**",
+                f"{float(r['decoding_seconds']):.0f} s",
+                f"{float(r['batch_milliseconds']):.0f} ms",
+                f"{float(r['cpu_seconds']):.0f} s",
+            ]
+            for r in LEDGER.rows()
+        ),
+    )
 
 
 def main() -> None:
