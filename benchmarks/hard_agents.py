@@ -76,7 +76,7 @@ CASES = {
         "Go1",
         {"id": "dog:dog"},
         AGENTS / "go1" / "go1.onnx",
-        {"max_parameters": 1000, "refine": True},
+        {"max_parameters": 1000, "max_terms": 3, "refine": True},
         UNSCALED,
         names={"feature_names": "FEATURES", "action_names": "JOINTS"},
     ),
@@ -91,7 +91,7 @@ CASES = {
         "Humanoid",
         {"id": "Humanoid-v4"},
         AGENTS / "mujoco" / "humanoid.onnx",
-        {"max_parameters": 3000, "refine": True},
+        {"max_parameters": 3000},
         UNSCALED,
     ),
     "battery": Case(

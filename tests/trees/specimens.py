@@ -47,7 +47,8 @@ def specimen(kind, depth=4, width=6):
         rows[special] = rng.choice([0, 0, 0, 1, -1], special.sum())
     tree = replace(tree, values=np.array(rows, float), kind=leaves)
     features = plain_features([f"sensor {column}" for column in range(width)])
-    named = NamedTree(tree, features, np.ones(len(tree)), Preprocessing())
+    spreads = tuple(rng.uniform(0.5, 2, width))
+    named = NamedTree(tree, features, np.ones(len(tree)), Preprocessing(), spreads=spreads)
     return NamedTree.loads(named.dumps(), kind)
 
 

@@ -1,5 +1,6 @@
 """A tree as JavaScript, for a browser or for Node."""
 
+import re
 from collections.abc import Iterator
 
 from protox_ray.trees.export.leaves import flag_values
@@ -45,8 +46,8 @@ function protox_feature_{column}(state) {{
 def to_javascript(named: NamedTree, *, as_module: bool = False) -> str:
     """A script that Node can also `require` or `import`, or else an ECMAScript module."""
     script = 'if (typeof module !== "undefined") module.exports = { act };'
-    # Only users' names have a `<`. Escaped, none can end a page's script element.
-    text = _JavaScript(named).text().replace("<", r"\x3c")
+    # Our own `<` has a space after it. Escaped, none in a name can end a page's script element.
+    text = re.sub("<(?! )", r"\\x3c", _JavaScript(named).text())
     return f"{text}\n{'export { act };' if as_module else script}\n"
 
 

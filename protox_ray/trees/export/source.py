@@ -56,7 +56,9 @@ class Source(ABC):
             yield from (indent + line for line in lines)
             return
         below, above = tree.children[node]
-        test = f"{self.sum(tree.weights[node])} > {number(tree.thresholds[node])}"
+        sign = self.named.sign_at(node)
+        total, threshold = self.sum(sign * tree.weights[node]), sign * tree.thresholds[node]
+        test = f"{total} {'>' if sign > 0 else '<'} {number(threshold)}"
         opening, *closing = self.branch(test)
         yield indent + opening
         yield from self._statements(above, indent + INDENT)
@@ -64,10 +66,21 @@ class Source(ABC):
         yield from self._statements(below, indent)
 
     def sum(self, weights: np.ndarray) -> str:
-        """`weights·state`, added from left to right as the tree adds it."""
+        """`weights·state`, the largest term first.
+
+        The tree adds in the columns' order. So the terms before that one are bracketed, and the
+        sum is the tree's to the last bit.
+        """
         columns = np.flatnonzero(weights).tolist()
         self._read.update(columns)
-        return self.added([(weights[column], self.variables[column]) for column in columns])
+        terms = [(weights[column], self.variables[column]) for column in columns]
+        if not terms:
+            return self.added(terms)
+        largest = columns.index(self.named.by_size(weights)[0])
+        if len(before := terms[:largest]) > 1:
+            sign = np.sign(before[0][0])
+            before = [(sign, f"({self.added([(sign * w, name) for w, name in before])})")]
+        return self.added([terms[largest], *before, *terms[largest + 1 :]])
 
     def clipped(self, total: str, low: float | None, high: float | None) -> str:
         """An expression, held within those of its bounds that exist."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.envs.observations.spaces import Feature
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.intervals import ci95, lead_ci95, summarise_returns
@@ -32,6 +33,7 @@ from protox_ray.trees.measure.records import (
 )
 from protox_ray.trees.measure.surfaces import decision_surfaces
 from protox_ray.trees.measure.tail import tail_of
+from protox_ray.trees.model.digits import rounded
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import leaf_lines, rules
 from protox_ray.trees.model.tree import Tree
@@ -86,7 +88,8 @@ def name_tree(
 ) -> NamedTree:
     """The tree with its shares of `visited`, exactly as it will come back from its file."""
     shares = tree.visits(visited) / len(visited)
-    named = NamedTree(tree, features, shares, preprocessing, same_actions)
+    spreads = tuple(rounded(spread, 3) for spread in made_finite(visited).std(axis=0, dtype=float))
+    named = NamedTree(tree, features, shares, preprocessing, same_actions, spreads)
     return NamedTree.loads(named.dumps(), "the tree")
 
 

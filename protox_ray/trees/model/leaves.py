@@ -5,7 +5,7 @@ fitted, evolved, rounded, put into words and stored. A new kind is one class her
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -18,7 +18,6 @@ from protox_ray.envs.observations.spaces import Feature
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.digits import (
     SLACK,
-    linear_sum,
     number,
     roughest,
     roughest_weights,
@@ -91,8 +90,8 @@ class Leaves(ABC):
         return self.act(row[None], np.empty((1, 0)), None)[0].tolist()
 
     @abstractmethod
-    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
-        """A phrase for each part of the action. `terms` name the features, if it reads any."""
+    def words(self, row: np.ndarray, added: Callable[..., str] = str) -> list[str]:
+        """A phrase for each part of the action. `added` writes out a sum, given its gains."""
 
     def to_json(self, row: np.ndarray) -> dict[str, Any]:
         return {"action": self.action(row)}
@@ -121,7 +120,7 @@ class ChoiceLeaves(Leaves):
         best = [part.best(shares) for part, shares in self.actions.by_part(means)]
         return np.column_stack(best).astype(float)
 
-    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+    def words(self, row: np.ndarray, added: Callable[..., str] = str) -> list[str]:
         return _labelled(self.actions, [[value] for value in row])
 
     def from_json(self, stored: dict[str, Any]) -> np.ndarray:
@@ -189,7 +188,7 @@ class RankedLeaves(Leaves):
     def parameters(self, values: np.ndarray) -> int:
         return sum(len(_spelt_out(order)) for row in values for order in self.rankings(row))
 
-    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+    def words(self, row: np.ndarray, added: Callable[..., str] = str) -> list[str]:
         phrases = _labelled(self.actions, [_spelt_out(order) for order in self.rankings(row)])
         return [
             f"{phrase} (never {' or '.join(map(part.describe, never))})" if never else phrase
@@ -284,7 +283,7 @@ class ConstantLeaves(Leaves):
             rough[leaf, output] = next((v for v in roundings(value) if least <= v <= most), value)
         return rough
 
-    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
+    def words(self, row: np.ndarray, added: Callable[..., str] = str) -> list[str]:
         return [f"{name} {number(v)}" for name, v in zip(self.actions.names, row, strict=True)]
 
 
@@ -357,11 +356,8 @@ class LinearLeaves(Leaves):
         """That in the state of all zeros."""
         return self.act(row[None], np.zeros((1, self.features)), None)[0].tolist()
 
-    def words(self, row: np.ndarray, terms: Sequence[str] = ()) -> list[str]:
-        sums = (
-            with_offset(linear_sum(list(zip(gains, terms, strict=True)), "·"), offset)
-            for *gains, offset in self.controllers(row).tolist()
-        )
+    def words(self, row: np.ndarray, added: Callable[..., str] = str) -> list[str]:
+        sums = (with_offset(added(each[:-1]), each[-1]) for each in self.controllers(row))
         return [f"{name} = {text}" for name, text in zip(self.actions.names, sums, strict=True)]
 
     def to_json(self, row: np.ndarray) -> dict[str, Any]:

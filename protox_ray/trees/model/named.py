@@ -46,6 +46,7 @@ class NamedTree(Model):
             that a user has edited.
         preprocessing: What was done to the environment's observations before the tree saw them.
         same_actions: Groups of actions that counted as one when it was taught and measured.
+        spreads: Each feature's standard deviation where the tree was tested, if that is known.
     """
 
     tree: Tree
@@ -53,6 +54,7 @@ class NamedTree(Model):
     shares: np.ndarray
     preprocessing: Preprocessing
     same_actions: tuple[tuple[int, ...], ...] = ()
+    spreads: tuple[float, ...] = ()
 
     @property
     def actions(self) -> Actions:
@@ -152,6 +154,16 @@ class NamedTree(Model):
         """Those that some rule or leaf gives a weight."""
         return list(compress(self.features, self.tree.reads))
 
+    def by_size(self, weights: np.ndarray) -> list[int]:
+        """A sum's columns, from that whose term varies most. Without `spreads`, weight 1 leads."""
+        sizes = abs(weights) * self.spreads if self.spreads else 1.0 * (weights == 1)
+        return sorted(np.flatnonzero(weights).tolist(), key=lambda column: -sizes[column])
+
+    def sign_at(self, split: int) -> int:
+        """That of its largest term. At −1 it is written negated, with `<`: the very same test."""
+        weights = self.tree.weights[split]
+        return -1 if weights.any() and weights[self.by_size(weights)[0]] < 0 else 1
+
     def action_at(self, leaf: int) -> Action:
         return self.tree.kind.action(self.tree.values[leaf])
 
@@ -171,6 +183,7 @@ class NamedTree(Model):
                 "actions": self.actions.model_dump(mode="json", exclude_none=True),
                 "preprocessing": self.preprocessing.model_dump(mode="json", exclude_defaults=True),
                 **({"same_actions": self.same_actions} if self.same_actions else {}),
+                **({"spreads": self.spreads} if self.spreads else {}),
                 "root": root or self.stored(0),
             }
         )
@@ -220,7 +233,8 @@ class NamedTree(Model):
         if tree.depth > MAX_DEPTH:
             raise ProtoxError(f"{source} is deeper than the limit of {MAX_DEPTH}.")
         shares = np.array([node.share for node in nodes], float)  # None becomes NaN
-        return cls(tree, stored.features, shares, stored.preprocessing, stored.same_actions)
+        rest = stored.preprocessing, stored.same_actions, stored.spreads
+        return cls(tree, stored.features, shares, *rest)
 
 
 class _StoredNode(Settings):
@@ -252,10 +266,13 @@ class _StoredTree(Settings):
     actions: StoredActions
     preprocessing: Preprocessing
     same_actions: tuple[tuple[int, ...], ...] = ()
+    spreads: tuple[float, ...] = ()
     root: _StoredNode
 
     @model_validator(mode="after")
     def _features_of_its_view(self) -> Self:
+        if len(self.spreads) not in (0, len(self.features)):
+            raise ValueError("It should have a spread for each feature, or none")
         view, history = self.preprocessing.view, self.preprocessing.history
         inputs, nearest = inputs_in(self.features), nearest_in(self.features)
         if self.features != inputs + nearest or any(max(f.sources) >= len(inputs) for f in nearest):

@@ -1,6 +1,7 @@
 """A tree in words. Numbers are printed in full: they were rounded before the tree was tested."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,13 @@ def condition(named: NamedTree, node: int) -> str:
     weights, threshold = named.tree.weights[node], named.threshold_at(node)
     if category := _category_of(named, node):
         return one_line(category.test(weights, threshold))
-    columns = sorted(np.flatnonzero(weights).tolist(), key=lambda column: weights[column] != 1)
-    terms = [(weights[column], one_line(_term(named, column))) for column in columns]
-    if [weight for weight, _ in terms] == [-1]:
-        return f"{terms[0][1]} < {number(-threshold)}"
-    return f"{linear_sum(terms, '·')} > {number(threshold)}"
+    sign = named.sign_at(node)
+    return f"{_sum(named, sign * weights)} {'>' if sign > 0 else '<'} {number(sign * threshold)}"
+
+
+def _sum(named: NamedTree, weights: np.ndarray) -> str:
+    terms = [(weights[column], one_line(_term(named, column))) for column in named.by_size(weights)]
+    return linear_sum(terms, "·")
 
 
 def _term(named: NamedTree, column: int) -> str:
@@ -43,9 +46,8 @@ def _term(named: NamedTree, column: int) -> str:
 
 def phrases(named: NamedTree, leaf: int) -> list[str]:
     """What a leaf does, with a phrase for each part of the action."""
-    reads = named.tree.kind.reads_state
-    terms = [_term(named, column) for column in range(named.width)] if reads else []
-    return [one_line(part) for part in named.tree.kind.words(named.tree.values[leaf], terms)]
+    parts = named.tree.kind.words(named.tree.values[leaf], partial(_sum, named))
+    return [one_line(part) for part in parts]
 
 
 def outcome(named: NamedTree, leaf: int) -> str:
@@ -105,7 +107,7 @@ def _branches(named: NamedTree, node: int, indent: str) -> Iterator[tuple[bool, 
 def explain_state(
     named: NamedTree, state: np.ndarray, mask: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """A state's way down the tree. A margin is the rule's left side less its right."""
+    """A state's way down the tree. A margin is how far a rule holds, or under 0 how far not."""
     tree, node, path = named.tree, 0, []
     while not tree.is_leaf(node):
         margin = float(tree.margins(node, state[None])[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -113,6 +114,10 @@ class _Simplifier:
     scale: np.ndarray | float
     known: np.ndarray
 
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        return self.known.std(axis=0)
+
     def simplify_under(self, node: int, met: Trace) -> None:
         tree, states = self.tree, met.states
         if tree.is_leaf(node):
@@ -135,7 +140,7 @@ class _Simplifier:
                 array[node] = array[child]
             return
         spreads, read = states.std(axis=0), np.flatnonzero(tree.weights[node])
-        weights, threshold = _normalised(tree, node, spreads)
+        weights, threshold = _normalised(tree, node, self.spreads)
         split, known = Split(weights[read], threshold), self.known[:, read]
         weakest_first = np.argsort(abs(split.weights) * spreads[read])
         rule = _Rule(split, states[:, read], stakes, allowance, known)

@@ -17,6 +17,7 @@ from protox_ray.trees.model.digits import number
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import explain_state, rules
 from tests.toys import named, random_tree, stump
+from tests.trees.specimens import specimen
 
 CAR = named(stump([-0.01, 1], 0, 0, 1), ["position", "velocity"], ["push left", "push right"])
 
@@ -32,6 +33,21 @@ def test_rules_name_features_actions_and_shares():
         "velocity - 0.01·position > 0 → push right (50%)",
         "otherwise → push left (50%)",
     ]
+
+
+def test_the_term_that_varies_most_comes_first_and_positive_whatever_its_unit():
+    tree = named(stump([900, -2, -0.1], 3, 0, 1), ["a", "b", "c"], ["p", "q"])
+    tree = NamedTree.loads(replace(tree, spreads=(0.001, 1, 50)).dumps(), "tree")
+    assert rules(tree)[0].startswith("0.1·c + 2·b - 900·a < -3 →")
+    assert "if 0.1 * c - (900 * a - 2 * b) < -3:" in to_python(tree)
+    assert exported(tree)([0, -1.5, 0]) == tree.act(np.array([[0, -1.5, 0]]))[0] == 0
+
+
+def test_a_controllers_terms_come_by_their_size():
+    tree = specimen("linear", depth=0)
+    values = np.tile([0, 900, -2, 0, 0.1, 0, 7.0], (1, 3))
+    tree = replace(tree, tree=replace(tree.tree, values=values), spreads=(1, 0.001, 1, 1, 15, 1))
+    assert rules(tree)[1].endswith("= -2·sensor 2 + 0.1·sensor 4 + 900·sensor 1 + 7")
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
