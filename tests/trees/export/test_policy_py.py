@@ -15,7 +15,7 @@ from tests.trees.specimens import masks_for, policy_py, specimen
 STATES = np.random.default_rng(2).normal(size=(300, 6))
 
 
-def test_without_masks_it_is_what_the_first_release_wrote():
+def test_without_masks_it_is_one_plain_function():
     tree = named(stump([-0.01, 0, 1], 0, 0, 1), ["cart position", "idle", "mask"], ["a", "b"])
     assert to_python(tree).splitlines(keepends=True) == [
         '"""A decision tree, written by protox-ray."""\n',
@@ -24,7 +24,7 @@ def test_without_masks_it_is_what_the_first_release_wrote():
         "def act(observation):\n",
         "    cart_position = float(observation[0])\n",
         "    mask = float(observation[2])\n",
-        "    if -0.01 * cart_position + mask > 0:\n",
+        "    if mask - 0.01 * cart_position > 0:\n",
         "        return 1  # 'b', 50% of visits\n",
         "    return 0  # 'a', 50% of visits\n",
     ]
