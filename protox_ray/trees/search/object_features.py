@@ -208,7 +208,9 @@ def _orders(objects: ObjectList) -> Iterator[RowChoice]:
             yield frame.replace(by=[column], tests=side)
     for column in objects.columns:
         yield from (frame.replace(by=[column], order=order) for order in ("least", "most"))
-    yield from (frame.replace(by=pair) for pair in pairwise(objects.columns))
+    flags = [column for column, codes in objects.codes.items() if len(codes) == 2]
+    planes = pairwise(column for column in objects.columns if column not in flags)
+    yield from (frame.replace(by=plane) for plane in planes)
 
 
 def _tests(objects: ObjectList, column: int) -> Iterator[Test]:
