@@ -88,7 +88,8 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
         max_depth: The most splits between the root and a leaf. Linear leaves allow 0.
         random_state: Seeds the fit.
         leaves: `constant` for a predictive clustering tree, or `linear` for a sparse linear model
-            in each leaf. The size of that tree is chosen on a fifth of the rows.
+            in each leaf. The size of that tree is chosen on a fifth of the rows. `auto` is
+            `linear` where sparse splits with constant leaves fit those less well.
         max_parameters: With linear leaves, the most numbers in the tree that aren't zero.
     """
 
@@ -111,10 +112,10 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
         return self._grow(X, y.reshape(len(y), -1))
 
     def _fitted(self, X: np.ndarray, targets: np.ndarray, seed: int) -> Tree:
-        if self.leaves == "linear":
+        if self.leaves in ("linear", "auto"):
             return self._with_linear_leaves(Samples(X.astype(float), targets.astype(float)), seed)
         if self.leaves != "constant":
-            raise ValueError(f"leaves must be 'constant' or 'linear', not {self.leaves!r}.")
+            raise ValueError(f"leaves must be 'constant', 'linear' or 'auto', not {self.leaves!r}.")
         if self.max_parameters is not None:
             raise ValueError("max_parameters needs leaves='linear'.")
         return super()._fitted(X, targets, seed)
@@ -124,7 +125,9 @@ class ObliqueTreeRegressor(MultiOutputMixin, RegressorMixin, _ObliqueTree):
         check_scalar(self.max_depth, "max_depth", Integral, min_val=0, max_val=MAX_DEPTH)
         if most is not None:
             most = int(check_scalar(most, "max_parameters", Integral, min_val=len(actions)))
-        settings = TreeSettings(leaves="linear", depth=int(self.max_depth), max_parameters=most)
+        settings = TreeSettings.parse(
+            {"leaves": self.leaves, "depth": int(self.max_depth), "max_parameters": most}
+        )
         features = plain_features([f"x[{column}]" for column in range(self.n_features_in_)])
         rows, held_out = rows.draw(len(rows), np.random.default_rng(seed)), len(rows) // 5
         train, select = rows[held_out:], rows[:held_out] if held_out else rows

@@ -41,3 +41,11 @@ def test_a_regressors_rules_name_its_targets(targets, leaf):
 def test_there_are_no_rules_before_fitting():
     with pytest.raises(NotFittedError):
         ObliqueTreeClassifier().rules_  # noqa: B018
+
+
+@pytest.mark.parametrize(("shape", "linear"), [(np.abs, True), (np.sign, False)])
+def test_auto_leaves_are_linear_only_where_constants_fit_less_well(shape, linear):
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    fitted = ObliqueTreeRegressor(1, 0, leaves="auto").fit(rows, shape(rows[:, 0]))
+    assert any("y = " in line for line in fitted.rules_) == linear
+    assert fitted.score(rows, shape(rows[:, 0])) > 0.97
