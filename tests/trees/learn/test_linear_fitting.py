@@ -83,7 +83,7 @@ def test_the_regressor_finds_a_crease_within_its_size_and_says_so():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"leaves": "cubic"}, "'constant' or 'linear'"),
+        ({"leaves": "cubic"}, "'constant', 'linear' or 'auto'"),
         ({"max_parameters": 9}, "needs leaves='linear'"),
         ({"leaves": "linear", "max_parameters": 0}, "max_parameters == 0"),
     ],
