@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,16 +39,16 @@ class Policy(ABC):
     trained_on: TrainedRange | None = None
 
     @abstractmethod
-    def act(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+    def act(self, states: Any, masks: np.ndarray | None = None) -> np.ndarray:
         """Deterministic actions, in the environment's own values and units.
 
         Args:
-            states: A batch of flat vectors or of pictures.
+            states: A batch of flat vectors or of pictures, or a prototype model's `States`.
             masks: (batch, mask_size), where the environment says which actions are allowed. A
                 policy that never knew of masks ignores them, as it does at home.
         """
 
-    def decide(self, states: np.ndarray, masks: np.ndarray | None = None) -> Decision:
+    def decide(self, states: Any, masks: np.ndarray | None = None) -> Decision:
         """The actions with their scores, from one pass through the network."""
         return Decision(self.act(states, masks))
 

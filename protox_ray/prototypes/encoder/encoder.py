@@ -123,7 +123,7 @@ class Encoder(nn.Module):
         return (states[start : start + size] for start in range(0, len(states), size))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.centre.device)
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.centre.device)
 
     def standardise(self, states: States) -> list[Tensor]:
         """What each of `inputs` takes."""

@@ -60,5 +60,5 @@ class Tutor:
         if (agent := self.on_states) is None:
             return None
         rows = np.sort(np.random.default_rng(0).permutation(len(data))[:CHECKED_STATES])
-        acted = [agent.act(data.states()[batch]) for batch in chunks(rows, BATCH)]
+        acted = [agent.act(data.states()[batch]) for batch in chunks(rows.tolist(), BATCH)]
         return data.actions.fidelity(np.concatenate(acted), data.action[rows])
