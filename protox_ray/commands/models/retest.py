@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from gymnasium.spaces import flatten_space
-
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
 from protox_ray.commands.tree import TreeJob
@@ -54,9 +52,7 @@ def _side_by_side(named: NamedTree, agent: Agent) -> tuple[Tree, Agent]:
     assert isinstance(tree, Tree)
     same = groups_of(named.same_actions, interface.actions)
     teacher = teaching(agent, named.view_for("The tree"), named.preprocessing.history, same)
-    teacher = teaching_nearest(
-        teacher, named.nearest, flatten_space(interface.observation_space).dtype
-    )
+    teacher = teaching_nearest(teacher, named.nearest, interface.bounds()[0].dtype)
     features = list(teacher.interface.features or ())
     for column, feature in zip(named.columns_in(teacher.interface), named.features, strict=True):
         features[column] = features[column].replace(name=feature.name)

@@ -49,7 +49,7 @@ class ObjectList:
     @cached_property
     def lanes(self) -> dict[int, dict[Test, str]]:
         """For each column that has lanes around 0: the agent's and those beside it, with names."""
-        lanes = {}
+        lanes: dict[int, dict[Test, str]] = {}
         for column, step in self.lane_widths.items():
             if column in self.values and np.ptp(np.sign(self.values[column].round(6))) == 2:
                 beside = (
@@ -145,7 +145,7 @@ def lists_in(
     for table in tables:
         values = states[:, table]
         absent, marks = _absence(values)
-        readable = np.isin(table, list(allowed)).all(axis=0)
+        readable = [set(places).issubset(allowed) for places in table.T.tolist()]
         absent = tuple((column, value) for column, value in absent if readable[column])
         frame = RowChoice(rows=table[:, 0].tolist(), width=table.shape[1], absent=absent)
         objects = values[frame.present(states).T]

@@ -63,7 +63,7 @@ class RowChoice(Settings):
         """The chosen row has the least of these, (rows, batch). One that fails has infinity."""
         terms = [self.readings(states, column) for column in self.by]
         keys = -terms[0] if self.order == "most" else terms[0]
-        keys = sum(term * term for term in terms) if self.order == "nearest" else keys
+        keys = np.square(terms).sum(axis=0) if self.order == "nearest" else keys
         passes = self.present(states) & (keys < np.inf)
         for column, low, high in self.tests:
             readings = self.readings(states, column)
@@ -86,7 +86,7 @@ class NearestFeature(Feature):
     @property
     def columns(self) -> list[int]:
         """All those that it reads in a row."""
-        tested = (column for column, *_ in (*self.row.absent, *self.row.tests))
+        tested = (entry[0] for entry in self.row.absent + self.row.tests)
         return sorted({*tested, *self.row.by, *(() if self.column is None else [self.column])})
 
     @property

@@ -34,7 +34,7 @@ def _row_with(wanted: dict[int | None, float], row: RowChoice, inputs: np.ndarra
     if (squared := wanted.pop(None, None)) is not None:
         across = np.array([wanted.get(column, 1.0) for column in row.by])
         wanted |= zip(row.by, across * np.sqrt(squared / (across @ across or 1)), strict=True)
-    cells[[*wanted]] = [*wanted.values()]
+    cells[np.array([*wanted], int)] = [*wanted.values()]
     for column, origin in row.origins:
         cells[column] += inputs[origin]
     return cells

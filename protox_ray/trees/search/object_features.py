@@ -231,7 +231,8 @@ def _tests(objects: ObjectList, column: int) -> Iterator[Test]:
 def _moved(row: RowChoice, index: int, step: float) -> list[RowChoice]:
     """With a test's limit a step higher or lower. A band around 0 stays around it."""
     _, low, high = row.tests[index]
-    limits = [(low + change, high) for change in (-step, step) if low is not None]
+    limits: list[tuple[float | None, float | None]] = []
+    limits += [(low + change, high) for change in (-step, step) if low is not None]
     limits += [(low, high + change) for change in (-step, step) if high is not None]
     if high and low == -high:
         limits = [(-high - change, high + change) for change in (-step, step)]
