@@ -171,7 +171,7 @@ class Learner(ABC):
     def free_weights(self, tree: Tree) -> np.ndarray:
         """Which weights refinement may change, (splits, features). The rest stay as they are."""
         read, free = tree.weights[tree.splits] != 0, self._refinable(tree)
-        most = self.allowed.max_terms
+        most = self.settings.max_terms  # the usual limit gives way to return
         if self.settings.max_parameters is not None or (most is not None and free.sum() > most):
             return read & free
         return (read & free).any(axis=1, keepdims=True) & free

@@ -1,11 +1,14 @@
 """Which optimisers refine which trees. Read `refine` first."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from protox_ray.envs.observations.flattening import made_finite
+from protox_ray.seeds import Purpose, generator
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.cma import cma_es
 from protox_ray.trees.refine.coordinates import Coordinates
@@ -63,8 +66,18 @@ def refine(
         few = steps < LEAST_CMA_EPISODES * selection.reference.length
         optimisers.append(partial(reshape, dagger, steps * (1 if few else RESHAPING_SHARE)))
     yield from refinement.run([*optimisers, partial(cma_es, origins, dagger.learner, workload)])
-    simplest = selection.simplest(refinement.best, allows=constraint.allows)
+    shorter = filter(constraint.allows, _with_usual_terms(refinement.best.tree, dagger, selection))
+    simplest = selection.simplest(refinement.best, list(shorter), constraint.allows)
     yield Refined(simplest.tree, refinement.path)
+
+
+def _with_usual_terms(tree: Tree, dagger: Dagger, selection: Selection) -> Iterator[Tree]:
+    """If its splits have outgrown their learner's limit, the nearest tree whose splits haven't."""
+    allowed = (learner := replace(dagger.learner, irrelevant=())).allowed
+    if (allowed.terms(tree.weights[tree.splits]) > (allowed.max_terms or np.inf)).any():
+        met = selection.states_met_by(tree)
+        own = Samples(met.states, tree.act(met.states, met.masks), met.masks)
+        yield learner.improved(tree, own, generator(dagger.seed, Purpose.FIT)) or tree
 
 
 def _refine_controllers(

@@ -108,7 +108,7 @@ class Selection:
         The first of the `smaller` trees that plays as well is simplified in the original's place.
         """
         tree = (self._first_as_good(smaller, original) or original).tree
-        met = self._states_met_by(tree)
+        met = self.states_met_by(tree)
         *bold, plain = (partial(simplify, tree, met.states, t, met.masks) for t in TOLERANCES)
         found = self._first_as_good(filter(allows, (make() for make in bold)), original)
         return found or self.best_of([plain()])
@@ -131,7 +131,7 @@ class Selection:
             tree, self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, 4)
         ).states
 
-    def _states_met_by(self, tree: Tree) -> Trace:
+    def states_met_by(self, tree: Tree) -> Trace:
         """Mostly in its own play, and some in the agent's."""
         count = max(2, len(self.seeds) // 4)
         seeds = self.evaluator.interface.episode_seeds(
