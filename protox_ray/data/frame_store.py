@@ -72,7 +72,9 @@ class FrameStore:
         self.numbers: dict[bytes, int] = {}
         self._shape = height, width
         self._dtype: np.dtype = np.dtype(np.uint8)
-        self._file = _scratch_file()
+        # A file with no name goes even if this process is killed. Only a large one needs a name.
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._is_large = False
 
     def add(self, plane: np.ndarray) -> int:
         if plane.dtype != np.uint8:
@@ -80,9 +82,11 @@ class FrameStore:
             plane = whole if (whole == plane).all() else plane.astype(np.float32)
         key = key_of(plane := np.ascontiguousarray(plane))
         if key not in self.numbers:
-            if plane.itemsize > self._dtype.itemsize:
-                self._widen()
             self.numbers[key] = len(self.numbers)
+            dtype = np.promote_types(plane.dtype, self._dtype)
+            is_large = len(self.numbers) * plane.size * dtype.itemsize > MAPPED_BYTES
+            if (dtype, is_large) != (self._dtype, self._is_large):
+                self._move(dtype, is_large)
             self._write(plane)
         return self.numbers[key]
 
@@ -95,23 +99,22 @@ class FrameStore:
                 "to a folder with more room."
             ) from None
 
-    def _widen(self) -> None:
-        narrow, self._file, self._dtype = self._file, _scratch_file(), np.dtype(np.float32)
-        with narrow:
-            narrow.seek(0)
-            while plane := narrow.read(prod(self._shape)):
-                self._write(np.frombuffer(plane, np.uint8))
+    def _move(self, dtype: np.dtype, is_large: bool) -> None:
+        """Copy the planes so far into another kind of file."""
+        old, old_type, self._dtype, self._is_large = self._file, self._dtype, dtype, is_large
+        new: Any = tempfile.NamedTemporaryFile if is_large else tempfile.TemporaryFile
+        with old:
+            self._file = new(prefix="protox-frames-")
+            old.seek(0)
+            while plane := old.read(prod(self._shape) * old_type.itemsize):
+                self._write(np.frombuffer(plane, old_type))
 
     def frames(self) -> np.ndarray | FrameFile:
         """All the planes. Nothing can be added afterwards."""
         self._file.flush()
         shape = len(self.numbers), *self._shape
-        if self._file.tell() > MAPPED_BYTES:
+        if self._is_large:
             keys = as_numbers(self.numbers)
             return FrameFile(self._file.name, shape, self._dtype, keys, self._file)
         with self._file:  # the mapping outlasts it
             return np.asarray(np.memmap(self._file, self._dtype, "r", shape=shape))
-
-
-def _scratch_file() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile(prefix="protox-frames-")

@@ -135,7 +135,7 @@ def test_videos_that_do_not_fit_the_table_are_refused(tmp_path, spoil, message):
 
 def test_pictures_too_many_to_hold_stay_on_disk_and_give_the_same_states(tmp_path, monkeypatch):
     held = load_trajectories(robot(tmp_path)).states()
-    monkeypatch.setattr("protox_ray.data.frame_store.MAPPED_BYTES", 1000)
+    monkeypatch.setattr("protox_ray.data.frame_store.MAPPED_BYTES", 20_000)
     on_disk = load_trajectories(tmp_path).states()
     assert isinstance(on_disk.cameras[0].frames, FrameFile)
     sent, rows = pickle.dumps(on_disk.compact()), np.array([19, 3, 3, 8])
