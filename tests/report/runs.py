@@ -77,7 +77,7 @@ class Signal(gymnasium.Env):
             (FRONT, spaces.Box(0, 255, (20, 36, 3), np.uint8)),
             ("rear", spaces.Box(0, 255, (20, 36, 3), np.uint8)),
             ("speed", spaces.Box(0, 30, (1,))),
-            (FEATURES[0], spaces.Box(0, 1, (1,))),
+            (FEATURES[0], spaces.Box(0, np.inf, (1,))),
         ]
     )
     action_space = spaces.MultiDiscrete([2, 2])
@@ -91,7 +91,8 @@ class Signal(gymnasium.Env):
         for picture, colour in zip(pictures, (random.integers(2), 2), strict=True):
             top, left = random.integers((16, 32))
             picture[top : top + 4, left : left + 4, colour] = 255
-        values = (*pictures, *np.float32(random.uniform(0, [[30], [1]])))
+        numbers = np.float32([[random.uniform(0, 30)], [random.choice([1, 2, np.inf])]])
+        values = (*pictures, *numbers)
         return dict(zip(self.observation_space, values, strict=True)), 0.0, False, False, {}
 
 

@@ -31,7 +31,7 @@ class Attribution:
     @cached_property
     def numbers(self) -> dict[str, list[int]]:
         """Each number's column, by name. A category has one for each value, and counts as one."""
-        categories, columns = categories_of(self.parts.numbers), {}
+        categories, columns = categories_of(self.parts.numbers), dict[str, list[int]]()
         for column, feature in enumerate(self.parts.numbers):
             columns.setdefault(categories.get(column, feature).name, []).append(column)
         return columns
@@ -53,7 +53,7 @@ class Attribution:
         return [None] * len(self.parts.cameras) + [
             categories[columns[0]].labels[columns[row[columns].argmax()]]
             if len(columns) > 1
-            else float(row[columns[0]])
+            else _as_json(float(row[columns[0]]))
             for columns in self.numbers.values()
         ]
 
@@ -93,6 +93,11 @@ class Attribution:
             "feature_importance": dict(zip(self.numbers, shares[len(cameras) :], strict=True)),
         }
         return {prefix + key: value for key, value in found.items()}
+
+
+def _as_json(number: float) -> float | str:
+    """A sensor may read infinity, which JSON has no number for."""
+    return number if np.isfinite(number) else str(number)
 
 
 def _weakening(decision: Decision, actions: Actions) -> np.ndarray:

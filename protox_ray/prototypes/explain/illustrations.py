@@ -168,7 +168,7 @@ def _replay(
     } | {who: readout.groups(actions).tolist() for who, actions in taken.items()}
     if not model.parts.is_one_camera:
         replay["shares"] = {
-            who: [attribution.shares(policy, state).round(3).tolist() for state in mapped]
+            who: [attribution.shares(policy, state).round(4).tolist() for state in mapped]
             for who, policy in mappers.items()
         }
     if isinstance(readout, Voting):

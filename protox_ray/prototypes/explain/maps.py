@@ -11,6 +11,8 @@ from protox_ray.envs.observations.parts import States
 # A square picture is this many strides across, and a patch is two: 12 pixels of Atari's 84.
 # The others are tried in turn where no patch has any effect, as when a thing is larger than one.
 STRIDES = (14, 7, 4)
+# Then this many patches of half the size, where the map is strongest, tell neighbours apart.
+FINE_PATCHES = 16
 BATCH = 64
 
 Patch = tuple[slice, slice]
@@ -39,9 +41,9 @@ def occlusion_maps(effects_of: Effects, state: States, background: States) -> li
     """
     busy = busyness(state, background)
 
-    def map_of(camera: int, strides: int) -> np.ndarray:
+    def map_of(camera: int, covered: Sequence[Patch]) -> np.ndarray:
         apart = busy[camera]
-        changing = [patch for patch in patches(apart.shape, strides) if apart[patch].any()]
+        changing = [patch for patch in covered if apart[patch].any()]
         total, covers = np.zeros((2, *apart.shape))
         for start in range(0, len(changing), BATCH - 1):
             batch = changing[start : start + BATCH - 1]
@@ -51,8 +53,14 @@ def occlusion_maps(effects_of: Effects, state: States, background: States) -> li
                 covers[patch] += 1
         return apart * total / np.maximum(covers, 1)
 
+    def refined(camera: int, strides: int) -> np.ndarray:
+        coarse = map_of(camera, patches(busy[camera].shape, strides))
+        fine = [patch for patch in patches(coarse.shape, 2 * strides) if coarse[patch].any()]
+        fine.sort(key=lambda patch: -coarse[patch].sum())
+        return (coarse + map_of(camera, fine[:FINE_PATCHES])) / 2
+
     for strides in STRIDES:
-        maps = [map_of(camera, strides) for camera in range(len(busy))]
+        maps = [refined(camera, strides) for camera in range(len(busy))]
         if any(found.any() for found in maps):
             break
     return maps

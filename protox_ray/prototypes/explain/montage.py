@@ -19,7 +19,7 @@ CELLS = 28
 # A cell is marked if it has this share of the strongest one's importance, and is in the top 5%.
 LEAST_STRENGTH, MARKED_SHARE = 0.25, 0.05
 GAP = 3
-_MARK = (255, 40, 160)
+_MARK = np.array([255, 40, 160], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -103,4 +103,4 @@ class Montage:
         image = Image.fromarray(picture).convert("RGB")
         inside = np.asarray(Image.fromarray(self.marked(maps)).resize(image.size))
         line = binary_dilation(inside, iterations=math.ceil(max(image.size) / 128)) & ~inside
-        return np.where(line[..., None], np.uint8(_MARK), image)
+        return np.where(line[..., None], _MARK, np.asarray(image))

@@ -7,6 +7,7 @@ import numpy as np
 
 from protox_ray.data.states import StoredStates
 from protox_ray.envs.actions import Actions, Choice
+from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.prototypes import losses
 from protox_ray.prototypes.demonstrations import LabelledSteps
 from protox_ray.prototypes.measure.records import GroupFidelity, PrototypeFigures, Quarter
@@ -141,18 +142,20 @@ def nearest_states(train: StoredStates, test: StoredStates) -> tuple[np.ndarray,
     That is between the thumbnails of the last two frames, and the numbers. Each number has the
     same spread, and together they have as much as the pictures.
     """
+    numbers = made_finite(np.concatenate([train.numbers, test.numbers]))
+    train, test = (
+        replace(train, numbers=numbers[: len(train)]),
+        replace(test, numbers=numbers[len(train) :]),
+    )
     known = np.sort(np.unique(train.identities(), return_index=True)[1])
     _, asked, inverse = np.unique(test.identities(), return_index=True, return_inverse=True)
     ages = range(min(2, max(camera.stack for camera in train.parts.cameras)))
     sample = np.hstack(
         [thumbnails_at(train, known[:: 1 + len(known) // BLOCK], age) for age in ages]
     )
-    spread, centre = (
-        train.numbers.std(axis=0),
-        np.append(sample.mean(axis=0), train.numbers.mean(axis=0)),
-    )
-    wanted = np.sqrt(max(sample.var(axis=0).sum(), 1) / max(np.count_nonzero(spread), 1))
-    scale = wanted / np.where(spread > 0, spread, np.inf)
+    centre = np.append(sample.mean(axis=0), train.numbers.mean(axis=0))
+    spread, variance = train.numbers.std(axis=0), max(float(sample.var(axis=0).sum()), 1)
+    scale = (variance / max(int((spread > 0).sum()), 1)) ** 0.5 / np.where(spread, spread, np.inf)
 
     def points(states: StoredStates, rows: np.ndarray) -> np.ndarray:
         looks = (thumbnails_at(states, rows, age) for age in ages)

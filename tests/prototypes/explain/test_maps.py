@@ -87,6 +87,12 @@ def test_a_thing_that_is_larger_than_a_patch_is_still_found():
     assert (front[3:18, 3:18] > 0).sum() == np.count_nonzero(front) == 15 * 15
 
 
+def test_a_brighter_neighbour_in_the_same_patches_doesnt_take_the_peak():
+    shown = state(90, 30)
+    shown.pictures[0][0, 0, 23, 35] = 130
+    assert ATTRIBUTION.explain(BRIGHTER, shown)["looks_at"] == {"x": 32, "y": 20, "camera": "front"}
+
+
 def test_for_quantities_a_map_shows_how_far_the_action_moves():
     attribution = replace(ATTRIBUTION, actions=Quantities.unbounded(2))
     front, rear = attribution.maps(Asked(pixels), state(90, 30))
