@@ -21,6 +21,9 @@ MEMORY = 0.7
 SWEEPS, FIRST_SWEEPS = 4, 30
 # A state is taken to lie within this many spreads of the middle.
 FARTHEST = 6
+# A `StumbleCritic` keeps this many usual states, and reads the distance from them this many times
+# over, so that its features weigh it. It foresees more, so its advantages have a shorter trace.
+LANDMARKS, DISTANCE_COPIES, STUMBLE_TRACE = 1000, 6, 0.8
 
 
 class Transitions(NamedTuple):
@@ -43,6 +46,8 @@ class Transitions(NamedTuple):
 class Critic:
     """It learns from batch after batch of a policy that changes slowly."""
 
+    trace = ADVANTAGE_TRACE
+
     def __init__(self, states: np.ndarray, rng: np.random.Generator) -> None:
         width = states.shape[1]
         self._centre = states.mean(axis=0)
@@ -60,7 +65,7 @@ class Critic:
         earlier = self._weights
         self._weights = self._fitted(features, steps)
         values = features @ (self._weights if earlier is None else earlier)
-        return advantages(steps, values, DISCOUNT, ADVANTAGE_TRACE)
+        return advantages(steps, values, DISCOUNT, self.trace)
 
     def _fitted(self, features: np.ndarray, steps: Transitions) -> np.ndarray:
         self._gram = MEMORY * self._gram + features.T @ features
@@ -74,6 +79,33 @@ class Critic:
             self._pulls = earlier + targets.astype(np.float32) @ features
             weights = (inverse @ self._pulls).astype(np.float32)
         return weights
+
+
+class StumbleCritic(Critic):
+    """For a controller that falls. It also reads how far a state is from all the usual ones.
+
+    A fall begins with a stumble off the gait, in whichever direction, and random features don't see
+    that. Far from the gait, advantages are mostly luck, so they count for less there.
+    """
+
+    trace = STUMBLE_TRACE
+
+    def __init__(self, usual: np.ndarray, noisy: np.ndarray, rng: np.random.Generator) -> None:
+        """The states of `noisy` play show how far a stumble goes."""
+        self._scale = np.where(np.ptp(usual, axis=0) > 0, usual.std(axis=0), 1.0)
+        self._landmarks = rng.permutation(usual)[:LANDMARKS] / self._scale
+        super().__init__(self._with_distances(np.vstack([usual, noisy])), rng)
+
+    def assess(self, steps: Transitions) -> np.ndarray:
+        states = self._with_distances(steps.states)
+        far = np.maximum(states[:, -1], np.quantile(states[:, -1], 0.25) or 1.0)
+        return np.asarray(super().assess(steps._replace(states=states)) / far)
+
+    def _with_distances(self, states: np.ndarray) -> np.ndarray:
+        from sklearn.metrics import pairwise_distances_argmin_min
+
+        _, distances = pairwise_distances_argmin_min(states / self._scale, self._landmarks)
+        return np.column_stack([states, *[distances] * DISTANCE_COPIES])
 
 
 def _mean_value(steps: Transitions) -> np.ndarray:

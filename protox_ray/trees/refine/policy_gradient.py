@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import expit
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.rollouts.episodes import Trace, trace_of
+from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
-from protox_ray.trees.refine.critic import Critic, Transitions
+from protox_ray.trees.refine.critic import Critic, StumbleCritic, Transitions
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.noisy_tree import Draws, EpisodeNoise, NoisyTree
@@ -91,7 +91,7 @@ def climb(
     """
     selection, constraint = refinement.selection, refinement.constraint
     runner, seed, length = selection.evaluator, selection.seed, selection.reference.length
-    critic = Critic(coordinates.states, generator(seed, Purpose.REFINEMENT, number))
+    critic: Critic | None = None
     stop, wanted = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
     first = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE
     while runner.steps < stop:
@@ -99,8 +99,13 @@ def climb(
         noisy = replace(noisy, tree=coordinates.tree_at(vector))
         (played,) = runner.play([noisy], seeds, traced=True)
         draws = Draws.joined([EpisodeNoise(noisy.tree, e.seed).draw(e.steps) for e in played])
-        assessed = critic.assess(Transitions.of(played))
-        batch = Batch(noisy, trace_of(played), draws, _standardised(assessed))
+        taken = Transitions.of(played)
+        if critic is None:
+            usual, rng = coordinates.states, generator(seed, Purpose.REFINEMENT, number)
+            failed = returns_of(played) < selection.reference.outlier_mark
+            stumbles = (failed & taken.final[taken.last]).any() and noisy.tree.kind.reads_state
+            critic = StumbleCritic(usual, taken.states, rng) if stumbles else Critic(usual, rng)
+        batch = Batch(noisy, trace_of(played), draws, _standardised(critic.assess(taken)))
         update = natural_step(coordinates, batch, float(np.interp(done, (0, 1), DIVERGENCES)))
         vector = constraint.projected(vector + update, coordinates.tree_at, coordinates.origin)
         first, length = first + len(seeds), len(batch.met) / len(seeds)

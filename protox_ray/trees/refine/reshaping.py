@@ -18,8 +18,8 @@ from scipy.special import ndtri
 from protox_ray.envs.actions import DiscreteActions
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.seeds import DataSplit, Purpose, generator
-from protox_ray.trees.learn.allowed_features import AllowedFeatures
 from protox_ray.trees.learn.growth import subsample
+from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.tao import Objective, best_split
 from protox_ray.trees.model.tree import Tree, joined
@@ -41,9 +41,9 @@ SPLIT_NOISE, EXPLORED = 0.2, 0.08
 NEW_NUMBERS = 24
 # For this share of the steps, the gradient moves all of a split's weights, and then only its terms.
 OPEN_SHARE = 0.6
-# A term must turn this share of the states that reach its split.
-TERM_PRICE, THINNING_STATES = 0.015, 10_000
-# Edits are weighed on this many batches. This many play, if forecast to gain so many errors.
+# A term must turn this share of the states that reach its split, or more under a tight limit.
+TERM_PRICES, THINNING_STATES = (0.015, 0.03, 0.06, 0.12, 0.25, 1.0), 10_000
+# Edits are weighed on this many batches. This many play, if their forecast has a z of this.
 BATCHES, PLAYED_EDITS, LEAST_Z = 8, 2, 3.5
 
 
@@ -96,11 +96,8 @@ def _stage(
     steady = constraint.projected(steady, coordinates.tree_at, coordinates.origin)
     moved = coordinates.tree_at(steady)
     met = Evidence.joined(batches)
-    drawn = met.draw(THINNING_STATES, rng)
-    own = allowed.read(Samples(drawn.states, moved.act(drawn.states, drawn.masks), drawn.masks))
-    packed = replace(moved, weights=moved.weights[:, allowed.columns])
-    thinner = (_thinned(packed, own, allowed.packed(), TERM_PRICE * 2**n, rng) for n in count())
-    thin = allowed.unpack(next(filter(settings.allows, thinner)), states.shape[1])
+    thin = _with_few_terms(moved, met.draw(THINNING_STATES, rng), dagger.learner, rng)
+    thin = thin or refinement.best.tree
     ranked = sorted(edits(thin, met, allowed), key=lambda edit: -edit.z)
     sure = (edit.tree for edit in ranked if edit.z > LEAST_Z)
     bands = (edit.tree for edit in ranked if edit.is_band and edit.z <= LEAST_Z)
@@ -120,21 +117,29 @@ def _action_noise(dagger: Dagger) -> np.ndarray:
     return np.asarray(explored / (np.sqrt(2) * ndtri(1 - EXPLORED / others)))
 
 
-def _thinned(
-    tree: Tree, own: Samples, allowed: AllowedFeatures, price: float, rng: np.random.Generator
-) -> Tree:
-    """Each split fitted again to the tree's `own` actions. What no state reaches goes."""
-    if tree.is_leaf(0):
-        return tree
-    above, branches = tree.split_at(0).holds(own.states), map(tree.compact, tree.children[0])
-    thin = [
-        _thinned(branch, own[side], allowed, price, rng)
-        for branch, side in zip(branches, (~above, above), strict=True)
-        if side.any()
-    ]
-    if len(thin) == 1:
-        return thin[0]
-    return joined(best_split(tree, own, Objective(allowed, price * len(own), 1.0), rng), *thin)
+def _with_few_terms(
+    tree: Tree, met: Evidence, learner: Learner, rng: np.random.Generator
+) -> Tree | None:
+    """Each split fitted again to the tree's own actions, as far as the limits ask, or None."""
+    allowed = learner.permitted
+
+    def thinned(branch: Tree, own: Samples, price: float) -> Tree:
+        if branch.is_leaf(0):
+            return branch
+        low, high = map(branch.compact, branch.children[0])
+        for only in (low, high):
+            if (only.act(own.states, own.masks) == own.actions).all():
+                return thinned(only, own, price)
+        above = branch.split_at(0).holds(own.states)
+        split = best_split(branch, own, Objective(allowed.packed(), price * len(own), 1.0), rng)
+        return joined(split, thinned(low, own[~above], price), thinned(high, own[above], price))
+
+    packed = replace(tree, weights=tree.weights[:, allowed.columns])
+    states = made_finite(met.states[:, allowed.columns]).astype(float)
+    samples = Samples(states, packed.act(states, met.masks), met.masks)
+    thinner = (thinned(packed, samples, price) for price in TERM_PRICES)
+    whole = (allowed.unpack(each, met.states.shape[1]) for each in thinner)
+    return next(filter(learner.settings.allows, whole), None)
 
 
 def _plays_better(refinement: Refinement, edited: Tree) -> bool:
