@@ -107,7 +107,7 @@ CASES = {
         "Walker2d",
         {"id": "Walker2d-v5"},
         AGENTS / "sb3" / "sac" / "Walker2d-v3_1",
-        {"max_parameters": 500, "refine": True},
+        {"max_parameters": 2000, "refine": True, "test_episodes": 100},
     ),
     "spread": Case(
         "A team of three",
