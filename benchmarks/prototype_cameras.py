@@ -12,6 +12,7 @@ import pandas as pd
 
 import protox_ray
 from benchmarks.ledger import Ledger
+from benchmarks.markdown import table
 from benchmarks.subjects import RESULTS, SCRATCH, SHARED
 from protox_ray.data.splits import split_for_learning
 from protox_ray.loading.models import load_model
@@ -54,6 +55,22 @@ def add_reasons(folder: Path) -> None:
         )
     for colour, states in pd.DataFrame(found).groupby("lamp"):
         REASONS.add((colour,), states=len(states), **states.drop(columns="lamp").mean())
+
+
+def cameras() -> str:
+    return table(
+        "Task | Prototypes | Fidelity | The nearest training state's | Resemblance (medoids')",
+        (
+            [
+                r["task"],
+                r["count"],
+                f"**{float(r['fidelity']):.1%}**",
+                f"{float(r['neighbour_fidelity']):.1%}",
+                f"{float(r['resemblance']):.2f} ({float(r['medoid_resemblance']):.2f})",
+            ]
+            for r in LEDGER.rows()
+        ),
+    )
 
 
 def main() -> None:
