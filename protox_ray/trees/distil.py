@@ -212,9 +212,8 @@ def _search(
         seed, DataSplit.SELECT, compiled * settings.stress_starts // STRESS_RATIO
     )
     selection = Selection(evaluator, reference, seeds, seed, stress_seeds)
-    dagger = Dagger(
-        agent, learner, reference.visited, evaluator, seed, workers, workload.eliminations
-    )
+    shared = reference.visited, evaluator, seed, workers, workload.eliminations
+    dagger = Dagger(agent, learner, *shared, float(reference.final_returns.mean()))
 
     for search in imitate(dagger, selection, workload):
         raced = reference.race_return if search.learner.races else None

@@ -17,7 +17,7 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.sparse import fit_sparse, with_leaves
 from protox_ray.trees.learn.tao import PRICE, Objective, optimise
 from protox_ray.trees.model.leaves import Leaves, leaves_for
-from protox_ray.trees.model.tree import LEAF, Tree, of_means
+from protox_ray.trees.model.tree import LEAF, Tree, joined, of_means
 from protox_ray.workers import Map
 
 # In a sparse split, each further term must add this share of the gain.
@@ -26,6 +26,9 @@ TERM_PRICE = 0.02
 LEAF_SAMPLE = 750
 # Past this depth a fit takes seconds, so each further level halves the candidates, down to two.
 DEEP = 6
+# Where rounds have no races, this many trees take turns, since each settles in an optimum of its
+# own. Each is regrown under up to this many levels, on this many samples.
+TURNS, KEPT_LEVELS, REGROWING_SAMPLE = 4, 3, 10_000
 # A finished tree is pruned at each of these prices, in up to this many passes.
 PRUNING_PRICES, PRUNING_PASSES = (0.001, 0.003, 0.01, 0.03, 0.1), 2
 # Every mistake costs this much more, so that of two actions that do the same, the agent's is taken.
@@ -57,15 +60,12 @@ class ByDepth(Learner):
         return [first, *(depth for depth in deeper if self.settings.has_room_for(3 * depth + 1))]
 
     def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
+        if not self.races:
+            return [self._carried_on(samples, attempt)]
         count = self._candidates(samples)
         if self.effort != "fixed":
             count = min(count, max(2, count >> max(0, attempt.size - DEEP)))
         return list(workers(partial(self._candidate, samples, attempt), range(count)))
-
-    def cheapest(self, trees: list[Tree], samples: Samples, rng: np.random.Generator) -> Tree:
-        weighed = self._weighed(_by_importance(samples, rng))
-        objective = Objective.at(PRICE, trees[0], weighed, self.allowed)
-        return min(trees, key=partial(objective.cost, samples=weighed))
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
         if self.settings.allows(tree):
@@ -89,13 +89,52 @@ class ByDepth(Learner):
         rng = attempt.rng_of(index)
         kind = leaves_for(self.actions, masked=samples.masks is not None)
         # An agent's scores can be mostly noise, so half of a race follow its actions alone.
-        taught = replace(samples, costs=None) if self.races and index % 2 else samples
+        taught = replace(samples, costs=None) if index % 2 else samples
         drawn = self.allowed.read(self._weighed(_by_importance(taught, rng)))
-        tree = self.allowed.unpack(self.grow(drawn, kind, attempt.size, rng), len(samples.states.T))
-        if self.races:
+        tree = self.grow(drawn, kind, attempt.size, rng)
+        return self.allowed.unpack(tree, samples.states.shape[1])
+
+    def _carried_on(self, samples: Samples, attempt: Attempt) -> Tree:
+        """Several trees take turns. Each candidate changes this round's, and stays if cheaper."""
+        attempt.memory, turn, rng = attempt.memory or {}, attempt.round % TURNS, attempt.rng
+        samples, tree = self._weighed(_by_importance(samples, rng)), attempt.memory.get(turn)
+        kind = leaves_for(self.actions, masked=samples.masks is not None)
+        for index in range(self.settings.candidates):
+            drawn = self.allowed.read(_by_stakes(samples, 0.5, rng))
+            # In turn it is grown on from its leaves, and grown again under one of its first levels.
+            kept = int(rng.integers(KEPT_LEVELS + 1)) if index % 2 else attempt.size
+            packed = tree and replace(tree, weights=tree.weights[:, self.allowed.columns])
+            grown = self._regrown(packed, drawn, kind, kept, attempt.size, rng)
+            drawn = _by_stakes(samples, 1.0, rng, unbiased=True)
+            other = self.within_limit(self.allowed.unpack(grown, len(samples.states.T)), drawn, rng)
+            other = self.improved(other, drawn, rng) or other
+            objective = Objective.at(PRICE, other, samples, self.allowed)
+            tree = min(other, tree or other, key=partial(objective.cost, samples=samples))
+        attempt.memory[turn] = tree
+        return tree
+
+    def _regrown(
+        self,
+        tree: Tree | None,
+        samples: Samples,
+        kind: Leaves,
+        kept: int,
+        depth: int,
+        rng: np.random.Generator,
+    ) -> Tree:
+        """With all but the first `kept` levels grown again, and up to two levels deeper."""
+        if tree is None:
+            return self.grow(samples, kind, depth, rng)
+        if not (len(samples) and depth):
             return tree
-        tree = self.within_limit(tree, samples, rng)
-        return self.improved(tree, samples, rng) or tree
+        if tree.is_leaf(0) or not kept:
+            return self.grow(samples, kind, min(depth, tree.depth + 2), rng)
+        above = tree.split_at(0).holds(samples.states)
+        branches = (
+            self._regrown(tree.compact(child), samples[side], kind, kept - 1, depth - 1, rng)
+            for child, side in zip(tree.children[0], (~above, above), strict=True)
+        )
+        return joined(tree.split_at(0), *branches)
 
     def _packed(
         self, tree: Tree, samples: Samples, rng: np.random.Generator
@@ -203,6 +242,18 @@ class Cart(ByDepth):
 
 def _enough(samples: Samples, leaves: int, rng: np.random.Generator) -> Samples:
     return samples[subsample(np.arange(len(samples)), LEAF_SAMPLE * leaves, rng)]
+
+
+def _by_stakes(
+    samples: Samples, power: float, rng: np.random.Generator, unbiased: bool = False
+) -> Samples:
+    """Drawn by their mean costs to this `power`, as most of a loss can lie in a few states."""
+    if samples.costs is None:
+        return samples.draw(REGROWING_SAMPLE, rng)
+    stakes = samples.costs.mean(axis=1) ** power
+    rows = rng.choice(len(stakes), min(REGROWING_SAMPLE, 2 * len(stakes)), p=stakes / stakes.sum())
+    costs = samples.costs[rows] / (stakes[rows, None] if unbiased else 1)
+    return replace(samples[rows], costs=costs)
 
 
 def _by_importance(samples: Samples, rng: np.random.Generator) -> Samples:

@@ -28,7 +28,7 @@ class Attempt:
     """One try at a size. It goes on for some rounds, each of which may bring more samples.
 
     Attributes:
-        memory: What an incremental learner keeps from one round to the next.
+        memory: What a learner that doesn't race keeps from one round to the next.
     """
 
     seed: int
@@ -149,10 +149,6 @@ class Learner(ABC):
     ) -> Tree | None:
         """The tree optimised as a whole, if this learner can do that."""
         return None
-
-    def cheapest(self, trees: list[Tree], samples: Samples, rng: np.random.Generator) -> Tree:
-        """Of a round's candidates, the one to play where they don't race."""
-        return trees[0]
 
     def within_limit(self, tree: Tree, samples: Samples, rng: np.random.Generator) -> Tree:
         """The tree within `max_parameters` and `max_leaves`, if `fit` doesn't see to that."""

@@ -3,15 +3,15 @@
 With candidates that race in each round, this is the paper's Iterative Exploration (Section II-C).
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import ceil
 
 import numpy as np
 
 from protox_ray.agents.policy import Agent
-from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.learn.learner import Attempt, Learner
@@ -19,6 +19,7 @@ from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.irrelevant_features import rechecked
 from protox_ray.trees.search.race import ELIMINATIONS, Eliminations, Scored, race
+from protox_ray.trees.search.reference import training_episodes
 from protox_ray.trees.search.samplers import SAMPLERS, Jitter, Sampler, labeller_for
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
@@ -27,6 +28,9 @@ from protox_ray.workers import Map
 EXPLORATION_EPISODES_START = 1_000_000
 # Where every step is learnt from, no more than this many are kept.
 MOST_SAMPLES = 150_000
+# An agent's scores make too little of its disasters. So the last mistake before one costs this many
+# times more, and each earlier one this share of that. It spares a driver's tree a crash in four.
+BLAME, BLAME_DECAY = 8.0, 0.8
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Dagger:
 
     Args:
         visited: The states of the agent's training episodes.
+        agent_return: Its mean. An episode that the task ends with less is a failure.
 
     Attributes:
         first: The samples from which an attempt starts.
@@ -64,7 +69,9 @@ class Dagger:
         seed: int,
         workers: Map = map,
         eliminations: Eliminations = ELIMINATIONS,
+        agent_return: float = -np.inf,
     ) -> None:
+        self._agent_return = agent_return
         self.agent, self.evaluator, self.seed = agent, evaluator, seed
         self.workers, self.eliminations, self._visited = workers, eliminations, visited
         self.settings: TreeSettings = learner.settings
@@ -85,7 +92,7 @@ class Dagger:
         if learner is self.learner:
             return self
         shared = self._visited, self.evaluator, self.seed, self.workers, self.eliminations
-        return Dagger(self.agent, learner, *shared)
+        return Dagger(self.agent, learner, *shared, self._agent_return)
 
     def rounds(
         self, samples: Samples, attempt: Attempt, hard_seeds: Sequence[int] = (), most: int = 0
@@ -99,7 +106,7 @@ class Dagger:
         learner, met = self.learner, samples[len(self.first) :]
         if not learner.races:
             rounds = self.unraced(samples, attempt, self.settings.round_samples)
-            yield from itertools.islice(rounds, most or learner.rounds(attempt.size))
+            yield from islice(rounds, most or learner.rounds(attempt.size))
             return
         seeds = self._with_hard_seeds(attempt, hard_seeds)
         best: Scored | None = None
@@ -117,25 +124,19 @@ class Dagger:
             usual = best.returns[~np.isin(seeds, hard_seeds)]
             yield Round(winner, best, float(usual.mean()), samples)
 
-    def unraced(
-        self, samples: Samples, attempt: Attempt, steps: int, tree: Tree | None = None
-    ) -> Iterator[Round]:
-        """Rounds without end, in each of which one tree explores for `steps` and is scored by that.
-
-        Args:
-            tree: An earlier attempt's, to go on from.
-        """
+    def unraced(self, samples: Samples, attempt: Attempt, steps: int) -> Iterator[Round]:
+        """Rounds without end, in each of which a tree explores for `steps` and is scored so."""
         learner, added = self.learner, samples[len(self.first) :]
-        played = len(added) if learner.keeps_samples else 0  # past the earlier attempts' starts
+        played = len(added) if learner.keeps_samples else 0  # past the earlier rounds' starts
         best: Scored | None = None
-        for attempt.round in itertools.count():
+        while True:
             learner = rechecked(learner, self.agent, added, self.seed)
-            trees = self._candidates(learner, samples, attempt, tree)
-            tree = learner.cheapest(trees, samples, attempt.rng)
+            (tree,) = learner.fit(samples, attempt, self.workers)
             latest, added = self._explore_at_once(tree, played, steps, attempt.rng)
             samples, played = samples + added, played + len(latest.returns)
             if learner.keeps_samples and len(samples) > MOST_SAMPLES:
                 samples = samples.draw(MOST_SAMPLES, attempt.rng)
+            attempt.round += 1
             yield Round(latest, best := _better(latest, best), latest.mean, samples)
 
     def explore(self, tree: Tree, attempt: Attempt) -> Samples:
@@ -155,6 +156,8 @@ class Dagger:
         self, tree: Tree, played: int, wanted: int, rng: np.random.Generator
     ) -> tuple[Scored, Samples]:
         """The tree's returns in as many episodes as hold a round's samples, and those samples."""
+        if self.learner.keeps_samples:
+            return self._explore_keeping_all(tree, played, wanted)
         steps = wanted if self.settings.rounds and self.sampler.explores else 1
         returns, met = self._play(tree, played, 1)
         while len(met) < steps:
@@ -165,8 +168,24 @@ class Dagger:
             return Scored(tree, returns), self.first[:0]
         if not self.sampler.explores:
             return Scored(tree, returns), self._sampled(wanted, rng)
-        count = len(met) if self.learner.keeps_samples else wanted
-        return Scored(tree, returns), self.label(met, count, rng)
+        return Scored(tree, returns), self.label(met, wanted, rng)
+
+    def _explore_keeping_all(self, tree: Tree, played: int, steps: int) -> tuple[Scored, Samples]:
+        """The same with every state, where mistakes cost more shortly before a failure."""
+        start = EXPLORATION_EPISODES_START + played
+        episodes = training_episodes(
+            tree, self.evaluator, self.seed, steps, start, self.agent.policy
+        )
+        samples = self.sampler.label(self.agent.policy, trace_of(episodes))
+        if samples.costs is not None:
+            blame = [
+                (each.ending == "terminated" and each.total < self._agent_return)
+                * BLAME_DECAY ** np.arange(each.steps)[::-1]
+                for each in episodes
+            ]
+            weights = 1 + BLAME * np.concatenate(blame)[:, None]
+            samples = replace(samples, costs=samples.costs * weights)
+        return Scored(tree, returns_of(episodes)), samples
 
     def _play(self, tree: Tree, first: int, count: int) -> tuple[np.ndarray, Trace]:
         start = EXPLORATION_EPISODES_START + first

@@ -49,7 +49,7 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
                     )
                     if may_give_up and _has_stalled(rounds, selection):
                         break
-                trial = _judged(size, rounds, dagger, selection, workload)
+                trial = _judged(attempt, rounds, dagger, selection, workload)
                 yield (search := search.with_trial(trial))
                 if learner.keeps_samples:
                     cases = HardCases(trial.samples)
@@ -92,7 +92,7 @@ def _is_far_behind(scored: Scored, selection: Selection) -> bool:
 
 
 def _judged(
-    size: int, rounds: list[Round], dagger: Dagger, selection: Selection, workload: Workload
+    attempt: Attempt, rounds: list[Round], dagger: Dagger, selection: Selection, workload: Workload
 ) -> SizeTrial:
     """The best of the rounds' winners, on the final selection episodes."""
     latest_first = (each.winner for each in reversed(rounds) if each.winner)  # they win a tie
@@ -105,7 +105,9 @@ def _judged(
     else:
         best = selection.best_of(field[: workload.finalists])
     curve = tuple(each.score for each in rounds)
-    return SizeTrial(size, best, selection.matches(best), rounds[-1].samples, curve)
+    return SizeTrial(
+        attempt.size, best, selection.matches(best), rounds[-1].samples, curve, attempt
+    )
 
 
 def _copy(dagger: Dagger, selection: Selection) -> SizeTrial | None:

@@ -34,7 +34,7 @@ SEARCH_SHARE, LEAST_SEARCHES, EXPLORING_SHARE = 0.6, 3, 0.75
 # Where each depth can't have this many episodes, only one is tried, and its tree is pruned.
 ATTEMPT_EPISODES, ONLY_DEPTH = 300, 4
 # Only one of a round's trees plays, so few are worth fitting.
-FRUGAL_CANDIDATES = 3
+FRUGAL_CANDIDATES = 4
 
 
 def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Learner:

@@ -22,18 +22,26 @@ FIRST_EPISODES = 2
 RANDOM_EPISODES = 50
 
 
-def training_episodes(policy: Policy, runner: Runner, seed: int, steps: int) -> list[Episode]:
-    """The agent's training episodes, as many as hold `steps`. The first tell how many that is."""
-    episodes = _traced(
-        policy, runner, runner.interface.episode_seeds(seed, DataSplit.TRAIN, FIRST_EPISODES)
-    )
-    while (have := sum(episode.steps for episode in episodes)) < steps:
+def training_episodes(
+    policy: Policy,
+    runner: Runner,
+    seed: int,
+    steps: int,
+    start: int = 0,
+    agent: Policy | None = None,
+) -> list[Episode]:
+    """As many as hold `steps`, numbered from `start`. The first tell how many that is.
+
+    Args:
+        agent: Who labels their states, if not the `policy` itself.
+    """
+    episodes: list[Episode] = []
+    labeller, more = labeller_for(agent or policy), FIRST_EPISODES
+    while more > 0:
+        seeds = runner.interface.episode_seeds(seed, DataSplit.TRAIN, more, start + len(episodes))
+        episodes += runner.play([policy], seeds, traced=True, labeller=labeller)[0]
+        have = sum(episode.steps for episode in episodes)
         more = min(ceil((steps - have) / max(have, 1) * len(episodes)), 10 * len(episodes))
-        episodes += _traced(
-            policy,
-            runner,
-            runner.interface.episode_seeds(seed, DataSplit.TRAIN, more, len(episodes)),
-        )
     return episodes
 
 

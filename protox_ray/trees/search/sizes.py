@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from protox_ray.trees.learn.learner import Learner
+from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.race import Scored, is_hopeless
 
@@ -23,6 +23,7 @@ class SizeTrial:
         best: The first tree that matched the agent, or else the one that scores most.
         samples: What its attempt had learnt from by the end.
         curve: That attempt's score after each round.
+        attempt: Itself, should it go on.
         others: The trees of the other attempts.
         is_final: Whether it is the result as it stands, as the copy of an agent's own rule is.
     """
@@ -32,6 +33,7 @@ class SizeTrial:
     matches: bool
     samples: Samples
     curve: tuple[float, ...] = ()
+    attempt: Attempt | None = None
     others: tuple[Scored, ...] = ()
     is_final: bool = False
 

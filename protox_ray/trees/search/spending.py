@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from protox_ray.progress import bar
-from protox_ray.trees.learn.learner import Attempt, Learner
+from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import TOLERANCES, simplify
 from protox_ray.trees.search.dagger import Dagger
@@ -14,7 +14,9 @@ from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
 
 # Under a tight limit, the trees of this many rounds race at the end of an attempt.
 FINALISTS = 6
-# Their episodes may be this much longer than those played so far.
+# The steps that are left are shared among this many rounds.
+LAST_ROUNDS = 16
+# The finalists' episodes may be this much longer than those played so far.
 LENGTH_MARGIN = 1.1
 
 
@@ -26,21 +28,21 @@ def finalists(learner: Learner) -> int:
 def with_the_steps_left(
     search: SizeSearch, samples: Samples, dagger: Dagger, selection: Selection
 ) -> Iterator[SizeSearch]:
-    """Go on from the best tree, until the steps just last for a race of the best rounds' trees.
+    """Go on with the best attempt, until the steps just last for a race of the best rounds' trees.
 
     Those are rounded before they race, since nothing is left for playing them afterwards.
     """
     earlier, budget = search.chosen, dagger.evaluator.budget
     assert budget.limit is not None
+    assert earlier.attempt is not None
     limit, start = budget.limit - dagger.evaluator.interface.horizon, budget.spent
     raced = LENGTH_MARGIN * episodes_in_race(FINALISTS, len(selection.seeds), HALVING)
     spare = int(limit - start - raced * selection.reference.length)
     if spare <= 0:
         return
-    steps = max(dagger.settings.round_samples, spare // (2 * dagger.settings.rounds))
-    attempt, played = Attempt(dagger.seed, earlier.size, number=1), list[Scored]()
+    steps, played = max(1, spare // LAST_ROUNDS), list[Scored]()
     with bar("Spending the steps that are left", spare) as advance:
-        for last in dagger.unraced(samples, attempt, min(steps, spare), earlier.best.tree):
+        for last in dagger.unraced(samples, earlier.attempt, steps):
             assert last.winner is not None
             played.insert(0, last.winner)  # on a tie, the later one wins
             advance(steps)
