@@ -1,5 +1,6 @@
 """What an environment shows and accepts, found by making it once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import gymnasium
@@ -18,7 +19,7 @@ from protox_ray.envs.observations.names import meanings, named_by_key
 from protox_ray.envs.observations.spaces import Feature, numbers_of, pictures_in, renamed
 from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import EnvSpec, Preprocessing
-from protox_ray.envs.tasks import mario
+from protox_ray.envs.tasks import highway, mario
 from protox_ray.envs.tasks.standard import Task, task_of
 from protox_ray.envs.teams.libraries import Game
 from protox_ray.envs.teams.seating import Seating, chosen_seats
@@ -220,7 +221,8 @@ def _named_features(spec: EnvSpec, env: gymnasium.Env, findings: Findings) -> tu
     if isinstance(spec.feature_names, dict):
         return named_by_key(features, spec.feature_names)
     task = _task_for_names(spec, env)
-    names = spec.feature_names or (task.names_for(len(features) // stack) if task else None)
+    known = task.names_for(len(features) // stack) if task else highway.feature_names(env)
+    names = spec.feature_names or known
     if names and stack > 1 and len(names) * stack == len(features):
         lags = [f"[t-{lag}]" if lag else "" for lag in reversed(range(stack))]
         names = tuple(name + lag for lag in lags for name in names)
@@ -246,7 +248,7 @@ def _task_for_names(spec: EnvSpec, env: gymnasium.Env) -> Task | None:
 
 def _named_actions(spec: EnvSpec, env: gymnasium.Env) -> Actions:
     actions = actions_of(env.action_space)
-    known = None
+    known: Sequence[str] | None = highway.action_names(env)
     console = atari.is_atari(spec.id) or mario.is_mario(spec.id)
     if not spec.wrappers and console and isinstance(actions, Choice):
         known = env.get_wrapper_attr("get_action_meanings")()
