@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from protox_ray import ObliqueTreeRegressor
-from protox_ray.trees.learn.linear.pruning import pruned, thin
+from protox_ray.envs.actions import Quantities
+from protox_ray.trees.learn.allowed_features import AllowedFeatures
+from protox_ray.trees.learn.linear.fitting import Shape, SoftTree
+from protox_ray.trees.learn.linear.pruning import most_telling, pruned, thin
 from protox_ray.trees.learn.linear.soft import KNEE, Table, accumulate
 from protox_ray.trees.learn.linear.splitting import best_split
+from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.simplify import without_spare_digits
 from tests.trees.specimens import specimen
 
@@ -91,3 +95,20 @@ def test_the_regressor_finds_a_crease_within_its_size_and_says_so():
 def test_the_regressor_refuses_what_it_cannot_do(settings, message):
     with pytest.raises(ValueError, match=message):
         ObliqueTreeRegressor(**settings).fit(X, X[:, 0])
+
+
+def test_of_many_features_the_most_telling_are_read_and_not_their_twins():
+    states = np.column_stack([X, 1000 * X[:, 0], np.ones(len(X))])
+    samples = Samples(states, X[:, [0, 2]] * [3, 0.5])
+    read = most_telling(AllowedFeatures(tuple(range(6))), samples, 2).columns
+    assert read in ([0, 2], [2, 4])
+
+
+def test_states_far_beyond_the_agents_own_do_not_decide_the_gains():
+    def samples(states):
+        return Samples(states, np.tanh(states[:, :1] / 5) * 5)
+
+    allowed, rng = AllowedFeatures(tuple(range(4))), np.random.default_rng(0)
+    soft = SoftTree(samples(X), Quantities.unbounded(1), allowed, Shape(2, 1, 0), rng)
+    tree = soft.fit(samples(X) + samples(30 * X[:300]))
+    assert tree.values[0, 0] == pytest.approx(1, abs=0.1)
