@@ -30,7 +30,9 @@ def picture(uri):
 
 
 def lane_in(uri):
-    return toys.lane_of(picture(uri)[..., 0])
+    """A picture may be shown enlarged."""
+    brightest = picture(uri)[..., 0].max(axis=0)
+    return 3 * int(brightest.argmax()) // len(brightest)
 
 
 def test_the_model_is_faithful_and_plays_nearly_as_well_as_the_agent(lanes_run):

@@ -215,6 +215,8 @@ def test_the_largest_and_noisiest_pictures_keep_the_page_under_15_mb(whole_run, 
         stills = dict.fromkeys(("overlay", "overlay_before", "importance"), noise[0])
         stored["prototypes"] = [stored["prototypes"][0] | stills | {"frames": noise}] * 64
         stored["replay"] |= {"frames": noise * 75, "agent": [0] * 300, "model": [0] * 300}
+        stored["replay"] |= {"contenders": [[0, 1]] * 300, "values": [[]] * 300}
+        stored["replay"]["named"] = dict.fromkeys(("agent", "model"), ["left"] * 300)
         stored["replay"]["similarities"] = rng.random((300, 64)).tolist()
 
     file = "report/prototypes.json"
