@@ -8,7 +8,6 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.rollouts.episodes import Trace
 from protox_ray.trees.learn.samples import Samples
-from protox_ray.trees.model.simplify import fidelity
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.samplers import labelled
 
@@ -20,7 +19,7 @@ HALVINGS = 6
 
 @dataclass(frozen=True)
 class FidelityConstraint:
-    """Fidelity in the agent's training states, and the `least` that is allowed there."""
+    """Fidelity in the agent's training states, and the `least` that its interval may reach."""
 
     samples: Samples
     least: float = -np.inf
@@ -36,15 +35,12 @@ class FidelityConstraint:
         samples = labelled(agent, visited[:MOST_STATES])
         if wanted is None:
             return cls(samples)
-        acted, actions = origin.act(samples.states, samples.masks), origin.kind.actions
-        stretches = np.arange(len(samples)) * STRETCHES // len(samples)
-        margin = actions.fidelity_ci95(acted, samples.actions, stretches) or 0.0
-        return cls(samples, min(wanted + margin, fidelity(origin, samples)))
+        return cls(samples, min(wanted, _least_fidelity(origin, samples)))
 
     def shortfall(self, tree: Tree) -> float:
         if self.least == -np.inf:
             return 0.0
-        return max(0.0, self.least - fidelity(tree, self.samples))
+        return max(0.0, self.least - _least_fidelity(tree, self.samples))
 
     def allows(self, tree: Tree) -> bool:
         return not self.shortfall(tree)
@@ -59,3 +55,11 @@ class FidelityConstraint:
             middle = (home + vector) / 2
             home, vector = (middle, vector) if self.allows(decode(middle)) else (home, middle)
         return home
+
+
+def _least_fidelity(tree: Tree, samples: Samples) -> float:
+    """The lower end of its interval. That widens as a tree leaves its agent."""
+    acted, actions = tree.act(samples.states, samples.masks), tree.kind.actions
+    stretches = np.arange(len(samples)) * STRETCHES // len(samples)
+    margin = actions.fidelity_ci95(acted, samples.actions, stretches) or 0.0
+    return actions.fidelity(acted, samples.actions) - margin

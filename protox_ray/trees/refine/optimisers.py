@@ -29,9 +29,10 @@ from protox_ray.trees.search.workload import Workload
 EVEN_SIZE = 100
 # A method that would have fewer episodes than this leaves them to the other.
 LEAST_EPISODES = 300
-# With discrete actions, reshaping has this share of the steps and CMA-ES the rest. That learns once
-# from an episode, so reshaping has them all where they would last for fewer episodes than this.
-RESHAPING_SHARE, LEAST_CMA_EPISODES = 1 / 3, 2000
+# With discrete actions, reshaping has this share of the steps, but no fewer than this many.
+RESHAPING_SHARE, LEAST_RESHAPING = 1 / 3, 60_000
+# CMA-ES learns once from an episode, so it has none where they would last for fewer than this.
+LEAST_CMA_EPISODES = 2000
 # Of a method's steps, those for learning. The rest are for its checks.
 LEARNING_SHARE = 0.85
 # Of the steps that a limit leaves, those on which a refinement counts. It runs a little over.
@@ -64,7 +65,8 @@ def refine(
     optimisers: list[Optimiser] = [partial(best_stump, dagger)]
     if isinstance(evaluator, JournalledRunner) and best.tree.kind.actions.discrete:
         few = steps < LEAST_CMA_EPISODES * selection.reference.length
-        optimisers.append(partial(reshape, dagger, steps * (1 if few else RESHAPING_SHARE)))
+        share = 1 if few else min(max(RESHAPING_SHARE, LEAST_RESHAPING / steps), 1)
+        optimisers.append(partial(reshape, dagger, share * steps))
     yield from refinement.run([*optimisers, partial(cma_es, origins, dagger.learner, workload)])
     shorter = filter(constraint.allows, _with_usual_terms(refinement.best.tree, dagger, selection))
     simplest = selection.simplest(refinement.best, list(shorter), constraint.allows)

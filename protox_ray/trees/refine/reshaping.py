@@ -35,6 +35,8 @@ from protox_ray.trees.search.teacher import Teacher
 
 # A stage learns for this share of the steps. It first plays this share of its own without noise.
 STAGE_SHARE, LOOKING_SHARE = 0.08, 0.05
+# Edits need more evidence than a very short stage gives, so there are then fewer, down to four.
+LEAST_STAGE = 5000
 # The noise of a split, in spreads of its sum, and the share of steps that take another action.
 SPLIT_NOISE, EXPLORED = 0.2, 0.08
 # In a stage, a split may take in any of this many numbers besides those that the tree reads.
@@ -51,7 +53,7 @@ def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tr
     """From the best tree so far, until refinement has spent these `steps`."""
     evaluator, tree, start = refinement.selection.evaluator, refinement.best.tree, refinement.spent
     assert isinstance(evaluator, JournalledRunner)
-    each = STAGE_SHARE * steps
+    each = max(STAGE_SHARE * steps, min(LEAST_STAGE, steps / 5))
     for number in count():
         if refinement.spent + each > steps or refinement.is_losing:
             return

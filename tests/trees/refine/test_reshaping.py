@@ -133,7 +133,7 @@ def test_a_tree_that_is_right_does_not_grow(tmp_path):
 @pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_same_shape(grown, tmp_path, monkeypatch):
     def stage(*given, stage=reshaping._stage):
-        if given[3] == 6:
+        if given[3] == 3:
             raise KeyboardInterrupt
         return stage(*given)
 
