@@ -66,7 +66,7 @@ UNSCALED = {"action_scale": "environment"}
 CASES = {
     "highway": Case(
         "Highway",
-        {"id": "road:road", "feature_names": {"columns": ["presence", "x", "y", "vx", "vy"]}},
+        {"id": "road:road"},
         AGENTS / "highway" / "late.zip",
         {"max_leaves": 16, "max_env_steps": 100_000},
     ),
