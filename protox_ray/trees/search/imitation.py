@@ -27,7 +27,9 @@ STALLED_ROUNDS = 3
 
 def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterator[SizeSearch]:
     """Yield after each round, so that a caller who stops early still has the best so far."""
-    least_gain = None if dagger.learner.effort == "fixed" else selection.reference.epsilon
+    # A walker's linear trees can all fall alike until one is large enough, so each size is tried.
+    tries_all = dagger.learner.effort == "fixed" or dagger.learner.incremental
+    least_gain = None if tries_all else selection.reference.epsilon
     search, cases = SizeSearch(dagger.learner, least_gain=least_gain), HardCases(dagger.first)
 
     def attempts(search: SizeSearch, size: int) -> Iterator[SizeSearch]:
