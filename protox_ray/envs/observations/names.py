@@ -29,6 +29,20 @@ def with_names(features: Sequence[Feature], names: Any) -> tuple[Feature, ...]:
     return named_by_key(features, names) if isinstance(names, dict) else renamed(features, names)
 
 
+def names_by_key(features: Sequence[Feature]) -> dict[Any, Any]:
+    """The names of `features`, as `named_by_key` takes them."""
+    names: dict[Any, Any] = {}
+    for feature in features:
+        part, (*keys, last) = names, feature.path
+        for key in keys:
+            part = part.setdefault(key, {})
+        if _marks(feature):
+            part.setdefault(last, []).append(_value(feature).removeprefix("="))
+        else:
+            part[last] = feature.name
+    return names
+
+
 def meanings(plain: Sequence[Feature], named: Sequence[Feature]) -> str:
     """What each name stands for, as `cost is price, apples is stock[0]`."""
     pairs = zip(named, plain, strict=True)

@@ -4,8 +4,11 @@ import json
 import shlex
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
 from junitparser import JUnitXml
 from scipy.stats import binom
 
@@ -197,6 +200,22 @@ def test_a_tree_is_checked_in_its_own_names(check, tmp_path):
     for given in (tree.folder, protox_ray.load_tree(tree.folder)):
         (rule,) = check("never ice > 0.95 and action == brake", given, ROAD, episodes=60).rules
         assert (rule.example["action_name"], list(rule.example["values"])) == ("brake", ["ice"])
+
+
+def road_in_parts():
+    space = spaces.Dict(day=spaces.Discrete(2), readings=Road().observation_space)
+    return TransformObservation(
+        gymnasium.make(ROAD), lambda seen: {"day": 1, "readings": seen}, space
+    )
+
+
+def test_a_tree_brings_the_names_that_it_was_given_by_key(check, tmp_path):
+    env = {"id": f"{__name__}:road_in_parts"}
+    named = env | {"feature_names": {"day": ["Sat", "Sun"], "readings": list(NAMES)}}
+    tree = protox_ray.fit_tree(named, lambda seen: 0, depth=1, out=tmp_path / "tree", **QUICK)
+    found = check("never day == Sun and ice >= 0", tree.folder, env, episodes=5)
+    assert found.rules[0].violations == 5
+    assert "go in order" not in found.cautions
 
 
 def test_a_page_prints_no_command_that_could_not_run(tmp_path):
