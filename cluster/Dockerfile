@@ -1,5 +1,5 @@
 # One image for every node. From the repository's root:
-#   docker build -f cluster/Dockerfile -t registry.example.com/protox-ray:0.1.0 .
+#   docker build -f cluster/Dockerfile -t registry.example.com/protox-ray:0.3.0 .
 # torch brings its own CUDA libraries, so a GPU node needs only NVIDIA's driver and container toolkit.
 FROM rayproject/ray:2.61.0-py311
 

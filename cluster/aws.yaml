@@ -21,7 +21,7 @@ initialization_commands:
 
 docker:
   # Built from cluster/Dockerfile.
-  image: 123456789012.dkr.ecr.us-west-2.amazonaws.com/protox-ray:0.1.0 # CHANGE
+  image: 123456789012.dkr.ecr.us-west-2.amazonaws.com/protox-ray:0.3.0 # CHANGE
   container_name: protox
   run_options:
     - --ulimit nofile=65536:65536

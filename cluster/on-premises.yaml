@@ -15,7 +15,7 @@ auth:
 
 # If the registry wants a login, run `docker login` once on every machine, as the SSH user.
 docker:
-  image: registry.example.com/protox-ray:0.1.0 # CHANGE: built from cluster/Dockerfile
+  image: registry.example.com/protox-ray:0.3.0 # CHANGE: built from cluster/Dockerfile
   container_name: protox
   run_options:
     - --ulimit nofile=65536:65536

@@ -17,7 +17,7 @@ spec:
       imagePullSecrets: &login [{name: protox-registry}]
       containers:
         - name: submitter
-          image: &image registry.example.com/protox-ray:0.1.0 # CHANGE: built from cluster/Dockerfile
+          image: &image registry.example.com/protox-ray:0.3.0 # CHANGE: built from cluster/Dockerfile
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
