@@ -1,4 +1,4 @@
-"""Does each learner give back the rule that was planted? See `docs/planted-rules.md`."""
+"""Does each learner give back the rule that was planted? See `docs/tree-benchmarks.md`."""
 
 import time
 from contextlib import nullcontext

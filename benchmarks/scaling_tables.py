@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks import log_memory, presets, scaling_frames, scaling_workers, table_memory
-from benchmarks.first_answer import first_answer
 from benchmarks.ledger import Ledger
 from benchmarks.markdown import signed, table
 from benchmarks.subjects import RESULTS
@@ -124,7 +123,6 @@ def logs() -> str:
 
 TABLES = (
     training_presets,
-    first_answer,
     recording,
     playing,
     vector_tree,

@@ -5,27 +5,25 @@ from statistics import median
 from benchmarks import walker_speed, walkers
 from benchmarks.markdown import Row, signed, table
 
-# The return that each run's tree or refined tree is meant to reach.
-AIMS = {
-    "tree": {
-        "pendulum-40": "matches",
-        "lander-70": "265",
-        "swimmer-20": "330",
-        "biped-300": "295",
-        "hopper-750": "3,260",
-        "walker-2000": "3,530",
-        "cheetah-2000": "8,400",
-    },
-    "refined": {
-        "lander-70": "285",
-        "swimmer-20": "350",
-        "biped-300": "315",
-        "hopper-100": "3,550",
-        "walker-500": "3,850",
-        "cheetah-500": "7,000",
-        "lander-held": "255",
-    },
-}
+# The runs that each table shows.
+IMITATED = (
+    "pendulum-40",
+    "lander-70",
+    "swimmer-20",
+    "biped-300",
+    "hopper-750",
+    "walker-2000",
+    "cheetah-2000",
+)
+REFINED = (
+    "lander-70",
+    "swimmer-20",
+    "biped-300",
+    "hopper-100",
+    "walker-500",
+    "cheetah-500",
+    "lander-held",
+)
 
 
 def _rows(run: str) -> list[Row]:
@@ -38,7 +36,7 @@ def _median(rows: list[Row], key: str, digits: int = 0) -> str:
 
 
 def _return(rows: list[Row], kind: str) -> str:
-    """A small one has a decimal, or a near miss would read as a hit."""
+    """A small one has a decimal, or its seeds would look alike."""
     key = f"{kind}_return_mean"
     return _median(rows, key, digits=int(abs(float(rows[0][key])) < 1000))
 
@@ -57,7 +55,6 @@ def _cells(run: str, rows: list[Row], kind: str) -> list[str]:
         _median(rows, f"{kind}_leaves"),
         f"**{_return(rows, kind)}**",
         seeds,
-        AIMS[kind][run],
         _median(rows, f"{kind}_fidelity", 2),
         _falls(walkers.RUNS[run].task, rows, f"{kind}_terminated_share"),
     ]
@@ -65,14 +62,14 @@ def _cells(run: str, rows: list[Row], kind: str) -> list[str]:
 
 def imitation() -> str:
     return table(
-        "Task | Agent | One map | Parameters | Leaves | Return | By seed | Aim | Fidelity | Falls",
+        "Task | Agent | One map | Parameters | Leaves | Return | By seed | Fidelity | Falls",
         (
             [
                 walkers.RUNS[run].task,
                 *(_median(rows, key) for key in ("agent_return_mean", "one_map_return")),
                 *_cells(run, rows, "tree"),
             ]
-            for run in AIMS["tree"]
+            for run in IMITATED
             if (rows := _rows(run))
         ),
     )
@@ -80,14 +77,14 @@ def imitation() -> str:
 
 def refinement() -> str:
     return table(
-        "Task | Steps | Before | Parameters | Leaves | Return | By seed | Aim | Fidelity | Falls",
+        "Task | Steps | Before | Parameters | Leaves | Return | By seed | Fidelity | Falls",
         (
             [
                 walkers.RUNS[run].task,
                 *(_median(rows, key) for key in ("env_steps", "tree_return_mean")),
                 *_cells(run, rows, "refined"),
             ]
-            for run in AIMS["refined"]
+            for run in REFINED
             if (rows := _rows(run))
         ),
     )

@@ -31,6 +31,7 @@ from protox_ray.trees.settings import TreeSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WORKED_EXAMPLE = ROOT / "docs" / "example.md"  # slow, so test_worked_example.py follows it
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 COMMANDS = get_command(app).commands
 SECTIONS = {
@@ -61,18 +62,18 @@ def protox_lines(script):
     return [words[1:] for words in lines if words[:1] == ["protox"]]
 
 
-def having(wanted):
-    pages = [page for page in PAGES if any(wanted(*block) for block in blocks(page))]
+def having(wanted, pages=PAGES):
+    pages = [page for page in pages if any(wanted(*block) for block in blocks(page))]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@having(lambda language, note, text: note == "tested")
-def test_the_examples_run_in_order(page, protox, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+def follow(page, protox, folder, monkeypatch):
+    """Save a page's files in `folder`, and run its tested blocks there, in order."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(folder)])
     for language, note, text in blocks(page):
         if title := re.fullmatch(r'title="(.+)"', note):
-            (tmp_path / title[1]).write_text(text)
+            (folder / title[1]).write_text(text)
         elif (language, note) == ("python", "tested"):
             exec(text, {})
         elif note in ("tested", "tested, exits 1"):
@@ -81,6 +82,11 @@ def test_the_examples_run_in_order(page, protox, tmp_path, monkeypatch):
                 outcome = protox(name, *arguments, *("--workers", 0) * has_workers)
                 assert outcome.status == (note != "tested"), outcome.err
                 assert outcome.out
+
+
+@having(lambda language, note, text: note == "tested", [p for p in PAGES if p != WORKED_EXAMPLE])
+def test_the_examples_run_in_order(page, protox, tmp_path, monkeypatch):
+    follow(page, protox, tmp_path, monkeypatch)
 
 
 @having(lambda language, note, text: language == "sh" and protox_lines(text))
