@@ -16,6 +16,7 @@ from protox_ray.envs.layers import added_wrappers, layers
 from protox_ray.envs.live import Live
 from protox_ray.envs.make import make_native, time_limit, vector_layers
 from protox_ray.envs.observations.names import meanings, named_by_key
+from protox_ray.envs.observations.nearest import inputs_in
 from protox_ray.envs.observations.spaces import Feature, numbers_of, pictures_in, renamed
 from protox_ray.envs.observations.view_functions import Layout
 from protox_ray.envs.spec import EnvSpec, Preprocessing
@@ -100,6 +101,11 @@ class Interface:
     def original(self) -> "Interface":
         """The environment as an agent sees it."""
         return self if self.view is None else self.view.original
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        """Its features, less those that a tree works out from a list of objects."""
+        return inputs_in(self.features or ())
 
     @property
     def is_team(self) -> bool:

@@ -16,6 +16,7 @@ from protox_ray.agents.policy import Decision, Policy
 from protox_ray.envs.actions import Actions, Choice, DiscreteActions, Quantities
 from protox_ray.envs.batches.batch import Seen
 from protox_ray.envs.interface import Interface
+from protox_ray.envs.observations.nearest import nearest_in, with_nearest
 from protox_ray.seeds import Purpose, generator
 
 # One number for all the features or actions, or one for each.
@@ -222,15 +223,19 @@ class Changed(Policy):
     Attributes:
         interface: The one that it plays in. With a view, the changes are to the view's features.
         changes: From the environment inwards: the first meets a state first, and an action last.
+        of_inputs: Whether they are to the rows of a list of objects, from which a tree then works
+            out its features, or else to those features as well.
     """
 
     policy: Policy
     interface: Interface
     changes: Sequence[Change]
     memories: Sequence[Memory] = ()
+    of_inputs: bool = True
 
     def __post_init__(self) -> None:
         self.looks_past_view, self.batched = self.policy.looks_past_view, self.policy.batched
+        self._nearest = nearest_in(self.interface.features or ()) if self.of_inputs else ()
 
     @property
     def remembers(self) -> bool:
@@ -266,7 +271,8 @@ class Changed(Policy):
         ask: Ask = partial(self._ask, seen)
         for change, memory in zip(self.changes[::-1], self.memories[::-1], strict=True):
             ask = partial(change.step, ask, memory=memory)
-        actions = ask(seen.states, seen.masks)
+        states = seen.states[:, : -len(self._nearest)] if self._nearest else seen.states
+        actions = ask(states, seen.masks)
         for memory in self.memories:
             memory.time += 1
         return Decision(actions)
@@ -274,7 +280,8 @@ class Changed(Policy):
     def _ask(self, true: Seen, states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         seen = true._replace(masks=masks)
         if states is not true.states:
-            seen = seen._replace(states=_typed(states, true.states.dtype))
+            read = with_nearest(states, self._nearest)
+            seen = seen._replace(states=_typed(read, true.states.dtype))
             if self.interface.view is None:
                 native = native_batch(self.interface.observation_space, seen.states)
                 seen = seen._replace(native=native, observations=seen.states)

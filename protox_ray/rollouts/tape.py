@@ -13,7 +13,6 @@ from protox_ray.data.recording.pictures import to_palette_pngs, to_png
 from protox_ray.envs.atari.games import is_plain_game
 from protox_ray.envs.batches.batch import EnvBatch
 from protox_ray.envs.console import AtariScreen, ram_of
-from protox_ray.envs.observations.nearest import inputs_in
 from protox_ray.envs.observations.parts import Parts, States
 from protox_ray.rollouts.episodes import Columns, seats_of
 from protox_ray.rollouts.loop import Step
@@ -91,7 +90,7 @@ class Tape:
 
     def __init__(self, batch: EnvBatch, with_pictures: bool) -> None:
         self._batch, self._columns = batch, Columns()
-        self._inputs = inputs_in(batch.interface.features or ())
+        self._inputs = batch.interface.inputs
         self._seats, self._seat_rewards = SeatSteps(), dict[int, float]()
         self._cameras: list[_Camera] = []
         self._parts = batch.parts() if with_pictures else None

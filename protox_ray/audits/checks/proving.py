@@ -26,7 +26,7 @@ def misreading(agent: Agent, errors: Mapping[str, float]) -> Policy:
     whole = np.array([bool(feature.whole) for feature in agent.interface.features or ()])
     # A count is rounded after its noise, which must not take it past its error.
     noise = BoundedNoise(np.where(whole, np.floor(sizes), sizes))
-    return Changed(agent.policy, agent.interface, [noise])
+    return Changed(agent.policy, agent.interface, [noise], of_inputs=False)
 
 
 def proofs_of(agent: Agent, rules: Sequence[Rule], errors: Mapping[str, float]) -> list[Proof]:

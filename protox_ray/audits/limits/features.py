@@ -38,13 +38,14 @@ class Survey(BaseModel):
 
 def survey(interface: Interface, episodes: Sequence[np.ndarray]) -> Survey:
     """Each episode is (steps, features). There are none of pictures."""
-    if not (features := interface.features):
+    if not (features := interface.inputs):
         parts = interface.spec.preprocessing.parts
         if not (parts.is_one_camera if parts else shows_pictures(interface.observation_space)):
             return Survey(units=[0])  # no one size of noise suits both pictures and numbers
         low, high = (bound.astype(float) for bound in interface.bounds())
         brightness = 255.0 if parts else high.max() - low.min()
         return Survey(units=[brightness if np.isfinite(brightness) else 1])
+    episodes = [episode[:, : len(features)] for episode in episodes]
     states = np.ma.masked_invalid(np.concatenate(episodes).astype(float))
     spread, usual = states.std(axis=0).filled(0), states.mean(axis=0).filled(0)
     exact = np.array([bool(f.whole) or f.equals is not None for f in features])

@@ -149,7 +149,7 @@ def figures_of(test: StressTest) -> StressFigures:
         sampled_episodes=len(usual),
         distinct_episodes=len({outcome.identity for outcome in usual}),
         against=PolicyLimits(**others[0]) if others else None,
-        same_changes=len({agent.interface.features for agent in test.agents}) == 1,
+        same_changes=len({agent.interface.inputs for agent in test.agents}) == 1,
     )
 
 

@@ -214,7 +214,7 @@ class StressTest:
         surveys = trials.progress.surveys
         for policy, agent in enumerate(self.agents):
             # Two policies that read the same features meet the same changes.
-            is_shared = policy and first.features and agent.interface.features == first.features
+            is_shared = policy and first.features and agent.interface.inputs == first.inputs
             visited = trials.visited.pop(policy, [])
             surveys[policy] = surveys[0] if is_shared else survey(agent.interface, visited)
         trials.keep()
