@@ -32,7 +32,7 @@ from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
-from protox_ray.trees.search.teacher import teaching
+from protox_ray.trees.search.teacher import sharing_nearest, teaching
 
 PROGRESS_FORMAT = Format("protox-audit-progress", 2, {1: from_version_1})
 
@@ -66,6 +66,7 @@ def audit(
     agents = [open_agent(source, spec, job.in_process) for source in sources]
     if wanted.view is not None:
         agents = _seen_through(given_view(wanted.view), agents)
+    agents = [sharing_nearest(each, agents, wanted.fail) for each in agents]
     for each in agents:
         Failure(wanted.fail).read(each.interface)  # refuses a name that isn't there
     policies = tuple(map(identity, agents, sources))

@@ -32,6 +32,7 @@ from protox_ray.runs.result import Result, result_file
 from protox_ray.runs.stage import Stage
 from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.storage import Location
+from protox_ray.trees.search.teacher import sharing_nearest
 
 PROGRESS_FORMAT = Format("protox-check-progress", 1)
 MAX_RULES_BYTES = 256 * 1024
@@ -99,18 +100,20 @@ def _plan(spec: EnvSpec, agent: Any, baseline: Any, wanted: CheckSettings, job: 
     if wanted.prove and not wanted.require:
         raise ProtoxError("There is no rule to prove. Give --require or --rules.")
     spec = named_like_tree(spec, sources)
+    compared = [] if baseline is None else [AgentSpec.parse(baseline)]
+    agents = [open_agent(source, spec, job.in_process) for source in (*sources, *compared)]
+    # An error couldn't reach a network through features that it doesn't read.
+    lenders = [] if wanted.error else agents
     entrants = [
-        Entrant.of(name, open_agent(source, spec, job.in_process), wanted)
-        for name, source in zip(_names_of(sources), sources, strict=True)
+        Entrant.of(name, sharing_nearest(each, lenders, wanted.require), wanted)
+        for name, each in zip(_names_of(sources), agents, strict=False)
     ]
     named = {entrant.name: source for entrant, source in zip(entrants, sources, strict=True)}
     used: dict[str, Any] = {"env": spec, "given_as_object": are_objects(sources)}
     other = None
-    if baseline is not None:
-        used["baseline"] = source = AgentSpec.parse(baseline)
-        other = Entrant.of(
-            source.name, open_agent(source, spec, job.in_process), CheckSettings(error=wanted.error)
-        )
+    for source in compared:
+        used["baseline"] = source
+        other = Entrant.of(source.name, agents[-1], CheckSettings(error=wanted.error))
         sources.append(source)
     players = [*entrants, *filter(None, [other])]
     policies = tuple(identity(p.agent, source) for p, source in zip(players, sources, strict=True))

@@ -10,10 +10,11 @@ from protox_ray.agents.policy import Agent, Decision, Policy
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import Seen
-from protox_ray.envs.observations.nearest import NearestFeature, with_nearest
+from protox_ray.envs.observations.nearest import NearestFeature, nearest_in, with_nearest
 from protox_ray.envs.observations.view_functions import given_view
 from protox_ray.errors import ProtoxError, suggest
 from protox_ray.rollouts.views import extended, viewed
+from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.settings import TreeSettings
 
 # Groups of a choice's values. The first of each stands for them all.
@@ -137,6 +138,21 @@ def teaching_nearest(
     teacher = policy if isinstance(policy, Teacher) else Teacher(policy, interface.actions)
     teacher = replace(teacher, nearest=nearest, input_type=input_type)
     return replace(agent, policy=teacher, interface=extended(interface, nearest))
+
+
+def sharing_nearest(agent: Agent, others: Sequence[Agent], rules: Sequence[str]) -> Agent:
+    """The agent as ever, with the features of the other trees' lists that these rules name."""
+    own, named = agent.interface.features or (), dict[str, NearestFeature]()
+    for theirs in (other.interface.features or () for other in others):
+        for feature in nearest_in(theirs):
+            end = max(feature.sources) + 1
+            if own[:end] == theirs[:end] and any(feature.name in rule for rule in rules):
+                named.setdefault(feature.name, feature)
+    added = tuple(named[name] for name in named if name not in [feature.name for feature in own])
+    if not (added and isinstance(agent.policy, Tree)):
+        return teaching_nearest(agent, added, agent.interface.bounds()[0].dtype) if added else agent
+    tree = agent.policy.on_columns(list(range(len(own))), len(own) + len(added))
+    return replace(agent, policy=tree, interface=extended(agent.interface, added))
 
 
 def groups_of(given: Sequence[Sequence[int | str]], actions: Actions) -> Groups:
