@@ -23,7 +23,7 @@ from protox_ray.loading.tutors import agents_map
 from protox_ray.report.results import RESULT_FILE, read_result
 from protox_ray.runs.result import input_cautions
 from protox_ray.storage import Location
-from protox_ray.trees.explain.what_if import what_if
+from protox_ray.trees.explain.what_if import NoSuchRowsError, as_observed, what_if
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import explain_state
 
@@ -83,9 +83,9 @@ def _opened(named: NamedTree, agent: Any, env: Any) -> Agent:
 
 
 def _why_not_askable(named: NamedTree, agent: Agent) -> str | None:
-    if named.preprocessing != named.preprocessing.unviewed or named.nearest:
-        return "the tree reads a view, a history or the features of a list"
-    if len(agent.interface.features or ()) != named.width:
+    if named.preprocessing != named.preprocessing.unviewed:
+        return "the tree reads a view or a history"
+    if len(agent.interface.features or ()) != len(named.inputs):
         return "it sees other features than the tree"
     return agent.why_not_askable
 
@@ -97,14 +97,16 @@ def _counterfactual(
     if agent is None or (why_not := _why_not_askable(named, agent)):
         return change(_bounded(named, steps, None)), why_not if agent else None
     interface, features = agent.interface, _bounded(named, steps, agent)
-    order = np.argsort(columns_for(named.features, interface.features or (), interface.spec.id))
+    order = np.argsort(columns_for(named.inputs, interface.features or (), interface.spec.id))
     kind = flatten_space(interface.observation_space).dtype
 
     def ask(states: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
-        return label(agent.policy, states[:, order].astype(kind), masks)
+        return label(agent.policy, as_observed(named, states)[:, order].astype(kind), masks)
 
     try:
         return change(features, ask), None
+    except NoSuchRowsError as error:
+        return change(features), str(error)
     except ProtoxError as error:  # a lookup table knows no changed state
         return change(features), f"it raised {error.__cause__ or error!r}"
 

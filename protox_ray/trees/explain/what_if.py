@@ -7,7 +7,9 @@ import numpy as np
 
 from protox_ray.envs.actions import FAR_APART
 from protox_ray.envs.observations.flattening import made_finite
+from protox_ray.envs.observations.nearest import with_nearest
 from protox_ray.envs.observations.spaces import Feature
+from protox_ray.errors import ProtoxError
 from protox_ray.trees.explain.counterfactual import FeasibleSet, smallest_change
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.rules import explain_state
@@ -15,7 +17,7 @@ from protox_ray.trees.model.rules import explain_state
 # The agent is asked at these multiples of the change, since its border isn't quite the tree's.
 MULTIPLES = (1.0, 1.25, 1.5, 2.0, 3.0)
 
-# The agent's actions for a batch of the tree's states.
+# The agent's actions for a batch of the tree's states: the real one, the changed one, and others.
 Ask = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
@@ -52,6 +54,30 @@ def what_if(
         **{key: there[key] for key in ("state", "action", "action_name")},
         "agent": asks and _agents_answer(named, state, changed, mask, feasible, asks),
     }
+
+
+class NoSuchRowsError(ProtoxError):
+    """The features of a list have values that its rows can't be moved to."""
+
+
+def as_observed(named: NamedTree, states: np.ndarray) -> np.ndarray:
+    """The inputs of a real state and of changes to it, with the nearest rows of its lists moved."""
+    inputs, real = states[:, : len(named.inputs)].copy(), states[:1]
+    for feature, values in zip(named.nearest, states[:, len(named.inputs) :].T, strict=True):
+        row, keys = feature.row, feature.row.keys(real)[:, 0]
+        if keys.min() == np.inf or (values == values[0]).all():
+            continue
+        start = row.rows[keys.argmin()]
+        if feature.column is not None:
+            inputs[:, start + feature.column] += values - values[0]
+            continue
+        stretch = np.sqrt(values / (values[0] or 1))  # of a squared distance
+        for column in row.by:
+            inputs[:, start + column] += (stretch - 1) * row.readings(real, column)[keys.argmin()]
+    reached = named.tree.leaves_of(with_nearest(inputs, named.nearest))
+    if reached[1] != named.tree.leaves_of(states)[1]:
+        raise NoSuchRowsError("no object of the list can be moved so as to give it")
+    return inputs
 
 
 def _stand_in(named: NamedTree, state: np.ndarray, finite: np.ndarray) -> np.ndarray:
