@@ -8,6 +8,7 @@ from protox_ray.agents.model import Model
 from protox_ray.data.load import load_data
 from protox_ray.data.spec import DataSpec, Needs
 from protox_ray.data.trajectories import Trajectories
+from protox_ray.envs.observations.nearest import inputs_read
 from protox_ray.trees.model.named import NamedTree
 
 
@@ -16,8 +17,7 @@ def load_for(model: Model, data: Any, *, with_actions: bool = True) -> Trajector
     names, used = [], []
     if isinstance(model, NamedTree):
         names = [feature.name for feature in model.present_features]
-        read = np.flatnonzero(model.tree.reads[: len(model.inputs)]).tolist()
-        read += [place for feature in model.nearest for place in feature.sources]
+        read = np.flatnonzero(inputs_read(model.features, model.tree.reads)).tolist()
         used = [names[column] for column in sorted({place % len(names) for place in read})]
         used += [names[column] for column in model.mask_columns]
     needs = Needs(model.actions, tuple(names), tuple(used), with_actions)

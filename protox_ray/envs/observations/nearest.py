@@ -5,7 +5,7 @@ features, its inputs, and come after those.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Literal
 
 import numpy as np
@@ -103,6 +103,14 @@ def nearest_in(features: Sequence[Feature]) -> tuple[NearestFeature, ...]:
 def inputs_in(features: Sequence[Feature]) -> tuple[Feature, ...]:
     """Those that have to be given."""
     return tuple(feature for feature in features if not isinstance(feature, NearestFeature))
+
+
+def inputs_read(features: Sequence[Feature], reads: np.ndarray) -> np.ndarray:
+    """From a flag for each feature: which inputs are read, as they are or through a list's."""
+    read = reads[: len(inputs_in(features))].copy()
+    for feature in nearest_in(list(compress(features, reads))):
+        read[list(feature.sources)] = True
+    return read
 
 
 def with_nearest(states: np.ndarray, features: Sequence[NearestFeature]) -> np.ndarray:

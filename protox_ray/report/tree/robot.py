@@ -1,10 +1,12 @@
 """A tree with many parts to its action, in sentences: what each limb follows and each leaf does."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from protox_ray.envs.observations.nearest import inputs_read
 from protox_ray.errors import in_prose
 from protox_ray.report.common.action_table import part_names
 from protox_ray.report.common.wording import NAME_LENGTH, rough, share, shortened
@@ -48,7 +50,7 @@ def robot_of(named: NamedTree, profiles: dict[str, Any] | None) -> Robot | None:
         return None
     actions, features = list(named.actions.names), [feature.name for feature in named.features]
     limbs, numbers = limbs_of(actions, features), leaf_numbers(named)
-    unread = [name for name, read in zip(features, named.tree.reads, strict=True) if not read]
+    unread = list(compress(features, ~inputs_read(named.features, named.tree.reads)))
     phrases = in_short(unread, features, actions)
     if len(phrases) > MOST_UNREAD + 1:
         phrases[MOST_UNREAD:] = [f"{len(phrases) - MOST_UNREAD:,} more"]
