@@ -7,13 +7,20 @@ from gymnasium import spaces
 
 import protox_ray
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.envs.actions import Choice
+from protox_ray.agents.trained_range import UNFAMILIAR, TrainedRange
+from protox_ray.envs.actions import Choice, Quantities
 from protox_ray.envs.observations.nearest import NearestFeature, RowChoice
 from protox_ray.envs.observations.spaces import features_of
-from protox_ray.envs.spec import Preprocessing
-from protox_ray.trees.model.leaves import leaves_for
+from protox_ray.envs.spec import EnvSpec, Preprocessing
+from protox_ray.loading.agents import open_agent
+from protox_ray.report.tree.gains import gains_of
+from protox_ray.report.tree.robot import robot_of
+from protox_ray.rollouts.runner import Runner, StepBudget
+from protox_ray.trees.measure.profiles import leaf_profiles
+from protox_ray.trees.model.leaves import LinearLeaves, leaves_for
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.tree import LEAF, Tree
+from protox_ray.trees.search.teacher import teaching_nearest
 
 SPACE = spaces.Box(-np.inf, np.inf, (2, 2), np.float64)
 GAP = NearestFeature(
@@ -109,3 +116,22 @@ def test_the_agent_is_asked_with_the_nearest_row_moved(tree, tmp_path):
     assert (answer["action_before"], answer["action"]) == (0, 1)
     assert empty["counterfactual"]["agent"] is None
     assert "no object of the list can be moved" in empty["cautions"][-1]
+
+
+def test_a_page_doesnt_call_the_rows_unread():
+    kind = LinearLeaves(Quantities.unbounded(3), 5)
+    gains = np.tile([0.0, 0, 0, 0, 1, 0], (1, 3))
+    leaf = Tree(np.zeros((1, 5)), np.zeros(1), np.full((1, 2), LEAF), gains, kind)
+    named = NamedTree(leaf, (*features_of(SPACE), GAP), np.ones(1), Preprocessing())
+    states = np.random.default_rng(0).normal(size=(9, 5))
+    assert robot_of(named, leaf_profiles(named, states)).unread == "x[0][1] or x[1][1]"
+    assert gains_of(named, states)["unread"] == 2
+
+
+def test_an_agent_that_teaches_it_is_still_watched_for_inputs_that_it_never_saw(monkeypatch):
+    agent = open_agent(AgentSpec.parse(drive), EnvSpec.parse(ENV))
+    elsewhere = TrainedRange(np.full(4, 1e3), np.ones(4), np.ones(4, bool))
+    monkeypatch.setattr(type(agent.policy), "trained_on", elsewhere)
+    teacher = teaching_nearest(agent, (GAP,), float)
+    Runner(teacher.interface, map, StepBudget()).play([teacher.policy], range(40))
+    assert any(caution.startswith(UNFAMILIAR) for caution in teacher.interface.cautions)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from protox_ray.envs.observations.nearest import inputs_read
 from protox_ray.report.common.action_table import part_names
 from protox_ray.report.common.wording import NAME_LENGTH, shortened
 from protox_ray.report.tree.diagram import leaf_numbers
@@ -23,7 +24,8 @@ def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
     controllers = kind.controllers(tree.values[list(leaf_numbers(named))])
     if not controllers.size:
         return None
-    read = np.flatnonzero(controllers[..., :-1].any(axis=(0, 1))).tolist()
+    has_gain = controllers[..., :-1].any(axis=(0, 1))
+    read = np.flatnonzero(has_gain).tolist()
     limbs = limbs_of(kind.actions.names, [feature.name for feature in named.features])
     if limbs:
         order = [*dict.fromkeys([*limbs.actions, BODY])]
@@ -33,7 +35,7 @@ def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
         "limbs": limbs and limbs.actions,
         "actions": part_names(kind.actions),
         "features": [shortened(named.features[column].name, NAME_LENGTH) for column in read],
-        "unread": named.width - len(read),
+        "unread": int((~inputs_read(named.features, has_gain)).sum()),
         "notes": notes(named),
         "spreads": [float(f"{spread:.3g}") for spread in states[:, read].std(axis=0)],
         "leaves": controllers[..., [*read, -1]].transpose(0, 2, 1).tolist(),

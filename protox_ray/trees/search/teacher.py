@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from protox_ray.agents.policy import Agent, Decision, Policy
+from protox_ray.agents.trained_range import TrainedRange
 from protox_ray.envs.actions import Actions, Choice
 from protox_ray.envs.atari.objects import BUILT_IN_VIEWS
 from protox_ray.envs.batches.batch import Seen
@@ -63,6 +64,10 @@ class Teacher(Policy):
     @property
     def reads_seat(self) -> bool:  # type: ignore[override]
         return self.policy.reads_seat
+
+    @property
+    def trained_on(self) -> TrainedRange | None:  # type: ignore[override]
+        return self.policy.trained_on
 
     @property
     def remembers(self) -> bool:
@@ -149,8 +154,10 @@ def sharing_nearest(agent: Agent, others: Sequence[Agent], rules: Sequence[str])
             if own[:end] == theirs[:end] and any(feature.name in rule for rule in rules):
                 named.setdefault(feature.name, feature)
     added = tuple(named[name] for name in named if name not in [feature.name for feature in own])
-    if not (added and isinstance(agent.policy, Tree)):
-        return teaching_nearest(agent, added, agent.interface.bounds()[0].dtype) if added else agent
+    if not added:
+        return agent
+    if not isinstance(agent.policy, Tree):
+        return teaching_nearest(agent, added, agent.interface.bounds()[0].dtype)
     tree = agent.policy.on_columns(list(range(len(own))), len(own) + len(added))
     return replace(agent, policy=tree, interface=extended(agent.interface, added))
 
