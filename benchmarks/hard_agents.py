@@ -84,7 +84,7 @@ CASES = {
         "Ant",
         {"id": "Ant-v5", "args": {"include_cfrc_ext_in_observation": False}},
         AGENTS / "mujoco" / "ant.onnx",
-        {"max_parameters": 300, "refine": True},
+        {"max_parameters": 300, "refine": True, "refine_steps": 500_000},
         UNSCALED,
     ),
     "humanoid": Case(
@@ -163,7 +163,7 @@ def measure(case: Case, seed: int, out: Path) -> dict[str, Any]:
 
 def _flags(settings: dict[str, Any]) -> str:
     flags = (f"--{key.replace('_', '-')} {value}" for key, value in settings.items())
-    return " ".join(flags).replace(" True", "")
+    return " ".join(flags).replace(" True", "").replace("--refine-steps ", "--set refine_steps=")
 
 
 def _cells(case: Case, runs: pd.DataFrame) -> list[object]:
