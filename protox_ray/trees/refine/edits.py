@@ -29,7 +29,7 @@ BAND = 0.4
 
 @dataclass(frozen=True)
 class Evidence(Rows):
-    """Steps of noisy play.
+    """Steps of noisy play, with their states made finite.
 
     Attributes:
         credits: (steps, choices), `Aₜ·(1[a = aₜ] − π(a|sₜ))`, whose mean is `π(a|s)·A(s, a)`.
@@ -47,7 +47,7 @@ class Evidence(Rows):
         redrawn = (noise.draw(len(met)) for _ in range(REDRAWS))
         taken, *others = (noisy.chosen(met.states, met.masks, d) for d in (draws, *redrawn))
         surprises = kind.targets(taken) - np.mean([kind.targets(a) for a in others], axis=0)
-        return cls(met.states, met.masks, taken, advantages[:, None] * surprises)
+        return cls(made_finite(met.states), met.masks, taken, advantages[:, None] * surprises)
 
     def credit(self, tree: Tree) -> np.ndarray:
         """That of the tree's action in each step."""
@@ -95,7 +95,7 @@ def _best_parting(low: Tree, high: Tree, met: Evidence, allowed: AllowedFeatures
     pulls = met.credit(high) - met.credit(low)
     if len(rows := np.flatnonzero(pulls)) < 2:
         return []
-    states = made_finite(met.states[np.ix_(rows, allowed.columns)])
+    states = met.states[np.ix_(rows, allowed.columns)]
     splitter = Splitter.among(states, pulls[None, rows], allowed.packed(), pulls=True)
     best = max(splitter.simple_splits(), key=lambda option: option.gain, default=None)
     if best is None or best.gain <= max(pulls.sum(), 0):

@@ -137,7 +137,7 @@ def _with_few_terms(
         return joined(split, thinned(low, own[~above], price), thinned(high, own[above], price))
 
     packed = replace(tree, weights=tree.weights[:, allowed.columns])
-    states = made_finite(met.states[:, allowed.columns]).astype(float)
+    states = met.states[:, allowed.columns].astype(float)
     samples = Samples(states, packed.act(states, met.masks), met.masks)
     thinner = (thinned(packed, samples, price) for price in TERM_PRICES)
     whole = (allowed.unpack(each, met.states.shape[1]) for each in thinner)
