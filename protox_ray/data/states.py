@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from protox_ray.data.frame_store import FrameFile, FrameStore, as_numbers, key_o
 from protox_ray.envs.observations.frames import converted, on_our_scale, on_their_scale
 from protox_ray.envs.observations.parts import Camera, Parts, States
 from protox_ray.errors import ProtoxError
+
+# Workers are sent this much of pictures, so that they needn't share a disk with this process.
+SENT_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,12 @@ class PixelStates:
         """Some of the pictures, sharing these frames."""
         return PixelStates(self.frames, self.stacks[rows])
 
-    def compact(self) -> "PixelStates":
-        """The same pictures, to send to a worker: without unused frames, or with a file's name."""
-        if isinstance(self.frames, FrameFile):
-            return self
+    def compact(self, room: int = SENT_BYTES) -> "PixelStates":
+        """The same pictures without unused frames. Past `room` bytes, they stay in their file."""
         used, stacks = np.unique(self.stacks, return_inverse=True)
+        size = len(used) * prod(self.frames.shape[1:]) * self.frames.dtype.itemsize
+        if isinstance(self.frames, FrameFile) and size > room:
+            return self
         return PixelStates(self.frames[used], stacks.reshape(self.stacks.shape))
 
     def identities(self) -> np.ndarray:
@@ -159,9 +164,10 @@ class StoredStates:
         cameras = tuple(camera.only(rows) for camera in self.cameras)
         return StoredStates(self.parts, cameras, self.numbers[rows])
 
-    def compact(self) -> "StoredStates":
+    def compact(self, room: int = SENT_BYTES) -> "StoredStates":
         """The same states, to send to a worker."""
-        return replace(self, cameras=tuple(camera.compact() for camera in self.cameras))
+        each = room // len(self.cameras)
+        return replace(self, cameras=tuple(camera.compact(each) for camera in self.cameras))
 
     def identities(self) -> np.ndarray:
         """A number for each step, shared exactly by the steps whose states are the same."""

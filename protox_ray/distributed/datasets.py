@@ -16,6 +16,7 @@ from ray.util.annotations import RayDeprecationWarning
 
 from protox_ray.data.logs.log import ReadBlocks
 from protox_ray.data.recording.parquet import WRITE_OPTIONS
+from protox_ray.data.states import SENT_BYTES
 from protox_ray.distributed.backend import Encode, Piece, states_in
 from protox_ray.distributed.capacity import wait_for_a_cpu
 from protox_ray.distributed.pool import ATTEMPTS
@@ -116,9 +117,9 @@ class _Embedder:
         return {"embeddings": self._encode(states_in(piece))}
 
 
-def _as_row(number: int, piece: Piece) -> pa.Table:
+def _as_row(number: int, piece: Piece, room: int) -> pa.Table:
     """A piece's number, and its states unless they are in a file."""
-    sent = b"" if isinstance(piece, Location) else pickle.dumps(piece.compact())
+    sent = b"" if isinstance(piece, Location) else pickle.dumps(piece.compact(room))
     return pa.table({"number": [number], "states": pa.array([sent], pa.large_binary())})
 
 
@@ -148,7 +149,8 @@ def _embed_once(
 ) -> Iterator[np.ndarray]:
     parts = {number: piece for number, piece in enumerate(pieces) if isinstance(piece, Location)}
     size = min(actors, len(pieces))
-    dataset = ray.data.from_blocks([_as_row(*piece) for piece in enumerate(pieces)]).map(
+    rows = [_as_row(*piece, SENT_BYTES // len(pieces)) for piece in enumerate(pieces)]
+    dataset = ray.data.from_blocks(rows).map(
         _Embedder,
         fn_constructor_args=(encode, parts),
         compute=ray.data.ActorPoolStrategy(

@@ -138,7 +138,7 @@ def test_pictures_too_many_to_hold_stay_on_disk_and_give_the_same_states(tmp_pat
     monkeypatch.setattr("protox_ray.data.frame_store.MAPPED_BYTES", 20_000)
     on_disk = load_trajectories(tmp_path).states()
     assert isinstance(on_disk.cameras[0].frames, FrameFile)
-    sent, rows = pickle.dumps(on_disk.compact()), np.array([19, 3, 3, 8])
+    sent, rows = pickle.dumps(on_disk.compact(room=0)), np.array([19, 3, 3, 8])
     assert len(sent) < held.cameras[0].frames.nbytes / 10
     np.testing.assert_equal(vars(pickle.loads(sent)[rows]), vars(held[rows]))
     np.testing.assert_array_equal(on_disk.hashes(), held.hashes())

@@ -1,0 +1,28 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from protox_ray.data import frame_store
+from protox_ray.data.frame_store import FrameFile
+from protox_ray.data.states import PixelStates
+from protox_ray.envs.observations.parts import Camera
+from protox_ray.errors import ProtoxError
+
+CAMERA = Camera(name="front", height=8, width=8, colours=1, stack=1, levels=(0, 1))
+
+
+def plain(greys):
+    steps = (np.full((1, 1, 8, 8), grey, np.float32) for grey in greys)
+    return PixelStates.of(CAMERA, steps, np.zeros(len(greys)))
+
+
+def test_a_worker_needs_the_file_only_if_its_own_share_is_too_large_to_send(monkeypatch):
+    monkeypatch.setattr(frame_store, "MAPPED_BYTES", 5 * 64)
+    whole = plain(range(10))
+    assert isinstance(whole.frames, FrameFile)
+    few, many = (pickle.dumps(whole.only(slice(n)).compact(room=7 * 64)) for n in (7, 8))
+    del whole  # its file goes, as if the worker were on another machine
+    assert pickle.loads(few)[:][:, 0, 0, 0].tolist() == list(range(7))
+    with pytest.raises(ProtoxError, match="TMPDIR"):
+        pickle.loads(many)[:]
