@@ -1,7 +1,10 @@
 """Each distinct plane of a camera's pictures, kept once in a scratch file."""
 
 import hashlib
+import os
+import platform
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
@@ -13,6 +16,8 @@ from protox_ray.errors import ProtoxError
 
 # A file up to this size is mapped into memory, which is the quickest way to read it.
 MAPPED_BYTES = 2**29
+# A larger file's name goes on with the id of its process.
+_PREFIX = f"protox-frames-{platform.node()}@"
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,16 @@ class FrameFile:
     def __getstate__(self) -> dict[str, Any]:
         """A worker is sent the file's name."""
         return vars(replace(self, scratch=None))
+
+
+def remove_abandoned() -> None:
+    """Delete the files that killed processes of this machine have left."""
+    import psutil
+
+    for file in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError, ValueError):  # another user's
+            if not psutil.pid_exists(int(file.name.removeprefix(_PREFIX).partition("-")[0])):
+                file.unlink()
 
 
 def key_of(plane: np.ndarray) -> bytes:
@@ -103,8 +118,10 @@ class FrameStore:
         """Copy the planes so far into another kind of file."""
         old, old_type, self._dtype, self._is_large = self._file, self._dtype, dtype, is_large
         new: Any = tempfile.NamedTemporaryFile if is_large else tempfile.TemporaryFile
+        if is_large:
+            remove_abandoned()
         with old:
-            self._file = new(prefix="protox-frames-")
+            self._file = new(prefix=f"{_PREFIX}{os.getpid()}-")
             old.seek(0)
             while plane := old.read(prod(self._shape) * old_type.itemsize):
                 self._write(np.frombuffer(plane, old_type))

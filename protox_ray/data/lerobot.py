@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from protox_ray.data.frame_store import FrameStore
+from protox_ray.data.frame_store import FrameStore, remove_abandoned
 from protox_ray.data.roles import column_key
 from protox_ray.data.spec import DataSpec
 from protox_ray.data.states import PixelStates, StoredStates
@@ -236,6 +236,7 @@ def _stored(
 
 def _check_room(steps: int, cameras: Sequence[Camera], source: str) -> None:
     needed = steps * sum(prod(camera.shape) // camera.stack for camera in cameras)
+    remove_abandoned()
     if needed > (free := shutil.disk_usage(folder := tempfile.gettempdir()).free):
         raise ProtoxError(
             f"The pictures of {source} take {needed / 1e9:,.1f} GB once decoded, and {folder} has "

@@ -1,4 +1,8 @@
+import os
 import pickle
+import subprocess
+import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -26,3 +30,27 @@ def test_a_worker_needs_the_file_only_if_its_own_share_is_too_large_to_send(monk
     assert pickle.loads(few)[:][:, 0, 0, 0].tolist() == list(range(7))
     with pytest.raises(ProtoxError, match="TMPDIR"):
         pickle.loads(many)[:]
+
+
+KILLED = """
+import os, numpy
+from protox_ray.data import frame_store
+frame_store.MAPPED_BYTES = 0
+store = frame_store.FrameStore(8, 8)
+store.add(numpy.zeros((8, 8), "u1"))
+os._exit(0)
+"""
+
+
+def test_the_file_of_a_killed_command_goes_with_the_next_and_those_in_use_stay(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(frame_store, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    earlier = plain([1])
+    subprocess.run(
+        [sys.executable, "-c", KILLED], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True
+    )
+    assert len(list(tmp_path.iterdir())) == 2
+    later = plain([2])
+    assert set(map(str, tmp_path.iterdir())) == {earlier.frames.path, later.frames.path}
