@@ -67,8 +67,17 @@ def remove_abandoned() -> None:
                 file.unlink()
 
 
+def _narrowest(plane: np.ndarray) -> np.ndarray:
+    """As bytes if they can hold it, and else as float32."""
+    if plane.dtype != np.uint8:
+        whole = plane.clip(0, 255).astype(np.uint8)
+        plane = whole if (whole == plane).all() else plane.astype(np.float32)
+    return np.ascontiguousarray(plane)
+
+
 def key_of(plane: np.ndarray) -> bytes:
-    return hashlib.sha1(plane.data, usedforsecurity=False).digest()
+    """The same for equal planes, whatever their type."""
+    return hashlib.sha1(_narrowest(plane).data, usedforsecurity=False).digest()
 
 
 def as_numbers(keys: Any) -> np.ndarray:
@@ -92,10 +101,7 @@ class FrameStore:
         self._is_large = False
 
     def add(self, plane: np.ndarray) -> int:
-        if plane.dtype != np.uint8:
-            whole = plane.clip(0, 255).astype(np.uint8)
-            plane = whole if (whole == plane).all() else plane.astype(np.float32)
-        key = key_of(plane := np.ascontiguousarray(plane))
+        key = key_of(plane := _narrowest(plane))
         if key not in self.numbers:
             self.numbers[key] = len(self.numbers)
             dtype = np.promote_types(plane.dtype, self._dtype)

@@ -54,3 +54,7 @@ def test_the_file_of_a_killed_command_goes_with_the_next_and_those_in_use_stay(
     assert len(list(tmp_path.iterdir())) == 2
     later = plain([2])
     assert set(map(str, tmp_path.iterdir())) == {earlier.frames.path, later.frames.path}
+
+
+def test_a_picture_has_one_hash_whatever_it_is_stored_beside():
+    assert plain([7]).hashes()[0] == plain([7, 0.5]).hashes()[0]
