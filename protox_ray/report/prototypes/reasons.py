@@ -9,6 +9,8 @@ from protox_ray.prototypes.measure.records import PrototypeFigures
 from protox_ray.report.common.wording import NAME_LENGTH, count, shortened
 
 NAMED_PARTS = 4
+# A share under this is written as 0%.
+SLIGHT = 0.005
 
 
 def reasons(why: Mapping[str, Any]) -> Iterator[str]:
@@ -45,14 +47,16 @@ def _place(peak: Mapping[str, Any] | None, importance: Any) -> str:
 
 
 def _listed(shares: Mapping[str, float]) -> str:
-    """`camera (70%) and speed (30%), and not on radio`. What rounds to 0% counts as unused."""
+    """`camera (70%) and speed (30%), and not on radio`. Many slight shares may add up."""
     ranked = sorted(shares, key=lambda name: -shares[name])
     shown = {name: shortened(name, NAME_LENGTH) for name in ranked}
-    used = [f"{shown[name]} ({shares[name]:.0%})" for name in ranked if shares[name] > 0.005]
+    left = np.cumsum([shares[name] for name in reversed(ranked)])[::-1]
+    used = [f"{shown[name]} ({shares[name]:.0%})" for name in ranked[: (left > SLIGHT).sum()]]
     if not used:
         return "no single part of the observation"
-    unused = [shown[name] for name in ranked[len(used) :]]
-    return _joined(used, "and") + (f", and not on {_joined(unused, 'or')}" if unused else "")
+    rest = [shown[name] for name in ranked[len(used) :]]
+    how = "hardly" if left[len(used) :].any() else "not"
+    return _joined(used, "and") + (f", and {how} on {_joined(rest, 'or')}" if rest else "")
 
 
 def _joined(names: list[str], word: str) -> str:
