@@ -69,11 +69,10 @@ def measure(
     (known, wanted), actions, readout = taken, model.actions, model.readout
     acted = readout.decide(similar @ model.weights).actions
     remembered, novel = look_up(train, test)
-    values, counts = np.unique(known, axis=0, return_counts=True)
-    typical = values[counts.argmax()] if actions.discrete else known.mean(axis=0)
-    constant = np.broadcast_to(typical, wanted.shape)
     looked_up = known[remembered]
-    looked_up[novel] = constant[novel]
+    looked_up[novel] = _best_constant(actions, known)
+    # The test's own: against training's, a constant model could pass for an account by luck.
+    constant = np.broadcast_to(_best_constant(actions, wanted), wanted.shape)
     if also_seen is not None and len(also_seen):
         novel = novel & ~np.isin(test.states.hashes(), also_seen)
     scorer = FidelityScorer(actions, test, wanted, novel)
@@ -116,6 +115,11 @@ def measure(
             for rows in quartiles
         ],
     )
+
+
+def _best_constant(actions: Actions, taken: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(taken, axis=0, return_counts=True)
+    return values[counts.argmax()] if actions.discrete else taken.mean(axis=0)
 
 
 def look_up(train: LabelledSteps, test: LabelledSteps) -> tuple[np.ndarray, np.ndarray]:

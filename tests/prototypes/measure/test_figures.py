@@ -103,3 +103,14 @@ def test_the_neighbour_is_judged_on_the_states_that_it_was_asked_about(monkeypat
     found = measured(layers, np.eye(2)[test.labels], train, test)
     assert [found[f"neighbour_fidelity{among}"] for among in ("", "_flip", "_novel")] == [1, 1, 1]
     assert [row["neighbour_fidelity"] for row in found["by_distance"]] == [1, 1, 1, 1]
+
+
+def test_a_model_of_one_action_never_beats_the_constant_whichever_training_had_most_of():
+    train = plain_steps([0, 10, 100], [0, 0, 1])
+    test = plain_steps([20, 30, 40, 50], [0, 1, 1, 1])
+    layers = PrototypeLayers.start(
+        torch.eye(3), torch.tensor(train.labels), torch.tensor([0, 2]), 3
+    )
+    found = measured(layers, np.eye(2)[[1, 1, 1, 1]], train, test)
+    assert found["fidelity"] == found["constant_fidelity"] == 3 / 4
+    assert found["lookup_fidelity"] == 1 / 4
