@@ -145,8 +145,14 @@ class ByDepth(Learner):
         return packed, self.allowed.read(self._weighed(drawn))
 
     def _weighed(self, samples: Samples) -> Samples:
-        """With the costs that it learns by. The papers' learners have none."""
-        return replace(samples, costs=None)
+        """The agent's own action is free, and a mistake costs 1 on average, as it does without."""
+        if samples.costs is None or not self.weighs_mistakes:
+            return replace(samples, costs=None)
+        wrong, known = ~self.actions.targets(samples.actions), ~np.isnan(samples.costs)
+        if not (mistakes := samples.costs[wrong & known]).any():
+            return replace(samples, costs=None)
+        costs = np.where(known, samples.costs / mistakes.mean(dtype=float), 1.0)
+        return replace(samples, costs=(costs + LEAST_COST) * wrong)
 
 
 class Sparse(ByDepth):
@@ -186,15 +192,9 @@ class Sparse(ByDepth):
             tree = find_copy(samples, self.actions, allowed, self.settings.depths[-1], rng)
         return tree if tree and self.settings.allows(tree) else None
 
-    def _weighed(self, samples: Samples) -> Samples:
-        """The agent's own action is free, and a mistake costs 1 on average, as it does without."""
-        if samples.costs is None or not self.settings.weigh_mistakes:
-            return super()._weighed(samples)
-        wrong, known = ~self.actions.targets(samples.actions), ~np.isnan(samples.costs)
-        if not (mistakes := samples.costs[wrong & known]).any():
-            return super()._weighed(samples)
-        costs = np.where(known, samples.costs / mistakes.mean(dtype=float), 1.0)
-        return replace(samples, costs=(costs + LEAST_COST) * wrong)
+    @property
+    def weighs_mistakes(self) -> bool:
+        return self.settings.weigh_mistakes
 
     def _refinable(self, tree: Tree) -> np.ndarray:
         """A split on a category stays as it is."""

@@ -103,6 +103,11 @@ class Learner(ABC):
         """Refuse the actions that it can't learn, and the settings that it can't obey."""
 
     @property
+    def weighs_mistakes(self) -> bool:
+        """Whether it learns by the costs of samples. The papers' learners don't."""
+        return False
+
+    @property
     def races(self) -> bool:
         """Whether a round's candidates are compared by play."""
         return not self.incremental and self.effort != "frugal"

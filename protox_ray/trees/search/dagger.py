@@ -10,7 +10,7 @@ from math import ceil
 
 import numpy as np
 
-from protox_ray.agents.policy import Agent
+from protox_ray.agents.policy import Agent, ScoringPolicy
 from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import DataSplit, Purpose, generator
@@ -18,9 +18,11 @@ from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.irrelevant_features import rechecked
+from protox_ray.trees.search.measured_costs import Costs, measured_costs
 from protox_ray.trees.search.race import ELIMINATIONS, Eliminations, Scored, race
 from protox_ray.trees.search.reference import training_episodes
 from protox_ray.trees.search.samplers import SAMPLERS, Jitter, Sampler, labeller_for
+from protox_ray.trees.search.teacher import own_policy
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -55,6 +57,7 @@ class Dagger:
     Args:
         visited: The states of the agent's training episodes.
         agent_return: Its mean. An episode that the task ends with less is a failure.
+        costs: What mistakes were measured to cost.
 
     Attributes:
         first: The samples from which an attempt starts.
@@ -70,8 +73,9 @@ class Dagger:
         workers: Map = map,
         eliminations: Eliminations = ELIMINATIONS,
         agent_return: float = -np.inf,
+        costs: Costs | None = None,
     ) -> None:
-        self._agent_return = agent_return
+        self._agent_return, self._costs = agent_return, costs
         self.agent, self.evaluator, self.seed = agent, evaluator, seed
         self.workers, self.eliminations, self._visited = workers, eliminations, visited
         self.settings: TreeSettings = learner.settings
@@ -92,7 +96,19 @@ class Dagger:
         if learner is self.learner:
             return self
         shared = self._visited, self.evaluator, self.seed, self.workers, self.eliminations
-        return Dagger(self.agent, learner, *shared, self._agent_return)
+        return Dagger(self.agent, learner, *shared, self._agent_return, self._costs)
+
+    def measure_costs(self, length: float) -> None:
+        """For an agent without scores, by replays that take twice the steps of the samples."""
+        settings, has_scores = (
+            self.settings,
+            isinstance(own_policy(self.agent.policy), ScoringPolicy),
+        )
+        if has_scores or not self.learner.weighs_mistakes or settings.require:
+            return  # under rules, a deliberate mistake could break one
+        count = int(2 * settings.samples / length)
+        if costs := measured_costs(self.agent, self.evaluator, self.seed, count, length):
+            self._costs, self.first = costs, replace(self.first, costs=costs(self.first))
 
     def rounds(
         self, samples: Samples, attempt: Attempt, hard_seeds: Sequence[int] = (), most: int = 0
@@ -150,7 +166,7 @@ class Dagger:
 
     def label(self, met: Trace, count: int, rng: np.random.Generator) -> Samples:
         """Up to `count` of these states, with the agent's answers."""
-        return self._jittered(self.sampler.label(self.agent.policy, met.draw(count, rng)))
+        return self._jittered(self._labelled(met.draw(count, rng)))
 
     def _explore_at_once(
         self, tree: Tree, played: int, wanted: int, rng: np.random.Generator
@@ -176,7 +192,7 @@ class Dagger:
         episodes = training_episodes(
             tree, self.evaluator, self.seed, steps, start, self.agent.policy
         )
-        samples = self.sampler.label(self.agent.policy, trace_of(episodes))
+        samples = self._labelled(trace_of(episodes))
         if samples.costs is not None:
             blame = [
                 (each.ending == "terminated" and each.total < self._agent_return)
@@ -192,9 +208,13 @@ class Dagger:
         seeds = self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, count, start)
         return self.evaluator.returns_and_visits(tree, seeds, labeller_for(self.agent.policy))
 
+    def _labelled(self, met: Trace) -> Samples:
+        samples = self.sampler.label(self.agent.policy, met)
+        return replace(samples, costs=self._costs(samples)) if self._costs else samples
+
     def _sampled(self, count: int, rng: np.random.Generator) -> Samples:
         states = self.sampler.draw(self._visited, count, self.agent.interface, rng)
-        return self.sampler.label(self.agent.policy, states)
+        return self._labelled(states)
 
     def _with_hard_seeds(self, attempt: Attempt, hard_seeds: Sequence[int]) -> list[int]:
         if not hard_seeds:

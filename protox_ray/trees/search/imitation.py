@@ -67,6 +67,9 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
             search = search.with_trial(trial)
         yield search
         return
+    if workload.measures_costs:
+        dagger.measure_costs(selection.reference.length)
+        cases = HardCases(dagger.first)
     for search in simplest_first(search, attempts):  # noqa: B020
         yield search
     if search.learner.effort == "frugal" and not (search.chosen.matches or dagger.settings.refine):

@@ -15,6 +15,8 @@ class Workload:
             early, bad tree goes.
         finalists: How many of a search's round winners play again, on fresh episodes.
         final_episodes: How many those are, as a multiple of the test episodes.
+        measures_costs: Whether an agent without scores replays episodes to price its mistakes.
+            Those are real steps, beside which a compiled search takes no time.
         mendings: Further searches for a tree that fails from a few starts.
         starts: How many runs of CMA-ES compete in the first half of refinement.
         population: Candidates in a generation of CMA-ES.
@@ -25,6 +27,7 @@ class Workload:
     attempts: int
     finalists: int
     final_episodes: int
+    measures_costs: bool
     mendings: int
     refine_steps: int
     starts: int
@@ -37,6 +40,7 @@ COMPILED = Workload(
     attempts=4,
     finalists=4,
     final_episodes=3,
+    measures_costs=False,
     mendings=8,
     refine_steps=240_000_000,
     starts=6,
@@ -48,6 +52,7 @@ REAL = Workload(
     attempts=2,
     finalists=1,
     final_episodes=1,
+    measures_costs=True,
     mendings=2,
     refine_steps=3_000_000,
     starts=1,
