@@ -27,6 +27,8 @@ def open_tutor(agent: AgentSpec, env: EnvSpec | None, parts: Parts, actions: Act
         opened = open_agent(agent, env)
         check_actions(actions, opened.interface, "What is to be explained")
         return Tutor(opened, parts, plays=True)
+    if all(camera.own_stack and camera.stack == agent.frame_stack for camera in parts.cameras):
+        agent = agent.replace(frame_stack=1)  # the states were stacked as they were recorded
     refusals = []
     for stand_in in _stand_ins(parts, actions):
         try:

@@ -6,9 +6,11 @@ import pytest
 from gymnasium import spaces
 
 import protox_ray
+from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.observations.flattening import stacked
 from protox_ray.envs.observations.parts import States
 from protox_ray.envs.observations.reading import Reader, from_observations
+from protox_ray.loading.tutors import open_tutor
 from protox_ray.prototypes.explain import illustrations
 
 # Equally bright, so that grey frames couldn't tell them apart.
@@ -120,3 +122,19 @@ def test_observations_that_would_be_misread_are_refused(steps, spoilt):
 def test_hiding_all_of_a_camera_is_refused(steps, tmp_path):
     with pytest.raises(protox_ray.ProtoxError, match="hidden_rows=16 hides all of front"):
         protox_ray.fit_prototypes(steps, out=tmp_path, hidden_rows=16, workers=0)
+
+
+def test_an_agent_that_stacks_is_asked_about_its_recording_with_no_environment(tmp_path):
+    def flags():
+        front = Crane.observation_space["front"]
+        shown = gymnasium.wrappers.TransformObservation(Crane(), lambda s: s["front"], front)
+        return gymnasium.wrappers.TimeLimit(shown, 10)
+
+    def was_and_is_red(picture):
+        return [int(picture[..., plane].max() > 150) for plane in (0, 3)]
+
+    agent = {"source": was_and_is_red, "frame_stack": 2}
+    protox_ray.record(flags, agent, out=tmp_path, steps=30, workers=0)
+    data = protox_ray.load_trajectories(tmp_path)
+    tutor = open_tutor(AgentSpec.parse(agent), None, data.states().parts, data.actions)
+    assert tutor.fidelity_on(data) == 1
