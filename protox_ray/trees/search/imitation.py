@@ -42,9 +42,10 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
         may_give_up = learner.effort == "adaptive" and learner.races and size < learner.sizes[-1]
         with bar(f"Searching ({learner.unit}: {size:,})", count * learner.rounds(size)) as advance:
             for attempt in (Attempt(dagger.seed, size, number) for number in range(count)):
-                rounds = []
+                rounds: list[Round] = []
                 for last in dagger.rounds(cases.samples, attempt, cases.seeds):
-                    rounds.append(last)
+                    # Each round has its own copy of the samples, and only the last is needed.
+                    rounds = [replace(each, samples=last.samples) for each in (*rounds, last)]
                     advance(1)
                     yield replace(
                         search, unfinished=SizeTrial(size, last.best, False, last.samples)
