@@ -56,8 +56,8 @@ def train_on(device, data, settings, agent):
     trained = train_model(data, split_for_learning(data), settings, 0, search, embed)
     answers = Answered.by(agent, data.states())
     tutoring = Tutoring(trained.model, 10, 0)
-    for until in (5, 10):
-        tutoring.train([answers], agent, until, device, ignore)
+    for steps in (range(5), range(5, 10)):
+        tutoring.train([answers], [1], agent, steps, device, ignore)
     trained = trained.with_model(tutoring.model, trained.also_seen, embed)
     return trained.model, illustrations.assess(trained, agent, device)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from protox_ray.prototypes.tutoring.training import Tutoring
 from protox_ray.prototypes.tutoring.tutor import Tutor
 from protox_ray.workers import Map
 
-ROUNDS, PACE = 5, 1.0
+ROUNDS = 4
 
 
 def dagger(
@@ -35,15 +36,20 @@ def dagger(
     steps, fresh = settings.agent_steps or 0, (settings.fresh_steps or 0) * tutor.plays
     # A round is no shorter than an episode, whose later states it would otherwise never meet.
     episode = min(LONGEST_EPISODE, trained.data.step.max() + 1)
-    rounds = int(np.clip(fresh // episode, 1, min(ROUNDS, steps)))
-    tutoring, sources = Tutoring(trained.model, steps, seed), [_demonstrated(trained, tutor)]
-    for number in range(rounds):
+    rounds = int(np.clip(fresh // episode, 1, ROUNDS))
+    # Early rounds are short, so that most states arrive while the learning rate is still high.
+    ends = [steps * number**2 // rounds**2 for number in range(rounds + 1)]
+    tutoring, each = Tutoring(trained.model, steps, seed), fresh // rounds
+    sources, rates = [_demonstrated(trained, tutor)], [1 / steps]
+    for number, (start, end) in enumerate(pairwise(ends), 1):
         if fresh:
-            players = tutor.agent, tutoring.model, tutor.parts
+            players = tutor.agent, tutoring.model, tutor.parts, number / (rounds + 1)
+            played = range((number - 1) * each, number * each)
             with pool() as workers:
-                sources.append(fresh_states(*players, fresh // rounds, seed, number, workers))
-        until = round(steps * ((number + 1) / rounds) ** PACE)
-        tutoring = on_a_device(partial(tutoring.train, sources, tutor.on_states, until))
+                sources.append(fresh_states(*players, played, seed, workers))
+            rates.append(1 / (steps - start))  # late states are drawn more often, to catch up
+        train = partial(tutoring.train, sources, rates, tutor.on_states, range(start, end))
+        tutoring = on_a_device(train)
     seen = [np.empty(0, np.int64), *(source.states.hashes() for source in sources[1:])]
     return tutoring.model, np.unique(np.concatenate(seen))
 

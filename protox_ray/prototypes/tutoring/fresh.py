@@ -1,9 +1,11 @@
-"""Fresh states: the agent plays, the model takes over now and then, and the agent labels all."""
+"""Fresh states: the agent and the model take turns at the controls, and the agent labels all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +23,8 @@ from protox_ray.workers import Map, chunks
 
 # Fresh episodes are numbered from here, so that none is one of a recording's.
 FIRST_EPISODE = 10**9
-# The mean length of each one's turn at the controls, in steps. The model's doubles with each round.
-AGENT_TURN, MODEL_TURN = 60, 20
+# How long the agent and the model keep the controls: with equal shares, twice this many steps.
+TURN = 15
 # The share of random actions. Without it, a game that always starts alike would repeat itself.
 NOISE = 0.02
 # A longer episode is cut, so that one in which the player is stuck can't use up the steps.
@@ -55,11 +57,11 @@ class _Relay(Policy):
     """Hands the controls of one episode back and forth, and asks the agent at every step."""
 
     def __init__(
-        self, batch: EnvBatch, agent: Policy, model: Policy, parts: Parts, turn: int
+        self, batch: EnvBatch, agent: Policy, model: Policy, parts: Parts, share: float
     ) -> None:
         self._batch, self._agent, self._model = batch, agent.start(1), model
-        self._rng, self._turn = generator(batch.seeds[0], Purpose.SAMPLES), turn
-        self._models_turn = self._rng.random() < turn / (turn + AGENT_TURN)
+        self._rng, self._share = generator(batch.seeds[0], Purpose.SAMPLES), share
+        self._models_turn = self._rng.random() < share
         self._read, self.store = batch.reader(0, parts), StateStore(parts)
         self.decisions: list[Decision] = []
 
@@ -67,9 +69,10 @@ class _Relay(Policy):
         raise NotImplementedError("a relay is only ever played by the loop")
 
     def respond(self, seen: Seen) -> Decision:
-        self.store.add(state := self._read())
+        state: Any = self._read()
+        self.store.add(state)
         self.decisions.append(self._agent.respond(seen))
-        if self._rng.random() < 1 / (self._turn if self._models_turn else AGENT_TURN):
+        if self._rng.random() < (1 - self._share if self._models_turn else self._share) / TURN:
             self._models_turn = not self._models_turn
         if self._models_turn and seen.masks is None:  # the model knows of no masks
             return self._model.respond(seen._replace(states=state))
@@ -77,40 +80,37 @@ class _Relay(Policy):
 
 
 def fresh_states(
-    agent: Agent, model: Policy, parts: Parts, steps: int, seed: int, number: int, workers: Map
+    agent: Agent, model: Policy, parts: Parts, share: float, steps: range, seed: int, workers: Map
 ) -> Answered:
-    """Play episodes of round `number` until they have `steps` steps. They wait in a file."""
-    store, decisions = StateStore(parts), []
-    for episode in _episodes(agent, model, parts, steps, seed, number, workers):
+    """Play episodes until they have as many `steps`, of which the model takes about its `share`.
+
+    Ranges of steps that don't overlap have no episode in common.
+    """
+    # A worker hands back its episode in memory, which large pictures fill sooner.
+    size = max(prod(camera.shape) * (4 if camera.levels else 1) for camera in parts.cameras)
+    longest = min(len(steps), LONGEST_EPISODE, MAPPED_BYTES // size)
+    play = partial(_play, agent, model, parts, share, longest)
+    workers = workers_for(agent.interface, workers, agent.policy)
+    seeds = (
+        episode_seeds(seed, DataSplit.TRAIN, len(some), FIRST_EPISODE + some[0])
+        for some in chunks(steps, EPISODES_AT_ONCE)
+    )
+    store, decisions, taken = StateStore(parts), [], 0
+    for episode in chain.from_iterable(workers(play, some) for some in seeds):
         store.add(episode.states)
         decisions.append(Decision(episode.actions, episode.scores))
+        if (taken := taken + len(episode.actions)) >= len(steps):
+            break
     return Answered.of(store.states(), decisions)
 
 
-def _episodes(
-    agent: Agent, model: Policy, parts: Parts, steps: int, seed: int, number: int, workers: Map
-) -> Iterator[Answered]:
-    workers = workers_for(agent.interface, workers, agent.policy)
-    # A worker hands back its episode in memory, which large pictures fill sooner.
-    size = max(prod(camera.shape) * (4 if camera.levels else 1) for camera in parts.cameras)
-    longest = min(steps, LONGEST_EPISODE, MAPPED_BYTES // size)
-    play = partial(_play, agent, model, parts, MODEL_TURN * 2**number, longest)
-    first = FIRST_EPISODE + number * steps
-    for batch in chunks(range(first, first + steps), EPISODES_AT_ONCE):
-        for episode in workers(play, episode_seeds(seed, DataSplit.TRAIN, len(batch), batch[0])):
-            yield episode
-            steps -= len(episode.actions)
-            if steps <= 0:
-                return
-
-
 def _play(
-    agent: Agent, model: Policy, parts: Parts, turn: int, longest: int, seed: int
+    agent: Agent, model: Policy, parts: Parts, share: float, longest: int, seed: int
 ) -> Answered:
     rendered = not pictures_in(agent.interface.observation_space)
     with open_batches(agent.interface, [seed], render=rendered) as batches:
         batch = next(batches)
-        relay = _Relay(batch, agent.policy, model, parts, turn)
+        relay = _Relay(batch, agent.policy, model, parts, share)
         for _ in roll_out(batch, relay, noise=NOISE):
             if batch.time == longest:
                 break

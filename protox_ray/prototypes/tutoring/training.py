@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from protox_ray.prototypes import checkpoints, losses
 from protox_ray.prototypes.encoder.appearance import thumbnails
 from protox_ray.prototypes.encoder.pretraining import warm_cosine
 from protox_ray.prototypes.encoder.soft_labels import temperature_for
+from protox_ray.prototypes.layers.medoids import pairwise_distances
 from protox_ray.prototypes.layers.readouts import Readout, Vote
 from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.prototypes.tutoring.alterations import altered
@@ -51,16 +52,17 @@ class _Batch(NamedTuple):
     Attributes:
         groups: The group of the agent's action, or −1 for one that the model doesn't have.
         wanted: The evidence to give, if the agent's answers say more than the group.
+        likest: For each real state, the prototype of its group that looks most like it, or −1.
     """
 
     states: States
     groups: Tensor
     wanted: Tensor | None
-    real: int
+    likest: Tensor
 
     def to(self, device: str) -> "_Batch":
         wanted = None if self.wanted is None else self.wanted.to(device)
-        return self._replace(groups=self.groups.to(device), wanted=wanted)
+        return _Batch(self.states, self.groups.to(device), wanted, self.likest.to(device))
 
 
 class _Batches:
@@ -72,15 +74,19 @@ class _Batches:
     def __init__(
         self,
         sources: Sequence[Answered],
-        rates: np.ndarray,
+        rates: Sequence[float],
         agent: Policy | None,
         model: PrototypeModel,
     ) -> None:
         self._sources, self._agent = sources, agent
         self._readout, self._parts, self._background = model.readout, model.parts, model.background
         self._rows = [np.unique(s.states.identities(), return_index=True)[1] for s in sources]
-        weights = rates * [len(rows) for rows in self._rows]
+        weights = np.multiply(rates, [len(rows) for rows in self._rows])
         self._shares = weights / weights.sum()
+        self._looks, self._owners = (
+            thumbnails(model.states, model.parts),
+            model.layers.owners.numpy(),
+        )
         scores = [source.scores for source in sources]
         self._temperature = None
         if isinstance(self._readout, Vote) and all(part is not None for part in scores):
@@ -105,8 +111,14 @@ class _Batches:
             changed = altered(states[real:], self._parts, self._background, rng)
             groups[real:], wanted[real:] = self._targets(agent.decide(changed))
             states = States.joined([states[:real], changed])
-        tensors = [torch.from_numpy(array) for array in (groups, wanted)]
-        return _Batch(states, tensors[0], tensors[1] if wanted.size else None, real)
+        likest = torch.from_numpy(self._likest(states[:real], groups[:real]))
+        targets = torch.from_numpy(wanted) if wanted.size else None
+        return _Batch(states, torch.from_numpy(groups), targets, likest)
+
+    def _likest(self, states: States, groups: np.ndarray) -> np.ndarray:
+        own = groups[:, None] == self._owners
+        apart = pairwise_distances(thumbnails(states, self._parts), self._looks)
+        return np.where(own.any(axis=1), np.where(own, apart, np.inf).argmin(axis=1), -1)
 
     def _targets(self, answer: Decision) -> tuple[np.ndarray, np.ndarray]:
         readout = self._readout
@@ -144,20 +156,17 @@ class _Student(nn.Module):
     That head is thrown away. It gives the network a plainer gradient than the similarities do.
     """
 
-    appearances: Tensor
-
     def __init__(self, model: PrototypeModel) -> None:
         super().__init__()
         self.encoder, self.layers = deepcopy(model.encoder), deepcopy(model.layers)
         self.direct = nn.Linear(self.encoder.feature_width, len(model.readout.names))
         self.readout: Readout = model.readout
         self.states = model.states
-        self.register_buffer("appearances", torch.tensor(thumbnails(model.states, model.parts)))
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Its groups are those of `LEARNING_RATES`."""
         network = [*self.encoder.parameters(), *self.direct.parameters()]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": network, "weight_decay": WEIGHT_DECAY},
             *({"params": [part]} for part in (self.layers.prototypes, self.layers.weights)),
         ]
@@ -167,16 +176,19 @@ class _Student(nn.Module):
         """With no prototypes `tethered`, each is exactly its state's embedding."""
         layers, count = self.layers, len(batch.states)
         own = self.states if tethered is None else self.states[tethered]
+        # Picked before the network runs: sending the rows to a GPU later would wait for it.
+        free = None if tethered is None else layers.prototypes[tethered]
         embeddings, features = self.encoder.with_features(States.joined([batch.states, own]))
         points, anchors = (embeddings @ layers.isometry.detach().T).tensor_split([count])
         distances = torch.cdist(points, anchors if tethered is None else layers.prototypes)
+        nearness = -distances[: len(batch.likest)] / NEARNESS
         terms = {
             "answers": self._imitation_loss(losses.evidence(distances, layers.weights), batch),
             "direct": self._imitation_loss(self.direct(features[:count]), batch),
-            "resemblance": self._resemblance_loss(distances[: batch.real], batch),
+            "resemblance": _mean_cross_entropy(nearness, batch.likest),
         }
-        if tethered is not None:
-            terms["tether"] = (anchors - layers.prototypes[tethered]).square().sum(dim=1).mean()
+        if free is not None:
+            terms["tether"] = (anchors - free).square().sum(dim=1).mean()
         return terms
 
     def _imitation_loss(self, evidence: Tensor, batch: _Batch) -> Tensor:
@@ -189,14 +201,6 @@ class _Student(nn.Module):
             for factor in (1, SHARPENING)
         )
         return soft + sharp
-
-    def _resemblance_loss(self, distances: Tensor, batch: _Batch) -> Tensor:
-        """How surely the nearest prototype isn't the one of the right group that looks nearest."""
-        own = batch.groups[: batch.real, None] == self.layers.owners
-        looks = torch.from_numpy(thumbnails(batch.states[: batch.real], self.encoder.parts))
-        apart = torch.cdist(looks.to(distances.device), self.appearances)
-        likest = apart.masked_fill(~own, torch.inf).argmin(dim=1)
-        return _mean_cross_entropy(-distances / NEARNESS, likest.where(own.any(dim=1), -1))
 
     @torch.no_grad()
     def rescale(self, batch: _Batch) -> None:
@@ -221,34 +225,32 @@ class Tutoring:
     def __init__(self, model: PrototypeModel, steps: int, seed: int) -> None:
         torch.manual_seed(seed)
         self._start, self._student, self._steps = model, _Student(model), steps
-        self._rng, self._done = generator(seed, Purpose.REFINEMENT), 0
+        self._rng = generator(seed, Purpose.REFINEMENT)
         self._moments: dict[str, Tensor] = {}
-        self._arrivals: list[int] = []
 
     def train(
         self,
         sources: Sequence[Answered],
+        rates: Sequence[float],
         agent: Policy | None,
-        until: int,
+        steps: range,
         device: str,
         advance: Advance,
     ) -> Self:
-        """Go on to step `until`. States that came late are drawn more often, to catch up.
+        """Take these of its `steps`, whose numbers decide the learning rates.
 
         Args:
-            sources: The demonstrations' training steps, and each round's fresh ones so far.
+            rates: How often each source's states are drawn, relative to the others'.
             agent: Takes a model's states. Without it, no state is altered.
         """
-        self._arrivals += [self._done] * (len(sources) - len(self._arrivals))
-        rates = 1 / (self._steps - np.array(self._arrivals))
         batches = _Batches(sources, rates, agent, self._start)
         student = self._student.to(device)
-        if not self._done:
+        if 0 in steps:
             student.rescale(batches.draw(self._rng).to(device))
         optimiser = student.optimiser()
         checkpoints.restore_optimiser(optimiser, self._moments)
-        draws = (batches.draw(self._rng) for _ in range(self._done, until))
-        for step, batch in enumerate(draws if device == "cpu" else _ahead(draws), self._done):
+        draws = (batches.draw(self._rng) for _ in steps)
+        for step, batch in zip(steps, draws if device == "cpu" else _ahead(draws), strict=True):
             for group, rate in zip(optimiser.param_groups, LEARNING_RATES.values(), strict=True):
                 group["lr"] = rate * warm_cosine(step, self._steps)
             exact = step >= (1 - EXACT_SHARE) * self._steps
@@ -259,11 +261,11 @@ class Tutoring:
             optimiser.zero_grad()
             torch.stack([TERM_WEIGHTS[n] * term for n, term in terms.items()]).sum().backward()
             optimiser.step()
-            if step % CHECK_EVERY == 0 or step == until - 1:
+            if step % CHECK_EVERY == 0 or step == steps[-1]:
                 checkpoints.mean_losses([{name: term.detach() for name, term in terms.items()}])
             advance(1)
         self._moments = {n: t.cpu() for n, t in checkpoints.optimiser_tensors(optimiser).items()}
-        self._student, self._done = student.cpu(), until
+        self._student = student.cpu()
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from itertools import pairwise
 from pathlib import Path
 
 import gymnasium
@@ -17,6 +18,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.progress import ignore
 from protox_ray.prototypes.settings import ModelSettings
+from protox_ray.prototypes.tutoring import dagger
 from protox_ray.prototypes.tutoring.fresh import Answered, fresh_states
 from protox_ray.prototypes.tutoring.training import Tutoring
 from protox_ray.prototypes.tutoring.tutor import OnStates
@@ -151,17 +153,18 @@ class Tally(gymnasium.Wrapper):
         return super().step(action)
 
 
-@pytest.mark.parametrize(("number", "least", "most"), [(0, 0.1, 0.45), (4, 0.65, 0.98)])
-def test_the_model_drives_more_with_each_round_and_the_agent_labels_all(number, least, most):
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_the_model_drives_its_share_and_the_agent_labels_every_state(share):
     env = EnvSpec(id=toys.LANES, wrappers=[f"{__name__}:Tally"], args={"max_episode_steps": 600})
     agent = open_agent(AgentSpec(source=lambda frame: toys.lane_of(frame) % 2), env)
     Tally.executed.clear()
-    fresh = fresh_states(agent, Acting(lambda states: np.array([2])), ATARI, 1200, 0, number, map)
+    model = Acting(lambda states: np.array([2]))
+    fresh = fresh_states(agent, model, ATARI, share, range(1200), 0, map)
     assert fresh.actions.tolist() == [
         toys.lane_in_stack(state) % 2 for state in fresh.states.cameras[0][:]
     ]
     after_the_trial = np.array(Tally.executed[-1200:])
-    assert least < np.mean(after_the_trial == 2) < most
+    assert np.mean(after_the_trial == 2) == pytest.approx(share, abs=0.12)
 
 
 @pytest.mark.parametrize(
@@ -180,14 +183,38 @@ def test_an_agent_gets_the_frames_in_its_own_layout(space, newest):
     np.testing.assert_allclose(newest(seen), states[:, -1], atol=1e-4)
 
 
+@pytest.mark.slow
+def test_each_round_is_played_by_the_latest_model_from_new_starts(
+    lanes_file, tmp_path, monkeypatch
+):
+    rounds = []
+
+    def noted(agent, model, parts, share, *rest):
+        rounds.append((model.files(), share, fresh_states(agent, model, parts, share, *rest)))
+        return rounds[-1][-1]
+
+    monkeypatch.setattr(dagger, "fresh_states", noted)
+    settings = BRIEF | {"agent_steps": 16, "fresh_steps": 4 * toys.LENGTH, "play_episodes": 2}
+    result = protox_ray.fit_prototypes(
+        lanes_file, env=toys.LANES, agent=toys.lane_of, out=tmp_path, **settings
+    )
+    models, shares, played = zip(*rounds, strict=True)
+    assert shares == (0.2, 0.4, 0.6, 0.8)
+    assert all(earlier != later for earlier, later in pairwise(models))
+    assert len({fresh.states.hashes().tobytes() for fresh in played}) == 4
+    assert result["agent"] == {"return_mean": toys.LENGTH, "return_ci95": 0, "episodes": 2}
+    assert result["prototypes"]["matches_agent"] == (result["prototypes"]["return_mean"] == 30)
+
+
 def test_a_pause_between_rounds_changes_nothing(lanes_model):
     agent = Acting(lambda states: toys.lane_scores(states).argmax(axis=1))
     sources = [Answered.by(agent, toys.played(2).states)]
-    whole = Tutoring(lanes_model, 4, 0).train(sources, agent, 4, "cpu", ignore)
-    half = Tutoring(lanes_model, 4, 0).train(sources, agent, 2, "cpu", ignore)
+    whole = Tutoring(lanes_model, 4, 0).train(sources, [1], agent, range(4), "cpu", ignore)
+    half = Tutoring(lanes_model, 4, 0).train(sources, [1], agent, range(2), "cpu", ignore)
     assert half.model.files() != whole.model.files()
     sent = pickle.loads(pickle.dumps(half))
-    assert sent.train(sources, agent, 4, "cpu", ignore).model.files() == whole.model.files()
+    sent.train(sources, [1], agent, range(2, 4), "cpu", ignore)
+    assert sent.model.files() == whole.model.files()
 
 
 def test_steps_with_the_agent_scale_with_those_that_the_user_set():
@@ -204,6 +231,8 @@ def test_steps_with_the_agent_scale_with_those_that_the_user_set():
 def test_a_model_that_is_tutored_on_a_gpu_comes_back_without_it(lanes_model):
     agent = Acting(lambda states: toys.lane_scores(states).argmax(axis=1))
     source = Answered.by(agent, toys.played(8).states)
-    model = Tutoring(lanes_model, 200, 0).train([source], agent, 200, "cuda", ignore).model
+    model = (
+        Tutoring(lanes_model, 200, 0).train([source], [1], agent, range(200), "cuda", ignore).model
+    )
     unseen = toys.played(2, first_seed=500)
     assert np.mean(model.act(unseen.states) == unseen.labels) >= 0.95
