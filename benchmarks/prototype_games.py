@@ -46,6 +46,7 @@ PUBLISHED = ("pong", "mario-1-1")
 # As in the published demonstrations. A level takes about 300 steps, and a Mario who is stuck
 # against a pipe would otherwise fill 2,000 with one picture.
 MARIO_HORIZON = 500
+MARIO_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,15 @@ class SampledActions(gymnasium.Wrapper):
         return self._state, *outcome
 
 
+class RandomActions(gymnasium.ActionWrapper):
+    """Replaces as many actions by random ones as Mario's varied recordings do."""
+
+    def action(self, action):
+        if self.np_random.random() < MARIO_NOISE:
+            return int(self.np_random.integers(self.action_space.n))
+        return action
+
+
 def onnx_path(game: str) -> Path:
     return SHARED / "agents" / "onnx" / f"{game}.onnx"
 
@@ -121,7 +131,7 @@ def demonstrations(game: str, setting: str, size: Size, workers: Map = map) -> P
     folder = SCRATCH / "prototypes" / "data" / size.name / f"{game}-{setting}"
     if Manifest.read(Location.of(folder)) is None:
         agent = agent_in(game, setting)
-        noise = 0.02 if game.startswith("mario") and setting in ("varied", "small") else 0.0
+        noise = MARIO_NOISE if game.startswith("mario") and setting in ("varied", "small") else 0.0
         if setting == "small":
             settings = {"steps": size.train_steps, "noise": noise, "workers": 0}
             protox_ray.record(agent.interface.spec, str(onnx_path(game)), out=folder, **settings)

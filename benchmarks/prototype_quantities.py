@@ -1,19 +1,20 @@
-"""Prototypes for continuous actions, from demonstrations alone: Pendulum and CarRacing."""
+"""Prototypes for continuous actions, learnt from the agent in play: Pendulum and CarRacing."""
+
+import sys
 
 import numpy as np
 
 import protox_ray
 from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SCRATCH, agent_path
-from protox_ray.manifest import Manifest
-from protox_ray.storage import Location
+from protox_ray.distributed.backend import Compute, local_device
 
 LEDGER = Ledger(RESULTS / "prototype_quantities.csv", ("task",))
 KEPT = """
     count fidelity fidelity_ci95 neighbour_fidelity resemblance medoid_resemblance test_episodes
-    return_mean episodes
+    episodes verdict return_mean return_ci95 random_return
 """.split()  # noqa: SIM905
-PLAYED = 5
+PLAYED = {"Pendulum-v1": 50, "CarRacing-v3": 16}
 
 
 def drive(picture: np.ndarray) -> np.ndarray:
@@ -37,22 +38,24 @@ TASKS = {
     "Pendulum-v1": ({"id": "Pendulum-v1"}, agent_path("Pendulum-v1"), 30_000),
     "CarRacing-v3": (
         {"id": "CarRacing-v3", "action_names": ["steer", "gas", "brake"]},
-        drive,
+        "benchmarks.prototype_quantities:drive",
         15_000,
     ),
 }
 
 
 def main() -> None:
-    for (task,) in LEDGER.missing([(task,) for task in TASKS]):
+    for (task,) in LEDGER.missing([(task,) for task in sys.argv[1:] or TASKS]):
         (env, agent, steps), folder = TASKS[task], SCRATCH / "prototypes" / task
-        data = folder / "steps"
-        if Manifest.read(Location.of(data)) is None:  # a function would be recorded anew each time
-            protox_ray.record(env, agent, out=data, steps=steps, frames=True, workers=0)
-        result = protox_ray.fit_prototypes(
-            data, env=env, out=folder / "model", play_episodes=PLAYED, workers=0
+        data = protox_ray.record(
+            env, agent, out=folder / "steps", steps=steps, frames=True, workers=0
         )
-        LEDGER.add((task,), **{key: result["prototypes"][key] for key in KEPT})
+        result = protox_ray.fit_prototypes(
+            data, env=env, agent=agent, out=folder / "model", play_episodes=PLAYED[task], workers=0
+        )
+        figures = {key: result["prototypes"][key] for key in KEPT}
+        figures |= {f"agent_{key}": result["agent"][key] for key in ("return_mean", "return_ci95")}
+        LEDGER.add((task,), **figures, device=local_device(Compute()))
 
 
 if __name__ == "__main__":

@@ -49,17 +49,22 @@ COLUMNS = """
     fidelity fidelity_ci95 fidelity_flip fidelity_flip_ci95 fidelity_novel fidelity_novel_ci95
     select_fidelity count resemblance medoid_resemblance isometry_error novel_share lookup_fidelity
     neighbour_fidelity_novel map_model map_agent map_busiest map_random test_episodes converged
-    device cpu_minutes peak_gb bfloat16
+    device cpu_minutes peak_gb bfloat16 steps episodes verdict return_mean return_ci95
+    agent_return_mean agent_return_ci95 random_return noisy_return_mean noisy_return_ci95
+    noisy_agent_return_mean noisy_agent_return_ci95
 """.split()  # noqa: SIM905
 
 VARIED = ("pong", "seaquest", "mario-1-1")
 PAPER_PROTOTYPES = {"pong": 33, "seaquest": 42, "mario-1-1": 17, "mario-8-3": 12}
+# Pong's returns vary most, and so need the most episodes.
+PLAYED = {"pong": 50, "seaquest": 20, "mario-1-1": 20}
+NOISY_EPISODES = 32
 # `agent` and `env` stand for the game's own.
 RECIPES: dict[str, dict[str, Any]] = {
     "demonstrations": {"agent": True, "agent_steps": 0},  # the agent only checks the maps
     "quadruplet": {"quadruplet": 0.05},
     "agent": {"agent": True},
-    "agent-and-env": {"agent": True, "env": True, "play_episodes": 1},
+    "agent-and-env": {"agent": True, "env": True},
     "paper": {"recipe": "paper"},
     "paper-map": {"recipe": "paper", "embedding": "map", "dimensions": 768},
     "authors": {"recipe": "authors"},
@@ -104,11 +109,20 @@ def fit(cell: Cell, size: Size = FULL) -> dict[str, Any]:
     settings = RECIPES[method] | {"max_prototypes": PAPER_PROTOTYPES[game], "seed": seed}
     settings |= {"encoder_steps": 2, "projections": 1} if size == TINY else {}
     settings |= {"agent": onnx_path(game)} if "agent" in settings else {}
-    settings |= {"env": agent_in(game, setting).interface.spec} if "env" in settings else {}
+    if "env" in settings:
+        episodes = 1 if size == TINY else PLAYED[game]
+        settings |= {"env": agent_in(game, setting).interface.spec, "play_episodes": episodes}
     data = demonstrations(game, setting, size)
     result = protox_ray.fit_prototypes(data, out=run_folder(cell, size), workers=0, **settings)
     figures, (trial,) = result["prototypes"], result["sweep"]["protox"]
     maps = {f"map_{name}": value for name, value in (figures["maps"] or {}).items()}
+    if "env" in settings:
+        figures |= {f"agent_{name}": value for name, value in result["agent"].items()}
+    if figures.get("repeated"):  # one episode says little, so the two also play with noise
+        env = settings["env"].replace(wrappers=["benchmarks.prototype_games:RandomActions"])
+        for who, player in {"noisy": result.folder, "noisy_agent": settings["agent"]}.items():
+            played = protox_ray.evaluate(env, str(player), episodes=NOISY_EPISODES, workers=0)
+            figures |= {f"{who}_{name}": value for name, value in played.items()}
     return figures | maps | {"select_fidelity": trial["metrics"]["fidelity"]}
 
 
@@ -144,7 +158,10 @@ def fit_baseline(cell: Cell, size: Size = FULL, seconds: float | None = None) ->
     else:
         acted = choices(fitted.policy, test)
     scorer = FidelityScorer(data.actions, test, test.labels, novel=look_up(train, test)[1])
-    return scorer.fidelities("fidelity", acted) | {"converged": fitted.converged}
+    return scorer.fidelities("fidelity", acted) | {
+        "converged": fitted.converged,
+        "steps": fitted.steps,
+    }
 
 
 def _ram(data: Trajectories, rows: np.ndarray) -> np.ndarray:

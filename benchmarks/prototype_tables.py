@@ -6,18 +6,27 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks import (
+    prototype_cameras,
+    prototype_devices,
     prototype_diagnosis,
     prototype_isometry,
     prototype_quantities,
     prototype_speed,
     prototype_study,
 )
-from benchmarks.markdown import table
+from benchmarks.markdown import signed, table
 from protox_ray.report.common.palette import colour_of, marker_of
 
 NAMES = {"pong": "Pong", "seaquest": "Seaquest", "mario-1-1": "Mario 1-1", "mario-8-3": "Mario 8-3"}
 # Fidelity, and fidelity at flip points, from Tables 1 and 3 of the paper.
 PAPER = {"pong": "95 / 84", "seaquest": "96 / 87", "mario-1-1": "93 / 94", "mario-8-3": "95 / 89"}
+# The paper's fidelity for each method that we compare, in the order of `NAMES`.
+COMPARED = {
+    "authors": ("ProtoX (`authors`)", (95, 96, 93, 95)),
+    "resnet-bc": ("ResNet-BC", (95, 98, 99, 99)),
+    "gaifo": ("GAIfO", (19, 11, 33, 25)),
+    "viper": ("VIPER", (45, 31)),
+}
 ISOMETRY_PLOT = "fidelity-against-isometry.png"
 LEARNS_FROM = {
     "demonstrations": "demonstrations",
@@ -52,6 +61,31 @@ def likeness(seeds: pd.DataFrame) -> str:
     return f"{seeds.resemblance.median():.2f} ({seeds.medoid_resemblance.median():.2f})"
 
 
+def earned(row: pd.Series, name: str) -> str:
+    mean, interval = row[f"{name}_mean"], row[f"{name}_ci95"]
+    digits = int(abs(mean) < 100)
+    return signed(mean, digits) + ("" if pd.isna(interval) else f" ± {signed(interval, digits)}")
+
+
+def returns() -> str:
+    games = [s.iloc[0] for s in cells(["varied"], ["agent-and-env"])]
+    tasks = [row for _, row in pd.read_csv(prototype_quantities.LEDGER.path).iterrows()]
+    rows = []
+    for r in games + tasks:
+        task = r.get("task") or NAMES[r.game]
+        kinds = {"": (task, r.episodes, r.verdict)}
+        if pd.notna(r.get("noisy_return_mean")):
+            kinds["noisy_"] = f"{task}, 2% random actions", prototype_study.NOISY_EPISODES, "–"
+        for kind, (label, episodes, verdict) in kinds.items():
+            names = f"{kind}return", f"{kind}agent_return"
+            ours, theirs = (r[f"{name}_mean"] - r.random_return for name in names)
+            figures = *(earned(r, name) for name in names), signed(r.random_return, 0)
+            rows.append([label, int(episodes), *figures, f"**{ours / theirs:.1%}**", verdict])
+    return table(
+        "Task | Episodes | The model | Its agent | Random | Share of the lead | Verdict", rows
+    )
+
+
 def varied() -> str:
     return table(
         "Game | Data | Learns from | Seeds | All | Flips | Novel | Novel share"
@@ -75,20 +109,33 @@ def varied() -> str:
 
 
 def maps() -> str:
+    def gain(s: pd.DataFrame) -> pd.Series:
+        return (s.map_model - s.map_busiest) / (s.map_agent - s.map_busiest)
+
     return table(
-        "Game | Data | Learns from | The model's map | The agent's | Busiest pixels | Random"
-        " | The model's, as a share of the agent's",
+        "Game | The model's map | The agent's | Busiest pixels | Random"
+        " | Of the way from the busiest pixels to the agent's",
         (
             [
-                *name(s),
-                LEARNS_FROM[s.method.iloc[0]],
+                name(s)[0],
                 *(
                     f"{100 * s[f'map_{kind}'].median():.0f}"
                     for kind in ("model", "agent", "busiest", "random")
                 ),
-                f"**{percent(s.map_model / s.map_agent)}**",
+                f"**{gain(s).median():.0%}**",
             ]
-            for s in cells(("varied", "small"), LEARNS_FROM)
+            for s in cells(["varied"], ["agent-and-env"])
+        ),
+    )
+
+
+def camera_reasons() -> str:
+    shares = ("peaks_on_lamp", "camera", "speed", "radio")
+    return table(
+        "Lamp | States | The map peaks on the lamp | The camera's share | Speed's | The radio's",
+        (
+            [r["lamp"], r["states"], *(f"{float(r[key]):.1%}" for key in shares)]
+            for r in prototype_cameras.REASONS.rows()
         ),
     )
 
@@ -190,19 +237,21 @@ def quadruplet() -> str:
     )
 
 
-def baselines() -> str:
+def comparison() -> str:
+    def figures(method: str, game: str, published: int) -> str:
+        found = [s for s in cells(["repeating"], [method]) if s.game.iloc[0] == game]
+        if not found:
+            return f"not measured ({published})"
+        (s,) = found
+        unfinished = "†" * bool(s.converged.notna().all() and not s.converged.all())
+        return f"{percent(s.fidelity)} / {percent(s.fidelity_flip)}{unfinished} ({published})"
+
     return table(
-        "Game | Data | Baseline | All | Flips | Novel | Converged",
+        " | ".join(["Method", *NAMES.values()]),
         (
-            [
-                *name(s),
-                f"`{s.method.iloc[0]}`",
-                percent(s.fidelity),
-                percent(s.fidelity_flip),
-                "–" if s.setting.iloc[0] == "repeating" else percent(s.fidelity_novel),
-                "yes" if s.converged.all() else "**no**",
-            ]
-            for s in cells(("repeating", "varied"), prototype_study.BUDGETS)
+            [label, *(figures(method, *pair) for pair in zip(NAMES, paper, strict=False))]
+            + ["–"] * (len(NAMES) - len(paper))
+            for method, (label, paper) in COMPARED.items()
         ),
     )
 
@@ -210,7 +259,7 @@ def baselines() -> str:
 def quantities() -> str:
     return table(
         "Task | Prototypes | Test episodes | R² | The nearest training state's | Resemblance"
-        " (medoids') | The model's return",
+        " (medoids')",
         (
             [
                 r["task"],
@@ -219,7 +268,6 @@ def quantities() -> str:
                 f"**{float(r['fidelity']):.2f}**",
                 f"{float(r['neighbour_fidelity']):.2f}",
                 f"{float(r['resemblance']):.2f} ({float(r['medoid_resemblance']):.2f})",
-                f"{float(r['return_mean']):.0f}".replace("-", "−"),
             ]
             for r in prototype_quantities.LEDGER.rows()
         ),
@@ -236,6 +284,20 @@ def cost() -> str:
             + [f"{s[key].median():.1f}" for key in ("cpu_minutes", "peak_gb")]
             for seeds in found
             for halved, s in seeds[seeds.device == "cpu"].groupby("bfloat16")
+        ),
+    )
+
+
+def devices() -> str:
+    found = {
+        (r["device"], r["encoder"]): r["milliseconds"] for r in prototype_devices.LEDGER.rows()
+    }
+    return table(
+        "Encoder | One core | The GPU",
+        (
+            [f"`{encoder}`", *(f"{float(found[on, encoder]):.0f} ms" for on in ("cpu", "cuda"))]
+            for device, encoder in found
+            if device == "cuda"
         ),
     )
 
@@ -260,15 +322,19 @@ def speed() -> str:
 
 
 TABLES = (
+    returns,
     varied,
     maps,
+    prototype_cameras.cameras,
+    camera_reasons,
     diagnosis,
     repeating,
     isometry,
     authors_on_novel_states,
     quadruplet,
-    baselines,
+    comparison,
     quantities,
     cost,
+    devices,
     speed,
 )
