@@ -24,7 +24,7 @@ def gains_of(named: NamedTree, states: np.ndarray) -> dict[str, Any] | None:
     controllers = kind.controllers(tree.values[list(leaf_numbers(named))])
     if not controllers.size:
         return None
-    has_gain = controllers[..., :-1].any(axis=(0, 1))
+    has_gain = np.asarray(controllers[..., :-1].any(axis=(0, 1)))
     read = np.flatnonzero(has_gain).tolist()
     limbs = limbs_of(kind.actions.names, [feature.name for feature in named.features])
     if limbs:

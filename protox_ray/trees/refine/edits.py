@@ -95,7 +95,7 @@ def _best_parting(low: Tree, high: Tree, met: Evidence, allowed: AllowedFeatures
     pulls = met.credit(high) - met.credit(low)
     if len(rows := np.flatnonzero(pulls)) < 2:
         return []
-    states = met.states[np.ix_(rows, allowed.columns)]
+    states = met.states[np.ix_(rows, np.array(allowed.columns))]
     splitter = Splitter.among(states, pulls[None, rows], allowed.packed(), pulls=True)
     best = max(splitter.simple_splits(), key=lambda option: option.gain, default=None)
     if best is None or best.gain <= max(pulls.sum(), 0):

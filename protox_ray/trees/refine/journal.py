@@ -64,11 +64,13 @@ class JournalledRunner(SearchRunner):
             return np.vstack(list(tables))
 
         nodes, end = self.recalled(name, [tree], rows), 4 + tree.weights.shape[1]
-        parts = (
-            (t[:, 4:end], t[:, 1], t[:, 2:4].astype(np.int64), t[:, end:])
-            for t in np.split(nodes, np.flatnonzero(nodes[:, 0] == 0)[1:])
-        )
-        return [Tree(*map(np.ascontiguousarray, arrays), tree.kind) for arrays in parts]
+
+        def tree_of(table: np.ndarray) -> Tree:
+            thresholds, children = table[:, 1].copy(), table[:, 2:4].astype(np.int64, order="C")
+            weights, values = table[:, 4:end].copy(), table[:, end:].copy()
+            return Tree(weights, thresholds, children, values, tree.kind)
+
+        return list(map(tree_of, np.split(nodes, np.flatnonzero(nodes[:, 0] == 0)[1:])))
 
     def recalled(
         self, name: str, trees: Sequence[Tree], play: Callable[[], np.ndarray]
