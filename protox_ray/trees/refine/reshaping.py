@@ -33,6 +33,8 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import race
 from protox_ray.trees.search.teacher import Teacher
 
+# A rule of one split is the start if it has this share of the best tree's lead over random play.
+NEARLY = 0.75
 # A stage learns for this share of the steps. It first plays this share of its own without noise.
 STAGE_SHARE, LOOKING_SHARE = 0.08, 0.05
 # Edits need more evidence than a very short stage gives, so there are then fewer, down to four.
@@ -50,8 +52,12 @@ BATCHES, PLAYED_EDITS, LEAST_Z = 8, 2, 3.5
 
 
 def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tree]:
-    """From the best tree so far, until refinement has spent these `steps`."""
-    evaluator, tree, start = refinement.selection.evaluator, refinement.best.tree, refinement.spent
+    """From the `starting_tree`, until refinement has spent these `steps`."""
+    evaluator, tree, start = (
+        refinement.selection.evaluator,
+        starting_tree(refinement),
+        refinement.spent,
+    )
     assert isinstance(evaluator, JournalledRunner)
     each = max(STAGE_SHARE * steps, min(LEAST_STAGE, steps / 5))
     for number in count():
@@ -63,6 +69,13 @@ def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tr
         yield thin
         if better := next(filter(partial(_plays_better, refinement), edited), None):
             yield (tree := better)
+
+
+def starting_tree(refinement: Refinement) -> Tree:
+    """The best stump if it is nearly as good: a large tree that plays poorly is slow to learn."""
+    best, stump = refinement.best, refinement.latest
+    random = refinement.selection.reference.random_return
+    return stump.tree if stump.mean - random >= NEARLY * (best.mean - random) else best.tree
 
 
 def _stage(

@@ -23,7 +23,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import race
 
 # Imitation has failed where it keeps less than this share of the agent's lead over random play.
-FAILED = 0.5
+FAILED = 2 / 3
 # The first episode of a race may take this share of refinement's steps.
 SHARE_OF_STEPS = 0.1
 # A third of the field plays on each time that its episodes double, from one.

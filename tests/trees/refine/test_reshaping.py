@@ -1,6 +1,7 @@
 """Refinement that changes a tree's shape: each kind of edit, the limits, resuming, and workers."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -13,6 +14,7 @@ from protox_ray.trees.model.tree import Split, joined
 from protox_ray.trees.refine import reshaping
 from protox_ray.trees.refine.edits import Evidence, edits
 from protox_ray.trees.refine.noisy_tree import NoisyTree, leaf_holding
+from protox_ray.trees.search.race import Scored
 from tests.toys import QUICK, QUIZ, Quiz, corner, slope, stump
 
 CORNER = {"id": QUIZ, "args": {"rule": "corner"}}
@@ -78,6 +80,16 @@ def test_the_surest_edit_is_the_one_that_mends_the_tree(tree, leaves):
     best = max(found, key=lambda edit: (edit.z, -len(edit.tree))).tree
     assert (best.act(POINTS) == RIGHT).mean() > 0.99 > (tree.act(POINTS) == RIGHT).mean()
     assert len(best.leaves) == leaves
+
+
+@pytest.mark.parametrize(("earned", "is_start"), [(-4.0, True), (-9.0, False)])
+def test_a_stump_that_is_nearly_as_good_is_the_start(earned, is_start):
+    large = Scored(joined(BY_X.split_at(0), NO, BY_Y), np.array([-2.0]))
+    selection = SimpleNamespace(reference=SimpleNamespace(random_return=-14.0))
+    so_far = SimpleNamespace(
+        best=large, latest=Scored(BY_X, np.array([earned])), selection=selection
+    )
+    assert reshaping.starting_tree(so_far) is (BY_X if is_start else large.tree)
 
 
 def test_exploring_keeps_to_the_guards():
