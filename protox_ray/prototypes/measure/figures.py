@@ -119,7 +119,7 @@ def measure(
 
 def _best_constant(actions: Actions, taken: np.ndarray) -> np.ndarray:
     values, counts = np.unique(taken, axis=0, return_counts=True)
-    return values[counts.argmax()] if actions.discrete else taken.mean(axis=0)
+    return values[counts.argmax()] if actions.discrete else taken.mean(axis=0, dtype=float)
 
 
 def look_up(train: LabelledSteps, test: LabelledSteps) -> tuple[np.ndarray, np.ndarray]:
