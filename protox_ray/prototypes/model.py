@@ -124,10 +124,10 @@ class PrototypeModel(Model):
         return self.similarities(states) @ self.weights
 
     def decide(self, states: Shown, masks: np.ndarray | None = None) -> Decision:
-        return self.readout.decide(self.scores(states))
+        return self.readout.decide(self.readout.allowed(self.scores(states), masks))
 
     def act(self, states: Shown, masks: np.ndarray | None = None) -> np.ndarray:
-        return self.decide(states).actions
+        return self.decide(states, masks).actions
 
     @cached_property
     def attribution(self) -> Attribution:
@@ -149,13 +149,13 @@ class PrototypeModel(Model):
         """Figure 1 as data: similarity times weight, summed over prototypes, is the evidence."""
         (similar,), actions = self.similarities(state), self.actions
         evidence = similar @ self.weights
-        (action,) = self.readout.decide(evidence[None]).actions.tolist()
+        (action,) = self.readout.decide(self.readout.allowed(evidence, mask)[None]).actions.tolist()
         return {
             "action": action,
             "action_name": actions.describe(action),
             "action_names": self.readout.names,
             "evidence": evidence.tolist(),
-            "runner_up": self.readout.runner_up(similar, self.weights),
+            "runner_up": self.readout.runner_up(similar, self.weights, mask),
             **self.attribution.explain(self, state),
             "familiar": bool(similar.max() >= self.card.familiar_similarity),
             "prototypes": [

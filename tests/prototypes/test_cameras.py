@@ -138,3 +138,38 @@ def test_an_agent_that_stacks_is_asked_about_its_recording_with_no_environment(t
     data = protox_ray.load_trajectories(tmp_path)
     tutor = open_tutor(AgentSpec.parse(agent), None, data.states().parts, data.actions)
     assert tutor.fidelity_on(data) == 1
+
+
+class Gate(Crane):
+    """Which of its three actions is allowed is a matter of chance, and any other is an error."""
+
+    observation_space = spaces.Dict(
+        front=Crane.observation_space["front"], action_mask=spaces.MultiBinary(3)
+    )
+    action_space = spaces.Discrete(3)
+
+    def step(self, action):
+        assert self._mask[action]
+        return self._look(), 1.0, False, False, {}
+
+    def _look(self):
+        self._mask = np.eye(3, dtype=np.int8)[self.np_random.integers(3)]
+        return {"front": super()._look()["front"], "action_mask": self._mask}
+
+
+gymnasium.register("Gate-v0", Gate, max_episode_steps=10)
+
+
+@pytest.mark.slow
+def test_even_an_untrained_model_keeps_to_the_mask(tmp_path, monkeypatch):
+    monkeypatch.setattr(illustrations, "REPLAY_STEPS", 1)
+    monkeypatch.setattr(illustrations, "TESTED_STATES", 1)
+    env, data, out = f"{__name__}:Gate-v0", tmp_path / "steps", tmp_path / "model"
+    protox_ray.record(env, lambda s: s["action_mask"].argmax(), out=data, steps=100, workers=0)
+    run = protox_ray.fit_prototypes(
+        data, env=env, out=out, encoder_steps=0, play_episodes=2, **SMALL
+    )
+    assert run["prototypes"]["return_mean"] == 10
+    taken = protox_ray.load_trajectories(data).action
+    np.testing.assert_array_equal(protox_ray.predict(out, data), taken)
+    assert [protox_ray.explain(out, data, row)["action"] for row in range(4)] == list(taken[:4])

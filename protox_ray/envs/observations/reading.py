@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
+from protox_ray.envs.masks import MASK_KEYS
 from protox_ray.envs.observations.flattening import flat_numbers, part_at, rows_of, stacked
 from protox_ray.envs.observations.frames import (
     as_planes,
@@ -155,11 +156,17 @@ class ShownParts(gymnasium.Wrapper):
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
         self._read = Reader(self._parts, self.env, self.env.observation_space)
-        return self._shown(observation), info
+        return self._shown(observation), _mask_in(observation) | info
 
     def step(self, action: Any) -> Any:
-        observation, *outcome = self.env.step(action)
-        return self._shown(observation), *outcome
+        observation, *outcome, info = self.env.step(action)
+        return self._shown(observation), *outcome, _mask_in(observation) | info
+
+
+def _mask_in(observation: Any) -> dict[str, Any]:
+    """For the info, where it is still found once the observation has lost its keys."""
+    keys = MASK_KEYS if isinstance(observation, Mapping) else ()
+    return {key: observation[key] for key in keys if key in observation}
 
 
 def check_shown(parts: Parts, space: Space, what: str) -> None:

@@ -70,7 +70,15 @@ class Readout(ABC):
     def decide(self, evidence: np.ndarray) -> Decision:
         """From evidence (states, len(names))."""
 
-    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any] | None:
+    def allowed(self, evidence: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        """With −∞ for what the `masks` forbid. An environment may have more choices than we saw."""
+        if masks is None:
+            return evidence
+        return np.where(masks[..., : evidence.shape[-1]], evidence, -np.inf)
+
+    def runner_up(
+        self, similarities: np.ndarray, weights: np.ndarray, mask: np.ndarray | None = None
+    ) -> dict[str, Any] | None:
         """The choice that came second in one state, where there are choices."""
         return None
 
@@ -94,9 +102,11 @@ class Voting(Readout):
         pairs = [c[np.argsort(-evidence[c], kind="stable")[:2]] for c in parts if len(c) > 1]
         return min(pairs, key=lambda pair: evidence[pair[0]] - evidence[pair[1]]).tolist()
 
-    def runner_up(self, similarities: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    def runner_up(
+        self, similarities: np.ndarray, weights: np.ndarray, mask: np.ndarray | None = None
+    ) -> dict[str, Any]:
         """It lost by `margin`, and `prototype` gave the largest part of that."""
-        evidence = similarities @ weights
+        evidence = self.allowed(similarities @ weights, mask)
         best, second = self.contenders(evidence)
         leads = similarities * (weights[:, best] - weights[:, second])
         evidence[second] = np.inf
