@@ -133,7 +133,8 @@ def simplest_first(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearc
         *_, wide = attempts(SizeSearch(wider, search.slack), search.chosen.size)
         if not search.is_beaten_by(wide.chosen):
             break
-        if not (wide.chosen.matches or search.slack):  # or else other sizes may now be good enough
+        may_shrink = wider.seeks_smallest and (wide.chosen.matches or search.slack)
+        if not may_shrink:  # the other sizes needn't be tried again
             wide = replace(search.with_trial(wide.chosen), learner=wide.learner)
         yield (search := wide)
     yield from _walk(search, attempts)
