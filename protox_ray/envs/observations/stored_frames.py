@@ -46,7 +46,8 @@ def _space_of(parts: Parts) -> Space:
 
 def _pictures(camera: Camera) -> Space:
     kind = np.float32 if camera.levels else np.uint8
-    return spaces.Box(*camera.levels or (0, 255), camera.layout or camera.shape, kind)
+    low, high = camera.levels or (0, 255)
+    return spaces.Box(low, high, camera.layout or camera.shape, kind)
 
 
 def _keys_of(feature: Feature) -> Keys:
