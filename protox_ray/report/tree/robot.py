@@ -9,7 +9,7 @@ import numpy as np
 from protox_ray.envs.observations.nearest import inputs_read
 from protox_ray.errors import in_prose
 from protox_ray.report.common.action_table import part_names
-from protox_ray.report.common.wording import NAME_LENGTH, rough, share, shortened
+from protox_ray.report.common.wording import NAME_LENGTH, rough, shortened
 from protox_ray.report.tree.diagram import leaf_numbers, path_to
 from protox_ray.report.tree.limbs import BODY, Limbs, in_short, limbs_of
 from protox_ray.trees.model.named import NamedTree
@@ -40,6 +40,8 @@ class Robot:
     """`unread` has a phrase for each feature, or kind of them, that the tree doesn't read."""
 
     drivers: list[Drivers]
+    read: int
+    features: int
     unread: str
     leaves: list[LeafSentence]
     other_leaves: int
@@ -57,6 +59,8 @@ def robot_of(named: NamedTree, profiles: dict[str, Any] | None) -> Robot | None:
     linear = named.tree.kind.reads_state
     return Robot(
         drivers=_drivers(named, profiles, limbs) if limbs and linear else [],
+        read=len(features) - len(unread),
+        features=len(features),
         unread=in_prose(phrases, "or"),
         leaves=[
             LeafSentence(
@@ -88,11 +92,13 @@ def _drivers(named: NamedTree, profiles: dict[str, Any], limbs: Limbs) -> list[D
     for limb in dict.fromkeys(limbs.actions):
         rows = np.array(limbs.actions) == limb
         weights = np.asarray(swings)[rows].sum(axis=0)
-        body, own = groups == BODY, (groups == limb) & (groups != BODY)
+        own, body = groups == limb, (groups == BODY) & (limb != BODY)
         parts = {"own": own, "others": ~(own | body), "body": body}
         shares = {name: weights[part].sum() / (weights.sum() or 1) for name, part in parts.items()}
         most = [_feature(named, column) for column in _largest(weights, 0)]
-        drivers.append(Drivers(limb, names[rows].tolist(), shares, most))
+        drivers.append(
+            Drivers("body" if limb == BODY else limb, names[rows].tolist(), shares, most)
+        )
     return drivers
 
 
@@ -136,7 +142,8 @@ def _does(
         squares = departures**2
         held = {limb: squares[np.array(limbs.actions) == limb].sum() for limb in limbs.actions}
         limb = max(held, key=held.__getitem__)
-        sentences.append(f"The {limb} has {share(held[limb] / squares.sum())} of what is unusual.")
+        if held[limb] > squares.sum() / 2:
+            sentences.append(f"It mainly moves the {'body' if limb == BODY else limb}.")
     if named.tree.kind.reads_state and (swings := _swings(named, leaf)).any():
         part, column = map(int, np.unravel_index(abs(swings).argmax(), swings.shape))
         way = "rises" if swings[part, column] > 0 else "falls"

@@ -68,8 +68,8 @@ def biped(tmp_path_factory):
 def test_a_robots_page_says_what_is_unread_what_limbs_follow_and_what_leaves_do(tab, biped):
     visit(tab, biped)
     assert tab.locator(".unread").inner_text() == (
-        "The tree doesn't read FL_knee_angle, FR_knee_angle, the speed of any joint or the 2 "
-        "gravity features."
+        "The tree reads 4 of the 12 features. It doesn't read FL_knee_angle, FR_knee_angle, the "
+        "speed of any joint or the 2 gravity features."
     )
     left, right = (row.split("\t") for row in tab.locator(".drivers tr").all_inner_texts()[1:])
     assert right == ["front right leg", "100%", "0%", "0%", "FR_hip_angle"]
@@ -77,7 +77,7 @@ def test_a_robots_page_says_what_is_unread_what_limbs_follow_and_what_leaves_do(
     forward = tab.locator(".leaf-sentences li", has_text="Leaf 1").inner_text()
     assert "When tilt is high (about 0." in forward
     assert "it sets FL_knee high (about 5" in forward or "FL_knee high (about 4.9" in forward
-    assert "FL_knee rises with height" in forward
+    assert "moves the front left leg. Its strongest term: FL_knee rises with height" in forward
 
 
 def test_a_robots_gains_have_a_table_for_each_limb_with_only_the_rows_that_it_reads(tab, biped):
