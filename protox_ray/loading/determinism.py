@@ -8,6 +8,7 @@ drifts, or goes round in a cycle.
 import time
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -58,8 +59,10 @@ class _Questions:
 def check_determinism(agent: Agent, timed: Map = map) -> Agent:
     """The agent, marked if it samples. Most kinds are known from their files."""
     policy = agent.policy
-    unknown = isinstance(policy, NetworkPolicy) and not policy.wiring.network.is_pure()
-    if not (unknown or isinstance(policy, FunctionPolicy)):
+    if not isinstance(policy, FunctionPolicy | NetworkPolicy):
+        return agent
+    if isinstance(policy, NetworkPolicy) and policy.wiring.network.is_pure():
+        list(timed(lambda _: _starts(agent, SEEDS[:1]), ["the first reset"]))  # does it run?
         return agent
     questions = _questions(agent, timed)
     with warnings.catch_warnings(action="ignore"):
@@ -82,9 +85,9 @@ def check_determinism(agent: Agent, timed: Map = map) -> Agent:
     )
 
 
-def _starts(agent: Agent) -> list[Seen]:
+def _starts(agent: Agent, seeds: Sequence[int] = SEEDS) -> list[Seen]:
     """A failure in the first state is raised here. Other seeds are only ours to try."""
-    with first_batches(agent.interface, SEEDS) as batches:
+    with first_batches(agent.interface, seeds) as batches:
         first = next(batches)
         seen = [Viewer(first).look()]
         try:
