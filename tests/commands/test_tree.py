@@ -140,7 +140,7 @@ def steps(tmp_path_factory):
 NEED_PLAY = dict.fromkeys(("rounds", "round_samples", "select_episodes", "test_episodes"), 10)
 NEED_PLAY |= dict.fromkeys(("stress_starts", "refine_steps", "max_env_steps"), 1000)
 NEED_PLAY |= {"sampler": "iterative", "view": "objects", "refine": True, "pictures": True}
-NEED_PLAY |= {"epsilon": 0, "min_fidelity": 0.5}
+NEED_PLAY |= {"epsilon": 0, "min_fidelity": 0.5, "weigh_mistakes": True}
 
 
 def test_demonstrations_refuse_each_setting_that_they_cannot_obey(steps, tmp_path):

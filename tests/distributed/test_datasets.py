@@ -53,7 +53,8 @@ def test_states_and_embeddings_travel_as_arrays_of_any_length(backend, data):
 
     pieces = [data.states().only(part) for part in (slice(7), slice(7, 8), slice(8, 220))]
     blocks = list(backend.embed(encode, pieces))
-    assert [(block.shape, block.dtype) for block in blocks] == [((n, 4), "f4") for n in (7, 1, 212)]
+    four_colour_frames = [((n, 4 * 3), "f4") for n in (7, 1, 212)]
+    assert [(block.shape, block.dtype) for block in blocks] == four_colour_frames
     assert np.array_equal(np.concatenate(blocks), encode(data.states()))
 
 

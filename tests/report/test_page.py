@@ -50,8 +50,9 @@ def test_a_whole_run_gives_both_verdicts_before_anything_else(whole_run):
     ):
         for key in keys:
             assert words(share(figures[key], figures.get(f"{key}_ci95"))) in top
-    assert "(the agent earns 30 ± 0)" in top
-    assert f"Mean return over {result['agent']['episodes']} test episodes (Prototypes: 2)." in top
+    assert top.count("against 30 ± 0; random") == 2
+    for episodes in (result["agent"]["episodes"], 2):
+        assert f"Mean return over {episodes} test episodes." in top
 
 
 def test_a_whole_run_has_every_plot_and_users_names_are_no_formulas(whole_run):

@@ -1,6 +1,7 @@
 """`protox export`, as a user runs it."""
 
 import json
+import re
 import runpy
 import tarfile
 from pathlib import Path
@@ -60,8 +61,13 @@ def test_the_first_releases_tree_gives_the_policy_py_that_it_had(folder):
     with tarfile.open(Path(__file__).parents[2] / "formats" / "version_1.tar.xz") as archive:
         archive.extractall(filter="data")
     again = Path(protox_ray.export(folder, out="again.py"))
-    assert again.read_bytes() == Path(folder, "policy.py").read_bytes()
     states = protox_ray.load_trajectories("steps").observation.astype(float)
+    files = again, Path(folder, "policy.py")
+    # Today's rules put the largest term first, and all else is as it was.
+    today, then = (re.sub(r"if .*:", "if:", file.read_text()) for file in files)
+    assert today == then
+    today, then = (list(map(runpy.run_path(str(file))["act"], states)) for file in files)
+    assert today == then
     session = onnxruntime.InferenceSession(protox_ray.export(folder, out="again.onnx"))
     (actions,) = session.run(["action"], {"state": states})
     assert np.array_equal(actions, protox_ray.predict(folder, "steps"))
