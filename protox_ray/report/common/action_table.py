@@ -35,7 +35,8 @@ def action_table(actions: Actions, agent: np.ndarray, model: np.ndarray) -> dict
     }
     if actions.discrete:
         return table
+    gaps = np.where(np.isclose(model, agent, rtol=1e-6, atol=0), 0, abs(model - agent))  # float32
     return table | {
-        "gaps": [list(map(rough, step)) for step in abs(model - agent).tolist()],
+        "gaps": [list(map(rough, step)) for step in gaps.tolist()],
         "allowed": [rough(FAR_APART * spread) for spread in np.ptp(agent, axis=0)],
     }
