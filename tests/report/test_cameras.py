@@ -50,7 +50,8 @@ def test_the_first_screen_shows_the_lamp_in_colour_inside_the_agents_outline(tab
     braking = tab.locator(".examples svg", has_text="action[0] 1").first
     assert is_in_view(tab.locator(".sentence"))
     assert is_in_view(braking)
-    pixels = np.asarray(Image.open(io.BytesIO(braking.screenshot())).convert("RGB"))
+    shot = braking.screenshot(caret="initial")  # hiding it takes a style that the page forbids
+    pixels = np.asarray(Image.open(io.BytesIO(shot)).convert("RGB"))
     lamp = np.argwhere((pixels[..., 0] > 180) & (pixels[..., 1:].max(axis=2) < 60))
     panel, outline = braking.bounding_box(), braking.locator(".map").bounding_box()
     corner = np.array([outline["y"] - panel["y"], outline["x"] - panel["x"]])
