@@ -113,7 +113,7 @@ CASES = {
         "A team of three",
         {"id": "spread:parallel"},
         "spread:act",
-        {"view": "spread:to_target"},
+        {"view": "spread:to_target", "max_env_steps": 100_000},
         folder=SHARED / "cases",
         falls=False,
     ),
@@ -121,7 +121,7 @@ CASES = {
         "Connect Four, against random play",
         {"id": "pettingzoo:classic/connect_four-v3", "seats": ["player_0"], "others": "random"},
         "benchmarks.connect_four:play",
-        {"view": "benchmarks.connect_four:threats"},
+        {"view": "benchmarks.connect_four:threats", "max_env_steps": 60_000},
         falls=False,
     ),
 }
