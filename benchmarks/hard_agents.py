@@ -111,7 +111,7 @@ CASES = {
     ),
     "spread": Case(
         "A team of three",
-        {"id": "spread:parallel"},
+        {"id": "spread:parallel", "args": {"max_episode_steps": 25}},
         "spread:act",
         {"view": "spread:to_target", "max_env_steps": 100_000},
         folder=SHARED / "cases",
@@ -119,7 +119,8 @@ CASES = {
     ),
     "connect-four": Case(
         "Connect Four, against random play",
-        {"id": "pettingzoo:classic/connect_four-v3", "seats": ["player_0"], "others": "random"},
+        {"id": "pettingzoo:classic/connect_four-v3", "args": {"max_episode_steps": 21}}
+        | {"seats": ["player_0"], "others": "random"},
         "benchmarks.connect_four:play",
         {"view": "benchmarks.connect_four:threats", "max_env_steps": 60_000},
         falls=False,
