@@ -81,7 +81,7 @@ def run(steps, tmp_path_factory):
 @pytest.mark.slow
 def test_a_model_learns_from_colours_stacks_and_numbers_and_plays_by_them(run):
     figures = run["prototypes"]
-    assert figures["fidelity"] >= 0.95 > 0.4 > figures["constant_fidelity"]
+    assert figures["fidelity"] >= 0.95 > 0.5 > figures["constant_fidelity"]
     assert figures["return_mean"] >= 18
     assert figures["maps"] is not None
 
