@@ -26,6 +26,7 @@ from protox_ray.trees.model.named import NamedTree
 AGENTS = SHARED / "agents"
 BATTERY = SHARED / "cases" / "battery"
 WHOLE_GAMES = 10
+FLAGS = {"depth", "max_parameters", "max_leaves", "refine", "max_terms", "view", "max_env_steps"}
 
 
 @dataclass(frozen=True)
@@ -163,8 +164,11 @@ def measure(case: Case, seed: int, out: Path) -> dict[str, Any]:
 
 
 def _flags(settings: dict[str, Any]) -> str:
-    flags = (f"--{key.replace('_', '-')} {value}" for key, value in settings.items())
-    return " ".join(flags).replace(" True", "").replace("--refine-steps ", "--set refine_steps=")
+    flags = (
+        f"--{key.replace('_', '-')} {value}" if key in FLAGS else f"--set {key}={value}"
+        for key, value in settings.items()
+    )
+    return " ".join(flags).replace(" True", "")
 
 
 def _cells(case: Case, runs: pd.DataFrame) -> list[object]:
