@@ -50,7 +50,9 @@ def test_the_first_screen_shows_the_lamp_in_colour_inside_the_agents_outline(tab
     braking = tab.locator(".examples svg", has_text="action[0] 1").first
     assert is_in_view(tab.locator(".sentence"))
     assert is_in_view(braking)
-    shot = braking.screenshot(caret="initial")  # hiding it takes a style that the page forbids
+    if tab.context.browser.browser_type.name != "chromium":
+        pytest.skip("a screenshot in Firefox adds a style of its own, which the page forbids")
+    shot = braking.screenshot()
     pixels = np.asarray(Image.open(io.BytesIO(shot)).convert("RGB"))
     lamp = np.argwhere((pixels[..., 0] > 180) & (pixels[..., 1:].max(axis=2) < 60))
     panel, outline = braking.bounding_box(), braking.locator(".map").bounding_box()
