@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from typing import Any
 
 from protox_ray.agents.model import Model
 from protox_ray.agents.policy import Agent
@@ -12,7 +13,13 @@ from protox_ray.storage import Location
 
 
 class HeldModel:
-    """A public object around one of our models, whose own methods stay private."""
+    """A public object around one of our models, whose own methods stay private.
+
+    Attributes:
+        _figures: Those of the last time that it was measured, as in a `result.json`.
+    """
+
+    _figures: dict[str, Any] | None = None
 
     def __init__(self, model: Model, name: str | None = None) -> None:
         self._model, self._name = model, name

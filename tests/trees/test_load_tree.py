@@ -145,6 +145,26 @@ def test_measuring_shows_what_an_edit_costs(fitted):
     assert figures["return_mean"] == pytest.approx(20 * figures["fidelity"])
 
 
+def test_a_measured_edit_has_todays_visits_in_its_nodes_and_on_its_sheet(fitted, tmp_path):
+    never = protox_ray.load_tree(fitted.folder).edit(0, threshold=1e6)
+
+    def sheet():
+        return Path(protox_ray.export(never, out=tmp_path / "sheet.html")).read_text()
+
+    assert "Visits" not in sheet()
+    never.measure(QUIZ, slope, **TESTS)
+    root = never.nodes[0]
+    assert [never.nodes[side].share for side in (root.below, root.above)] == [1, 0]
+    assert "100%" in sheet()
+    assert "has no figures" not in sheet()
+    assert (
+        "has no figures"
+        in Path(
+            protox_ray.export(never.edit(0, threshold=0), out=tmp_path / "other.html")
+        ).read_text()
+    )
+
+
 def test_measuring_refuses_what_it_cannot_use(fitted):
     tree = protox_ray.load_tree(fitted.folder)
     with pytest.raises(ProtoxError, match="'depth' belongs to a search"):

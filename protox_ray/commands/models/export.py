@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from protox_ray.errors import ProtoxError, require, suggest
-from protox_ray.loading.held import GivenModel, model_of
+from protox_ray.loading.held import GivenModel, HeldModel, model_of
 from protox_ray.manifest import Manifest
 from protox_ray.report.results import PAGE_FILE, read_result
 from protox_ray.runs.replaced import write_output
@@ -82,9 +82,11 @@ def _checked(format: str | None, ending: str) -> str:
 
 
 def _sheet(named: NamedTree, model: GivenModel) -> bytes:
-    """Only a folder vouches that its figures are this tree's: a file may have been edited."""
+    """A file may have been edited, so figures come only from a whole run or from `measure`."""
     from protox_ray.report.tree.rule_sheet import rule_sheet
 
+    if isinstance(model, HeldModel):
+        return rule_sheet(named, model._figures).encode()
     place = Location.of(model) if isinstance(model, str | PathLike) else None
     folders = [] if place is None or place.is_file() else [place, place / "tree"]
     home = next((folder for folder in folders if (folder / "tree.json").is_file()), None)

@@ -124,12 +124,17 @@ class DecisionTree(HeldModel):
     def measure(self, env: Any, agent: Any, **settings: Any) -> dict[str, Any]:
         """Play it and its agent on test episodes, as `fit_tree` does with the tree that it finds.
 
+        Its nodes then have the shares of visits in that play, and its sheet has those figures.
+
         Returns:
             The figures that a `result.json` would have: `agent`, `tree` and the rest.
         """
         from protox_ray.commands.models.retest import measure_again
 
-        return measure_again(self._model, env, agent, settings)
+        measured = measure_again(self._model, env, agent, settings)
+        self._model = replace(self._model, shares=measured.trees["tree"].shares)
+        self._figures = measured.figures
+        return measured.figures
 
     def _node(self, number: int) -> Node:
         named, tree = self._model, self._model.tree

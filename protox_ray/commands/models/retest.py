@@ -12,7 +12,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.loading.agents import open_agent
 from protox_ray.runs.workspace import Job
 from protox_ray.trees.distil import retest
-from protox_ray.trees.measure.figures import measure
+from protox_ray.trees.measure.figures import Measured, measure
 from protox_ray.trees.model.named import NamedTree
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.teacher import groups_of, teaching, teaching_nearest
@@ -23,9 +23,7 @@ from protox_ray.workers import one_thread
 _OF_TESTS = {"test_episodes", "select_episodes", "samples", "epsilon", "stress_starts"}
 
 
-def measure_again(
-    named: NamedTree, env: Any, agent: Any, settings: dict[str, Any]
-) -> dict[str, Any]:
+def measure_again(named: NamedTree, env: Any, agent: Any, settings: dict[str, Any]) -> Measured:
     env = with_seats(env, settings)
     job = TreeJob.parse(settings)
     if idle := sorted(settings.keys() - Job.model_fields.keys() - _OF_TESTS):
@@ -36,7 +34,7 @@ def measure_again(
     with connect(job, spec.id) as backend:
         tested = retest(opened, tree, job.part(TreeSettings), job.seed, backend.pool)
     with one_thread():
-        return measure(tested, opened).figures
+        return measure(tested, opened)
 
 
 def _side_by_side(named: NamedTree, agent: Agent) -> tuple[Tree, Agent]:

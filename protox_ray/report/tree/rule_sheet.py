@@ -35,15 +35,15 @@ th, td:first-child, td:last-child { white-space: nowrap; }
 _HOW_TO_READ = "Start at the top, and follow each answer down to an action in bold."
 _UNMEASURED = (
     "This sheet was made from the tree alone, which may have been edited, so it has no figures "
-    "and no shares of visits. A sheet from a run's folder has that run's."
+    "and no shares of visits. A run's folder has both, and so has a tree after `measure`."
 )
 
 
 def rule_sheet(named: NamedTree, result: Figures | None) -> str:
-    """`result` is that of the run which made this very tree, if there is one."""
+    """`result` holds the figures of this very tree, if it has been measured."""
     if result is None:  # any edit changes which states the tree comes to
         named = replace(named, shares=np.full_like(named.shares, np.nan))
-    settings = result["settings"] if result else {}
+    settings = (result or {}).get("settings", {})
     subject = settings["env"]["id"] if settings.get("env") else settings.get("data")
     title = f"Rules for {subject}" if isinstance(subject, str) else "Rules"
     verdict = tree_verdict(tree_result(result), named.actions.discrete, [], []) if result else None
