@@ -19,6 +19,7 @@ from protox_ray.errors import ProtoxError
 from protox_ray.progress import Advance
 from protox_ray.rollouts.episodes import batches_for
 from protox_ray.rollouts.loop import roll_out
+from protox_ray.rollouts.runner import EPISODES_PER_TASK, batching
 from protox_ray.rollouts.tape import Tape
 from protox_ray.rollouts.trial import workers_for
 from protox_ray.seeds import DataSplit, episode_seeds
@@ -29,6 +30,8 @@ from protox_ray.workers import Map
 STEPS_PER_PART, BYTES_PER_PART = 8000, 2**28
 # The most episodes that are played side by side. A larger batch saves next to nothing more.
 WIDEST = 3
+# Episodes of numbers go in fixed groups, each of which takes at most this share of the steps.
+GROUP_SHARE = 0.1
 
 
 class RecordSettings(Settings):
@@ -107,14 +110,15 @@ class _Schedule(Sequence[_Group]):
     """As many groups as could be needed, each worked out when a worker is free for it.
 
     Up to `widest` episodes are played side by side, but only those that are needed even if none
-    is shorter than the longest so far, and no more than one worker's share of them.
+    is shorter than the longest so far, and no more than one worker's share of them. No group has
+    fewer than `_least_width`.
     """
 
     def __init__(
-        self, settings: RecordSettings, seed: int, copies: int, widest: int, cpus: int
+        self, settings: RecordSettings, seed: int, interface: Interface, widest: int, cpus: int
     ) -> None:
-        self._settings, self._seed, self._copies = settings, seed, copies
-        self._widest, self._cpus = widest, cpus
+        self._settings, self._seed, self._copies = settings, seed, interface.copies
+        self._least, self._widest, self._cpus = _least_width(settings, interface), widest, cpus
         self._most = len(settings.seeds or ()) or max(settings.steps, len(DataSplit))
         self._firsts = [0]
         self._episodes = self._steps = self._longest = 0
@@ -130,12 +134,12 @@ class _Schedule(Sequence[_Group]):
         return max(len(DataSplit), self._episodes + ceil(left / (self._longest or left)))
 
     def __len__(self) -> int:
-        return ceil(self._most / self._copies)
+        return ceil(self._most / self._least)
 
     def __getitem__(self, place: Any) -> Any:
         while len(self._firsts) <= range(len(self))[place] + 1:
             share = ceil((self._needed() - self._firsts[-1]) / self._cpus)
-            self._firsts.append(self._firsts[-1] + max(self._copies, min(share, self._widest)))
+            self._firsts.append(self._firsts[-1] + max(self._least, min(share, self._widest)))
         numbers = range(self._firsts[place], self._firsts[place + 1])
         if given := self._settings.seeds:
             seeds = given[numbers.start : numbers.stop]
@@ -169,7 +173,7 @@ def record(
             "can't bring any back. Seed all of it in reset(), or record --steps."
         )
     widest = WIDEST if _gains_from_batches(agent) else 1
-    schedule = _Schedule(settings, seed, agent.interface.copies, widest, cpus)
+    schedule = _Schedule(settings, seed, agent.interface, widest, cpus)
     tables = chain.from_iterable(workers(partial(_record_group, agent, settings), schedule))
     part: list[pa.Table] = []
     steps = held = 0
@@ -187,6 +191,14 @@ def record(
             return
     if part:  # some games gave the agent no turn
         yield pa.concat_tables(part)
+
+
+def _least_width(settings: RecordSettings, interface: Interface) -> int:
+    """It follows from the settings alone, since a network's last digits vary with its batch."""
+    if interface.copies > 1 or settings.seeds or settings.keeps_frames(interface):
+        return interface.copies
+    affordable = int(GROUP_SHARE * settings.steps / interface.horizon)
+    return max(1, min(affordable, batching(interface)[1], EPISODES_PER_TASK))
 
 
 def _gains_from_batches(agent: Agent) -> bool:

@@ -10,9 +10,11 @@ from PIL import Image
 
 import protox_ray
 from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.agents.spec import AgentSpec
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
+from protox_ray.loading.agents import open_agent
 from protox_ray.progress import ignore
 from protox_ray.rollouts.recording import RecordSettings, record
 from tests.toys import QUIZ, slope
@@ -97,6 +99,24 @@ def test_games_go_side_by_side_only_where_that_changes_nothing(wobble, widest):
     assert together.equals(pong(Glancing(wobble), map, steps=120, cpus=50))
     assert policy.batches[10] == widest
     assert len(together) <= sum(policy.batches) < len(together) + 10  # no game was played in vain
+
+
+@pytest.mark.parametrize(("steps", "width"), [(300, 1), (800, 4), (5000, 10)])
+def test_episodes_of_numbers_go_side_by_side_in_groups_that_no_worker_decides(steps, width):
+    agent, widths = open_agent(AgentSpec(source=slope), EnvSpec(id=QUIZ)), set()
+
+    def watched(function, tasks):
+        for task in tasks:
+            if not isinstance(task, str):  # as the environment's trial is
+                widths.add(len(task.episodes))
+            yield function(task)
+
+    alone, shared = (
+        pa.concat_tables(record(agent, RecordSettings(steps=steps), 0, watched, ignore, cpus))
+        for cpus in (1, 50)
+    )
+    assert (widths, len(alone)) == ({width}, steps)
+    assert alone.equals(shared)
 
 
 def test_workers_share_the_games_that_are_needed_and_play_their_share_side_by_side():
