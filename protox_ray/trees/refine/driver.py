@@ -46,6 +46,7 @@ class Refinement:
     Attributes:
         best: Of the trees that have played all the selection episodes.
         latest: The tree that was checked last, on the first of those.
+        length: The mean number of steps in its episodes, or in the agent's if those are longer.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Refinement:
     ) -> None:
         self.best, self.steps = origin, steps
         self.selection, self.constraint = selection, constraint
-        self._length = selection.reference.length
+        self.length = selection.reference.length
         self._start = selection.evaluator.steps
         self._contenders: list[Scored] = []
         self.path: tuple[Checkpoint, ...] = ()
@@ -87,7 +88,7 @@ class Refinement:
 
     @property
     def _check_episodes(self) -> int:
-        return max(LEAST_CHECK, int(CHECK_SHARE * self.steps / self._length))
+        return max(LEAST_CHECK, int(CHECK_SHARE * self.steps / self.length))
 
     def _penalties(self, returns: np.ndarray) -> np.ndarray:
         """A mean alone would trade a fall now and then for a little more speed."""
@@ -102,7 +103,7 @@ class Refinement:
         seeds, before = self.selection.seeds[: self._check_episodes], self.spent
         scored = replace(self.selection, seeds=seeds).best_of([tree])
         # A better tree's games may last many times as long as the agent's.
-        self._length = max((self.spent - before) / len(seeds), self.selection.reference.length)
+        self.length = max((self.spent - before) / len(seeds), self.selection.reference.length)
         self._note(scored)
         self._contenders.insert(0, scored)  # on a tie, the later one wins
         if len(scored.returns) == len(self.selection.seeds) and self._lead(scored).mean() > 0:

@@ -33,8 +33,8 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import race
 from protox_ray.trees.search.teacher import Teacher
 
-# A rule of one split is the start if it has this share of the best tree's lead over random play.
-NEARLY = 0.75
+# A rule of one split is the start if it trails by at most this share of the agent's lead.
+NEARLY = 0.25
 # A stage learns for this share of the steps. It first plays this share of its own without noise.
 STAGE_SHARE, LOOKING_SHARE = 0.08, 0.05
 # Edits need more evidence than a very short stage gives, so there are then fewer, down to four.
@@ -53,15 +53,12 @@ BATCHES, PLAYED_EDITS, LEAST_Z = 8, 2, 3.5
 
 def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tree]:
     """From the `starting_tree`, until refinement has spent these `steps`."""
-    evaluator, tree, start = (
-        refinement.selection.evaluator,
-        starting_tree(refinement),
-        refinement.spent,
-    )
+    evaluator, tree = refinement.selection.evaluator, starting_tree(refinement)
+    start, starts_behind = refinement.spent, tree is not refinement.best.tree
     assert isinstance(evaluator, JournalledRunner)
     each = max(STAGE_SHARE * steps, min(LEAST_STAGE, steps / 5))
     for number in count():
-        if refinement.spent + each > steps or refinement.is_losing:
+        if refinement.spent + each > steps or (refinement.is_losing and not starts_behind):
             return
         done = (refinement.spent - start) / (steps - start)
         stage = partial(_stage, tree, dagger, refinement, number, each, done)
@@ -74,8 +71,9 @@ def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tr
 def starting_tree(refinement: Refinement) -> Tree:
     """The best stump if it is nearly as good: a large tree that plays poorly is slow to learn."""
     best, stump = refinement.best, refinement.latest
-    random = refinement.selection.reference.random_return
-    return stump.tree if stump.mean - random >= NEARLY * (best.mean - random) else best.tree
+    reference = refinement.selection.reference
+    lead = reference.final_returns.mean() - reference.random_return
+    return stump.tree if best.mean - stump.mean <= NEARLY * lead else best.tree
 
 
 def _stage(
@@ -86,7 +84,7 @@ def _stage(
     evaluator, allowed = selection.evaluator, dagger.learner.permitted
     assert isinstance(evaluator, JournalledRunner)
     rng = generator(selection.seed, Purpose.REFINEMENT, number, 0)
-    episodes = ceil(LOOKING_SHARE * steps / selection.reference.length)
+    episodes = ceil(LOOKING_SHARE * steps / refinement.length)
     seeds = evaluator.interface.episode_seeds(selection.seed, DataSplit.TRAIN, episodes)
     states = made_finite(evaluator.visits(tree, seeds).states).astype(float)
     numbers = np.isin(np.arange(states.shape[1]), allowed.numbers)

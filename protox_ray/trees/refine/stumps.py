@@ -8,16 +8,20 @@ From a MountainCar stump that always pushes one way, 3 million steps of CMA-ES s
 reach −110 after this.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
 
 from protox_ray.envs.actions import Choice
 from protox_ray.envs.observations.flattening import made_finite
+from protox_ray.progress import Advance, ignore
+from protox_ray.rollouts.episodes import Episode
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Split, Tree, joined
 from protox_ray.trees.refine.driver import Refinement
+from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.noisy_tree import leaf_holding
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import race
@@ -28,6 +32,27 @@ FAILED = 2 / 3
 SHARE_OF_STEPS = 0.1
 # A third of the field plays on each time that its episodes double, from one.
 EPISODES, THIRDS = 8, ((1 / 8, 1 / 3), (1 / 4, 1 / 9), (1 / 2, 1 / 27), (1.0, 0.0))
+
+
+@dataclass(frozen=True)
+class _Discounting(JournalledRunner):
+    """Its returns are discounted. All stumps may lose every point, and the best loses slowest."""
+
+    discount: float = 1.0
+
+    def returns(
+        self, policies: Sequence[Tree], seeds: Sequence[int], advance: Advance = ignore
+    ) -> np.ndarray:
+        def play() -> np.ndarray:
+            played = self.play(policies, seeds, traced=True, advance=advance)
+            return np.array([list(map(self._discounted, episodes)) for episodes in played])
+
+        return self.recalled(f"discounted {list(seeds)}", policies, play)
+
+    def _discounted(self, episode: Episode) -> float:
+        if episode.trace is None or episode.trace.rewards is None:  # the agent had no turn
+            return episode.total
+        return float(episode.trace.rewards @ self.discount ** np.arange(episode.steps))
 
 
 def best_stump(dagger: Dagger, refinement: Refinement) -> Iterator[Tree]:
@@ -51,6 +76,8 @@ def best_stump(dagger: Dagger, refinement: Refinement) -> Iterator[Tree]:
         for column, pair in map(choices.__getitem__, drawn)
     )
     if field := list(filter(dagger.settings.allows, stumps)):
+        if isinstance(evaluator, JournalledRunner):  # compiled tasks keep no rewards
+            evaluator = _Discounting.of(evaluator, discount=1 - 1 / (length + 1))
         won = race(field, evaluator, seeds, eliminations=THIRDS, least_episodes=1)
         assert won is not None
         yield won.tree
