@@ -100,10 +100,7 @@ class Observer:
     events: Sequence[Event] = ()
 
     def cutting_at(self, steps: int) -> "Observer":
-        """Its caller deals with the episodes that this cuts, so they cause no caution."""
-        if steps >= self.interface.horizon:
-            return self
-        return replace(self, interface=replace(self.interface, horizon=steps, capped=False))
+        return replace(self, interface=self.interface.cut_at(steps))
 
     def play(
         self,

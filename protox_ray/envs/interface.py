@@ -139,6 +139,10 @@ class Interface:
         """As it is played where there are only so many steps to spend."""
         return replace(self, horizon=BUDGETED_STEP_CAP) if step_limit and self.capped else self
 
+    def cut_at(self, steps: int) -> "Interface":
+        """With shorter episodes. Its caller deals with those cuts, so they take no caution."""
+        return replace(self, horizon=steps, capped=False) if steps < self.horizon else self
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's lowest and highest possible value."""
         flat = spaces.flatten_space(self.observation_space)

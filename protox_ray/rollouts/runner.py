@@ -1,9 +1,10 @@
 """Playing many episodes on workers, within a budget of steps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,9 @@ class Runner:
     @property
     def steps(self) -> int:
         return self.budget.spent
+
+    def cutting_at(self, steps: int) -> Self:
+        return replace(self, interface=self.interface.cut_at(steps))
 
     def play(
         self,

@@ -21,9 +21,6 @@ MEMORY = 0.7
 SWEEPS, FIRST_SWEEPS = 4, 30
 # A state is taken to lie within this many spreads of the middle.
 FARTHEST = 6
-# A `StumbleCritic` keeps this many usual states, and reads the distance from them this many times
-# over, so that its features weigh it. It foresees more, so its advantages have a shorter trace.
-LANDMARKS, DISTANCE_COPIES, STUMBLE_TRACE = 1000, 6, 0.8
 
 
 class Transitions(NamedTuple):
@@ -46,10 +43,14 @@ class Transitions(NamedTuple):
 class Critic:
     """It learns from batch after batch of a policy that changes slowly."""
 
-    trace = ADVANTAGE_TRACE
-
-    def __init__(self, states: np.ndarray, rng: np.random.Generator) -> None:
-        width = states.shape[1]
+    def __init__(
+        self,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        discount: float = DISCOUNT,
+        trace: float = ADVANTAGE_TRACE,
+    ) -> None:
+        self._discount, self._trace, width = discount, trace, states.shape[1]
         self._centre = states.mean(axis=0)
         self._spread = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), 1.0)
         self._directions = (rng.standard_normal((width, FEATURES)) / width**0.5).astype(np.float32)
@@ -65,53 +66,26 @@ class Critic:
         earlier = self._weights
         self._weights = self._fitted(features, steps)
         values = features @ (self._weights if earlier is None else earlier)
-        return advantages(steps, values, DISCOUNT, self.trace)
+        return advantages(steps, values, self._discount, self._trace)
 
     def _fitted(self, features: np.ndarray, steps: Transitions) -> np.ndarray:
         self._gram = MEMORY * self._gram + features.T @ features
         ridge = RIDGE * len(features) + SMALL_BATCH_RIDGE / len(features)
         inverse = np.linalg.inv(self._gram + np.diag([0, *[ridge] * (FEATURES - 1)]))
-        weights = _mean_value(steps) if self._weights is None else self._weights
+        weights = _mean_value(steps, self._discount) if self._weights is None else self._weights
         earlier = MEMORY * self._pulls
         for _ in range(FIRST_SWEEPS if self._weights is None else SWEEPS):
             values = features @ weights
-            targets = values + advantages(steps, values, DISCOUNT, TARGET_TRACE)
+            targets = values + advantages(steps, values, self._discount, TARGET_TRACE)
             self._pulls = earlier + targets.astype(np.float32) @ features
             weights = (inverse @ self._pulls).astype(np.float32)
         return weights
 
 
-class StumbleCritic(Critic):
-    """For a controller that falls. It also reads how far a state is from all the usual ones.
-
-    A fall begins with a stumble off the gait, in whichever direction, and random features don't see
-    that. Far from the gait, advantages are mostly luck, so they count for less there.
-    """
-
-    trace = STUMBLE_TRACE
-
-    def __init__(self, usual: np.ndarray, noisy: np.ndarray, rng: np.random.Generator) -> None:
-        """The states of `noisy` play show how far a stumble goes."""
-        self._scale = np.where(np.ptp(usual, axis=0) > 0, usual.std(axis=0), 1.0)
-        self._landmarks = rng.permutation(usual)[:LANDMARKS] / self._scale
-        super().__init__(self._with_distances(np.vstack([usual, noisy])), rng)
-
-    def assess(self, steps: Transitions) -> np.ndarray:
-        states = self._with_distances(steps.states)
-        far = np.maximum(states[:, -1], np.quantile(states[:, -1], 0.25) or 1.0)
-        return np.asarray(super().assess(steps._replace(states=states)) / far)
-
-    def _with_distances(self, states: np.ndarray) -> np.ndarray:
-        from sklearn.metrics import pairwise_distances_argmin_min
-
-        _, distances = pairwise_distances_argmin_min(states / self._scale, self._landmarks)
-        return np.column_stack([states, *[distances] * DISTANCE_COPIES])
-
-
-def _mean_value(steps: Transitions) -> np.ndarray:
+def _mean_value(steps: Transitions, discount: float) -> np.ndarray:
     """The weights that give every state the one value that fits best."""
     weights = np.zeros(FEATURES, np.float32)
-    weights[0] = steps.rewards.mean() / (1 - DISCOUNT * (1 - steps.final.mean()))
+    weights[0] = steps.rewards.mean() / (1 - discount * (1 - steps.final.mean()))
     return weights
 
 

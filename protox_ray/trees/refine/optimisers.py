@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from protox_ray.agents.policy import Agent
 from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.samples import Samples
@@ -18,6 +19,7 @@ from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.policy_gradient import policy_gradient
 from protox_ray.trees.refine.random_search import random_search
 from protox_ray.trees.refine.reshaping import reshape
+from protox_ray.trees.refine.steadying import Steadying
 from protox_ray.trees.refine.stumps import best_stump
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
@@ -56,7 +58,7 @@ def refine(
     )
     if best.tree.kind.reads_state:
         constraint = constraint_for(best.tree, dagger.settings.min_fidelity)
-        yield from _refine_controllers(best, selection, constraint, steps)
+        yield from _refine_controllers(best, dagger.agent, selection, constraint, steps)
         return
     # The search starts from trees that still have all their terms.
     constraint = constraint_for(finalists[0].tree, dagger.settings.min_fidelity)
@@ -83,7 +85,7 @@ def _with_usual_terms(tree: Tree, dagger: Dagger, selection: Selection) -> Itera
 
 
 def _refine_controllers(
-    origin: Scored, selection: Selection, constraint: FidelityConstraint, steps: int
+    origin: Scored, agent: Agent, selection: Selection, constraint: FidelityConstraint, steps: int
 ) -> Iterator[Refined]:
     """First by the gradient, which is quick, and then by random search, which sees the return."""
     evaluator, length, share = selection.evaluator, selection.reference.length, 0.0
@@ -95,7 +97,9 @@ def _refine_controllers(
 
     def by_gradient(refinement: Refinement) -> Iterator[Tree | None]:
         if share:
-            yield from policy_gradient(coordinates, share * LEARNING_SHARE * steps, refinement)
+            steadying = Steadying.of(agent, constraint.samples, origin, selection)
+            learning = share * LEARNING_SHARE * steps
+            yield from policy_gradient(coordinates, learning, refinement, steadying)
 
     def by_search(refinement: Refinement) -> Iterator[Tree | None]:
         if (left := steps - refinement.spent) >= min(steps, LEAST_EPISODES * length) / 2:

@@ -15,14 +15,15 @@ import numpy as np
 from scipy.special import expit
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
+from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.refine.coordinates import Coordinates
-from protox_ray.trees.refine.critic import Critic, StumbleCritic, Transitions
+from protox_ray.trees.refine.critic import Critic, Transitions
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.noisy_tree import Draws, EpisodeNoise, NoisyTree
+from protox_ray.trees.refine.steadying import Steadying
 
 STAGES = 5
 # The noise, in spreads of each sum.
@@ -30,7 +31,8 @@ ACTION_NOISE, SPLIT_NOISE = 0.2, 0.05
 # The steps behind one update, unless a stage would then have fewer updates than this.
 BATCH, LEAST_UPDATES = 10_000, 4
 # How far an update moves the noisy tree, as a KL divergence: in the first stage, and in the last.
-DIVERGENCES = (0.02, 0.004)
+# Steadying has a clearer signal, and bears longer steps.
+DIVERGENCES, STEADYING_DIVERGENCES = (0.02, 0.004), (0.06, 0.01)
 # The Fisher matrix is damped by a share of a sum's steps, and by a few more for a rare leaf.
 DAMPING, RARE_STEPS = 0.02, 5
 # An advantage counts as at most this many spreads.
@@ -48,14 +50,14 @@ class Batch(NamedTuple):
 
 
 def policy_gradient(
-    coordinates: Coordinates, steps: float, refinement: Refinement
+    coordinates: Coordinates, steps: float, refinement: Refinement, steadying: Steadying | None
 ) -> Iterator[Tree]:
     """For linear leaves. It goes in stages, so that a journal need keep only two vectors."""
     evaluator, vector = refinement.selection.evaluator, coordinates.origin
     assert isinstance(evaluator, JournalledRunner)
     each = steps / STAGES
     for number in range(STAGES):
-        stage = partial(_stage, coordinates, refinement, vector, number, each)
+        stage = partial(_stage, coordinates, refinement, steadying, vector, number, each)
         name = f"stage {number} of {STAGES}, {each}"
         vector, steady = evaluator.recalled(name, [coordinates.tree_at(vector)], stage)
         yield coordinates.rounded_at(steady, refinement.constraint)
@@ -65,12 +67,18 @@ def policy_gradient(
 
 
 def _stage(
-    coordinates: Coordinates, refinement: Refinement, vector: np.ndarray, number: int, steps: float
+    coordinates: Coordinates,
+    refinement: Refinement,
+    steadying: Steadying | None,
+    vector: np.ndarray,
+    number: int,
+    steps: float,
 ) -> np.ndarray:
     """Two vectors: where a stage ends, and the mean of its second half, which is steadier."""
     tree, spreads = coordinates.tree, coordinates.spreads
     noisy = NoisyTree(tree, SPLIT_NOISE * spreads[:, 0], ACTION_NOISE * spreads[tree.leaves[0]])
-    updates = climb(coordinates, refinement, noisy, vector, number, steps, number / (STAGES - 1))
+    done = number / (STAGES - 1)
+    updates = climb(coordinates, refinement, noisy, vector, number, steps, done, steadying)
     way = [vector for vector, _ in updates]
     return np.array([way[-1], np.mean(way[len(way) // 2 :], axis=0)])
 
@@ -83,6 +91,7 @@ def climb(
     number: int,
     steps: float,
     done: float,
+    steadying: Steadying | None = None,
 ) -> Iterator[tuple[np.ndarray, Batch]]:
     """The updates of one stage, from `vector` on, each with the play that led to it.
 
@@ -90,7 +99,10 @@ def climb(
         done: How far the stage is from the first to the last, from 0 to 1.
     """
     selection, constraint = refinement.selection, refinement.constraint
-    runner, seed, length = selection.evaluator, selection.seed, selection.reference.length
+    runner, seed, length = selection.evaluator, selection.seed, refinement.length
+    if steadying:
+        runner, length = runner.cutting_at(steadying.horizon), min(length, steadying.horizon)
+    divergence = np.interp(done, (0, 1), STEADYING_DIVERGENCES if steadying else DIVERGENCES)
     critic: Critic | None = None
     stop, wanted = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
     first = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE
@@ -99,14 +111,14 @@ def climb(
         noisy = replace(noisy, tree=coordinates.tree_at(vector))
         (played,) = runner.play([noisy], seeds, traced=True)
         draws = Draws.joined([EpisodeNoise(noisy.tree, e.seed).draw(e.steps) for e in played])
-        taken = Transitions.of(played)
+        met, taken = trace_of(played), Transitions.of(played)
+        if steadying:
+            taken = steadying.paid(noisy, met, draws, taken)
         if critic is None:
-            usual, rng = coordinates.states, generator(seed, Purpose.REFINEMENT, number)
-            failed = returns_of(played) < selection.reference.outlier_mark
-            stumbles = (failed & taken.final[taken.last]).any() and noisy.tree.kind.reads_state
-            critic = StumbleCritic(usual, taken.states, rng) if stumbles else Critic(usual, rng)
-        batch = Batch(noisy, trace_of(played), draws, _standardised(critic.assess(taken)))
-        update = natural_step(coordinates, batch, float(np.interp(done, (0, 1), DIVERGENCES)))
+            rng = generator(seed, Purpose.REFINEMENT, number)
+            critic = steadying.critic(taken, rng) if steadying else Critic(coordinates.states, rng)
+        batch = Batch(noisy, met, draws, _standardised(critic.assess(taken)))
+        update = natural_step(coordinates, batch, float(divergence))
         vector = constraint.projected(vector + update, coordinates.tree_at, coordinates.origin)
         first, length = first + len(seeds), len(batch.met) / len(seeds)
         yield vector, batch

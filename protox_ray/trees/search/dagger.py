@@ -28,6 +28,9 @@ from protox_ray.workers import Map
 
 # Trees explore in training episodes numbered from here, apart from those that the agent played.
 EXPLORATION_EPISODES_START = 1_000_000
+# Where a time limit is this long and the tree doesn't last, it also plays this first share of some
+# further episodes, which are numbered from here.
+LONG_EPISODE, START_SHARE, STARTING_EPISODES_START = 500, 0.15, 50_000_000
 # Where every step is learnt from, no more than this many are kept.
 MOST_SAMPLES = 150_000
 # An agent's scores make too little of its disasters. So the last mistake before one costs this many
@@ -184,7 +187,24 @@ class Dagger:
             return Scored(tree, returns), self.first[:0]
         if not self.sampler.explores:
             return Scored(tree, returns), self._sampled(wanted, rng)
+        if self._ends_long_episodes_early(met, len(returns)):
+            met += self._starts(tree, played, wanted // 2)
         return Scored(tree, returns), self.label(met, wanted, rng)
+
+    def _ends_long_episodes_early(self, met: Trace, episodes: int) -> bool:
+        horizon, is_limited = self.evaluator.interface.horizon, self.settings.max_env_steps
+        is_long = horizon >= LONG_EPISODE and not self.evaluator.interface.capped
+        return is_long and len(met) < episodes * horizon and not is_limited
+
+    def _starts(self, tree: Tree, played: int, steps: int) -> Trace:
+        """Setting off is hard for a robot, and whole episodes have little of it."""
+        length = int(START_SHARE * self.evaluator.interface.horizon)
+        count = ceil(steps / length)
+        first = STARTING_EPISODES_START + played * count
+        seeds = self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, count, first)
+        return self.evaluator.cutting_at(length).visits(
+            tree, seeds, labeller_for(self.agent.policy)
+        )
 
     def _explore_keeping_all(self, tree: Tree, played: int, steps: int) -> tuple[Scored, Samples]:
         """The same with every state, where mistakes cost more shortly before a failure."""

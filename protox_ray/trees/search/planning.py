@@ -10,7 +10,7 @@ from protox_ray.progress import log
 from protox_ray.trees.learn.learner import Effort, Learner
 from protox_ray.trees.learn.learners import learner_for
 from protox_ray.trees.measure.tail import most_confirmed
-from protox_ray.trees.search.dagger import MOST_SAMPLES
+from protox_ray.trees.search.dagger import LONG_EPISODE, MOST_SAMPLES
 from protox_ray.trees.search.race import HALVING, LEAST_EPISODES, episodes_in_race
 from protox_ray.trees.search.samplers import SAMPLERS, check_sampler
 from protox_ray.trees.search.spending import finalists
@@ -19,8 +19,8 @@ from protox_ray.trees.settings import TreeSettings
 
 # Test episodes are played for this many steps, within these counts: a rare failure needs many.
 TEST_STEPS, TEST_EPISODES = 50_000, (200, 10_000)
-# Continuous control whose episodes last this long, as a walker's do, gets less of everything.
-LONG_EPISODE, LONG_EPISODE_LIMITS = 500, {"test_episodes": 50, "attempts": 1}
+# Continuous control whose episodes are long, as a walker's are, gets less of everything.
+LONG_EPISODE_LIMITS = {"test_episodes": 50, "attempts": 1}
 LONG_EPISODE_REFINE_STEPS = 1_500_000
 # With discrete actions, longer episodes than this are fewer in proportion, down to this many.
 LONG_GAME, LEAST_GAMES = 1000, 12
@@ -81,7 +81,9 @@ def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Le
 
 def _for_long_episodes(learner: Learner) -> dict[str, int]:
     refining = {"refine_steps": LONG_EPISODE_REFINE_STEPS} if learner.settings.refine else {}
-    return LONG_EPISODE_LIMITS | dict(learner.long_episode_limits) | refining
+    # A size that was given is the only one that is tried, which leaves time for a second shape.
+    shapes = {"attempts": 2} if learner.incremental and not learner.seeks_smallest else {}
+    return LONG_EPISODE_LIMITS | dict(learner.long_episode_limits) | refining | shapes
 
 
 def steps_for_tests(interface: Interface, settings: TreeSettings) -> int:

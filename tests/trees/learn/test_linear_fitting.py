@@ -112,3 +112,12 @@ def test_states_far_beyond_the_agents_own_do_not_decide_the_gains():
     soft = SoftTree(samples(X), Quantities.unbounded(1), allowed, Shape(2, 1, 0), rng)
     tree = soft.fit(samples(X) + samples(30 * X[:300]))
     assert tree.values[0, 0] == pytest.approx(1, abs=0.1)
+
+
+def test_a_settled_tree_keeps_its_terms_where_a_new_fit_would_change_them():
+    first, later = (Samples(X, X[:, [0]] + 3 * X[:, [column]]) for column in (1, 2))
+    actions, allowed = Quantities.unbounded(1), AllowedFeatures((0, 1, 2, 3))
+    soft = SoftTree(first, actions, allowed, Shape(3, 1, 0), np.random.default_rng(0))
+    assert soft.fit(first).reads.tolist() == [True, True, False, False]
+    assert not soft.settle(later).reads[2]
+    assert soft.fit(later).reads.tolist() == [True, False, True, False]

@@ -17,7 +17,7 @@ from protox_ray.envs.spec import EnvSpec
 from protox_ray.rollouts.episodes import play
 from protox_ray.trees.refine import optimisers
 from protox_ray.trees.refine.coordinates import Coordinates
-from protox_ray.trees.refine.critic import Critic, StumbleCritic, Transitions, advantages
+from protox_ray.trees.refine.critic import Critic, Transitions, advantages
 from protox_ray.trees.refine.noisy_tree import NoisyTree
 from protox_ray.trees.refine.random_search import CHECKS, ascent
 from tests.toys import QUICK
@@ -72,18 +72,6 @@ def test_the_critic_takes_out_what_the_state_foretells():
     states, luck = rng.normal(size=(3000, 2)), rng.normal(size=3000)
     steps = Transitions(states, 20 * abs(states[:, 0]) + 100 + luck, ends, ends)
     assert np.corrcoef(Critic(states, rng).assess(steps), luck)[0, 1] > 0.9  # else 0.08
-
-
-def test_a_stumble_in_any_direction_is_foreseen():
-    # The gait is a circle among ten features, and each step off it costs its distance.
-    rng, ends = np.random.default_rng(0), np.ones(2000, bool)
-    angles, sizes, luck = rng.uniform(0, 7, 2000), rng.exponential(0.2, 2000), rng.normal(size=2000)
-    gait = np.column_stack([np.sin(k * angles + k) for k in (1, 2, 3, 4, 5) * 2])
-    off = sizes[:, None] * rng.normal(size=gait.shape)
-    steps = Transitions(gait + off, luck - 10 * np.linalg.norm(off, axis=1), ends, ends)
-    critics = Critic(gait, rng), StumbleCritic(gait, steps.states, rng)
-    plain, wary = (critic.assess(steps) for critic in critics)
-    assert np.corrcoef(wary, luck)[0, 1] > np.corrcoef(plain, luck)[0, 1] + 0.2
 
 
 def test_slopes_say_how_a_vector_moves_each_sum():

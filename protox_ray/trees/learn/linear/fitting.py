@@ -75,6 +75,15 @@ class SoftTree:
         for stage, terms in enumerate(stages, 1):
             self._prune(round(terms) - 1, 2 ** (PRUNING_STAGES - stage))
             self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
+        return self._finished(samples)
+
+    def settle(self, samples: Samples) -> Tree:
+        """The tree for these samples, with the terms that it has."""
+        self._table = self._without_most_outliers(self._standardised(samples))
+        self._train()
+        return self._finished(samples)
+
+    def _finished(self, samples: Samples) -> Tree:
         self._remove_idle_branches()
         states = samples.states[self._rows(PRICE_SAMPLE)].astype(float)
         tree = self._allowed.unpack(self._in_raw_units(), states.shape[1])

@@ -18,7 +18,10 @@ from protox_ray.workers import Map
 # With no size given, the search gives up past this many parameters, or this many linear maps.
 MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
 # Attempts at one size take these in turn: few leaves with many terms, or many with few.
-FULLNESS = (1.6, 2.0, 1.3, 1.0)
+FULLNESS = (1.6, 0.8, 2.0, 1.2)
+# Terms come and go for this share of the rounds. Each such change brings new mistakes, so the later
+# rounds keep the terms, and mend the last ones.
+OPEN_SHARE = 0.5
 # A single map soon has all that it can learn, so it gets this share of the rounds.
 ONE_MAP_SHARE = 0.4
 # A tree that has no room for a map of all the features reads no more than this many.
@@ -63,7 +66,10 @@ class Linear(Learner):
             shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
             allowed = most_telling(self.allowed, samples, self._read)
             attempt.memory = SoftTree(samples, self.actions, allowed, shape, attempt.rng)
-        return [attempt.memory.fit(samples)]
+        has_settled = self.settings.rounds and attempt.round > OPEN_SHARE * self.rounds(
+            attempt.size
+        )
+        return [attempt.memory.settle(samples) if has_settled else attempt.memory.fit(samples)]
 
     @property
     def least_size(self) -> int:
