@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import protox_ray
 from benchmarks.ledger import Ledger
-from benchmarks.subjects import DOCS, RESULTS, SCRATCH, SHARED
+from benchmarks.subjects import RESULTS, SCRATCH, SHARED
 from protox_ray.data.splits import split_for_learning
 from protox_ray.loading.models import load_model
 from protox_ray.prototypes.explain.montage import Montage
@@ -22,7 +22,7 @@ from protox_ray.prototypes.model import PrototypeModel
 from protox_ray.storage import Location
 
 LEDGER = Ledger(RESULTS / "prototype_diagnosis.csv", ("agent",))
-PICTURE = DOCS / "images" / "diagnosis.png"
+PICTURE = SCRATCH / "diagnosis.png"
 FOLDER = SCRATCH / "prototypes" / "diagnosis"
 STAY, UP, DOWN = range(3)
 LIT = 120
