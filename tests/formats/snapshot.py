@@ -18,7 +18,8 @@ import torch
 
 import protox_ray
 from protox_ray.prototypes import checkpoints
-from tests.audits.roads import careful, reckless, road
+from tests.audits.diagnosis import sled
+from tests.audits.roads import careful, reckless, road, wary
 from tests.distributed.toys import PROTOTYPES, TREE, write_yaml
 from tests.report.runs import name_corner
 from tests.trees.worlds import DIP, dip, turn
@@ -67,6 +68,7 @@ def write_everything():
     expected["others"] = {name: write_tree(name, *given) for name, given in OTHERS.items()}
     write_stopped_refinement()
     write_audits()
+    write_decisions()
     Path("expected.json").write_text(json.dumps(expected))
 
 
@@ -96,6 +98,17 @@ def write_audits():
         suppress(KeyboardInterrupt),
     ):
         audit(out="stopped-audit", workers=0)
+
+
+def write_decisions():
+    """A check, a tree that keeps a rule, a stress test and a diagnosis."""
+    rule, few = "never ice > 0.8 and action != 2", {"episodes": 40, "workers": 0}
+    protox_ray.fit_tree(road(), wary, out="guarded", require=rule, depth=1, workers=0, **TREE)
+    protox_ray.check(road(), [wary, "guarded"], out="check", require=rule, **few)
+    protox_ray.stress(road(), careful, out="stress", vary="brakes=1..15", **few)
+    moved = {"id": f"{sled.__name__}:moved", "args": {"order": [1, 0, 2, 3]}}
+    pilot, home = {"source": f"{sled.__name__}:pilot", "batched": True}, f"{sled.__name__}:home"
+    protox_ray.diagnose(moved, pilot, home=home, out="diagnosis", max_env_steps=20_000, workers=0)
 
 
 def stored(member):

@@ -3,6 +3,7 @@
 import json
 import re
 import tarfile
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,8 @@ def test_trajectories_hold_what_the_agent_saw_and_did():
     assert steps.step.tolist() == [*range(30)] * 3
     assert steps.action.tolist() == [name_corner(place) for place in steps.observation]
     left, top = (30 * (steps.observation[40] + 1)).astype(int)
-    assert np.argwhere(steps.pixels[np.array([40])][0, -1])[0].tolist() == [top, left]
+    newest = np.split(steps.pixels[np.array([40])][0], 4)[-1]  # one grey plane, or three colours
+    assert np.argwhere(newest.any(axis=0))[0].tolist() == [top, left]
 
 
 def test_a_recordings_scores_are_its_agents():
@@ -79,6 +81,19 @@ def test_an_audit_is_drawn_again_and_a_stopped_ones_progress_is_read(expected):
     stored = PROGRESS_FORMAT.loads(Path("stopped-audit/_progress.json").read_bytes(), "")
     tally = AuditProgress.model_validate(stored["progress"]).count.tally
     assert (tally.episodes, tally.policies[0].failures.count) == (30, finished["failures"])
+
+
+def test_checks_stress_tests_and_diagnoses_are_drawn_again():
+    if not Path("check").exists():
+        pytest.skip("that release had none")
+    pages = {
+        run: unescape(Path(protox_ray.draw_report(run)).read_text())
+        for run in ("guarded", "check", "stress", "diagnosis")
+    }
+    (cause, *_) = json.loads(Path("diagnosis/result.json").read_text())["diagnosis"]["causes"]
+    assert cause["sentence"] in pages["diagnosis"]
+    assert all("never ice > 0.8 and action != 2" in pages[run] for run in ("guarded", "check"))
+    assert "brakes" in pages["stress"]
 
 
 def test_a_stopped_refinements_journal_is_read(expected):
