@@ -1,0 +1,162 @@
+"""Each command from the shell and from Python, once small and once at ten times the work (Linux).
+
+Run it on an idle machine. It goes on where it stopped; name some rows to run no others. The row
+`job` needs a head that was started as `docs/clusters.md` shows, and runs only when it is named.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import protox_ray
+from benchmarks.ledger import Ledger
+from benchmarks.markdown import table
+from benchmarks.subjects import RESULTS, SCRATCH, SHARED
+
+LEDGER = Ledger(RESULTS / "command_speed.csv", ("row", "scale"))
+FOLDER = SCRATCH / "commands"
+ENV, AGENT = "LunarLanderContinuous-v3", str(SHARED / "agents/sb3/ppo/LunarLanderContinuous-v2_1")
+SCALES = (1, 10)
+FUNCTIONS = {"tree": "fit_tree", "prototypes": "fit_prototypes", "report": "draw_report"}
+POSITIONAL, FLAGS = ("model", "folder", "first", "second"), ("env", "agent", "data", "step", "home")
+
+
+class Work(NamedTuple):
+    """A command with its keywords, and how much that is at the small scale."""
+
+    command: str
+    keywords: dict[str, Any]
+    small: str
+
+
+def works(n: int) -> dict[str, Work]:
+    """Later rows read what earlier ones wrote."""
+    steps, frames, tree, model = (
+        str(FOLDER / f"{row}-{n}") for row in ("record", "record --frames", "tree", "prototypes")
+    )
+    playing, limit = {"env": ENV, "agent": AGENT, "workers": 0}, {"max_env_steps": 50_000 * n}
+    counted, rule = playing | {"episodes": 150 * n}, "return < 200"
+    late = {"env": "benchmarks.command_speed:late", "home": ENV, "max_env_steps": 40_000 * n}
+    pipeline = {"record.steps": 10_000 * n, "tree.max_env_steps": 50_000 * n, "prototypes": False}
+    training = {"data": frames, "workers": 0, "encoder_steps": 100 * n}
+    return {
+        "train": Work("train", {"env": ENV, "workers": 0, "steps": 10_000 * n}, "10,000 steps"),
+        "evaluate": Work("evaluate", counted, "150 episodes"),
+        "record": Work("record", playing | {"steps": 30_000 * n}, "30,000 steps"),
+        "record --frames": Work(
+            "record", playing | {"steps": 1000 * n, "frames": True}, "1,000 steps"
+        ),
+        "tree": Work("tree", playing | limit, "50,000 steps"),
+        "prototypes": Work("prototypes", training, "1,000 rows, 100 updates"),
+        "audit": Work("audit", counted | {"fail": rule}, "150 episodes"),
+        "check": Work("check", counted | {"require": "mean return > 200"}, "150 episodes"),
+        "stress": Work("stress", playing | limit, "50,000 steps"),
+        "diagnose": Work("diagnose", playing | late, "40,000 steps"),
+        "run": Work("run", playing | pipeline, "60,000 steps"),
+        "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "60,000 steps"),
+        "predict": Work("predict", {"model": tree, "data": steps}, "30,000 rows"),
+        "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "30,000 rows"),
+        "compare": Work(
+            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "1,000 rows"
+        ),
+        "export": Work("export", {"model": tree}, "the tree"),
+        "report": Work("report", {"folder": tree}, "the tree"),
+    }
+
+
+def late() -> Any:
+    """The task with a mistake to diagnose."""
+    import gymnasium
+
+    return gymnasium.wrappers.DelayObservation(gymnasium.make(ENV), 6)
+
+
+def with_out(work: Work, name: str) -> dict[str, Any]:
+    """Its keywords, with a place to write that holds no earlier result."""
+    if work.command in ("evaluate", "explain", "report"):
+        return work.keywords
+    out = FOLDER / (name + {"predict": ".npy", "export": ".c"}.get(work.command, ""))
+    shutil.rmtree(out, ignore_errors=True) if out.is_dir() else out.unlink(missing_ok=True)
+    return work.keywords | {"out": str(out)}
+
+
+def arguments(work: Work, name: str) -> Iterator[str]:
+    for key, value in with_out(work, name).items():
+        if key in POSITIONAL:
+            yield value
+        elif key == "out" or (key in FLAGS and work.command != "run"):
+            yield from (f"--{key}", str(value))
+        else:
+            yield from ("--set", f"{key}={json.dumps(value)}")
+
+
+def timed(command: list[str]) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
+    started = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return time.perf_counter() - started, usage.ru_maxrss / 1000
+
+
+def from_shell(work: Work, name: str) -> dict[str, float]:
+    noted = FOLDER / f"{name}.seconds.json"
+    sampled = [sys.executable, "-m", "benchmarks.useful_time", str(noted), work.command]
+    seconds, megabytes = timed([*sampled, *arguments(work, name)])
+    overhead = 1 - json.loads(noted.read_text()).get("useful", 0) / seconds
+    return {"shell_seconds": seconds, "megabytes": megabytes, "overhead": overhead}
+
+
+def from_python(work: Work, name: str) -> float:
+    keywords: dict[str, Any] = {}
+    for key, value in with_out(work, f"{name}-python").items():
+        section, _, setting = key.partition(".")
+        keywords[section] = {setting: value} if setting else value
+    started = time.perf_counter()
+    getattr(protox_ray, FUNCTIONS.get(work.command, work.command))(**keywords)
+    return time.perf_counter() - started
+
+
+def measure(row: str, scale: int) -> dict[str, float | None]:
+    work, name = works(scale)[row], f"{row}-{scale}"
+    if row != "job":
+        return from_shell(work, name) | {"python_seconds": from_python(work, name)}
+    job = ["ray", "job", "submit", "--", "python", "jobs/full_pipeline.py"]
+    seconds, _ = timed([*job, *arguments(work, name)])
+    return {"shell_seconds": seconds} | dict.fromkeys(("megabytes", "overhead", "python_seconds"))
+
+
+def commands() -> str:
+    measured = {(r["row"], int(r["scale"])): r for r in LEDGER.rows()}
+
+    def cells(row: str, work: Work) -> list[str]:
+        small, large = (measured[row, scale] for scale in SCALES)
+
+        def growth(key: str) -> str:
+            return f"{float(small[key]):.1f}→{float(large[key]):.1f}" if large[key] else ""
+
+        used = large["megabytes"] and f"{float(large['megabytes']):,.0f}"
+        overhead = large["overhead"] and f"{float(large['overhead']):.0%}"
+        times = growth("shell_seconds"), growth("python_seconds")
+        return [f"`{row}`", work.small, *times, used, overhead]
+
+    return table(
+        "Command | Small work | Shell, s | Python, s | Peak MB | Overhead",
+        (cells(row, work) for row, work in works(1).items() if (row, SCALES[-1]) in measured),
+    )
+
+
+def main() -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    rows = sys.argv[1:] or [row for row in works(1) if row != "job"]
+    for row, scale in LEDGER.missing([(row, scale) for row in rows for scale in SCALES]):
+        LEDGER.add((row, scale), **measure(row, scale))
+
+
+if __name__ == "__main__":
+    main()
