@@ -13,7 +13,8 @@ def save_linear(path, weights, shape, dtype=np.float32, *, outputs=("scores",), 
         helper.make_node("MatMul", ["flat", "weights"], ["scores"]),
         helper.make_node("ArgMax", ["scores"], ["best"], axis=1, keepdims=0),
     ]
-    constants = {"rows": np.array([-1, len(weights)]), "weights": np.float32(weights)}
+    # Only raw bytes are ever stored beside a model, and ONNX Runtime needs a shape inside it.
+    rows = helper.make_tensor("rows", onnx.TensorProto.INT64, [2], [-1, len(weights)])
     kinds = {"scores": onnx.TensorProto.FLOAT, "best": onnx.TensorProto.INT64}
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     graph = helper.make_graph(
@@ -21,7 +22,7 @@ def save_linear(path, weights, shape, dtype=np.float32, *, outputs=("scores",), 
         "agent",
         [helper.make_tensor_value_info("seen", element, shape)],
         [helper.make_tensor_value_info(name, kinds[name], None) for name in outputs],
-        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+        [rows, numpy_helper.from_array(np.float32(weights), "weights")],
     )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     onnx.save(model, path, **options)
