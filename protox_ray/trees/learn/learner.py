@@ -68,6 +68,8 @@ class Learner(ABC):
     unit: ClassVar[str]
     # The most terms in a split, unless the user gives a limit or more earn their place.
     usual_terms: ClassVar[int | None] = None
+    # How many times as many they may then have, each time that more are tried.
+    widening: ClassVar[int] = 2
     # Whether a round trains one tree further, or fits new candidates that then race.
     incremental: ClassVar[bool] = False
     # Whether its trees come pruned and rounded, with nothing left to simplify.
@@ -139,7 +141,7 @@ class Learner(ABC):
         return self.settings.rounds + 1
 
     def wider(self, tree: Tree) -> Self | None:
-        """With twice the terms to a split, if `tree` has reached a limit that isn't the user's."""
+        """With more terms to a split, if `tree` has reached a limit that isn't the user's."""
         most = self.allowed.max_terms
         if self.settings.max_terms or most is None or most >= len(self.allowed.numbers):
             return None
@@ -147,7 +149,7 @@ class Learner(ABC):
             return None
         if not (self.allowed.terms(tree.weights[tree.splits]) >= most).any():
             return None
-        return replace(self, permitted=replace(self.permitted, max_terms=2 * most))
+        return replace(self, permitted=replace(self.permitted, max_terms=self.widening * most))
 
     def improved(
         self, tree: Tree, samples: Samples, rng: np.random.Generator, passes: int = 1

@@ -197,14 +197,13 @@ class Dagger:
         return is_long and len(met) < episodes * horizon and not is_limited
 
     def _starts(self, tree: Tree, played: int, steps: int) -> Trace:
-        """Setting off is hard for a robot, and whole episodes have little of it."""
+        """Whole episodes have little of setting off. Nothing, if the tree doesn't fall there."""
         length = int(START_SHARE * self.evaluator.interface.horizon)
         count = ceil(steps / length)
         first = STARTING_EPISODES_START + played * count
         seeds = self.evaluator.interface.episode_seeds(self.seed, DataSplit.TRAIN, count, first)
-        return self.evaluator.cutting_at(length).visits(
-            tree, seeds, labeller_for(self.agent.policy)
-        )
+        met = self.evaluator.cutting_at(length).visits(tree, seeds, labeller_for(self.agent.policy))
+        return met if len(met) < count * length else met[:0]
 
     def _explore_keeping_all(self, tree: Tree, played: int, steps: int) -> tuple[Scored, Samples]:
         """The same with every state, where mistakes cost more shortly before a failure."""

@@ -19,9 +19,9 @@ from protox_ray.workers import Map
 MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
 # Attempts at one size take these in turn: few leaves with many terms, or many with few.
 FULLNESS = (1.6, 0.8, 2.0, 1.2)
-# Terms come and go for this share of the rounds. Each such change brings new mistakes, so the later
-# rounds keep the terms, and mend the last ones.
-OPEN_SHARE = 0.5
+# Terms come and go for this many rounds. Each such change brings new mistakes, so later rounds keep
+# the terms, and mend the last ones.
+OPEN_ROUNDS = 9
 # A single map soon has all that it can learn, so it gets this share of the rounds.
 ONE_MAP_SHARE = 0.4
 # A tree that has no room for a map of all the features reads no more than this many.
@@ -35,7 +35,8 @@ class Linear(Learner):
 
     unit = "parameters"
     incremental = simplifies = drops_irrelevant = True
-    usual_terms = 3
+    # Attempts differ so much by luck that only a large step shows what terms are worth.
+    usual_terms, widening = 3, 4
     # The agent's own episodes keep to one gait, and don't show how it comes back to that.
     jitter = 0.15
     slack, patience = 0.005, 2
@@ -66,10 +67,8 @@ class Linear(Learner):
             shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
             allowed = most_telling(self.allowed, samples, self._read)
             attempt.memory = SoftTree(samples, self.actions, allowed, shape, attempt.rng)
-        has_settled = self.settings.rounds and attempt.round > OPEN_SHARE * self.rounds(
-            attempt.size
-        )
-        return [attempt.memory.settle(samples) if has_settled else attempt.memory.fit(samples)]
+        soft = attempt.memory
+        return [soft.fit(samples) if attempt.round < OPEN_ROUNDS else soft.settle(samples)]
 
     @property
     def least_size(self) -> int:
