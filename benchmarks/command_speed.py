@@ -39,30 +39,30 @@ def works(n: int) -> dict[str, Work]:
     steps, frames, tree, model = (
         str(FOLDER / f"{row}-{n}") for row in ("record", "record --frames", "tree", "prototypes")
     )
-    playing, limit = {"env": ENV, "agent": AGENT, "workers": 0}, {"max_env_steps": 50_000 * n}
-    counted, rule = playing | {"episodes": 150 * n}, "return < 200"
+    playing, limit = {"env": ENV, "agent": AGENT, "workers": 0}, {"max_env_steps": 30_000 * n}
+    counted, rule = playing | {"episodes": 120 * n}, "return < 200"
     late = {"env": "benchmarks.command_speed:late", "home": ENV, "max_env_steps": 40_000 * n}
-    pipeline = {"record.steps": 10_000 * n, "tree.max_env_steps": 50_000 * n, "prototypes": False}
-    training = {"data": frames, "workers": 0, "encoder_steps": 100 * n}
+    pipeline = {"record.steps": 5000 * n, "tree.max_env_steps": 30_000 * n, "prototypes": False}
+    training = {"data": frames, "workers": 0, "encoder_steps": 40 * n}
     return {
-        "train": Work("train", {"env": ENV, "workers": 0, "steps": 10_000 * n}, "10,000 steps"),
-        "evaluate": Work("evaluate", counted, "150 episodes"),
-        "record": Work("record", playing | {"steps": 30_000 * n}, "30,000 steps"),
+        "train": Work("train", {"env": ENV, "workers": 0, "steps": 6000 * n}, "6,000 steps"),
+        "evaluate": Work("evaluate", counted, "120 episodes"),
+        "record": Work("record", playing | {"steps": 20_000 * n}, "20,000 steps"),
         "record --frames": Work(
-            "record", playing | {"steps": 1000 * n, "frames": True}, "1,000 steps"
+            "record", playing | {"steps": 400 * n, "frames": True}, "400 steps"
         ),
-        "tree": Work("tree", playing | limit, "50,000 steps"),
-        "prototypes": Work("prototypes", training, "1,000 rows, 100 updates"),
-        "audit": Work("audit", counted | {"fail": rule}, "150 episodes"),
-        "check": Work("check", counted | {"require": "mean return > 200"}, "150 episodes"),
-        "stress": Work("stress", playing | limit, "50,000 steps"),
+        "tree": Work("tree", playing | limit, "30,000 steps"),
+        "prototypes": Work("prototypes", training, "400 rows, 40 updates"),
+        "audit": Work("audit", counted | {"fail": rule}, "120 episodes"),
+        "check": Work("check", counted | {"require": "mean return > 200"}, "120 episodes"),
+        "stress": Work("stress", playing | limit, "30,000 steps"),
         "diagnose": Work("diagnose", playing | late, "40,000 steps"),
-        "run": Work("run", playing | pipeline, "60,000 steps"),
-        "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "60,000 steps"),
-        "predict": Work("predict", {"model": tree, "data": steps}, "30,000 rows"),
-        "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "30,000 rows"),
+        "run": Work("run", playing | pipeline, "35,000 steps"),
+        "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "35,000 steps"),
+        "predict": Work("predict", {"model": tree, "data": steps}, "20,000 rows"),
+        "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "20,000 rows"),
         "compare": Work(
-            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "1,000 rows"
+            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "400 rows"
         ),
         "export": Work("export", {"model": tree}, "the tree"),
         "report": Work("report", {"folder": tree}, "the tree"),

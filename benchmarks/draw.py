@@ -1,6 +1,7 @@
 """Draws the tables and plots of the benchmark pages from the stored results."""
 
 from benchmarks import (
+    command_speed,
     diagnoses,
     hard_agents,
     prototype_isometry,
@@ -17,7 +18,7 @@ from benchmarks.markdown import filled
 from benchmarks.subjects import DOCS
 
 PAGES = {
-    DOCS / "benchmarks.md": scaling_tables.TABLES,
+    DOCS / "benchmarks.md": (*scaling_tables.TABLES, command_speed.commands),
     DOCS / "tree-benchmarks.md": (
         *tree_tables.TABLES,
         hard_agents.hard_agents,

@@ -25,7 +25,6 @@ from protox_ray.trees.model.named import NamedTree
 
 AGENTS = SHARED / "agents"
 BATTERY = SHARED / "cases" / "battery"
-WHOLE_GAMES = 10
 FLAGS = {"depth", "max_parameters", "max_leaves", "refine", "max_terms", "view", "max_env_steps"}
 
 
@@ -37,8 +36,6 @@ class Case:
         env: Its settings. A module that it names lies beside the agent, or in `folder`.
         names: For each setting of the environment that names things, the list in that module.
         falls: Whether an episode that the task ends is a fall or a crash.
-        whole_games: Where the search plays games that are cut short, the environment in which the
-            tree and the agent then play for the table's returns.
     """
 
     title: str
@@ -49,18 +46,16 @@ class Case:
     folder: Path | None = None
     names: dict[str, str] = field(default_factory=dict)
     falls: bool = True
-    whole_games: dict[str, Any] | None = None
 
 
 def pong(title: str, sticky: float) -> Case:
-    whole = {"id": "ALE/Pong-v5", "args": {"repeat_action_probability": sticky}}
-    short = whole | {"args": whole["args"] | {"max_episode_steps": 2400}}
-    settings = {"view": "objects", "max_leaves": 16, "refine": True, "refine_steps": 500_000}
+    env = {"id": "ALE/Pong-v5", "args": {"repeat_action_probability": sticky}}
+    settings = {"view": "objects", "max_leaves": 16, "refine": True, "refine_steps": 1_000_000}
     # The emulator is slow, and imitation from objects comes to nothing, so it gets little time.
     settings |= {"depth": 4, "samples": 9000, "rounds": 2, "candidates": 2, "attempts": 1}
-    settings |= {"select_episodes": 4, "test_episodes": 20}
+    settings |= {"select_episodes": 4, "test_episodes": 12}
     agent = AGENTS / "onnx" / "pong.onnx"
-    return Case(title, short, agent, settings, falls=False, whole_games=whole)
+    return Case(title, env, agent, settings, falls=False)
 
 
 UNSCALED = {"action_scale": "environment"}
@@ -146,10 +141,6 @@ def measure(case: Case, seed: int, out: Path) -> dict[str, Any]:
     kind = "refined" if "refined" in result else "tree"
     file = out / "refined" / "tree.json" if kind == "refined" else out / "tree.json"
     ours, theirs = result[kind], result["agent"]
-    if case.whole_games:
-        games = {"episodes": WHOLE_GAMES, "seed": seed, "workers": 0}
-        ours = ours | protox_ray.evaluate(case.whole_games, file, **games)
-        theirs = theirs | protox_ray.evaluate(case.whole_games, agent, **games)
     tree = NamedTree.load(Location.of(file)).tree
     return {
         **{key: ours[key] for key in ("episodes", "return_mean", "return_ci95", "verdict")},

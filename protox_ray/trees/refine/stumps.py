@@ -11,6 +11,7 @@ reach −110 after this.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations, product
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class _Discounting(JournalledRunner):
     discount: float = 1.0
 
     def returns(
-        self, policies: Sequence[Tree], seeds: Sequence[int], advance: Advance = ignore
+        self, policies: Sequence[Any], seeds: Sequence[int], advance: Advance = ignore
     ) -> np.ndarray:
         def play() -> np.ndarray:
             played = self.play(policies, seeds, traced=True, advance=advance)

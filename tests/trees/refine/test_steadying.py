@@ -1,4 +1,4 @@
-"""Refining a tree that falls where its agent stays up."""
+"""Teaching and refining a tree that falls where its agent stays up."""
 
 from types import SimpleNamespace
 
@@ -19,7 +19,10 @@ from protox_ray.trees.model.tree import LEAF, Tree
 from protox_ray.trees.refine.critic import Transitions
 from protox_ray.trees.refine.noisy_tree import Draws, NoisyTree
 from protox_ray.trees.refine.steadying import Steadying
+from protox_ray.trees.search.dagger import Dagger
+from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.selection import Selection
+from protox_ray.trees.settings import TreeSettings
 
 HORIZON = 40
 
@@ -67,6 +70,17 @@ def test_episodes_last_twice_as_long_as_a_fall_takes_within_limits(lean, horizon
     steadying, runner = steadying_of(controller(0), lean)
     ((episode,),) = runner.cutting_at(steadying.horizon).play([controller(-2)], [0])
     assert (episode.steps, runner.interface.cautions) == (horizon, ())
+
+
+@pytest.mark.parametrize(("lean", "states"), [(0.1, 8), (1e-30, 0)])
+def test_a_tree_learns_from_further_starts_only_if_it_falls_in_them(lean, states):
+    # With no control it falls after 4 steps or 100, and a start is the first 75 of 500.
+    args = {"lean": lean, "max_episode_steps": 500}
+    interface = inspect_env(EnvSpec(id=f"{__name__}:Pole-v0", args=args))
+    agent, runner = Agent(controller(-2), interface, "agent"), Runner(interface, map, StepBudget())
+    learner = planned(agent, TreeSettings(leaves="linear"))
+    dagger = Dagger(agent, learner, runner.visits(agent.policy, [0]), runner, 0)
+    assert len(dagger._starts(controller(0), 0, 150)) == states
 
 
 def test_a_tree_that_stays_up_is_refined_on_its_return_alone():
