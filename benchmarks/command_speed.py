@@ -5,7 +5,6 @@ Run it on an idle machine. It goes on where it stopped; name some rows to run no
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -95,21 +94,18 @@ def arguments(work: Work, name: str) -> Iterator[str]:
             yield from ("--set", f"{key}={json.dumps(value)}")
 
 
-def timed(command: list[str]) -> tuple[float, float]:
-    """Its seconds, and its peak memory in MB."""
+def timed(command: list[str]) -> float:
     started = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
 
 
 def from_shell(work: Work, name: str) -> dict[str, float]:
-    noted = FOLDER / f"{name}.seconds.json"
-    sampled = [sys.executable, "-m", "benchmarks.useful_time", str(noted), work.command]
-    seconds, megabytes = timed([*sampled, *arguments(work, name)])
-    overhead = 1 - json.loads(noted.read_text()).get("useful", 0) / seconds
-    return {"shell_seconds": seconds, "megabytes": megabytes, "overhead": overhead}
+    file = FOLDER / f"{name}.seconds.json"
+    sampled = [sys.executable, "-m", "benchmarks.useful_time", str(file), work.command]
+    seconds, noted = timed([*sampled, *arguments(work, name)]), json.loads(file.read_text())
+    overhead = 1 - noted.get("useful", 0) / seconds
+    return {"shell_seconds": seconds, "megabytes": noted["megabytes"], "overhead": overhead}
 
 
 def from_python(work: Work, name: str) -> float:
@@ -127,7 +123,7 @@ def measure(row: str, scale: int) -> dict[str, float | None]:
     if row != "job":
         return from_shell(work, name) | {"python_seconds": from_python(work, name)}
     job = ["ray", "job", "submit", "--", "python", "jobs/full_pipeline.py"]
-    seconds, _ = timed([*job, *arguments(work, name)])
+    seconds = timed([*job, *arguments(work, name)])
     return {"shell_seconds": seconds} | dict.fromkeys(("megabytes", "overhead", "python_seconds"))
 
 

@@ -1,7 +1,8 @@
 """Runs `protox` and notes its seconds in the simulator, the agent and the fit (Linux).
 
 `python -m benchmarks.useful_time FILE ARGUMENT...` looks at the stack a hundred times a second.
-FILE gets those seconds under "useful", and the rest under the package's function that took them.
+FILE gets the peak memory, those seconds under "useful", and the rest under the package's function
+that took them.
 """
 
 import json
@@ -47,7 +48,9 @@ def main() -> None:
         runpy.run_module("protox_ray", run_name="__main__")
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-        file.write_text(json.dumps(dict(seconds.most_common())))
+        # The system's count for a child, `ru_maxrss`, begins at its parent's size.
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        file.write_text(json.dumps({"megabytes": int(peak) / 1000} | dict(seconds.most_common())))
 
 
 if __name__ == "__main__":

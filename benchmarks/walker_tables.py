@@ -102,24 +102,6 @@ def baselines() -> str:
     return table("Task | Our agent | Falls | The zoo's ARS map | Falls", lines)
 
 
-def costs() -> str:
-    return table(
-        "Task | Leaves | Size given | Refined | Estimated steps | Steps | Minutes of one core",
-        (
-            [
-                run.task,
-                run.settings.get("leaves", "constant"),
-                run.settings.get("max_parameters", ""),
-                "yes" * run.settings.get("refine", False),
-                *(_median(rows, key) for key in ("estimated_steps", "env_steps")),
-                signed(median(float(row["cpu_seconds"]) for row in rows) / 60),
-            ]
-            for name, run in walkers.RUNS.items()
-            if (rows := _rows(name)) and rows[0]["estimated_steps"]
-        ),
-    )
-
-
 def playing() -> str:
     return table(
         "Task | A tree, in steps a second | Against `mj_step` alone | Against Gymnasium alone",
@@ -152,4 +134,4 @@ def whole_runs() -> str:
     )
 
 
-TABLES = (imitation, refinement, baselines, costs, playing, whole_runs)
+TABLES = (imitation, refinement, baselines, playing, whole_runs)
