@@ -14,7 +14,6 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.subjects import AGENTS, RESULTS, load_agent
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.envs.spec import Preprocessing
 from protox_ray.rollouts.episodes import Trace, trace_of
@@ -150,7 +149,7 @@ def search_times(search, runner, depth):
     cart = cart_seconds(search().first, runner.interface.actions, depth)
     plain += fits.calls * 2 * cart - fits.seconds
     pairs = [(tree, plain_tree)]
-    if has_dynamics(runner.interface):  # where it is cheap, more seeds tell loss from luck
+    if runner.interface.has_dynamics:  # where it is cheap, more seeds tell loss from luck
         pairs += [
             (
                 best_tree(search, depth, seed=s),
@@ -177,7 +176,7 @@ def measure(task):
     runner = Runner(interface, map, StepBudget())
     with one_thread():
         visited = trace_of(training_episodes(agent.policy, runner, 0, 30_000))
-        compiled, learner = has_dynamics(interface), planned(agent, TreeSettings())
+        compiled, learner = interface.has_dynamics, planned(agent, TreeSettings())
         search = partial(
             Dagger,
             agent,

@@ -2,7 +2,7 @@
 
 import errno
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -73,11 +73,6 @@ def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
     return otherwise or f"Choose from: {', '.join(names)}."
-
-
-def in_prose(words: Sequence[str], conjunction: str = "and") -> str:
-    """`a, b and c`."""
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def require(module: str, extra: str, needed_by: str) -> None:

@@ -68,21 +68,21 @@ class EventReader:
         self._info_keys = {key for event in events for key in event.condition.info_keys}
         self._happened = np.zeros((len(events), count), bool)
         self._block: list[dict[str, np.ndarray]] = []
+        self._times: list[int] = []
         self._infos: list[dict[str, Any]] = []
 
     def read(self, step: Step) -> None:
-        self._totals[step.episodes] += step.rewards
         info = {key: step.info.column(key) for key in self._info_keys}
         if info and all(column is not None for column in info.values()):
             # A vector environment gives whole arrays, which are judged before it writes again.
             self._judge_block()
-            self._block.append(self._columns_of(step))
+            self._add_to_block(step)
             self._judge_block(info)
         else:
-            self._block.append(self._columns_of(step))
+            self._add_to_block(step)
             for own in map(step.info.of, range(len(step.episodes)) if info else ()):
                 self._infos.append({key: copy(looked_up(own, key)) for key in info})
-        if step.ended.any():
+        if np.count_nonzero(step.ended):
             self._judge_block()
             self._read_endings(step)
         elif len(self._block) * len(step.episodes) >= BLOCK:
@@ -95,21 +95,20 @@ class EventReader:
         last = None, self.last.get(episode, Moment(0, None, None))
         return [(first[i].step, first[i]) if i in first else last for i in places]
 
-    def _columns_of(self, step: Step) -> dict[str, np.ndarray]:
+    def _add_to_block(self, step: Step) -> None:
         columns = {
             "episodes": step.episodes,
-            "step": np.full(len(step.episodes), step.time),
             "actions": step.actions,
             "reward": step.rewards,
             "terminated": step.terminated,
             "truncated": step.truncated,
-            "total": self._totals[step.episodes],
         }
         if self._numbers:
             columns["states"] = step.seen.states
         if "observations" in self._sources:
             columns["observations"] = step.seen.observations
-        return columns
+        self._block.append(columns)
+        self._times.append(step.time)
 
     def _read_endings(self, step: Step) -> None:
         for row in np.flatnonzero(step.ended):
@@ -128,9 +127,12 @@ class EventReader:
                 for name in self._block[0]
             }
             episodes = columns.pop("episodes")
+            times = np.repeat(self._times, [len(rows["episodes"]) for rows in self._block])
+            # A return is read only at an episode's last step, with which a block ends.
+            np.add.at(self._totals, episodes, columns["reward"])
             info = info or info_columns(self._info_keys, self._infos)
-            self._judge(episodes, Steps(**columns, info=info))
-            self._block, self._infos = [], []
+            self._judge(episodes, Steps(times, **columns, total=self._totals[episodes], info=info))
+            self._block, self._times, self._infos = [], [], []
 
     def _judge(self, episodes: np.ndarray, steps: Steps) -> None:
         for index, (condition, if_nan, gauged) in enumerate(self._events if len(steps) else ()):

@@ -113,6 +113,11 @@ class Interface:
         return self.seating is not None and (len(self.seating.seats) > 1 or self.seating.is_open)
 
     @property
+    def has_dynamics(self) -> bool:
+        """Whether it is exactly a stock task whose dynamics we have compiled, seen as it is."""
+        return self.task is not None and self.task.closed_form and self.view is None
+
+    @property
     def follows_seed(self) -> bool:
         """Whether two policies can meet the same episode. It is known once one has been played."""
         return self.findings.follows_seed

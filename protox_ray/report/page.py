@@ -23,7 +23,7 @@ from protox_ray.report.results import RESULT_FILE
 from protox_ray.report.section import Section
 from protox_ray.report.stored import Stored, is_stale
 from protox_ray.storage import Location, last_name
-from protox_ray.trees.model.rules import one_line
+from protox_ray.text import one_line
 
 # The sections' own assets go between these. Links come last, as they may lead into any section.
 _FIRST = ("common/page.css", "common/elements.js", "common/saving.js", "common/player.js")

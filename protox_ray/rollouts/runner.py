@@ -11,7 +11,6 @@ import numpy as np
 from protox_ray.agents.policy import Policy
 from protox_ray.agents.trained_range import UNFAMILIAR, range_caution
 from protox_ray.envs.batches.starting import grouped
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.progress import Advance, ignore
 from protox_ray.rollouts.episodes import Episode, Reader, Trace, play, returns_of, trace_of
@@ -167,7 +166,7 @@ def batching(interface: Interface) -> tuple[int, int]:
     """How many episodes go to a worker at once, and how many of those it plays side by side."""
     if interface.copies > 1:
         return interface.copies, interface.copies
-    if has_dynamics(interface):
+    if interface.has_dynamics:
         return CLOSED_FORM_EPISODES_PER_TASK, CLOSED_FORM_EPISODES_PER_TASK
     if not interface.original.features:
         return PIXEL_EPISODES_PER_TASK, 1

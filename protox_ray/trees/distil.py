@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from protox_ray.agents.policy import Agent
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import bar, log
 from protox_ray.requirements import Names
@@ -176,7 +175,7 @@ def _play_agent(
     training = list(played) or training_episodes(agent.policy, runner, seed, steps)
     length = float(np.mean([episode.steps for episode in training]))
     learner, fast = planned(agent, asked, length), fastest(runner)
-    if not has_dynamics(agent.interface):
+    if not agent.interface.has_dynamics:
         if learner.fallback and not is_worth_searching(learner, agent, training, runner, seed):
             log.info("Constant leaves fall far short, so each leaf gets a linear controller.")
             learner = planned(agent, asked.replace(leaves="linear"), length)
@@ -205,7 +204,7 @@ def _search(
     seed: int,
 ) -> Iterator[Distilled]:
     """Imitate, simplify, mend and refine, yielding all that has been found at every stage."""
-    settings, compiled = learner.settings, has_dynamics(agent.interface)
+    settings, compiled = learner.settings, agent.interface.has_dynamics
     workload = COMPILED if compiled else REAL
     seeds = final_seeds(evaluator, seed, settings, workload.final_episodes * len(reference.test))
     stress_seeds = many_seeds(
@@ -276,6 +275,6 @@ def _tested(found: Distilled, agent: Agent, runner: Runner, seed: int) -> Distil
                 tree, agent.policy, runner, settings, seed, found.reference.outlier_mark
             )
             for name, tree in found.trees.items()
-            if has_dynamics(agent.interface) and settings.stress_starts
+            if agent.interface.has_dynamics and settings.stress_starts
         }
     return replace(found, tests=dict(zip(found.trees, played, strict=True)), stress=stress)

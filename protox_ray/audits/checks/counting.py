@@ -16,6 +16,7 @@ from protox_ray.audits.checks.proving import misreading, proofs_of, tree_in_word
 from protox_ray.audits.checks.settings import CheckSettings
 from protox_ray.audits.events import Event
 from protox_ray.audits.outcomes import Observer, Outcome, Played
+from protox_ray.envs.observations.categories import named_values
 from protox_ray.errors import ProtoxError
 from protox_ray.intervals import ci95, lead_ci95, upper_bound95
 from protox_ray.progress import bar, log
@@ -291,7 +292,8 @@ def _breaks(rule: Rule, index: int, outcome: Outcome) -> bool:
 def _example_in(entrant: Entrant, index: int, played: Played, replays: bool | None) -> Example:
     step, state, action, seat = played.moments[index]
     numbers = None if state is None else [x if isfinite(x) else None for x in state.tolist()]
-    read = [r for r in entrant.rules[index].condition.readings if r.source == "states"]
+    readings, features = entrant.rules[index].condition.readings, entrant.agent.interface.features
+    read = {r.key: r.name for r in readings if r.source == "states" and isinstance(r.key, int)}
     taken = None if action is None else action.tolist()
     return Example(
         seed=played.outcome.seed,
@@ -300,7 +302,7 @@ def _example_in(entrant: Entrant, index: int, played: Played, replays: bool | No
         state=numbers,
         action=taken,
         action_name=None if taken is None else entrant.agent.interface.actions.describe(taken),
-        values={r.name: numbers[r.key] for r in read if numbers and isinstance(r.key, int)},
+        values=named_values(read, numbers, features) if numbers and features else {},
         total=played.outcome.total,
         replays=replays,
     )

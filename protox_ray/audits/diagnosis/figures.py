@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from protox_ray.audits.diagnosis.faults import Fault, Kind
-from protox_ray.errors import in_prose
 from protox_ray.formats import Record
+from protox_ray.text import in_prose
 
 # So many names are spelt out in a sentence.
 NAMED = 4

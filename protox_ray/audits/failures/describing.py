@@ -19,7 +19,7 @@ from protox_ray.envs.batches.starting import open_batches
 from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.runner import EPISODES_PER_TASK
 from protox_ray.rollouts.views import Viewer
-from protox_ray.trees.model.rules import one_line
+from protox_ray.text import one_line
 from protox_ray.trees.search.teacher import merged
 from protox_ray.workers import chunks
 

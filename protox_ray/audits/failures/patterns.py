@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from protox_ray.envs.observations.flattening import made_finite
-from protox_ray.trees.model.digits import number, rounded
-from protox_ray.trees.model.rules import linear_sum
+from protox_ray.trees.model.digits import linear_sum, number, rounded
 
 MAX_CLAUSES, MAX_TERMS = 2, 3
 CUTS = 64

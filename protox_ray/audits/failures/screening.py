@@ -21,11 +21,8 @@ def can_screen(agent: Agent, observer: Observer) -> bool:
     """Whether the task is compiled, and the policy acts on any batch of states in one call."""
     told = [is_told_by_ending(event.condition) for event in observer.events]
     one_by_one = isinstance(agent.policy, FunctionPolicy) and not agent.policy.batched
-    if not (told and all(told) and agent.interface.task and agent.is_askable) or one_by_one:
-        return False
-    from protox_ray.envs.compiled.batched import has_dynamics
-
-    return has_dynamics(agent.interface)
+    is_told = bool(told) and all(told)
+    return is_told and agent.interface.has_dynamics and agent.is_askable and not one_by_one
 
 
 def simulate(agent: Agent, observer: Observer, seeds: Sequence[int]) -> tuple[np.ndarray, ...]:

@@ -23,7 +23,7 @@ from protox_ray.audits.logs.precursors import fit_precursor
 from protox_ray.data.logs.log import EMPTY, Batch, Batches, Key, Log
 from protox_ray.data.tables.categories import MAX_VALUES
 from protox_ray.envs.actions import Choice
-from protox_ray.trees.model.rules import one_line
+from protox_ray.text import one_line
 
 # A rule is fitted to so many numbers at most, from this many episodes of each kind.
 MAX_NUMBERS = 2_000_000

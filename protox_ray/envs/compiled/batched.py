@@ -24,11 +24,6 @@ from protox_ray.envs.spec import EnvSpec
 MANY_SEEDS = 2000
 
 
-def has_dynamics(interface: Interface) -> bool:
-    """Whether this is exactly a stock task whose dynamics we have compiled, seen as it is."""
-    return interface.task is not None and interface.view is None and interface.spec.id in DYNAMICS
-
-
 def start_states(spec: EnvSpec, seeds: Sequence[int]) -> np.ndarray:
     """The state (seeds, 4) in which the real environment starts with each seed."""
     ranges = DYNAMICS[spec.id].starts

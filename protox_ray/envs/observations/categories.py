@@ -63,6 +63,20 @@ def categories_of(features: Sequence[Feature]) -> dict[int, Category]:
     return found
 
 
+def named_values(
+    names: dict[int, str], state: Sequence[float | None], features: Sequence[Feature]
+) -> dict[str, float | str | None]:
+    """The features in the named columns. For one that marks a value, its category's word."""
+    categories, values = categories_of(features), dict[str, float | str | None]()
+    for column, name in names.items():
+        if (category := categories.get(column)) and None not in category.labels:
+            words = [word for mark, word in category.labels.items() if state[mark or 0]]
+            values[category.name] = next(iter(words), None)
+        else:
+            values[name] = state[column]
+    return values
+
+
 def _category(names: dict[int, str], part: str) -> Category:
     """From names such as `weekday=Sat`, or a user's own, such as `Sat`, in the part `weekday`."""
     first = next(iter(names.values()))

@@ -91,7 +91,8 @@ def converted(frame: np.ndarray, camera: Camera) -> np.ndarray:
     if frame.shape != (camera.colours, camera.height, camera.width):
         frame = frame if frame.dtype == np.uint8 else np.rint(frame).clip(0, 255).astype(np.uint8)
         picture = Image.fromarray(np.moveaxis(frame[:3], 0, -1) if len(frame) > 2 else frame[0])
-        picture = picture.convert({1: "L", 2: "LA", 3: "RGB"}.get(camera.colours, "RGBA"))
+        if picture.mode != (mode := {1: "L", 2: "LA", 3: "RGB"}.get(camera.colours, "RGBA")):
+            picture = picture.convert(mode)
         picture = picture.resize((camera.width, camera.height), Image.Resampling.BOX)
         frame = np.moveaxis(np.atleast_3d(np.asarray(picture)), -1, 0)
     return frame.astype(np.float32 if camera.levels else np.uint8, order="C")

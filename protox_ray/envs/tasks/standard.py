@@ -15,6 +15,7 @@ class Task:
         solved: The mean return at which it counts as solved, if there is one.
         angles: Pairs of features that are the cosine and sine of one angle.
         shorter: How many of its first features are left if an argument turns the others off.
+        closed_form: Whether `compiled.dynamics` has its step function.
     """
 
     module: str
@@ -24,6 +25,7 @@ class Task:
     actions: tuple[str, ...]
     angles: tuple[tuple[int, int], ...] = ()
     shorter: int | None = None
+    closed_form: bool = False
 
     def names_for(self, count: int) -> tuple[str, ...] | None:
         """Those of so many features. Arguments may add or drop some, and then we know none."""
@@ -94,6 +96,7 @@ TASKS = {
         solved=475,
         features=("position", "velocity", "angle", "spin"),
         actions=("push left", "push right"),
+        closed_form=True,
     ),
     "Acrobot-v1": Task(
         f"{_CLASSIC}.acrobot",
@@ -102,6 +105,7 @@ TASKS = {
         features=("cos_angle1", "sin_angle1", "cos_angle2", "sin_angle2", "spin1", "spin2"),
         actions=("torque -1", "no torque", "torque +1"),
         angles=((0, 1), (2, 3)),
+        closed_form=True,
     ),
     "MountainCar-v0": Task(
         f"{_CLASSIC}.mountain_car",
@@ -109,6 +113,7 @@ TASKS = {
         solved=-110,
         features=_CAR,
         actions=("push left", "coast", "push right"),
+        closed_form=True,
     ),
     "MountainCarContinuous-v0": Task(
         f"{_CLASSIC}.continuous_mountain_car",
@@ -116,6 +121,7 @@ TASKS = {
         solved=90,
         features=_CAR,
         actions=("force",),
+        closed_form=True,
     ),
     "Pendulum-v1": Task(
         f"{_CLASSIC}.pendulum",
@@ -124,6 +130,7 @@ TASKS = {
         features=("cos_angle", "sin_angle", "spin"),
         actions=("torque",),
         angles=((0, 1),),
+        closed_form=True,
     ),
     "CartPoleSwingUp-v1": Task(
         "protox_ray.envs.tasks.swingup",
@@ -132,6 +139,7 @@ TASKS = {
         features=("position", "velocity", "cos_angle", "sin_angle", "spin"),
         actions=("push left", "coast", "push right"),
         angles=((2, 3),),
+        closed_form=True,
     ),
     "LunarLander-v3": Task(
         "gymnasium.envs.box2d.lunar_lander",

@@ -2,7 +2,7 @@
 
 from protox_ray.report.check import verdict as words
 from protox_ray.report.common.scores import Figures
-from protox_ray.trees.model.rules import one_line
+from protox_ray.text import one_line
 
 
 def junit_of(result: Figures) -> bytes:

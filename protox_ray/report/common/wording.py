@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from protox_ray.formats import Returns
-from protox_ray.trees.model.rules import one_line
+from protox_ray.text import one_line
 
 # A product is worked out from its factors as they are shown, so that a calculator agrees with it.
 WEIGHT_DECIMALS = 3

@@ -11,10 +11,10 @@ from protox_ray.audits.limits.figures import (
     PolicyLimits,
     StressFigures,
 )
-from protox_ray.errors import in_prose
 from protox_ray.intervals import upper_bound95
 from protox_ray.report.audit.verdict import of_repeats, rate
 from protox_ray.report.common.wording import NAME_LENGTH, amount, count, shortened
+from protox_ray.text import in_prose
 
 STRESS_DATA = "report/stress.json"
 NAMES_LISTED = 3

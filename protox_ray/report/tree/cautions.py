@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from protox_ray.errors import in_prose
 from protox_ray.intervals import upper_bound95
 from protox_ray.report.common.verdict import (
     LOW_FIDELITY,
@@ -24,6 +23,7 @@ from protox_ray.report.common.wording import (
     share,
     shortened,
 )
+from protox_ray.text import in_prose
 from protox_ray.trees.measure.records import (
     AgentFigures,
     Dependence,

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protox_ray.envs.observations.nearest import inputs_read
-from protox_ray.errors import in_prose
 from protox_ray.report.common.action_table import part_names
 from protox_ray.report.common.wording import NAME_LENGTH, rough, shortened
 from protox_ray.report.tree.diagram import leaf_numbers, path_to
 from protox_ray.report.tree.limbs import BODY, Limbs, in_short, limbs_of
+from protox_ray.text import in_prose
 from protox_ray.trees.model.named import NamedTree
 
 # A mean is called high or low from this many standard deviations off the usual.

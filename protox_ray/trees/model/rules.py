@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 
 from protox_ray.envs.observations.categories import Category
+from protox_ray.text import one_line
 from protox_ray.trees.model.digits import linear_sum, number
 from protox_ray.trees.model.leaves import leaves_for
 from protox_ray.trees.model.named import NamedTree
-
-
-def one_line(name: str) -> str:
-    """A user's name with control characters spelt out, so that it stays on its line."""
-    return name if name.isprintable() else repr(name)[1:-1]
 
 
 def _category_of(named: NamedTree, node: int) -> Category | None:

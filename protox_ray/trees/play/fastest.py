@@ -7,7 +7,6 @@ import gymnasium
 import numpy as np
 
 from protox_ray.envs.atari.games import is_atari
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.compiled.walkers import is_walker
 from protox_ray.envs.interface import Interface, inspect_env
 from protox_ray.envs.spec import Preprocessing
@@ -28,7 +27,7 @@ COPIES = 16
 
 def fastest(runner: Runner) -> SearchRunner:
     interface = runner.interface
-    if has_dynamics(interface):
+    if interface.has_dynamics:
         return Simulator.of(runner)
     if is_walker(interface):
         return SearchRunner.of(runner, player=play_walker, least_tasks=WALKER_TASKS)

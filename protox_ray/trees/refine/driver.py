@@ -93,8 +93,7 @@ class Refinement:
     def _penalties(self, returns: np.ndarray) -> np.ndarray:
         """A mean alone would trade a fall now and then for a little more speed."""
         reference = self.selection.reference
-        lead = abs(reference.final_returns.mean() - reference.random_return)
-        return FAILURE_COST * lead * (returns < reference.outlier_mark)
+        return FAILURE_COST * abs(reference.lead) * (returns < reference.outlier_mark)
 
     def _worth(self, scored: Scored) -> np.ndarray:
         return scored.returns - self._penalties(scored.returns)

@@ -11,6 +11,7 @@ from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.seeds import Purpose, generator
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.refine.aims import Aim, Steadying
 from protox_ray.trees.refine.cma import cma_es
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.driver import Optimiser, Refined, Refinement
@@ -19,7 +20,6 @@ from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.policy_gradient import policy_gradient
 from protox_ray.trees.refine.random_search import random_search
 from protox_ray.trees.refine.reshaping import reshape
-from protox_ray.trees.refine.steadying import Steadying
 from protox_ray.trees.refine.stumps import best_stump
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
@@ -97,9 +97,9 @@ def _refine_controllers(
 
     def by_gradient(refinement: Refinement) -> Iterator[Tree | None]:
         if share:
-            steadying = Steadying.of(agent, constraint.samples, origin, selection)
+            aim = Steadying.of(agent, constraint.samples, origin, selection) or Aim()
             learning = share * LEARNING_SHARE * steps
-            yield from policy_gradient(coordinates, learning, refinement, steadying)
+            yield from policy_gradient(coordinates, learning, refinement, aim)
 
     def by_search(refinement: Refinement) -> Iterator[Tree | None]:
         if (left := steps - refinement.spent) >= min(steps, LEAST_EPISODES * length) / 2:

@@ -18,21 +18,18 @@ from protox_ray.envs.observations.flattening import made_finite
 from protox_ray.rollouts.episodes import Trace, trace_of
 from protox_ray.seeds import DataSplit, Purpose, generator
 from protox_ray.trees.model.tree import Tree
+from protox_ray.trees.refine.aims import Aim
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.critic import Critic, Transitions
 from protox_ray.trees.refine.driver import Refinement
 from protox_ray.trees.refine.journal import JournalledRunner
 from protox_ray.trees.refine.noisy_tree import Draws, EpisodeNoise, NoisyTree
-from protox_ray.trees.refine.steadying import Steadying
 
 STAGES = 5
 # The noise, in spreads of each sum.
 ACTION_NOISE, SPLIT_NOISE = 0.2, 0.05
 # The steps behind one update, unless a stage would then have fewer updates than this.
 BATCH, LEAST_UPDATES = 10_000, 4
-# How far an update moves the noisy tree, as a KL divergence: in the first stage, and in the last.
-# Steadying has a clearer signal, and bears longer steps.
-DIVERGENCES, STEADYING_DIVERGENCES = (0.02, 0.004), (0.06, 0.01)
 # The Fisher matrix is damped by a share of a sum's steps, and by a few more for a rare leaf.
 DAMPING, RARE_STEPS = 0.02, 5
 # An advantage counts as at most this many spreads.
@@ -50,14 +47,14 @@ class Batch(NamedTuple):
 
 
 def policy_gradient(
-    coordinates: Coordinates, steps: float, refinement: Refinement, steadying: Steadying | None
+    coordinates: Coordinates, steps: float, refinement: Refinement, aim: Aim
 ) -> Iterator[Tree]:
     """For linear leaves. It goes in stages, so that a journal need keep only two vectors."""
     evaluator, vector = refinement.selection.evaluator, coordinates.origin
     assert isinstance(evaluator, JournalledRunner)
     each = steps / STAGES
     for number in range(STAGES):
-        stage = partial(_stage, coordinates, refinement, steadying, vector, number, each)
+        stage = partial(_stage, coordinates, refinement, aim, vector, number, each)
         name = f"stage {number} of {STAGES}, {each}"
         vector, steady = evaluator.recalled(name, [coordinates.tree_at(vector)], stage)
         yield coordinates.rounded_at(steady, refinement.constraint)
@@ -69,7 +66,7 @@ def policy_gradient(
 def _stage(
     coordinates: Coordinates,
     refinement: Refinement,
-    steadying: Steadying | None,
+    aim: Aim,
     vector: np.ndarray,
     number: int,
     steps: float,
@@ -78,7 +75,7 @@ def _stage(
     tree, spreads = coordinates.tree, coordinates.spreads
     noisy = NoisyTree(tree, SPLIT_NOISE * spreads[:, 0], ACTION_NOISE * spreads[tree.leaves[0]])
     done = number / (STAGES - 1)
-    updates = climb(coordinates, refinement, noisy, vector, number, steps, done, steadying)
+    updates = climb(coordinates, refinement, noisy, vector, number, steps, done, aim)
     way = [vector for vector, _ in updates]
     return np.array([way[-1], np.mean(way[len(way) // 2 :], axis=0)])
 
@@ -91,7 +88,7 @@ def climb(
     number: int,
     steps: float,
     done: float,
-    steadying: Steadying | None = None,
+    aim: Aim,
 ) -> Iterator[tuple[np.ndarray, Batch]]:
     """The updates of one stage, from `vector` on, each with the play that led to it.
 
@@ -99,10 +96,8 @@ def climb(
         done: How far the stage is from the first to the last, from 0 to 1.
     """
     selection, constraint = refinement.selection, refinement.constraint
-    runner, seed, length = selection.evaluator, selection.seed, refinement.length
-    if steadying:
-        runner, length = runner.cutting_at(steadying.horizon), min(length, steadying.horizon)
-    divergence = np.interp(done, (0, 1), STEADYING_DIVERGENCES if steadying else DIVERGENCES)
+    runner, length = aim.episodes(selection.evaluator, refinement.length)
+    seed, divergence = selection.seed, np.interp(done, (0, 1), aim.divergences)
     critic: Critic | None = None
     stop, wanted = runner.steps + steps, min(BATCH, steps / LEAST_UPDATES)
     first = TRAINING_EPISODES_START + number * EPISODES_PER_STAGE
@@ -111,12 +106,11 @@ def climb(
         noisy = replace(noisy, tree=coordinates.tree_at(vector))
         (played,) = runner.play([noisy], seeds, traced=True)
         draws = Draws.joined([EpisodeNoise(noisy.tree, e.seed).draw(e.steps) for e in played])
-        met, taken = trace_of(played), Transitions.of(played)
-        if steadying:
-            taken = steadying.paid(noisy, met, draws, taken)
+        met = trace_of(played)
+        taken = aim.paid(noisy, met, draws, Transitions.of(played))
         if critic is None:
             rng = generator(seed, Purpose.REFINEMENT, number)
-            critic = steadying.critic(taken, rng) if steadying else Critic(coordinates.states, rng)
+            critic = aim.critic(coordinates.states, taken, rng)
         batch = Batch(noisy, met, draws, _standardised(critic.assess(taken)))
         update = natural_step(coordinates, batch, float(divergence))
         vector = constraint.projected(vector + update, coordinates.tree_at, coordinates.origin)

@@ -38,7 +38,6 @@ def random_search(
     episodes = int(
         np.clip(steps / (GENERATIONS * 2 * DIRECTIONS * reference.length), 1, MOST_EPISODES)
     )
-    lead = abs(reference.final_returns.mean() - reference.random_return)
     rng = generator(selection.seed, Purpose.REFINEMENT)
     noise, spent, done = FIRST_NOISE, 0, 0.0
     centres: list[np.ndarray] = []
@@ -52,7 +51,7 @@ def random_search(
         step = noise * np.interp(done, (0, 1), RATES) * ascent(pairs, directions)
         centre = constraint.projected(centre + step, coordinates.tree_at, coordinates.origin)
         span = np.ptp(np.quantile(pairs, [0.25, 0.75]))
-        change = NOISE_CHANGE if span < VARIATION * lead else 1 / NOISE_CHANGE
+        change = NOISE_CHANGE if span < VARIATION * abs(reference.lead) else 1 / NOISE_CHANGE
         noise, spent = np.clip(noise * change, *NOISE_RANGE), spent + evaluator.steps - before
         centres.append(centre)
         was, done = done, min(max(spent / steps, len(centres) / MOST_GENERATIONS), 1)

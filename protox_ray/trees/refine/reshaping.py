@@ -23,6 +23,7 @@ from protox_ray.trees.learn.learner import Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.learn.tao import Objective, best_split
 from protox_ray.trees.model.tree import Tree, joined
+from protox_ray.trees.refine.aims import Aim
 from protox_ray.trees.refine.coordinates import Coordinates
 from protox_ray.trees.refine.driver import Refinement, is_clear
 from protox_ray.trees.refine.edits import Evidence, edits
@@ -71,8 +72,7 @@ def reshape(dagger: Dagger, steps: float, refinement: Refinement) -> Iterator[Tr
 def starting_tree(refinement: Refinement) -> Tree:
     """The best stump if it is nearly as good: a large tree that plays poorly is slow to learn."""
     best, stump = refinement.best, refinement.latest
-    reference = refinement.selection.reference
-    lead = reference.final_returns.mean() - reference.random_return
+    lead = refinement.selection.reference.lead
     return stump.tree if best.mean - stump.mean <= NEARLY * lead else best.tree
 
 
@@ -97,7 +97,7 @@ def _stage(
     noisy = NoisyTree(tree, noise, _action_noise(dagger), guarded if settings.require else None)
     way, batches = [], deque[Evidence](maxlen=BATCHES)
     for vector, batch in climb(
-        coordinates, refinement, noisy, coordinates.origin, number, steps, done
+        coordinates, refinement, noisy, coordinates.origin, number, steps, done, Aim()
     ):
         way.append(vector)
         batches.append(Evidence.of(batch, rng))

@@ -60,8 +60,7 @@ def best_stump(dagger: Dagger, refinement: Refinement) -> Iterator[Tree]:
     """Nothing, unless imitation has failed. Numbers are split at their medians."""
     best, selection, taught = refinement.best, refinement.selection, refinement.constraint.samples
     reference, evaluator = selection.reference, selection.evaluator
-    lead = reference.final_returns.mean() - reference.random_return
-    failed = best.mean - reference.random_return < FAILED * lead
+    failed = best.mean - reference.random_return < FAILED * reference.lead
     if not (failed and isinstance(best.tree.kind.actions, Choice)):
         return
     # Most rules play as badly as that tree, whose episodes may be far shorter than the agent's.

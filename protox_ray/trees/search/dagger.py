@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 
 from protox_ray.agents.policy import Agent, ScoringPolicy
+from protox_ray.envs.interface import Interface
 from protox_ray.rollouts.episodes import Trace, returns_of, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import DataSplit, Purpose, generator
@@ -31,6 +32,8 @@ EXPLORATION_EPISODES_START = 1_000_000
 # Where a time limit is this long and the tree doesn't last, it also plays this first share of some
 # further episodes, which are numbered from here.
 LONG_EPISODE, START_SHARE, STARTING_EPISODES_START = 500, 0.15, 50_000_000
+# Those add this share to the steps of a round.
+STARTING_SHARE = 0.5
 # Where every step is learnt from, no more than this many are kept.
 MOST_SAMPLES = 150_000
 # An agent's scores make too little of its disasters. So the last mistake before one costs this many
@@ -187,14 +190,10 @@ class Dagger:
             return Scored(tree, returns), self.first[:0]
         if not self.sampler.explores:
             return Scored(tree, returns), self._sampled(wanted, rng)
-        if self._ends_long_episodes_early(met, len(returns)):
-            met += self._starts(tree, played, wanted // 2)
+        ends_early = len(met) < len(returns) * self.evaluator.interface.horizon
+        if ends_early and may_explore_starts(self.evaluator.interface, self.settings):
+            met += self._starts(tree, played, int(STARTING_SHARE * wanted))
         return Scored(tree, returns), self.label(met, wanted, rng)
-
-    def _ends_long_episodes_early(self, met: Trace, episodes: int) -> bool:
-        horizon, is_limited = self.evaluator.interface.horizon, self.settings.max_env_steps
-        is_long = horizon >= LONG_EPISODE and not self.evaluator.interface.capped
-        return is_long and len(met) < episodes * horizon and not is_limited
 
     def _starts(self, tree: Tree, played: int, steps: int) -> Trace:
         """Whole episodes have little of setting off. Nothing, if the tree doesn't fall there."""
@@ -253,6 +252,12 @@ class Dagger:
             trees = [*(trees[:-1] or trees), better]
         limited = [learner.within_limit(tree, samples, rng) for tree in trees]
         return sorted(limited, key=lambda tree: tree.parameters)
+
+
+def may_explore_starts(interface: Interface, settings: TreeSettings) -> bool:
+    """Whether a round whose tree ends an episode early also plays the beginnings of many more."""
+    is_long = interface.horizon >= LONG_EPISODE and not interface.capped
+    return is_long and not settings.max_env_steps
 
 
 def explored_episodes(settings: TreeSettings) -> int:

@@ -12,7 +12,7 @@ from protox_ray.rollouts.episodes import Episode, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import DataSplit
 from protox_ray.trees.learn.learner import Attempt, Learner
-from protox_ray.trees.search.dagger import explored_episodes
+from protox_ray.trees.search.dagger import STARTING_SHARE, explored_episodes, may_explore_starts
 from protox_ray.trees.search.planning import raced_episodes
 from protox_ray.trees.search.samplers import labelled
 from protox_ray.trees.search.workload import REAL
@@ -35,7 +35,8 @@ def announce_cost(
     searched += settings.refine * (settings.refine_steps or REAL.refine_steps)
     exploring = length * max(explored_episodes(settings), copies) * bool(settings.rounds)
     if not learner.races:
-        exploring = max(settings.round_samples * bool(settings.rounds), length)
+        exploring = max(settings.round_samples * bool(settings.rounds), float(length))
+        exploring *= 1 + STARTING_SHARE * may_explore_starts(fast.interface, settings)
     judging = USUALLY_PLAYED * length * (raced_episodes(learner, settings, copies) + tests)
     wanted = settings.attempts or REAL.attempts
     sizes = [size for size in learner.sizes for _ in range(learner.attempts(size, wanted))]

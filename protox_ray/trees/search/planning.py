@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from protox_ray.agents.policy import Agent
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import Interface
 from protox_ray.errors import ProtoxError
 from protox_ray.progress import log
@@ -42,7 +41,7 @@ def planned(agent: Agent, asked: TreeSettings, episode_steps: float = 1.0) -> Le
 
     A setting that the user gave is never changed.
     """
-    interface, compiled = agent.interface, has_dynamics(agent.interface)
+    interface, compiled = agent.interface, agent.interface.has_dynamics
     check_sampler(asked.sampler, agent)
     if not asked.refine and (idle := asked.given & {"min_fidelity", "refine_steps"}):
         raise ProtoxError(f"{min(idle)} is a limit on refinement. Add --refine, or leave it out.")
@@ -88,14 +87,14 @@ def _for_long_episodes(learner: Learner) -> dict[str, int]:
 
 def steps_for_tests(interface: Interface, settings: TreeSettings) -> int:
     """The most real steps that testing the trees can take."""
-    confirmed = 2 * most_confirmed(settings) * has_dynamics(interface)
+    confirmed = 2 * most_confirmed(settings) * interface.has_dynamics
     return (1 + settings.refine) * ((settings.test_episodes or 0) + confirmed) * interface.horizon
 
 
 def _effort(learner: Learner, interface: Interface, length: float) -> Effort:
     """A search whose course the user has set keeps to it, and so does one whose play is free."""
     settings = learner.settings
-    if has_dynamics(interface) or not SAMPLERS[settings.sampler].explores:
+    if interface.has_dynamics or not SAMPLERS[settings.sampler].explores:
         return "fixed"
     if settings.given & {"rounds", "round_samples", "attempts"}:
         return "fixed"
@@ -119,7 +118,7 @@ def _within_steps(
 
     at_most("samples", max(10, limit // 10))
     at_most("test_episodes", max(2, limit // interface.horizon // 12))
-    if has_dynamics(interface):  # candidates then cost no real steps
+    if interface.has_dynamics:  # candidates then cost no real steps
         return plan
     steps, sizes = SEARCH_SHARE * limit, len(learner.sizes)
     if learner.incremental:  # it always tries several sizes, and seldom all

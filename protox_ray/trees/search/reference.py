@@ -132,5 +132,10 @@ class Reference:
         return float(self.random_returns.mean())
 
     @property
+    def lead(self) -> float:
+        """How much more the agent earns than random play, which is the scale of its returns."""
+        return float(self.final_returns.mean()) - self.random_return
+
+    @property
     def outlier_mark(self) -> float:
         return outlier_mark(self.final_returns, float(np.median(self.random_returns)))

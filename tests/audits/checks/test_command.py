@@ -215,6 +215,7 @@ def test_a_tree_brings_the_names_that_it_was_given_by_key(check, tmp_path):
     tree = protox_ray.fit_tree(named, lambda seen: 0, depth=1, out=tmp_path / "tree", **QUICK)
     found = check("never day == Sun and ice >= 0", tree.folder, env, episodes=5)
     assert found.rules[0].violations == 5
+    assert found.rules[0].example["values"]["day"] == "Sun"
     assert "go in order" not in found.cautions
 
 

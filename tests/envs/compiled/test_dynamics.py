@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.compiled.trigonometry import sincos
+from protox_ray.envs.tasks.standard import TASKS
 from protox_ray.envs.tasks.swingup import CartPoleSwingUp
 
 
@@ -145,3 +146,7 @@ def test_the_swing_up_is_a_proper_gymnasium_environment_of_1000_steps():
     env = gymnasium.make("CartPoleSwingUp-v1", render_mode="rgb_array")
     check_env(env.unwrapped)
     assert env.spec.max_episode_steps == 1000
+
+
+def test_the_tasks_that_are_marked_as_closed_form_are_those_with_dynamics():
+    assert {name for name, task in TASKS.items() if task.closed_form} == set(DYNAMICS)

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.compiled.dynamics import DYNAMICS
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.spec import EnvSpec
@@ -54,8 +53,8 @@ def test_the_fused_loop_plays_linear_leaves_as_the_real_environment_does():
     ],
 )
 def test_a_changed_task_is_never_compiled(changed):
-    assert has_dynamics(inspect_env(EnvSpec(id="Pendulum-v1")))
-    assert not has_dynamics(inspect_env(EnvSpec.parse({"id": "Pendulum-v1"} | changed)))
+    assert inspect_env(EnvSpec(id="Pendulum-v1")).has_dynamics
+    assert not inspect_env(EnvSpec.parse({"id": "Pendulum-v1"} | changed)).has_dynamics
 
 
 @dataclass

@@ -12,7 +12,6 @@ import pytest
 import protox_ray as px
 from protox_ray import ProtoxError
 from protox_ray.envs.actions import Choice
-from protox_ray.envs.compiled.batched import has_dynamics
 from protox_ray.envs.interface import inspect_env
 from protox_ray.envs.observations.categories import categories_of
 from protox_ray.envs.observations.history import with_history
@@ -170,8 +169,8 @@ def test_a_category_stays_one_at_each_earlier_step():
 
 def test_the_compiled_simulator_is_not_used_for_what_it_cannot_show():
     cartpole = inspect_env(EnvSpec(id="CartPole-v1"))
-    assert has_dynamics(viewed(cartpole, None, 0))
-    assert not has_dynamics(viewed(cartpole, None, 1))
+    assert viewed(cartpole, None, 0).has_dynamics
+    assert not viewed(cartpole, None, 1).has_dynamics
 
 
 def test_actions_that_count_as_one_are_taught_and_measured_as_one(tmp_path):

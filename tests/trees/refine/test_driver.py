@@ -31,9 +31,7 @@ def test_the_last_tree_is_kept_unless_it_falls_more_or_is_clearly_worse(returns,
     runner = SimpleNamespace(
         steps=0, returns=lambda field, seeds: np.array([earned[t][list(seeds)] for t in field])
     )
-    agent = SimpleNamespace(
-        final_returns=np.full(9, 100), random_return=0, outlier_mark=50, length=1
-    )
+    agent = SimpleNamespace(final_returns=np.full(9, 100), lead=100, outlier_mark=50, length=1)
     free = FidelityConstraint(Samples(np.zeros((1, 1)), np.zeros(1)))
     origin, selection = Scored(trees[0], earned[trees[0]]), Selection(runner, agent, range(100), 0)
     *_, last = Refinement(origin, selection, free, 1000).run([lambda _: trees[1:]])

@@ -85,8 +85,7 @@ def test_the_surest_edit_is_the_one_that_mends_the_tree(tree, leaves):
 @pytest.mark.parametrize(("earned", "is_start"), [(-4.0, True), (-6.5, True), (-9.0, False)])
 def test_a_stump_that_is_nearly_as_good_is_the_start(earned, is_start):
     large = Scored(joined(BY_X.split_at(0), NO, BY_Y), np.array([-2.0]))
-    reference = SimpleNamespace(random_return=-14.0, final_returns=np.array([6.0]))
-    selection = SimpleNamespace(reference=reference)
+    selection = SimpleNamespace(reference=SimpleNamespace(lead=20.0))
     so_far = SimpleNamespace(
         best=large, latest=Scored(BY_X, np.array([earned])), selection=selection
     )

@@ -16,9 +16,9 @@ from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.model.leaves import LinearLeaves
 from protox_ray.trees.model.tree import LEAF, Tree
+from protox_ray.trees.refine.aims import Steadying
 from protox_ray.trees.refine.critic import Transitions
 from protox_ray.trees.refine.noisy_tree import Draws, NoisyTree
-from protox_ray.trees.refine.steadying import Steadying
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.selection import Selection
@@ -55,7 +55,7 @@ def controller(gain):
 
 def steadying_of(tree, lean=0.1, agent_steps=HORIZON):
     interface = inspect_env(EnvSpec(id=f"{__name__}:Pole-v0", args={"lean": lean}))
-    returns = {"final_returns": np.full(9, 40.0), "random_return": 0, "outlier_mark": 30}
+    returns = {"final_returns": np.full(9, 40.0), "lead": 40.0, "outlier_mark": 30}
     runner, reference = Runner(interface, map, StepBudget()), SimpleNamespace(**returns)
     reference.length = agent_steps
     selection = Selection(runner, reference, range(3), 0)

@@ -1,9 +1,4 @@
-"""What the policy gradient aims at where a tree falls, and its agent stays up.
-
-A fall is rare and comes late, so it teaches little. But the tree disagrees with its agent more and
-more on the way there, and that shows in every step. So agreement is paid for too, which steers the
-tree back to the states in which it knows what to do.
-"""
+"""What the policy gradient aims at: the return, and for a tree that falls, staying up too."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +7,7 @@ import numpy as np
 
 from protox_ray.agents.policy import Agent, Policy
 from protox_ray.rollouts.episodes import Trace
+from protox_ray.rollouts.runner import Runner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.refine.critic import Critic, Transitions
 from protox_ray.trees.refine.noisy_tree import Draws, NoisyTree
@@ -33,9 +29,36 @@ COPIES = 6
 MOST_FALLS, SHORTEST = 0.75, 0.25
 
 
+class Aim:
+    """The environment's own rewards, in whole episodes.
+
+    Attributes:
+        divergences: How far an update moves the noisy tree, as a KL divergence: in the first
+            stage, and in the last.
+    """
+
+    divergences = 0.02, 0.004
+
+    def episodes(self, runner: Runner, length: float) -> tuple[Runner, float]:
+        """Where to play, and how long an episode is there, given the length of a whole one."""
+        return runner, length
+
+    def paid(self, noisy: NoisyTree, met: Trace, draws: Draws, steps: Transitions) -> Transitions:
+        """What the critic learns from."""
+        return steps
+
+    def critic(self, states: np.ndarray, first: Transitions, rng: np.random.Generator) -> Critic:
+        """A new one, given the tree's usual `states` and the `first` steps that it will assess."""
+        return Critic(states, rng)
+
+
 @dataclass(frozen=True)
-class Steadying:
+class Steadying(Aim):
     """Rewards for agreeing with the `agent`, in episodes that are cut at `horizon`.
+
+    A fall is rare and comes late, so it teaches little. But the tree disagrees with its agent more
+    and more on the way there, and that shows in every step. So agreement is paid for too, which
+    steers the tree back to the states in which it knows what to do.
 
     Attributes:
         variance: The mean of those of the agent's quantities.
@@ -46,6 +69,8 @@ class Steadying:
     variance: float
     pay: float
     horizon: int
+
+    divergences = 0.06, 0.01  # a clearer signal bears longer steps
 
     @classmethod
     def of(cls, agent: Agent, taught: Samples, origin: Scored, selection: Selection) -> Self | None:
@@ -60,9 +85,12 @@ class Steadying:
         if not (falls := [each.steps for each in played if each.ending == "terminated"]):
             return None
         cut = np.clip(2 * np.quantile(falls, MOST_FALLS), SHORTEST * horizon, horizon)
-        lead = abs(reference.final_returns.mean() - reference.random_return) / reference.length
+        lead = abs(reference.lead) / reference.length
         variance = float(taught.actions.var(axis=0, dtype=float).mean()) or 1.0
         return cls(agent.policy, variance, AGREEMENT_PAY * lead, int(np.ceil(cut)))
+
+    def episodes(self, runner: Runner, length: float) -> tuple[Runner, float]:
+        return runner.cutting_at(self.horizon), min(length, self.horizon)
 
     def paid(self, noisy: NoisyTree, met: Trace, draws: Draws, steps: Transitions) -> Transitions:
         """With pay for the actions that were taken, and the tree's own disagreement as a feature.
@@ -79,5 +107,5 @@ class Steadying:
             rewards=steps.rewards + self.pay * np.maximum(1 - taken, 0),
         )
 
-    def critic(self, first: Transitions, rng: np.random.Generator) -> Critic:
+    def critic(self, states: np.ndarray, first: Transitions, rng: np.random.Generator) -> Critic:
         return Critic(first.states, rng, DISCOUNT, TRACE)
