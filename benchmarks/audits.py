@@ -1,13 +1,12 @@
 """Three audits of other people's agents. Name some to run no others.
 
-Their pages are left under ~/protox-runs/benchmarks. Pendulum's is timed, on an idle machine.
+Their pages are left under ~/protox-runs/benchmarks.
 """
 
 import json
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import protox_ray
@@ -21,10 +20,8 @@ def audited(name: str, *flags: object, folder: Path | None = None) -> dict:
     out = SCRATCH / f"audit-{name}"
     shutil.rmtree(out, ignore_errors=True)
     command = [sys.executable, "-m", "protox_ray", "audit", *map(str, flags), "--out", str(out)]
-    started = time.perf_counter()
     subprocess.run(command, cwd=folder, check=True)
-    figures = json.loads((out / "result.json").read_text())["audit"]
-    return {"seconds": round(time.perf_counter() - started)} | figures
+    return json.loads((out / "result.json").read_text())["audit"]
 
 
 def pendulum() -> dict:

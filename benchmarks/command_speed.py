@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import protox_ray
@@ -22,7 +23,8 @@ FOLDER = SCRATCH / "commands"
 ENV, AGENT = "LunarLanderContinuous-v3", str(SHARED / "agents/sb3/ppo/LunarLanderContinuous-v2_1")
 SCALES = (1, 10)
 FUNCTIONS = {"tree": "fit_tree", "prototypes": "fit_prototypes", "report": "draw_report"}
-POSITIONAL, FLAGS = ("model", "folder", "first", "second"), ("env", "agent", "data", "step", "home")
+POSITIONAL = ("model", "folder", "first", "second", "configs")
+FLAGS = ("env", "agent", "data", "step", "home")
 
 
 class Work(NamedTuple):
@@ -38,34 +40,40 @@ def works(n: int) -> dict[str, Work]:
     steps, frames, tree, model = (
         str(FOLDER / f"{row}-{n}") for row in ("record", "record --frames", "tree", "prototypes")
     )
-    playing, limit = {"env": ENV, "agent": AGENT, "workers": 0}, {"max_env_steps": 30_000 * n}
-    counted, rule = playing | {"episodes": 120 * n}, "return < 200"
-    late = {"env": "benchmarks.command_speed:late", "home": ENV, "max_env_steps": 40_000 * n}
-    pipeline = {"record.steps": 5000 * n, "tree.max_env_steps": 30_000 * n, "prototypes": False}
-    training = {"data": frames, "workers": 0, "encoder_steps": 40 * n}
+    playing, limit = {"env": ENV, "agent": AGENT, "workers": 0}, {"max_env_steps": 50_000 * n}
+    counted, rule = playing | {"episodes": 150 * n}, "return < 200"
+    late = {"env": "benchmarks.command_speed:late", "home": ENV, "test_episodes": 20 * n}
+    pipeline = {"record.steps": 10_000 * n, "tree.max_env_steps": 50_000 * n, "prototypes": False}
+    training = {"data": frames, "workers": 0, "encoder_steps": 100 * n}
+    swept = {"configs": str(space_file(n)), "max_env_steps": 50_000}
     return {
-        "train": Work("train", {"env": ENV, "workers": 0, "steps": 6000 * n}, "6,000 steps"),
-        "evaluate": Work("evaluate", counted, "120 episodes"),
-        "record": Work("record", playing | {"steps": 20_000 * n}, "20,000 steps"),
+        "train": Work("train", {"env": ENV, "workers": 0, "steps": 10_000 * n}, "10,000 steps"),
+        "evaluate": Work("evaluate", counted, "150 episodes"),
+        "record": Work("record", playing | {"steps": 30_000 * n}, "30,000 steps"),
         "record --frames": Work(
-            "record", playing | {"steps": 400 * n, "frames": True}, "400 steps"
+            "record", playing | {"steps": 1000 * n, "frames": True}, "1,000 steps"
         ),
-        "tree": Work("tree", playing | limit, "30,000 steps"),
-        "prototypes": Work("prototypes", training, "400 rows, 40 updates"),
-        "audit": Work("audit", counted | {"fail": rule}, "120 episodes"),
-        "check": Work("check", counted | {"require": "mean return > 200"}, "120 episodes"),
-        "stress": Work("stress", playing | limit, "30,000 steps"),
-        "diagnose": Work("diagnose", playing | late, "40,000 steps"),
-        "run": Work("run", playing | pipeline, "35,000 steps"),
-        "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "35,000 steps"),
-        "predict": Work("predict", {"model": tree, "data": steps}, "20,000 rows"),
-        "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "20,000 rows"),
+        "tree": Work("tree", playing | limit, "50,000 steps"),
+        "prototypes": Work("prototypes", training, "1,000 rows, 100 updates"),
+        "audit": Work("audit", counted | {"fail": rule}, "150 episodes"),
+        "check": Work("check", counted | {"require": "mean return > 200"}, "150 episodes"),
+        "stress": Work("stress", playing | limit, "50,000 steps"),
+        "diagnose": Work("diagnose", playing | late, "20 test episodes"),
+        "sweep": Work("sweep", playing | swept, "2 trials"),
+        "run": Work("run", playing | pipeline, "60,000 steps"),
+        "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "60,000 steps"),
+        "predict": Work("predict", {"model": tree, "data": steps}, "30,000 rows"),
+        "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "30,000 rows"),
         "compare": Work(
-            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "400 rows"
+            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "1,000 rows"
         ),
         "export": Work("export", {"model": tree}, "the tree"),
         "report": Work("report", {"folder": tree}, "the tree"),
     }
+
+
+def space_file(scale: int) -> Path:
+    return FOLDER / f"space-{scale}.yaml"
 
 
 def late() -> Any:
@@ -127,6 +135,15 @@ def measure(row: str, scale: int) -> dict[str, float | None]:
     return {"shell_seconds": seconds} | dict.fromkeys(("megabytes", "overhead", "python_seconds"))
 
 
+def added_overhead(small: dict[str, str], large: dict[str, str]) -> float:
+    """The overhead's share of the seconds that the large run adds, which leaves out start-up."""
+    seconds = [float(run["shell_seconds"]) for run in (small, large)]
+    lost = [
+        float(run["overhead"]) * each for run, each in zip((small, large), seconds, strict=True)
+    ]
+    return (lost[1] - lost[0]) / (seconds[1] - seconds[0])
+
+
 def commands() -> str:
     measured = {(r["row"], int(r["scale"])): r for r in LEDGER.rows()}
 
@@ -138,17 +155,26 @@ def commands() -> str:
 
         used = large["megabytes"] and f"{float(large['megabytes']):,.0f}"
         overhead = large["overhead"] and f"{float(large['overhead']):.0%}"
+        plays = overhead and ("workers" in work.keywords)
+        added = f"{added_overhead(small, large):.0%}" if plays else ""
         times = growth("shell_seconds"), growth("python_seconds")
-        return [f"`{row}`", work.small, *times, used, overhead]
+        return [f"`{row}`", work.small, *times, used, overhead, added]
 
     return table(
-        "Command | Small work | Shell, s | Python, s | Peak MB | Overhead",
+        "Command | Small work | Shell, s | Python, s | Peak MB | Overhead | Of the added work",
         (cells(row, work) for row, work in works(1).items() if (row, SCALES[-1]) in measured),
     )
 
 
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
+    for scale in SCALES:
+        space = {
+            "target": "tree",
+            "samples": 2 * scale,
+            "space": {"rounds": {"choice": [6, 9, 12]}},
+        }
+        space_file(scale).write_text(json.dumps({"format_version": 1} | space))
     rows = sys.argv[1:] or [row for row in works(1) if row != "job"]
     for row, scale in LEDGER.missing([(row, scale) for row in rows for scale in SCALES]):
         LEDGER.add((row, scale), **measure(row, scale))

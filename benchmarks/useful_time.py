@@ -17,6 +17,7 @@ from types import FrameType
 
 USEFUL = re.compile(
     r"/(gymnasium/(envs|wrappers)|Box2D|stable_baselines3|torch|sklearn|trees/learn)/"
+    r"|/protox_ray/prototypes/(encoder/|layers/|losses)"
     r"|/protox_ray/agents/.*(policy|mlp)\.py"
 )
 

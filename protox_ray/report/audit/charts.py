@@ -16,11 +16,16 @@ BINS = 40
 # A rule is shaded on a grid of this many cells a side.
 CELLS = 200
 SHADE = 0.16
+# A shade that fits in this share of its plot is lost under the marks, so it is enlarged.
+ENLARGED_UNDER = 0.01
 # One is filled and the other an outline, so that neither hides the other.
 _POLICIES: list[tuple[str, str, dict[str, Any]]] = [
     ("the agent", ACCENT, {"fill": True, "alpha": 0.45}),
     ("the other policy", WARNING, {"linewidth": 1.5}),
 ]
+
+# Each clause is half-planes `a·x + b·y ≥ c`.
+Clauses = list[list[list[float]]]
 
 
 def histogram(audit: AuditFigures, returns: np.ndarray) -> Chart:
@@ -80,15 +85,36 @@ def rule_plot(plot: Figures, marked: str) -> Chart:
     chart = Chart("", caption)
     x, y = (shortened(name, LABEL_LENGTH) for name in plot["names"])
     with chart.drawing(x, y, size=(4.0, 3.0)) as axes:
-        _dots(axes, np.array(plot["others"]), "the others", LINE, ".")
-        _dots(axes, np.array(plot["marked"]), marked, WARNING, "x")
-        if clauses:
-            _shade(axes, clauses)
+        shaded = _rows_and_rule(axes, plot, marked, clauses)
         legend(axes)
+        whole = np.ptp(axes.get_xlim()) * np.ptp(axes.get_ylim())
+        if len(shaded) and np.ptp(shaded, axis=0).prod() < ENLARGED_UNDER * whole:
+            _rows_and_rule(_enlargement(axes, shaded), plot, marked, clauses)
+            chart.caption += " The small frame enlarges it."
     return chart
 
 
-def _shade(axes: Axes, clauses: list[list[list[float]]]) -> None:
+def _rows_and_rule(axes: Axes, plot: Figures, marked: str, clauses: Clauses) -> np.ndarray:
+    """The middles (cells, 2) of the cells that it shaded."""
+    _dots(axes, np.array(plot["others"]), "the others", LINE, "o")
+    _dots(axes, np.array(plot["marked"]), marked, WARNING, "x")
+    return _shade(axes, clauses) if clauses else np.empty((0, 2))
+
+
+def _enlargement(axes: Axes, points: np.ndarray) -> Axes:
+    """A frame that shows the surroundings of these points, in the corner that is furthest away."""
+    limits = np.array([axes.get_xlim(), axes.get_ylim()])
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = (high - low) / 2 + np.ptp(limits, axis=1) / CELLS
+    left, bottom = np.where(low + high < limits.sum(axis=1), 0.53, 0.02)
+    xlim, ylim = np.transpose([low - margin, high + margin])
+    frame = axes.inset_axes((left, bottom, 0.45, 0.45), xlim=xlim, ylim=ylim, xticks=[], yticks=[])
+    frame.spines[:].set_visible(True)
+    axes.indicate_inset_zoom(frame, edgecolor=INK, linewidth=0.6)
+    return frame
+
+
+def _shade(axes: Axes, clauses: Clauses) -> np.ndarray:
     """Where all the half-planes of some clause hold. Each has half a cell more, so `=` shows."""
     limits = axes.get_xlim(), axes.get_ylim()
     x, y = np.meshgrid(*(np.linspace(*ends, CELLS) for ends in limits))
@@ -100,6 +126,7 @@ def _shade(axes: Axes, clauses: list[list[list[float]]]) -> None:
     axes.contourf(x, y, cells_inside, [-0.5, 2 * CELLS], colors=WARNING, alpha=SHADE, zorder=0)
     axes.fill([], [], color=WARNING, alpha=SHADE, linewidth=0, label="the rule")
     axes.set(xlim=limits[0], ylim=limits[1])
+    return np.stack([x, y], axis=-1)[cells_inside > -0.5]
 
 
 def _dots(axes: Axes, points: np.ndarray, label: str, colour: str, marker: str) -> None:

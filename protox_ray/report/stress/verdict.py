@@ -62,6 +62,8 @@ def headline(stress: StressFigures) -> str:
     changes = count(len(found), "change")
     if not (broken or unsettled):
         return f"The agent stands each of {changes} alone, as far as they were tried."
+    if broken == len(found) > 1:
+        return f"Each of {changes} can break the agent, if it is large enough."
     clauses = [
         f"{broken} can break the agent" * bool(broken),
         f"{unsettled} {'is' if unsettled == 1 else 'are'} not settled" * bool(unsettled),

@@ -131,6 +131,23 @@ def test_a_seed_leads_to_its_replay(page, result):
     assert is_in_view(page.get_by_role("heading", name=f"Seed {seed}", exact=True))
 
 
+@pytest.mark.parametrize(("side", "is_enlarged"), [(0.02, True), (0.5, False)])
+def test_a_rule_that_its_marks_would_hide_is_enlarged(side, is_enlarged, monkeypatch):
+    box = [[1, 0, 0], [-1, 0, -side], [0, 1, 0], [0, -1, -side]]
+    plot = {"names": ["x", "y"], "clauses": [box], "is_whole": True}
+    plot |= {"marked": [[side / 2] * 2], "others": [[-1, -1], [1, 1]]}
+    views, contourf = [], Axes.contourf
+
+    def noting(axes, *arguments, **keywords):
+        views.append(axes.get_xlim())
+        return contourf(axes, *arguments, **keywords)
+
+    monkeypatch.setattr(Axes, "contourf", noting)
+    assert ("enlarges" in rule_plot(plot, "failures").caption) == is_enlarged
+    low, high = views[-1]
+    assert low < 0 < side < high < low + 5 * side
+
+
 def test_a_rule_is_shaded_on_its_plot(page, monkeypatch):
     assert "holds in the shade" in page.locator(".finding figcaption").first.inner_text()
     rows = np.random.default_rng(0).random((300, 3))
