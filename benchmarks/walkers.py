@@ -5,7 +5,6 @@ Each run is a row, so a stopped study goes on where it was. `--runs` names those
 
 import argparse
 import logging
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -58,8 +57,6 @@ RUNS = {
     "cheetah-2000": linear("HalfCheetah-v5", 2000),
     "cheetah-500": linear("HalfCheetah-v5", 500, 1_000_000),
     "lander-held": Run("LunarLander-v3", {"depth": 2, "refine": True, "min_fidelity": 0.75}),
-    "walker-linear": Run("Walker2d-v5", {"leaves": "linear"}),
-    "walker-constant": Run("Walker2d-v5", {"leaves": "constant"}),
 }
 
 
@@ -67,23 +64,11 @@ def agent_at(folder: str) -> Path:
     return SHARED / "agents" / "sb3" / folder
 
 
-class Estimate(logging.Handler):
-    """Keeps the number of steps that a run announces."""
-
-    steps: int | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := re.match(r"Estimate: up to ([\d,]+) steps", record.getMessage()):
-            self.steps = int(found[1].replace(",", ""))
-
-
 def measure(run: Run, seed: int) -> dict[str, Any]:
     settings = run.settings | {"seed": seed, "workers": 0, "pictures": False}
-    log.addHandler(estimate := Estimate())
     started = time.process_time()
     with tempfile.TemporaryDirectory() as out:
         result = protox_ray.fit_tree(run.task, agent_at(AGENTS[run.task]), out=out, **settings)
-    log.removeHandler(estimate)
     search, agent = result["search"], result["agent"]
     maps = [row["select_return"] for row in search.get("by_size", ()) if row["leaves"] == 1]
     return {
@@ -93,7 +78,6 @@ def measure(run: Run, seed: int) -> dict[str, Any]:
         **{f"{t}_{key}": result.get(t, {}).get(key) for t in ("tree", "refined") for key in KEPT},
         "one_map_return": max(maps, default=None),
         "refine_steps": result["settings"]["tree"].get("refine_steps"),
-        "estimated_steps": estimate.steps,
         "env_steps": search["env_steps"],
         "cpu_seconds": round(time.process_time() - started),
     }

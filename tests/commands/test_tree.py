@@ -83,7 +83,7 @@ def test_the_limit_on_steps_holds_for_the_whole_run(tmp_path, caplog, refine):
     result = protox_ray.fit_tree(QUIZ, slope, out=tmp_path, **limited)
     assert result["search"]["env_steps"] == Quiz.steps_taken - before <= 3000
     assert result["tree"]["fidelity"] > 0.9
-    estimate = re.search(r"Estimate: up to ([\d,]+) steps", caplog.text)[1]
+    estimate = re.search(r"Estimate: about ([\d,]+) steps", caplog.text)[1]
     assert 2000 < int(estimate.replace(",", "")) <= 3000
 
 

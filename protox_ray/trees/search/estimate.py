@@ -54,7 +54,7 @@ def announce_cost(
         fits = settings.candidates * sum(map(learner.rounds, usual))
         seconds += fits * _seconds_a_fit(learner, agent, played, usual[-1])
     log.info(
-        "Estimate: up to %s steps in all, about %.0f s on one worker%s. "
+        "Estimate: about %s steps in all, and %.0f s on one worker%s. "
         "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
         f"{steps:,}",
         seconds,
