@@ -44,28 +44,28 @@ def works(n: int) -> dict[str, Work]:
     counted, rule = playing | {"episodes": 150 * n}, "return < 200"
     late = {"env": "benchmarks.command_speed:late", "home": ENV, "test_episodes": 20 * n}
     pipeline = {"record.steps": 10_000 * n, "tree.max_env_steps": 50_000 * n, "prototypes": False}
-    training = {"data": frames, "workers": 0, "encoder_steps": 100 * n}
+    training = {"data": frames, "workers": 0, "encoder_steps": 40 * n}
     swept = {"configs": str(space_file(n)), "max_env_steps": 50_000}
     return {
         "train": Work("train", {"env": ENV, "workers": 0, "steps": 10_000 * n}, "10,000 steps"),
         "evaluate": Work("evaluate", counted, "150 episodes"),
         "record": Work("record", playing | {"steps": 30_000 * n}, "30,000 steps"),
         "record --frames": Work(
-            "record", playing | {"steps": 1000 * n, "frames": True}, "1,000 steps"
+            "record", playing | {"steps": 400 * n, "frames": True}, "400 steps"
         ),
         "tree": Work("tree", playing | limit, "50,000 steps"),
-        "prototypes": Work("prototypes", training, "1,000 rows, 100 updates"),
+        "prototypes": Work("prototypes", training, "400 rows, 40 updates"),
         "audit": Work("audit", counted | {"fail": rule}, "150 episodes"),
         "check": Work("check", counted | {"require": "mean return > 200"}, "150 episodes"),
         "stress": Work("stress", playing | limit, "50,000 steps"),
         "diagnose": Work("diagnose", playing | late, "20 test episodes"),
-        "sweep": Work("sweep", playing | swept, "2 trials"),
+        "sweep": Work("sweep", playing | swept | {"workers": 2}, "2 trials"),
         "run": Work("run", playing | pipeline, "60,000 steps"),
         "job": Work("run", {"env": ENV, "agent": AGENT} | pipeline, "60,000 steps"),
         "predict": Work("predict", {"model": tree, "data": steps}, "30,000 rows"),
         "explain": Work("explain", {"model": tree, "data": steps, "step": 5}, "30,000 rows"),
         "compare": Work(
-            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "1,000 rows"
+            "compare", {"first": model, "second": model, "data": frames, "step": 5}, "400 rows"
         ),
         "export": Work("export", {"model": tree}, "the tree"),
         "report": Work("report", {"folder": tree}, "the tree"),
@@ -108,10 +108,12 @@ def timed(command: list[str]) -> float:
     return time.perf_counter() - started
 
 
-def from_shell(work: Work, name: str) -> dict[str, float]:
+def from_shell(work: Work, name: str) -> dict[str, float | None]:
     file = FOLDER / f"{name}.seconds.json"
     sampled = [sys.executable, "-m", "benchmarks.useful_time", str(file), work.command]
     seconds, noted = timed([*sampled, *arguments(work, name)]), json.loads(file.read_text())
+    if work.keywords.get("workers"):  # other processes did the work, and aren't looked at
+        return {"shell_seconds": seconds, "megabytes": None, "overhead": None}
     overhead = 1 - noted.get("useful", 0) / seconds
     return {"shell_seconds": seconds, "megabytes": noted["megabytes"], "overhead": overhead}
 
@@ -155,7 +157,7 @@ def commands() -> str:
 
         used = large["megabytes"] and f"{float(large['megabytes']):,.0f}"
         overhead = large["overhead"] and f"{float(large['overhead']):.0%}"
-        plays = overhead and ("workers" in work.keywords)
+        plays = overhead and "workers" in work.keywords and row != "diagnose"
         added = f"{added_overhead(small, large):.0%}" if plays else ""
         times = growth("shell_seconds"), growth("python_seconds")
         return [f"`{row}`", work.small, *times, used, overhead, added]

@@ -36,7 +36,7 @@ def _median(rows: list[Row], key: str, digits: int = 0) -> str:
 
 
 def _return(rows: list[Row], kind: str) -> str:
-    """A small one has a decimal, or its seeds would look alike."""
+    """A small one has a decimal."""
     key = f"{kind}_return_mean"
     return _median(rows, key, digits=int(abs(float(rows[0][key])) < 1000))
 
@@ -49,12 +49,11 @@ def _falls(task: str, rows: list[Row], key: str) -> str:
 
 def _cells(run: str, rows: list[Row], kind: str) -> list[str]:
     """From the parameters to the falls."""
-    seeds = "; ".join(_return([row], kind) for row in rows)
     return [
         _median(rows, f"{kind}_parameters"),
         _median(rows, f"{kind}_leaves"),
         f"**{_return(rows, kind)}**",
-        seeds,
+        str(len(rows)),
         _median(rows, f"{kind}_fidelity", 2),
         _falls(walkers.RUNS[run].task, rows, f"{kind}_terminated_share"),
     ]
@@ -62,7 +61,7 @@ def _cells(run: str, rows: list[Row], kind: str) -> list[str]:
 
 def imitation() -> str:
     return table(
-        "Task | Agent | One map | Parameters | Leaves | Return | By seed | Fidelity | Falls",
+        "Task | Agent | One map | Parameters | Leaves | Return | Seeds | Fidelity | Falls",
         (
             [
                 walkers.RUNS[run].task,
@@ -77,7 +76,7 @@ def imitation() -> str:
 
 def refinement() -> str:
     return table(
-        "Task | Steps | Before | Parameters | Leaves | Return | By seed | Fidelity | Falls",
+        "Task | Steps | Before | Parameters | Leaves | Return | Seeds | Fidelity | Falls",
         (
             [
                 walkers.RUNS[run].task,

@@ -9,7 +9,6 @@ from typing import Any
 
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands.prototypes import PrototypeJob, run_prototypes
 from protox_ray.commands.tree import TreeJob, plan_tree, teaching_of
 from protox_ray.distributed.backend import Backend, Compute
 from protox_ray.distributed.search_space import BUILT_IN, Dimension, SearchSpace
@@ -21,7 +20,7 @@ from protox_ray.runs.plan import Plan, carry_out
 from protox_ray.runs.result import Result
 from protox_ray.runs.searches import SearchPlan, read_space, search_stage
 from protox_ray.runs.stage import Stage
-from protox_ray.runs.workspace import Place, Workspace
+from protox_ray.runs.workspace import Job, Place, Workspace
 from protox_ray.trees.distil import distil
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.teacher import as_teacher
@@ -50,12 +49,26 @@ def sweep(
             raise ProtoxError("A tree sweep takes one config, --env and --agent, and no --data.")
         trees, source = TreeJob.parse(settings), AgentSpec.parse(agent)
         plan = _plan_tree_sweep(paths["tree"], EnvSpec.parse(env), source, trees)
+        _check_searched(paths, trees)
         return Result(carry_out("sweep", plan, trees, out))
     if data is None:
         raise ProtoxError("An encoder or ProtoX sweep takes --data.")
+    from protox_ray.commands.prototypes import PrototypeJob, run_prototypes  # they load torch
+
     job = PrototypeJob.parse(settings | {f"{target}_space": path for target, path in paths.items()})
     encoder, layers = (s if s.target in paths else s.without(set(s.space)) for s in job.spaces())
+    _check_searched(paths, job)
     return run_prototypes("sweep", job, (encoder, layers), data, env, out, agent)
+
+
+def _check_searched(paths: dict[str, str], job: Job) -> None:
+    """Without Ray a search tries only the defaults, which a user's own space needn't even hold."""
+    own = [path for path in paths.values() if Path(path).parent != BUILT_IN]
+    if own and job.workers == 0:
+        raise ProtoxError(
+            f"With --workers 0 there is no search, so nothing in {own[0]} would be tried. "
+            "Leave it out, or give --workers 1."
+        )
 
 
 def _by_target(configs: Sequence[Place]) -> dict[str, str]:

@@ -77,6 +77,13 @@ def test_a_mistake_in_a_space_is_refused_before_any_trial(protox, tmp_path, cont
     assert not (tmp_path / "out").exists()
 
 
+def test_a_space_that_would_not_be_searched_is_refused(tmp_path):
+    config = write_yaml(tmp_path / "space.yaml", target="tree", space={"depth": {"grid": [1, 2]}})
+    with pytest.raises(protox_ray.ProtoxError, match=r"nothing in .*space\.yaml would be tried"):
+        protox_ray.sweep(config, env=ENV, agent=AGENT, out=tmp_path / "out", workers=0)
+    assert not (tmp_path / "out").exists()
+
+
 def test_the_front_holds_the_finished_trials_that_none_beats():
     figures = [(4, 0.8), (8, 0.9), (8, 0.85), (12, 0.9), (2, 0.99)]
     trials = [

@@ -106,7 +106,7 @@ def test_no_split_or_leaf_reads_an_ignored_feature(tmp_path):
 def test_the_estimate_holds_to_a_factor_of_two(tmp_path, caplog, kind):
     caplog.set_level(logging.INFO, "protox_ray")
     taken = protox_ray.fit_tree(DIP, dip, out=tmp_path, **QUICK | kind)["search"]["env_steps"]
-    estimate = int(re.search(r"up to ([\d,]+) steps", caplog.text)[1].replace(",", ""))
+    estimate = int(re.search(r"about ([\d,]+) steps", caplog.text)[1].replace(",", ""))
     assert taken / 2 < estimate < taken * 2
 
 
