@@ -123,10 +123,11 @@ def _shade(axes: Axes, clauses: Clauses) -> np.ndarray:
     for clause in clauses:
         sides = [(a * x + b * y - c) / np.hypot(a * width, b * height) for a, b, c in clause]
         cells_inside = np.maximum(cells_inside, np.min([np.full(x.shape, CELLS), *sides], axis=0))
-    axes.contourf(x, y, cells_inside, [-0.5, 2 * CELLS], colors=WARNING, alpha=SHADE, zorder=0)
+    edge = -0.5
+    axes.contourf(x, y, cells_inside, [edge, 2 * CELLS], colors=WARNING, alpha=SHADE, zorder=0)
     axes.fill([], [], color=WARNING, alpha=SHADE, linewidth=0, label="the rule")
     axes.set(xlim=limits[0], ylim=limits[1])
-    return np.stack([x, y], axis=-1)[cells_inside > -0.5]
+    return np.stack([x, y], axis=-1)[cells_inside > edge]
 
 
 def _dots(axes: Axes, points: np.ndarray, label: str, colour: str, marker: str) -> None:

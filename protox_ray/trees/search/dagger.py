@@ -33,7 +33,7 @@ EXPLORATION_EPISODES_START = 1_000_000
 # further episodes, which are numbered from here.
 LONG_EPISODE, START_SHARE, STARTING_EPISODES_START = 500, 0.15, 50_000_000
 # Those add this share to the steps of a round.
-STARTING_SHARE = 0.5
+EXTRA_STEPS_SHARE = 0.5
 # Where every step is learnt from, no more than this many are kept.
 MOST_SAMPLES = 150_000
 # An agent's scores make too little of its disasters. So the last mistake before one costs this many
@@ -192,7 +192,7 @@ class Dagger:
             return Scored(tree, returns), self._sampled(wanted, rng)
         ends_early = len(met) < len(returns) * self.evaluator.interface.horizon
         if ends_early and may_explore_starts(self.evaluator.interface, self.settings):
-            met += self._starts(tree, played, int(STARTING_SHARE * wanted))
+            met += self._starts(tree, played, int(EXTRA_STEPS_SHARE * wanted))
         return Scored(tree, returns), self.label(met, wanted, rng)
 
     def _starts(self, tree: Tree, played: int, steps: int) -> Trace:

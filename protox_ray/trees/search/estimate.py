@@ -12,7 +12,7 @@ from protox_ray.rollouts.episodes import Episode, trace_of
 from protox_ray.rollouts.runner import Runner
 from protox_ray.seeds import DataSplit
 from protox_ray.trees.learn.learner import Attempt, Learner
-from protox_ray.trees.search.dagger import STARTING_SHARE, explored_episodes, may_explore_starts
+from protox_ray.trees.search.dagger import EXTRA_STEPS_SHARE, explored_episodes, may_explore_starts
 from protox_ray.trees.search.planning import raced_episodes
 from protox_ray.trees.search.samplers import labelled
 from protox_ray.trees.search.workload import REAL
@@ -36,7 +36,7 @@ def announce_cost(
     exploring = length * max(explored_episodes(settings), copies) * bool(settings.rounds)
     if not learner.races:
         exploring = max(settings.round_samples * bool(settings.rounds), float(length))
-        exploring *= 1 + STARTING_SHARE * may_explore_starts(fast.interface, settings)
+        exploring *= 1 + EXTRA_STEPS_SHARE * may_explore_starts(fast.interface, settings)
     judging = USUALLY_PLAYED * length * (raced_episodes(learner, settings, copies) + tests)
     wanted = settings.attempts or REAL.attempts
     sizes = [size for size in learner.sizes for _ in range(learner.attempts(size, wanted))]
