@@ -71,7 +71,7 @@ def imitate(dagger: Dagger, selection: Selection, workload: Workload) -> Iterato
     if workload.measures_costs:
         dagger.measure_costs(selection.reference.length)
         cases = HardCases(dagger.first)
-    for search in simplest_first(search, attempts):  # noqa: B020
+    for search in simplest_first(search, attempts, selection.reference.epsilon):  # noqa: B020
         yield search
     if search.learner.effort == "frugal" and not (search.chosen.matches or dagger.settings.refine):
         if search.learner is not dagger.learner:
@@ -108,6 +108,8 @@ def _judged(
         winner = race(field, dagger.evaluator, dagger.race_seeds, eliminations=HALVING)
         assert winner is not None
         best = selection.screened(winner.tree)
+        if attempt.size == dagger.learner.sizes[-1] and dagger.learner.effort != "frugal":
+            best = selection.completed(best)  # though it falls short, it may be the one to keep
     else:
         best = selection.best_of(field[: workload.finalists])
     curve = tuple(each.score for each in rounds)

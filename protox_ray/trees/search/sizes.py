@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.race import Scored, is_hopeless
@@ -84,12 +86,18 @@ class SizeSearch:
         smaller = int(SHRINKING * least)
         return smaller if smaller > failed else None
 
-    def is_beaten_by(self, other: SizeTrial) -> bool:
-        """Whether a tree that is harder to read earns its place beside these, which fall short."""
+    def is_beaten_by(self, other: SizeTrial, margin: float = np.inf) -> bool:
+        """Whether a tree that is harder to read earns its place beside these, which fall short.
+
+        A few falls can hide a steady gain in the mean's interval. So it is also enough to earn
+        more on average, and surely to be ahead by `margin` in most episodes.
+        """
         if self.slack is not None:
             return other.best.mean > max(trial.best.mean for trial in self.trials) + self.slack
         ours, theirs = self.chosen.best.returns, other.best.returns
-        return other.matches or is_hopeless(ours[: len(theirs)] - theirs[: len(ours)])
+        lead = ours[: len(theirs)] - theirs[: len(ours)]
+        is_mostly_behind = lead.mean() < 0 and is_hopeless(np.sign(lead + margin))
+        return other.matches or is_hopeless(lead) or bool(is_mostly_behind)
 
     @property
     def chosen(self) -> SizeTrial:
@@ -121,7 +129,9 @@ class SizeSearch:
 Attempts = Callable[[SizeSearch, int], Iterator[SizeSearch]]
 
 
-def simplest_first(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearch]:
+def simplest_first(
+    search: SizeSearch, attempts: Attempts, epsilon: float = np.inf
+) -> Iterator[SizeSearch]:
     """Go through the sizes. While trees fall short, try other leaves, and then more terms."""
     for search in _walk(search, attempts):  # noqa: B020
         yield search
@@ -131,7 +141,8 @@ def simplest_first(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearc
             yield (search := other if first.is_beaten_by(other.chosen) else first)
     while not search.chosen.matches and (wider := search.learner.wider(search.chosen.best.tree)):
         *_, wide = attempts(SizeSearch(wider, search.slack), search.chosen.size)
-        if not search.is_beaten_by(wide.chosen):
+        # Where a size counts parameters, longer splits make a tree no larger.
+        if not search.is_beaten_by(wide.chosen, epsilon if wider.unit == "parameters" else np.inf):
             break
         may_shrink = wider.seeks_smallest and (wide.chosen.matches or search.slack)
         if not may_shrink:  # the other sizes needn't be tried again

@@ -121,3 +121,11 @@ def test_a_settled_tree_keeps_its_terms_where_a_new_fit_would_change_them():
     assert soft.fit(first).reads.tolist() == [True, True, False, False]
     assert not soft.settle(later).reads[2]
     assert soft.fit(later).reads.tolist() == [True, False, True, False]
+
+
+def test_a_split_loses_its_spare_terms_where_the_size_would_have_room_for_them():
+    side = X @ [3, 2, 0.3, 0.3] > 0
+    samples = Samples(X, np.where(side, X[:, 2] + 3, -X[:, 3])[:, None])
+    allowed, rng = AllowedFeatures((0, 1, 2, 3), max_terms=2), np.random.default_rng(0)
+    tree = SoftTree(samples, Quantities.unbounded(1), allowed, Shape(15, 2, 1), rng).fit(samples)
+    assert np.flatnonzero(tree.weights[0]).tolist() == [0, 1]

@@ -113,3 +113,11 @@ def test_on_demonstrations_leaves_are_linear_if_that_is_more_faithful(act, linea
     states = np.random.default_rng(0).normal(size=(2000, 6))
     tree = fitted(Quantities.unbounded(1), states, act(states[:, :1]), max_depth=2)
     assert tree.kind.reads_state == linear
+
+
+def test_trees_of_the_size_that_was_given_are_compared_on_all_episodes_though_they_fall_short():
+    found = distilled(DIP, dip, leaves="linear", max_parameters=7, epsilon=1e-9, attempts=2)
+    one_map, given = found.search.trials
+    assert not given.matches
+    assert len(one_map.best.returns) < 30
+    assert [len(each.returns) for each in given.finalists] == [30, 30]

@@ -43,3 +43,28 @@ def test_depths_rise_until_one_matches_or_a_limit_is_met(settings, expected):
 def test_on_fidelity_the_search_outlasts_a_plateau_and_keeps_the_least_that_is_as_good():
     scores = [0.5, 0.5, 0.5, 0.9, 0.905, 0.905, 0.905, 0.99]
     assert searched(lambda depth: scores[depth - 1], 0.01) == ([1, 2, 3, 4, 5, 6, 7], 4)
+
+
+STEADY = np.full(40, 80.0)
+
+
+def with_falls(returns, count):
+    return np.concatenate([np.zeros(count), returns[count:]])
+
+
+@pytest.mark.parametrize(
+    ("rival", "margin", "is_kept"),
+    [
+        (STEADY + 1, np.inf, True),
+        (with_falls(STEADY + 10, 3), 5, True),
+        (with_falls(STEADY + 10, 3), 15, False),
+        (with_falls(STEADY + 10, 3), np.inf, False),
+        (with_falls(STEADY + 10, 6), 5, False),
+        (STEADY + np.resize([40, -36], 40), 5, False),
+    ],
+    ids=["sure", "hidden by falls", "slight", "no margin", "lost in falls", "luck"],
+)
+def test_a_harder_tree_earns_its_place_by_a_sure_or_a_steady_gain(rival, margin, is_kept):
+    ours, theirs = (SizeTrial(1, Scored(None, r), False, NINE_FEATURES) for r in (STEADY, rival))
+    search = SizeSearch(learner_of(NINE_FEATURES, Quantities.unbounded(2))).with_trial(ours)
+    assert search.is_beaten_by(theirs, margin) == is_kept

@@ -20,6 +20,8 @@ BATCH, LEAF_RATE, SPLIT_RATE = 256, 0.02, 0.1
 EPOCHS, STEPS = 10, (300, 1600)
 # After each growth, and between the stages of pruning, it takes this share of those steps.
 BRIEF, PRUNING_STAGES = 0.4, 3
+# Splits come down to their limit on terms through these multiples of it.
+SHORTENING = (4, 2, 1)
 # The most rows on which a leaf's splits are compared, and on which terms are priced and rounded.
 SPLIT_SAMPLE, PRICE_SAMPLE = 1500, 8000
 # A leaf is split only if it has this many rows, and this share of the actions' variance as error.
@@ -69,11 +71,11 @@ class SoftTree:
             self._train(BRIEF, all_terms=True)
         self._train(all_terms=True)
         self._remove_idle_branches()
-        have = np.count_nonzero(self._forms[..., :-1])
+        self._shorten_splits()
         wanted = self._shape.parameters - self._are_forms.sum()
-        stages = np.geomspace(have + 1, wanted + 1, PRUNING_STAGES + 1)[1:]
+        stages = np.geomspace(self._terms.sum() + 1, wanted + 1, PRUNING_STAGES + 1)[1:]
         for stage, terms in enumerate(stages, 1):
-            self._prune(round(terms) - 1, 2 ** (PRUNING_STAGES - stage))
+            self._prune(round(terms) - 1)
             self._train(1.0 if stage == PRUNING_STAGES else BRIEF)
         return self._finished(samples)
 
@@ -117,14 +119,20 @@ class SoftTree:
         batches = self._rng.integers(len(self._table.x), size=(steps, BATCH))
         descend_by_adam(self._forms, rates.astype(np.float32), self._children, self._table, batches)
 
-    def _prune(self, terms: int, excess: int) -> None:
-        """A split keeps up to `excess` times the terms that it may have in the end."""
+    def _shorten_splits(self) -> None:
+        """A split moves as it loses terms, so the leaves keep all theirs until it has its place."""
+        limit = self._allowed.max_terms or self._forms.shape[2]
+        for most in (times * limit for times in SHORTENING):
+            if (self._terms[self._are_splits] > most).any():
+                self._prune(self._terms.sum(), most)
+                self._train(BRIEF)
+
+    def _prune(self, terms: int, most_in_split: int | None = None) -> None:
         forms, used, width = self._forms, self._are_forms, self._forms.shape[2]
         curvatures, rows = np.zeros((*forms.shape, width), np.float32), self._rows(PRICE_SAMPLE)
         accumulate(forms, self._children, self._table, rows, np.zeros_like(forms), curvatures)
         splits = self._are_splits[used.nonzero()[0]]
-        most = excess * (self._allowed.max_terms or width)
-        limits = splits.astype(int), np.where(splits, most, width)
+        limits = splits.astype(int), np.where(splits, most_in_split or width, width)
         forms[used] = pruned(forms[used].astype(float), curvatures[used], *limits, terms)
 
     def _remove_idle_branches(self) -> None:
@@ -177,6 +185,11 @@ class SoftTree:
     @property
     def _are_splits(self) -> np.ndarray:
         return self._children[:, 0] != LEAF
+
+    @property
+    def _terms(self) -> np.ndarray:
+        """How many each node has."""
+        return np.count_nonzero(self._forms[..., :-1], axis=(1, 2))
 
     @property
     def _leaves(self) -> int:

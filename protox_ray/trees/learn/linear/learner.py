@@ -19,6 +19,8 @@ from protox_ray.workers import Map
 MOST_PARAMETERS, MOST_MAPS, LEAST_MAPS = 4096, 64, 4
 # Attempts at one size take these in turn: few leaves with many terms, or many with few.
 FULLNESS = (1.6, 0.8, 2.0, 1.2)
+# One long split does the work of several short ones, so such trees begin with fewer leaves.
+LONG_SPLIT_FULLNESS = (2.0, 1.2, 1.6, 0.8)
 # Terms come and go for this many rounds. Each such change brings new mistakes, so later rounds keep
 # the terms, and mend the last ones.
 OPEN_ROUNDS = 9
@@ -64,7 +66,9 @@ class Linear(Learner):
 
     def fit(self, samples: Samples, attempt: Attempt, workers: Map = map) -> list[Tree]:
         if attempt.memory is None:
-            shape = self._shape(attempt.size, FULLNESS[attempt.number % len(FULLNESS)])
+            is_short = min(self.allowed.max_terms or self._read, self._read) <= self.usual_terms
+            turns = FULLNESS if is_short else LONG_SPLIT_FULLNESS
+            shape = self._shape(attempt.size, turns[attempt.number % len(turns)])
             allowed = most_telling(self.allowed, samples, self._read)
             attempt.memory = SoftTree(samples, self.actions, allowed, shape, attempt.rng)
         soft = attempt.memory
