@@ -58,7 +58,7 @@ def announce_cost(
         "--max-env-steps sets a limit, and Ctrl-C keeps the best tree so far.",
         f"{steps:,}",
         seconds,
-        ", if one of the first sizes matches" * (len(usual) < len(sizes) and steps < limit),
+        ", or more if the first trees fall short" * (steps < limit),
     )
 
 
