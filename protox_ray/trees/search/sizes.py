@@ -89,15 +89,13 @@ class SizeSearch:
     def is_beaten_by(self, other: SizeTrial, margin: float = np.inf) -> bool:
         """Whether a tree that is harder to read earns its place beside these, which fall short.
 
-        A few falls can hide a steady gain in the mean's interval. So it is also enough to earn
-        more on average, and surely to be ahead by `margin` in most episodes.
+        In play it has to match the agent, surely earn more, or lead by over `margin` on average.
         """
         if self.slack is not None:
             return other.best.mean > max(trial.best.mean for trial in self.trials) + self.slack
         ours, theirs = self.chosen.best.returns, other.best.returns
         lead = ours[: len(theirs)] - theirs[: len(ours)]
-        is_mostly_behind = lead.mean() < 0 and is_hopeless(np.sign(lead + margin))
-        return other.matches or is_hopeless(lead) or bool(is_mostly_behind)
+        return other.matches or is_hopeless(lead) or bool(-lead.mean() > margin)
 
     @property
     def chosen(self) -> SizeTrial:
@@ -141,7 +139,8 @@ def simplest_first(
             yield (search := other if first.is_beaten_by(other.chosen) else first)
     while not search.chosen.matches and (wider := search.learner.wider(search.chosen.best.tree)):
         *_, wide = attempts(SizeSearch(wider, search.slack), search.chosen.size)
-        # Where a size counts parameters, longer splits make a tree no larger.
+        # Where a size counts parameters, longer splits make a tree no larger. So their gain needn't
+        # be sure, and among a walker's falls even a gain of 8% isn't.
         if not search.is_beaten_by(wide.chosen, epsilon if wider.unit == "parameters" else np.inf):
             break
         may_shrink = wider.seeks_smallest and (wide.chosen.matches or search.slack)

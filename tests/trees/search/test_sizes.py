@@ -56,15 +56,14 @@ def with_falls(returns, count):
     ("rival", "margin", "is_kept"),
     [
         (STEADY + 1, np.inf, True),
-        (with_falls(STEADY + 10, 3), 5, True),
-        (with_falls(STEADY + 10, 3), 15, False),
+        (with_falls(STEADY + 10, 3), 2, True),
+        (with_falls(STEADY + 10, 3), 5, False),
         (with_falls(STEADY + 10, 3), np.inf, False),
-        (with_falls(STEADY + 10, 6), 5, False),
-        (STEADY + np.resize([40, -36], 40), 5, False),
+        (with_falls(STEADY + 10, 6), 0, False),
     ],
-    ids=["sure", "hidden by falls", "slight", "no margin", "lost in falls", "luck"],
+    ids=["sure", "hidden by falls", "slight", "no margin", "lost in falls"],
 )
-def test_a_harder_tree_earns_its_place_by_a_sure_or_a_steady_gain(rival, margin, is_kept):
+def test_a_harder_tree_earns_its_place_by_a_sure_or_a_large_gain(rival, margin, is_kept):
     ours, theirs = (SizeTrial(1, Scored(None, r), False, NINE_FEATURES) for r in (STEADY, rival))
     search = SizeSearch(learner_of(NINE_FEATURES, Quantities.unbounded(2))).with_trial(ours)
     assert search.is_beaten_by(theirs, margin) == is_kept
