@@ -204,7 +204,10 @@ def _columns(files: Sequence[Location], names: list[str]) -> pa.Table:
 def _frames_at(file: Location, moments: list[tuple[float, int]], tolerance: float) -> Pictures:
     """A video's frames at some steps' times, in order. It is decoded once, from its start."""
     import av
+    from av.video.reformatter import VideoReformatter
 
+    # PyAV's shared one keeps its threads for good, and they hang a fork from any other thread.
+    reformatter = VideoReformatter()
     with (
         failing_as(f"{file} isn't a whole video"),
         file.filesystem.open_input_file(file.path) as stream,
@@ -220,7 +223,7 @@ def _frames_at(file: Location, moments: list[tuple[float, int]], tolerance: floa
                     f"{file} has no frame at {time:.3f} s, where the table has a step. It is cut "
                     "short, or belongs to another version of the data set."
                 )
-            yield step, frame.to_ndarray(format="rgb24")
+            yield step, reformatter.reformat(frame, format="rgb24").to_ndarray()
 
 
 def _stored(

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +19,17 @@ EPISODE = np.repeat(range(3), [7, 4, 9])
 ROWS = np.arange(len(EPISODE))
 STATE, ACTION = np.random.default_rng(0).random((2, len(ROWS), 2), np.float32)
 TOP, WRIST = "observation.images.top", "observation.images.wrist"
+FORK_AFTER_READING = """
+import multiprocessing, sys, threading, protox_ray
+
+protox_ray.load_trajectories(sys.argv[1]).decoded()
+child = multiprocessing.get_context("fork").Process(daemon=True)
+thread = threading.Thread(target=child.start)
+thread.start()
+thread.join()
+child.join(30)
+print(child.exitcode)
+"""
 
 
 def top(row):
@@ -65,6 +78,11 @@ def test_frames_follow_their_steps_where_rows_are_shuffled_or_dropped(tmp_path):
         table[table["index"] % 5 != 3].sample(frac=1, random_state=0).to_parquet(file, index=False)
     shown = rows_shown(load_trajectories(tmp_path).pixels[:], 0)
     np.testing.assert_array_equal(shown, ROWS[ROWS % 5 != 3])
+
+
+def test_another_thread_can_fork_after_videos_were_read_as_ray_does_to_start(tmp_path):
+    program = [sys.executable, "-c", FORK_AFTER_READING, robot(tmp_path)]
+    assert subprocess.check_output(program, text=True) == "0\n"
 
 
 def test_a_tree_reads_the_table_without_any_video_and_is_told_so(tmp_path):
