@@ -8,7 +8,6 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
@@ -47,7 +46,7 @@ _OPTIONS = {"logging_level": logging.ERROR, "logging_format": None, "log_to_driv
 def session(compute: Compute) -> Iterator[None]:
     """Be connected for the block. A connection that the caller made is used, and left open."""
     address = compute.cluster_address
-    with patch.dict(os.environ, _QUIET):
+    with _environment(_QUIET):
         if ray.is_initialized():
             yield
         elif address and address != "local":
@@ -76,6 +75,23 @@ def only_logging(name: str, level: int) -> Iterator[None]:
 
 
 @contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set these for the block.
+
+    `patch.dict` ends by emptying and refilling the environment, which can crash a thread of Ray's
+    that is reading it.
+    """
+    before = os.environ.copy()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
 def _joined(address: str) -> Iterator[None]:
     if "://" in address:
         raise ProtoxError(
@@ -96,7 +112,7 @@ def _joined(address: str) -> Iterator[None]:
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """A cluster started in the block has a token of its own, and talks to this machine alone."""
-    with patch.dict(os.environ, _PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32)), confined():
+    with _environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}), confined():
         yield
 
 

@@ -141,3 +141,18 @@ def test_ctrl_c_while_ray_starts_leaves_no_process(program):
         assert run.processes() == []
     assert status == 130
     assert "Traceback" not in err
+
+
+def test_only_our_own_variables_are_taken_out_of_the_environment(no_ray, monkeypatch):
+    """The caller's Ray is still running, and its threads read the environment."""
+    unset, removed = os.unsetenv, []
+    monkeypatch.setattr(ray, "is_initialized", lambda: True)
+    monkeypatch.setenv("RAY_AIR_NEW_OUTPUT", "1")
+    monkeypatch.delenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", raising=False)
+    monkeypatch.setattr(os, "unsetenv", lambda name: (removed.append(name.decode()), unset(name)))
+    before = dict(os.environ)
+    with session(Compute()):
+        assert os.environ["RAY_AIR_NEW_OUTPUT"] == "0"
+    assert os.environ == before
+    assert "RAY_ENABLE_UV_RUN_RUNTIME_ENV" in removed
+    assert not before.keys() & removed
