@@ -1,5 +1,6 @@
 """Writing, reading and embedding trajectories, and streaming logs, with Ray Data."""
 
+import gc
 import logging
 import pickle
 import warnings
@@ -20,6 +21,7 @@ from protox_ray.data.states import SENT_BYTES
 from protox_ray.distributed.backend import Encode, Piece, states_in
 from protox_ray.distributed.capacity import wait_for_a_cpu
 from protox_ray.distributed.pool import ATTEMPTS
+from protox_ray.distributed.ray_internals import pausing_callback
 from protox_ray.distributed.session import only_logging
 from protox_ray.errors import ProtoxError, failing_as
 from protox_ray.progress import log
@@ -28,6 +30,9 @@ from protox_ray.storage import Location
 # How much Ray Data may hold between its steps, however large the data.
 BUFFER_BYTES = 256 * 2**20
 STREAMED_BLOCK_BYTES = 4 * 2**20
+# A written table stays in the object store until Python collects its dataset. For one of this
+# size, that is worth doing at once.
+COLLECTED_BYTES = 16 * 2**20
 
 
 @contextmanager
@@ -39,6 +44,7 @@ def configured() -> Iterator[None]:
     context.execution_options.preserve_order = True
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=BUFFER_BYTES)
     context.execution_options.resource_limits = limits
+    context.custom_execution_callback_classes.append(pausing_callback())
     with (
         ray.data.DataContext.current(context),
         only_logging("ray.data", logging.CRITICAL),
@@ -74,6 +80,8 @@ def write_part(table: pa.Table, file: Location, pin: dict[str, float]) -> None:
             (scratch / name).move_to(file)
         finally:
             scratch.delete()
+    if table.nbytes >= COLLECTED_BYTES:
+        gc.collect()
 
 
 def read_parts(files: Sequence[Location]) -> Iterator[pa.Table]:

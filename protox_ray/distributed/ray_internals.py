@@ -1,5 +1,6 @@
 """The only module that touches Ray's private parts, which may change with any release."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -10,6 +11,7 @@ from protox_ray.errors import ProtoxError
 
 # The releases whose source was read. To add one, run `tests/distributed/test_local_run.py` on it.
 KNOWN_RELEASES = ("2.61",)
+SCHEDULER_PAUSE_SECONDS = 0.005
 
 
 @contextmanager
@@ -42,3 +44,18 @@ def confined() -> Iterator[None]:
             yield
         finally:
             AuthenticationTokenLoader.instance().reset_cache()
+
+
+def pausing_callback() -> type:
+    """A callback that makes Ray Data's scheduler pause after each of its steps.
+
+    While its reader is behind, the scheduler has no task to wait for, and its thread spins. The
+    reader must then win back the interpreter's lock after each hash or write, which is very slow.
+    """
+    from ray.data._internal.execution.execution_callback import ExecutionCallback
+
+    class Pause(ExecutionCallback):
+        def on_execution_step(self, executor: object) -> None:
+            time.sleep(SCHEDULER_PAUSE_SECONDS)
+
+    return Pause

@@ -1,7 +1,9 @@
 """Frames passing through Ray Data."""
 
+import gc
 import logging
 import os
+import time
 import warnings
 from functools import partial
 
@@ -9,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 import protox_ray
 from protox_ray import ProtoxError
+from protox_ray.distributed import datasets
 from protox_ray.distributed.backend import Compute
 from protox_ray.distributed.connect import connect
+from protox_ray.distributed.ray_internals import SCHEDULER_PAUSE_SECONDS
 from protox_ray.storage import Location
 from tests.distributed.toys import AGENT, ENV, all_cpus_taken, rows
 
@@ -71,6 +76,36 @@ def test_parts_come_back_as_written_and_the_callers_settings_are_kept(backend, t
     assert ray.data.DataContext.get_current() is context
     assert (repr(context), warnings.filters) == (repr(before[0]), before[1])
     assert logging.getLogger("ray.data").level == logging.INFO
+
+
+def test_a_large_part_leaves_the_object_store_once_it_is_written(backend, tmp_path):
+    def references():
+        return ray._private.worker.global_worker.core_worker.get_all_reference_counts().keys()
+
+    table = pa.table({"step": np.zeros(datasets.COLLECTED_BYTES, np.uint8)})
+    gc.disable()
+    try:
+        before = references()
+        backend.write_parts((table, Location.of(tmp_path / f"{n}.parquet")) for n in range(3))
+        held = references() - before
+    finally:
+        gc.enable()
+    assert not held
+
+
+def test_the_scheduler_doesnt_spin_while_its_reader_is_behind(backend, data, monkeypatch):
+    steps = []
+
+    class Count(ExecutionCallback):
+        def on_execution_step(self, executor):
+            steps.append(time.monotonic())
+
+    monkeypatch.setattr(datasets, "BUFFER_BYTES", 1)
+    context = ray.data.DataContext.get_current()
+    monkeypatch.setattr(context, "custom_execution_callback_classes", [Count])
+    for _ in backend.read_parts(data.parts):
+        time.sleep(0.1)
+    assert np.diff(steps).min() >= SCHEDULER_PAUSE_SECONDS
 
 
 def test_reading_and_embedding_wait_for_a_cpu_no_longer_than_the_timeout(data):
