@@ -14,6 +14,7 @@ from protox_ray.trees.learn.copying import MOST_LEAVES
 from protox_ray.trees.learn.learner import Attempt, Learner
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import LEAST_EPISODES
+from protox_ray.trees.search.sizes import last_of
 
 # The trial fits a tree of this depth in each round, and plays it for about this many steps.
 DEPTH, ROUNDS, STEPS = 6, 3, 2000
@@ -37,7 +38,7 @@ def is_worth_searching(
     if limit is not None and 2 * (ROUNDS + 1) * episodes * length > BUDGET_SHARE * limit:
         return False
     attempt = Attempt(seed, min(learner.sizes[-1], max(DEPTH, learner.sizes[0])))
-    *_, last = dagger.rounds(dagger.first, attempt, most=ROUNDS)
+    last = last_of(dagger.rounds(dagger.first, attempt, most=ROUNDS))
     own, random = np.mean(runner.returns([agent.policy, None], dagger.race_seeds), axis=1)
     loss = HOPELESS_LOSS if limit is None else EPSILON_SHARE
     return bool(last.best.mean >= own - max(loss * abs(own - random), settings.epsilon or 0))

@@ -14,7 +14,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.race import Scored
 from protox_ray.trees.search.samplers import labeller_for
 from protox_ray.trees.search.selection import Selection
-from protox_ray.trees.search.sizes import SizeTrial
+from protox_ray.trees.search.sizes import SizeTrial, last_of
 
 # Attempts at mending are numbered from here, apart from those at imitation.
 MENDING_ATTEMPTS_START = 10_000
@@ -68,7 +68,7 @@ def mend(
     with bar(f"Mending {len(failing):,} rare failure(s)", attempts) as advance:
         for number in range(attempts):
             attempt = Attempt(dagger.seed, trial.size, MENDING_ATTEMPTS_START + number)
-            *_, last = dagger.rounds(cases.samples, attempt, cases.seeds, rounds)
+            last = last_of(dagger.rounds(cases.samples, attempt, cases.seeds, rounds))
             strict = replace(selection, seeds=[*selection.seeds, *cases.seeds])
             found = simplified(strict.best_of([last.best.tree]), last.samples, dagger, strict)
             found = Scored(found.tree, found.returns[: len(selection.seeds)])

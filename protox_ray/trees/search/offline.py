@@ -16,7 +16,7 @@ from protox_ray.trees.model.simplify import fidelity, simplest_faithful
 from protox_ray.trees.model.tree import Tree
 from protox_ray.trees.search.irrelevant_features import without_still
 from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, last_of, simplest_first
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import Map
 
@@ -68,7 +68,7 @@ def fit_offline(
 
     if (copy := learner.copy(train, rng)) and is_copy(copy, select):
         return copy, search.with_trial(trial(settings.depth or max(copy.depth, 1), copy))
-    *_, search = simplest_first(search, attempts)
+    search = last_of(simplest_first(search, attempts))
     learner, best = search.learner, search.chosen.best
     if learner.simplifies:
         return best.tree, search

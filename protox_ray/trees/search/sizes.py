@@ -3,9 +3,10 @@
 It is the same for every learner, and whether a tree's score is its return or its fidelity.
 """
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from protox_ray.trees.search.race import Scored, is_hopeless
 
 # Once a size is good enough, this share of it is tried next, unless one as large has failed.
 SHRINKING = 0.7
+
+Stage = TypeVar("Stage")
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def simplest_first(
         for other in _walk(SizeSearch(fallback, first.slack and fallback.slack), attempts):
             yield (search := other if first.is_beaten_by(other.chosen) else first)
     while not search.chosen.matches and (wider := search.learner.wider(search.chosen.best.tree)):
-        *_, wide = attempts(SizeSearch(wider, search.slack), search.chosen.size)
+        wide = last_of(attempts(SizeSearch(wider, search.slack), search.chosen.size))
         # Where a size counts parameters, longer splits make a tree no larger. So their gain needn't
         # be sure, and among a walker's falls even a gain of 8% isn't.
         if not search.is_beaten_by(wide.chosen, epsilon if wider.unit == "parameters" else np.inf):
@@ -154,3 +157,8 @@ def _walk(search: SizeSearch, attempts: Attempts) -> Iterator[SizeSearch]:
     while size := search.next_size():
         for search in attempts(search, size):  # noqa: B020
             yield search
+
+
+def last_of(stages: Iterable[Stage]) -> Stage:
+    """Each stage of a search has its own copy of the samples, so no earlier one is kept."""
+    return deque(stages, maxlen=1).pop()

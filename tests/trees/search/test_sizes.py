@@ -1,10 +1,13 @@
+import weakref
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from protox_ray.envs.actions import Quantities
 from protox_ray.trees.learn.samples import Samples
 from protox_ray.trees.search.race import Scored
-from protox_ray.trees.search.sizes import SizeSearch, SizeTrial
+from protox_ray.trees.search.sizes import SizeSearch, SizeTrial, simplest_first
 from tests.trees.learning import learner_of
 
 NINE_FEATURES = Samples(np.zeros((1, 9)), np.zeros((1, 2)))
@@ -43,6 +46,25 @@ def test_depths_rise_until_one_matches_or_a_limit_is_met(settings, expected):
 def test_on_fidelity_the_search_outlasts_a_plateau_and_keeps_the_least_that_is_as_good():
     scores = [0.5, 0.5, 0.5, 0.9, 0.905, 0.905, 0.905, 0.99]
     assert searched(lambda depth: scores[depth - 1], 0.01) == ([1, 2, 3, 4, 5, 6, 7], 4)
+
+
+def test_a_search_with_longer_splits_doesnt_keep_the_samples_of_each_round(monkeypatch):
+    actions, alive, counts = Quantities.unbounded(2), weakref.WeakValueDictionary(), []
+    learner = learner_of(NINE_FEATURES, actions, leaves="linear", max_parameters=20)
+    monkeypatch.setattr(type(learner), "wider", lambda self, _: replace(self))
+
+    def attempts(search, size):
+        for _ in range(10):
+            alive[len(counts)] = samples = replace(NINE_FEATURES)
+            counts.append(len(alive))
+            trial = SizeTrial(size, Scored(None, np.zeros(2)), False, samples)
+            yield replace(search, unfinished=trial)
+        yield search.with_trial(trial)
+
+    for _ in simplest_first(SizeSearch(learner), attempts):
+        pass
+    assert len(counts) == 20
+    assert max(counts) <= 3
 
 
 STEADY = np.full(40, 80.0)
