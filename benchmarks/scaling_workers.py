@@ -24,13 +24,13 @@ from benchmarks.ledger import Ledger
 from benchmarks.subjects import RESULTS, SHARED, agent_path
 from protox_ray.agents.policy import Agent
 from protox_ray.agents.spec import AgentSpec
-from protox_ray.commands import evaluate as evaluation
 from protox_ray.commands.record import plan_recording
 from protox_ray.distributed.connect import connect
 from protox_ray.envs.spec import EnvSpec
 from protox_ray.loading.agents import open_agent
 from protox_ray.rollouts.episodes import play
 from protox_ray.rollouts.recording import RecordSettings
+from protox_ray.rollouts.runner import Runner, StepBudget
 from protox_ray.runs.workspace import Job, Workspace
 from protox_ray.storage import Location
 
@@ -43,7 +43,8 @@ def record(space: Workspace, agent: Agent, steps: int) -> None:
 
 
 def evaluate(space: Workspace, agent: Agent, episodes: int) -> None:
-    evaluation.play(agent, range(episodes), space.backend, "Playing")
+    with space.backend.pool() as workers:
+        Runner(agent.interface, workers, StepBudget()).play([agent.policy], range(episodes))
 
 
 class Subject(NamedTuple):
