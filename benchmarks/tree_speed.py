@@ -29,6 +29,7 @@ from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import training_episodes
 from protox_ray.trees.search.samplers import labelled
+from protox_ray.trees.search.sizes import last_of
 from protox_ray.trees.search.workload import COMPILED, REAL
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
@@ -137,7 +138,7 @@ def evaluation_rates(interface, tree):
 def best_tree(search, depth, **changes):
     """`search` makes a `Dagger`."""
     dagger = search(**changes)
-    *_, last = dagger.rounds(dagger.first, Attempt(dagger.seed, depth))
+    last = last_of(dagger.rounds(dagger.first, Attempt(dagger.seed, depth)))
     return last.best.tree
 
 

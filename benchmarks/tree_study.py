@@ -22,6 +22,7 @@ from protox_ray.trees.play.fastest import fastest
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import Reference, training_episodes
+from protox_ray.trees.search.sizes import last_of
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
 
@@ -65,7 +66,7 @@ def measure(cell: tuple[str, int, str, int]) -> dict:
         dagger = Dagger(
             agent, planned(agent, METHODS[method]), reference.visited, evaluator, repeat
         )
-        *_, last = dagger.rounds(dagger.first, Attempt(repeat, depth))
+        last = last_of(dagger.rounds(dagger.first, Attempt(repeat, depth)))
     tree = last.best.tree
     (returns,) = runner.returns(
         [tree], episode_seeds(repeat, DataSplit.TEST, PROTOCOL.test_episodes)

@@ -30,6 +30,7 @@ from protox_ray.trees.play.simulator import Simulator
 from protox_ray.trees.search.dagger import Dagger
 from protox_ray.trees.search.planning import planned
 from protox_ray.trees.search.reference import training_episodes
+from protox_ray.trees.search.sizes import last_of
 from protox_ray.trees.settings import TreeSettings
 from protox_ray.workers import one_thread
 
@@ -94,7 +95,7 @@ def measure(task: str, repeat: int, cells: list[tuple]) -> None:
     agent_return = float(runner.returns([agent.policy], seeds).mean())
     for cell in cells:
         (search, samples), depth = arms[cell[2]], cell[3]
-        *_, last = search.rounds(samples, Attempt(repeat, depth))
+        last = last_of(search.rounds(samples, Attempt(repeat, depth)))
         LEDGER.add(
             cell, test=float(runner.returns([last.best.tree], seeds).mean()), agent=agent_return
         )
